@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+# LLVM's package configuration needs C.
+project(graphkiln VERSION 0.1.0 LANGUAGES C CXX)
+
+option(GRAPHKILN_TESTS "Build the C++ tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
+                    -ffunction-sections -fdata-sections)
+
+include(cmake/layer.cmake)
+add_subdirectory(src)
+
+if(GRAPHKILN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

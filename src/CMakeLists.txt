@@ -1,0 +1,16 @@
+find_package(Threads REQUIRED)
+find_package(LLVM 19.1 CONFIG REQUIRED)
+llvm_map_components_to_libnames(llvm_libraries orcjit native)
+
+kiln_layer(kiln_base base)
+kiln_layer(kiln_ir ir kiln_base)
+kiln_layer(kiln_ops ops kiln_ir)
+kiln_layer(kiln_compose compose kiln_ops)
+kiln_layer(kiln_onnx import/onnx kiln_compose)
+kiln_layer(kiln_passes passes kiln_compose)
+kiln_layer(kiln_runtime runtime kiln_ops Threads::Threads)
+kiln_layer(kiln_ref targets/ref kiln_runtime)
+
+kiln_layer(kiln_cpu targets/cpu kiln_passes kiln_runtime)
+target_include_directories(kiln_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(kiln_cpu PRIVATE ${llvm_libraries})

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/condition.h"
+#include "ir/tensor.h"
+
+namespace kiln {
+
+// Thrown where import needs what only a run can tell, and there is no run to look at yet.
+// It is no Error, so that no context is added to it and nothing mistakes it for a bad model.
+struct NeedsRun {};
+
+// The symbols of one compilation, and what it takes for granted about its inputs. A run for which
+// the facts do not hold is compiled again, with that run as the example.
+class Facts {
+ public:
+  Facts() = default;
+  explicit Facts(const Tensors& example);  // borrowed until forget_example()
+  void forget_example();
+
+  // Declares the next input, and returns its shape. A size of the input is a number, or a name,
+  // which may be empty. Names become symbols that are assumed to be at least 1, and one name is
+  // assumed to be one size, unless the example shows otherwise. An unknown rank needs an example.
+  struct DeclaredSize {
+    std::optional<int64_t> number;
+    std::string name;
+  };
+  using DeclaredShape = std::optional<std::vector<DeclaredSize>>;
+  Shape add_input(const DeclaredShape& declared);
+
+  // A symbol for one element of a small integer input.
+  Dim input_element(int input, int64_t element);
+  // A symbol that a step will bind.
+  Dim new_symbol(std::string name, int64_t min = 0, int64_t max = kMaxSize);
+
+  // These record their answer as a fact. Their arguments depend on the inputs alone.
+  bool decide(const Condition& condition, bool guess);  // the guess stands if there is no example
+  int64_t value_of(const Dim& dim);                     // these two may throw NeedsRun
+  Tensor input_value(int input);
+
+  // Whether the example, if there is one, contradicts `condition`. It records nothing.
+  bool example_violates(const Condition& condition) const;
+
+  // If the facts hold for `inputs`: a place for every symbol, with those of the inputs bound.
+  std::optional<Bindings> match(const Tensors& inputs) const;
+
+ private:
+};
+
+}  // namespace kiln

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace kiln {
+
+// What one step of a plan cost, summed over the runs that were profiled.
+struct StepProfile {
+  std::string kernel;  // what it computes, and how: "conv 3x3/2 + add, sigmoid, mul"
+  Origin origin;
+  bool is_fallback = false;  // ran through the plain evaluation
+  double seconds = 0;
+  double flops = 0;
+};
+
+// Empty before the first run, which gives it an entry for each step.
+using Profile = std::vector<StepProfile>;
+
+// A graph made ready to run. It is immutable, so any number of threads may run it at once.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+
+  // The inputs have the types of the graph's parameters, and `bindings` has a place for every
+  // symbol. A result may share its elements with an input, a constant or another result.
+  virtual Tensors run(const Tensors& inputs, Bindings& bindings, Profile* profile) const = 0;
+};
+
+}  // namespace kiln

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/plan.h"
+
+namespace kiln::cpu {
+
+struct Options {
+  int threads = 1;
+};
+
+// Rewrites a simplified graph into the primitives that have kernels, and groups them.
+void fuse(Graph& graph);
+
+// Chooses layouts, packs weights and generates code for a fused graph. The plan keeps what it
+// needs, and the graph's constants are released on the way.
+std::unique_ptr<Plan> compile(std::unique_ptr<Graph> graph, const Options& options);
+
+}  // namespace kiln::cpu

@@ -1,0 +1,22 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# The C++ tests of one folder, as the program `${folder}_test`.
+function(kiln_test folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${folder}_test ${sources})
+  # Tests spend their time in the library, so optimising them only slows the build.
+  target_compile_options(${folder}_test PRIVATE -O0)
+  target_include_directories(${folder}_test PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_libraries(${folder}_test PRIVATE ${ARGN} GTest::gtest_main)
+  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
+endfunction()
+
+kiln_test(ir kiln_ir)
+kiln_test(ops kiln_ops kiln_ref)
+kiln_test(passes kiln_passes kiln_ref)
+kiln_test(runtime kiln_runtime)
+kiln_test(targets kiln_cpu kiln_ref)
