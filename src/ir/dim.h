@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-// No size or symbol exceeds this, which lets min(INT64_MAX, n) simplify to n.
+// No size exceeds this, which lets min(INT64_MAX, n) simplify to n.
 inline constexpr int64_t kMaxSize = int64_t{1} << 40;
 
 // An integer that only a run can tell.
@@ -65,8 +65,9 @@ Dim operator+(const Dim& a, const Dim& b);
 Dim operator-(const Dim& a, const Dim& b);
 Dim operator-(const Dim& a);
 Dim operator*(const Dim& a, const Dim& b);
-Dim floor_div(const Dim& a, const Dim& b);  // exact quotients cancel: (6*n*m) / (2*n) is 3*m
-Dim ceil_div(const Dim& a, const Dim& b);   // for positive b
+// Exact quotients cancel: (6*n*m) / (2*n) is 3*m, even where n is 0.
+Dim floor_div(const Dim& a, const Dim& b);
+Dim ceil_div(const Dim& a, const Dim& b);  // for positive b
 Dim floor_mod(const Dim& a, const Dim& b);
 Dim min(const Dim& a, const Dim& b);
 Dim max(const Dim& a, const Dim& b);

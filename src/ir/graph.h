@@ -34,7 +34,8 @@ class Value {
     Node* node;  // null for a parameter
     int index;   // among the node's results or the graph's parameters
     std::string name;
-    std::vector<Node*> users;  // once for each use
+    std::vector<Node*> users;         // once for each use, in no particular order
+    std::vector<size_t> user_inputs;  // which input of each user it is
     int output_uses = 0;
   };
 
@@ -100,6 +101,7 @@ class Node {
 
   Op op_;
   Values inputs_;
+  std::vector<size_t> places_among_users_;  // for each input, so that a use ends in constant time
   Values outputs_;
   Regions regions_;
   Origin origin_;
@@ -130,6 +132,9 @@ class Graph {
   const std::list<Node>& nodes() const { return nodes_; }
 
  private:
+  static void begin_use(Node& node, size_t index);
+  static void end_use(Node& node, size_t index);
+
   std::list<Value::Definition> definitions_;
   Values parameters_;
   Values outputs_;
