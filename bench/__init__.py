@@ -1,0 +1,1 @@
+"""Times graphkiln beside other inference engines. docs/benchmarks.md describes the method."""

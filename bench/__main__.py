@@ -1,0 +1,89 @@
+"""Time graphkiln beside ONNX Runtime and OpenVINO, and print the results as Markdown."""
+
+import argparse
+import itertools
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench import models
+from bench.engines import ENGINES
+from bench.measure import compare
+from bench.report import Report, describe_cpu
+from bench.worker import EngineError
+
+BLOCK_SECONDS = 0.2
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
+    return int(text)
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    add = parser.add_argument
+    add(
+        "models",
+        nargs="*",
+        default=models.STANDARD,
+        metavar="MODEL",
+        help="a name in the folder, or an .onnx file with its inputs in an .npz beside it "
+        f"(default: {' '.join(models.STANDARD)})",
+    )
+    add(
+        "--folder",
+        type=Path,
+        default=models.CACHE / "dynamo",
+        help="where the named models are, or are exported to (default: build/models/dynamo)",
+    )
+    add(
+        "--engines",
+        nargs="+",
+        choices=ENGINES,
+        default=list(ENGINES),
+        help="the first is compared with the others (default: all)",
+    )
+    add("--threads", nargs="+", type=positive, default=[1, 2], metavar="N", help="default: 1 2")
+    add("--rounds", type=positive, default=10, metavar="N", help="blocks per engine (default: 10)")
+    add("--json", type=Path, metavar="FILE", help="also write every measurement to this file")
+    options = parser.parse_args(arguments)
+    if len(set(options.engines)) < len(options.engines):
+        parser.error("--engines names an engine twice")
+    return options
+
+
+def benchmark(options: argparse.Namespace) -> Report:
+    report = Report(describe_cpu(), options.rounds)
+    paths = models.find(options.models, options.folder)
+    for threads, path in itertools.product(options.threads, paths):
+        label = f"{path.stem}, threads={threads}"
+        try:
+            comparison = compare(path, options.engines, threads, options.rounds, BLOCK_SECONDS)
+        except EngineError as error:
+            report.failures.append(f"{label}: {error}")
+            print(f"{label}: failed", file=sys.stderr)
+        else:
+            report.comparisons.append(comparison)
+            times = (f"{e} {t.latency_ms:.2f} ms" for e, t in comparison.timings.items())
+            print(f"{label}: {', '.join(times)}", file=sys.stderr)
+    return report
+
+
+def main(arguments: Sequence[str]) -> int:
+    options = parse(arguments)
+    try:
+        report = benchmark(options)
+        print(report.markdown())
+        if options.json:
+            options.json.write_text(report.json() + "\n")
+    except (OSError, subprocess.CalledProcessError) as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 1
+    return 1 if report.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,74 @@
+"""The engines, behind one interface. Each imports its library only when it is created."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+from bench.arrays import Array
+
+# Takes inputs by name, and returns new arrays in the order of the model's outputs.
+Runner = Callable[[dict[str, Array]], list[Array]]
+
+
+class Engine(Protocol):
+    def load(self, model: Path, threads: int) -> Runner: ...
+
+    @property
+    def version(self) -> str: ...
+
+
+class Graphkiln:
+    def __init__(self) -> None:
+        import graphkiln
+
+        self.compile = graphkiln.compile
+        self.version = graphkiln.__version__
+
+    def load(self, model: Path, threads: int) -> Runner:
+        compiled = self.compile(model, threads=threads)
+        return lambda inputs: list(compiled.run(inputs).values())
+
+
+class OnnxRuntime:
+    def __init__(self) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        self.library = onnxruntime
+        self.version: str = onnxruntime.__version__
+
+    def load(self, model: Path, threads: int) -> Runner:
+        # The defaults are its fastest: every graph optimisation, and workers that spin.
+        options = self.library.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = self.library.InferenceSession(model, options, ["CPUExecutionProvider"])
+        return lambda inputs: session.run(None, inputs)
+
+
+class OpenVino:
+    def __init__(self) -> None:
+        # None makes the import fail, and OpenVINO then does without telemetry.
+        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+        import openvino
+
+        self.library = openvino
+        self.version: str = openvino.__version__.partition("-")[0]
+
+    def load(self, model: Path, threads: int) -> Runner:
+        settings = {
+            "INFERENCE_PRECISION_HINT": "f32",  # Left alone, it picks bf16 where it can.
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": threads,
+        }
+        request = self.library.Core().compile_model(model, "CPU", settings).create_infer_request()
+        # Like the other engines, it reads the inputs in place.
+        return lambda inputs: list(request.infer(inputs, share_inputs=True).to_tuple())
+
+
+ENGINES: dict[str, Callable[[], Engine]] = {
+    "graphkiln": Graphkiln,
+    "onnxruntime": OnnxRuntime,
+    "openvino": OpenVino,
+}

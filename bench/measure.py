@@ -1,0 +1,88 @@
+"""Times several engines on one model, in turns."""
+
+import statistics
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.arrays import TOLERANCE, relative_error
+from bench.worker import Block, EngineError, Start, Worker
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What one engine did with one model."""
+
+    version: str
+    start_s: float
+    peak_mib: float
+    error: float  # Against the reference engine's outputs.
+    blocks_ms: list[float]  # The median latency in each round.
+
+    @property
+    def latency_ms(self) -> float:
+        return statistics.median(self.blocks_ms)
+
+    def speedup_over(self, rival: "Timing") -> float:
+        """Ratios are taken within a round, so that drift in the machine's speed cancels."""
+        rounds = zip(self.blocks_ms, rival.blocks_ms, strict=True)
+        return statistics.median(theirs / ours for ours, theirs in rounds)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    model: str
+    threads: int
+    timings: dict[str, Timing]  # By engine. The first is compared with the others.
+
+    def speedups(self) -> dict[str, float]:
+        """How many times faster the first engine is than each rival, and than the best of them."""
+        (_, subject), *rivals = self.timings.items()
+        ratios = {name: subject.speedup_over(timing) for name, timing in rivals}
+        if len(ratios) > 1:
+            ratios["best rival"] = min(ratios.values())
+        return ratios
+
+
+def compare(
+    model: Path, engines: Sequence[str], threads: int, rounds: int, block_seconds: float
+) -> Comparison:
+    model.read_bytes()  # Otherwise the first engine alone would wait for the disk.
+    with ExitStack() as stack:
+        workers: list[Worker] = []
+        starts: dict[str, Start] = {}
+        for engine in engines:
+            workers.append(stack.enter_context(Worker(engine, model, threads)))
+            starts[engine] = workers[-1].wait_for_start()
+        errors = check_agreement(starts)
+        blocks: dict[str, list[Block]] = {engine: [] for engine in engines}
+        for _ in range(rounds):
+            for worker in workers:
+                blocks[worker.engine].append(worker.time_block(block_seconds))
+            workers.append(workers.pop(0))  # No engine is always first.
+    timings = {
+        engine: Timing(
+            version=start.version,
+            start_s=start.seconds,
+            peak_mib=blocks[engine][-1].peak_bytes / 2**20,
+            error=errors[engine],
+            blocks_ms=[block.seconds * 1e3 for block in blocks[engine]],
+        )
+        for engine, start in starts.items()
+    }
+    return Comparison(model.stem, threads, timings)
+
+
+def check_agreement(starts: dict[str, Start]) -> dict[str, float]:
+    """Each engine's error against ONNX Runtime, or else the first. Wrong results are not timed."""
+    reference = "onnxruntime" if "onnxruntime" in starts else next(iter(starts))
+    want = starts[reference].outputs
+    errors = {engine: relative_error(start.outputs, want) for engine, start in starts.items()}
+    for engine, error in errors.items():
+        if error > TOLERANCE:
+            raise EngineError(
+                f"{engine} differs from {reference} by {error:.2g} of the largest output; "
+                f"the limit is {TOLERANCE}"
+            )
+    return errors

@@ -1,0 +1,92 @@
+"""The results as Markdown and as JSON."""
+
+import json
+import os
+import platform
+import re
+import statistics
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from bench.measure import Comparison
+
+
+def describe_cpu() -> str:
+    # Arm's /proc/cpuinfo gives no name.
+    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    name = names[0] if names else platform.machine()
+    return f"{name}, {len(os.sched_getaffinity(0))} logical cores"
+
+
+def geometric_means(comparisons: Sequence[Comparison]) -> dict[str, float]:
+    speedups = [comparison.speedups() for comparison in comparisons]
+    return {
+        rival: statistics.geometric_mean(ratios[rival] for ratios in speedups)
+        for rival in speedups[0]
+    }
+
+
+@dataclass
+class Report:
+    cpu: str
+    rounds: int
+    comparisons: list[Comparison] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+    def markdown(self) -> str:
+        versions = ", ".join(f"{engine} {version}" for engine, version in self._versions().items())
+        parts = [f"- CPU: {self.cpu}\n- Engines: {versions}\n- Rounds: {self.rounds}"]
+        for threads, group in self._by_threads().items():
+            parts += [f"### Threads: {threads}", _speed_table(group), _cost_table(group)]
+        if self.failures:
+            parts += ["### Failed, and in no mean", "\n".join(f"- {f}" for f in self.failures)]
+        return "\n\n".join(parts)
+
+    def json(self) -> str:
+        means = {threads: geometric_means(group) for threads, group in self._by_threads().items()}
+        comparisons = [asdict(c) | {"speedups": c.speedups()} for c in self.comparisons]
+        content = asdict(self) | {"comparisons": comparisons, "geometric_means": means}
+        return json.dumps(content, indent=2)
+
+    def _versions(self) -> dict[str, str]:
+        return {engine: t.version for c in self.comparisons for engine, t in c.timings.items()}
+
+    def _by_threads(self) -> dict[int, list[Comparison]]:
+        groups: dict[int, list[Comparison]] = {}
+        for comparison in self.comparisons:
+            groups.setdefault(comparison.threads, []).append(comparison)
+        return groups
+
+
+def _speed_table(group: Sequence[Comparison]) -> str:
+    engines, means = list(group[0].timings), geometric_means(group)
+    rows = [["model", *(f"{e} ms" for e in engines), *(f"vs {rival}" for rival in means)]]
+    for comparison in group:
+        latencies = [f"{timing.latency_ms:#.4g}" for timing in comparison.timings.values()]
+        rows.append([comparison.model, *latencies, *_ratios(comparison.speedups())])
+    if means:
+        rows.append(["geometric mean", *[""] * len(engines), *_ratios(means)])
+    return _table(rows)
+
+
+def _cost_table(group: Sequence[Comparison]) -> str:
+    engines = list(group[0].timings)
+    rows = [["model", *(f"{e} start s" for e in engines), *(f"{e} MiB" for e in engines)]]
+    for comparison in group:
+        timings = comparison.timings.values()
+        starts = [f"{timing.start_s:.2f}" for timing in timings]
+        rows.append([comparison.model, *starts, *(f"{t.peak_mib:.0f}" for t in timings)])
+    return _table(rows)
+
+
+def _ratios(speedups: dict[str, float]) -> list[str]:
+    return [f"{ratio:.2f}x" for ratio in speedups.values()]
+
+
+def _table(rows: list[list[str]]) -> str:
+    """The first row is the heading. Cells are padded, so that it reads well in a terminal too."""
+    first, *rest = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = [[name.ljust(first), *map(str.rjust, cells, rest)] for name, *cells in rows]
+    lines.insert(1, ["-" * first, *(":".rjust(width, "-") for width in rest)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,0 +1,122 @@
+"""One engine with one model, in a process of its own that is frozen between requests."""
+
+import multiprocessing
+import os
+import re
+import signal
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, Self
+
+from bench.arrays import Array
+from bench.engines import ENGINES
+from bench.models import inputs_of
+
+MIN_RUNS = 2
+
+
+class EngineError(Exception):
+    """An engine refused a model, crashed, or gave a wrong result."""
+
+
+@dataclass(frozen=True)
+class Start:
+    version: str
+    seconds: float  # From the model's path to its first result.
+    outputs: list[Array]
+
+
+@dataclass(frozen=True)
+class Block:
+    seconds: float  # The median latency.
+    peak_bytes: int  # The process's, so far.
+
+
+class Worker:
+    def __init__(self, engine: str, model: Path, threads: int) -> None:
+        self.engine = engine
+        self._cache = tempfile.TemporaryDirectory()
+        # A forked child would count its parent's memory as its own.
+        context = multiprocessing.get_context("spawn")
+        self._pipe, far_end = context.Pipe()
+        self._process = context.Process(
+            target=_serve, args=(far_end, engine, model, threads, self._cache.name), daemon=True
+        )
+        self._process.start()
+        far_end.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+        self._cache.cleanup()
+
+    @property
+    def pid(self) -> int:
+        assert self._process.pid is not None
+        return self._process.pid
+
+    def wait_for_start(self) -> Start:
+        start: Start = self._receive_and_freeze()
+        return start
+
+    def time_block(self, seconds: float) -> Block:
+        self._pipe.send(seconds)
+        os.kill(self.pid, signal.SIGCONT)
+        block: Block = self._receive_and_freeze()
+        return block
+
+    def _receive_and_freeze(self) -> Any:
+        try:
+            reply = self._pipe.recv()
+        except (EOFError, ConnectionError):
+            self._process.join()
+            raise EngineError(f"{self.engine} ended with status {self._process.exitcode}") from None
+        if isinstance(reply, EngineError):
+            raise reply
+        # Thread pools spin for a while after a run, which would slow the next engine down.
+        os.kill(self.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        return reply
+
+
+def _serve(pipe: Connection, name: str, model: Path, threads: int, cache: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
+    os.environ["XDG_CACHE_HOME"] = cache  # Empty, so that every start is cold.
+    try:
+        engine = ENGINES[name]()
+        inputs = inputs_of(model)
+        begin = time.perf_counter()
+        run = engine.load(model, threads)
+        outputs = run(inputs)
+        pipe.send(Start(engine.version, time.perf_counter() - begin, outputs))
+        while True:
+            latency = _median_latency(lambda: run(inputs), pipe.recv())
+            pipe.send(Block(latency, _peak_bytes()))
+    except Exception as error:
+        pipe.send(EngineError(f"{name}: {type(error).__name__}: {error}"))
+
+
+def _median_latency(run: Callable[[], object], seconds: float) -> float:
+    run()  # Refills the caches, which another engine has just used.
+    latencies: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(latencies) < MIN_RUNS or time.perf_counter() < deadline:
+        begin = time.perf_counter()
+        run()
+        latencies.append(time.perf_counter() - begin)
+    return statistics.median(latencies)
+
+
+def _peak_bytes() -> int:
+    # Unlike getrusage's figure, VmHWM does not carry the parent's peak across exec.
+    [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kibibytes) * 1024

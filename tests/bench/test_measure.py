@@ -1,0 +1,67 @@
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bench.__main__ import main
+from bench.measure import check_agreement
+from bench.models import ROOT
+from bench.worker import EngineError, Start, Worker
+
+
+@pytest.fixture
+def model(tmp_path):
+    image = np.random.default_rng(0).random((1, 3, 32, 32), np.float32)
+    np.savez(tmp_path / "shapes.npz", image=image)
+    return Path(shutil.copy(ROOT / "examples" / "shapes.onnx", tmp_path))
+
+
+def test_a_worker_is_frozen_between_blocks_and_gone_afterwards(model):
+    with Worker("onnxruntime", model, 2) as worker:
+        status = Path(f"/proc/{worker.pid}/status")
+        assert worker.wait_for_start().outputs[0].shape == (1, 5)
+        assert "State:\tT" in status.read_text()
+        worker.time_block(0)
+        assert "State:\tT" in status.read_text()
+    assert not status.exists()
+
+
+def test_a_crash_is_reported(model):
+    with Worker("onnxruntime", model, 1) as worker:
+        worker.wait_for_start()
+        os.kill(worker.pid, signal.SIGKILL)
+        os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOWAIT)
+        with pytest.raises(EngineError, match="onnxruntime ended with status -9"):
+            worker.time_block(0)
+
+
+def test_a_wrong_result_is_not_timed():
+    def starts(value):
+        outputs = {"graphkiln": value, "onnxruntime": 10.0}
+        return {name: Start("", 0, [np.array([x])]) for name, x in outputs.items()}
+
+    assert check_agreement(starts(10.005)) == pytest.approx({"graphkiln": 5e-4, "onnxruntime": 0})
+    with pytest.raises(EngineError, match=r"graphkiln differs from onnxruntime by 0\.002"):
+        check_agreement(starts(10.02))
+
+
+def test_a_damaged_model_fails_the_run_but_the_others_are_timed(model, tmp_path):
+    (tmp_path / "damaged.onnx").write_bytes(model.read_bytes()[:1000])
+    shutil.copy(model.with_suffix(".npz"), tmp_path / "damaged.npz")
+    flags = f"--folder {tmp_path} --engines graphkiln onnxruntime --threads 1 --rounds 2".split()
+    assert main(["damaged", str(model), *flags, "--json", str(tmp_path / "out.json")]) == 1
+    report = json.loads((tmp_path / "out.json").read_text())
+    [failure], [comparison] = report["failures"], report["comparisons"]
+    assert failure.startswith("damaged, threads=1: graphkiln: ")
+    assert comparison["model"] == "shapes"
+    assert [len(timing["blocks_ms"]) for timing in comparison["timings"].values()] == [2, 2]
+
+
+def test_a_model_without_inputs_is_refused(model, capsys):
+    model.with_suffix(".npz").unlink()
+    assert main([str(model)]) == 1
+    assert f"its inputs in {model.with_suffix('.npz')}" in capsys.readouterr().err
