@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -86,4 +87,6 @@ def main(arguments: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
+    # Frozen workers cannot notice that their parent is gone, so it must unwind and end them.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.exit(main(sys.argv[1:]))

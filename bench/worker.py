@@ -8,6 +8,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -69,7 +70,8 @@ class Worker:
         return start
 
     def time_block(self, seconds: float) -> Block:
-        self._pipe.send(seconds)
+        with suppress(ConnectionError):  # If it has died, receiving says how.
+            self._pipe.send(seconds)
         os.kill(self.pid, signal.SIGCONT)
         block: Block = self._receive_and_freeze()
         return block
