@@ -10,10 +10,20 @@ void Fields::add(std::string_view name, std::string_view text) {
 }
 
 void Fields::add(std::string_view name, int64_t value) { add(name, std::to_string(value)); }
-void Fields::add(std::string_view name, const Dim& dim) { add(name, to_string(dim)); }
-void Fields::add(std::string_view name, const Shape& shape) { add(name, to_string(shape)); }
 void Fields::add(std::string_view name, const Sizes& sizes) { add(name, to_string(sizes)); }
 void Fields::add(std::string_view name, const Axes& axes) { add(name, to_string(axes)); }
+
+void Fields::add(std::string_view name, const Dim& dim) {
+  add(name, to_string(dim));
+  if (!dim.is_constant()) symbolic_dims_.push_back(dim);
+}
+
+void Fields::add(std::string_view name, const Shape& shape) {
+  add(name, to_string(shape));
+  for (const Dim& dim : shape) {
+    if (!dim.is_constant()) symbolic_dims_.push_back(dim);
+  }
+}
 
 Evaluation::Evaluation(const Tensors& inputs, const Types& result_types, Bindings& bindings,
                        const RegionRunner& run_region)

@@ -24,9 +24,11 @@ class Fields {
   void add(std::string_view name, const Axes& axes);
 
   const std::string& text() const { return text_; }
+  const Shape& symbolic_dims() const { return symbolic_dims_; }
 
  private:
   std::string text_;
+  Shape symbolic_dims_;
 };
 
 // Runs a node's region number `region`, in whatever form the target has given it.
@@ -85,7 +87,8 @@ class Op {
   }
 
   std::string_view name() const { return self_->name(); }
-  std::string attributes() const { return self_->attributes(); }
+  std::string attributes() const { return self_->fields().text(); }
+  Shape symbolic_dims() const { return self_->fields().symbolic_dims(); }  // among its attributes
   Types infer(const Types& inputs) const { return self_->infer(inputs); }
   void evaluate(Evaluation& evaluation) const { self_->evaluate(evaluation); }
   Shape binds() const { return self_->binds(); }
@@ -95,7 +98,7 @@ class Op {
   struct Interface {
     virtual ~Interface() = default;
     virtual std::string_view name() const = 0;
-    virtual std::string attributes() const = 0;
+    virtual Fields fields() const = 0;
     virtual Types infer(const Types& inputs) const = 0;
     virtual void evaluate(Evaluation& evaluation) const = 0;
     virtual Shape binds() const = 0;
@@ -106,10 +109,10 @@ class Op {
   struct Holder final : Interface {
     explicit Holder(T held) : op(std::move(held)) {}
     std::string_view name() const override { return T::kName; }
-    std::string attributes() const override {
-      Fields fields;
-      op.fields(fields);
-      return fields.text();
+    Fields fields() const override {
+      Fields listed;
+      op.fields(listed);
+      return listed;
     }
     Types infer(const Types& inputs) const override { return op.infer(inputs); }
     void evaluate(Evaluation& evaluation) const override { op.evaluate(evaluation); }

@@ -46,6 +46,11 @@ Sizes evaluate(const Shape& shape, const Bindings& bindings) {
   return sizes;
 }
 
+Shape joined(Shape first, const Shape& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 Axes all_axes(int rank) {
   Axes axes(rank);
   std::iota(axes.begin(), axes.end(), 0);

@@ -26,6 +26,7 @@ bool is_static(const Shape& shape);
 Shape to_shape(const Sizes& sizes);
 Sizes to_sizes(const Shape& shape);  // throws unless is_static(shape)
 Sizes evaluate(const Shape& shape, const Bindings& bindings);
+Shape joined(Shape first, const Shape& second);
 
 Axes all_axes(int rank);  // 0, 1, ..., rank - 1
 Axes inverse(const Axes& permutation);

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "ir/graph.h"
 #include "ops/facts.h"
@@ -76,10 +79,35 @@ class Builder {
   Dim new_symbol(std::string name, int64_t min = 0, int64_t max = kMaxSize);
 
  private:
+  class Knowledge;
+
+  bool can_decide(const Dim& dim) const { return facts_ != nullptr && dim.from_inputs(); }
+
+  // In builder_align.cpp.
+  using AxisFilter = std::function<bool(size_t operand, int axis)>;
+  Values align_axes(Values operands, const AxisFilter& takes_part);
+  Values raise_ranks(Values operands);
+  Value raise_rank(Value x, int rank);
+
+  void require_fit(const Shape& input, const Window& window);
+
+  // In builder_dims.cpp.
+  Shape dims(Value x, int depth);
+  std::optional<Shape> dims_through(const Node& node, int depth);
+  Shape symbols_for(Value x);
+
   Graph& graph_;
   Facts* facts_ = nullptr;
   Node* before_ = nullptr;
   Origin origin_;
+
+  std::unordered_set<std::string> required_;  // the spelling of each condition that has a check
+  std::vector<const Node*> checks_on_data_;
+  std::unordered_map<int, const Node*> binders_;  // by symbol id
+  std::unordered_map<Value, Shape> dims_;
 };
+
+// "[{}, {}]": stands for `shape` in the message of Builder::require, with its sizes as details.
+std::string placeholders(const Shape& shape);
 
 }  // namespace kiln

@@ -2,6 +2,8 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "ir/condition.h"
@@ -17,6 +19,9 @@ struct NeedsRun {};
 // the facts do not hold is compiled again, with that run as the example.
 class Facts {
  public:
+  // The most elements of an input on whose value a compilation may depend.
+  static constexpr int64_t kSmallInput = 1024;
+
   Facts() = default;
   explicit Facts(const Tensors& example);  // borrowed until forget_example()
   void forget_example();
@@ -32,8 +37,8 @@ class Facts {
   Shape add_input(const DeclaredShape& declared);
 
   // A symbol for one element of a small integer input.
-  Dim input_element(int input, int64_t element);
-  // A symbol that a step will bind.
+  Dim input_element(int input, int64_t element, int64_t min = INT64_MIN, int64_t max = INT64_MAX);
+  // A symbol that a step will bind. If its name is taken, it gets a suffix.
   Dim new_symbol(std::string name, int64_t min = 0, int64_t max = kMaxSize);
 
   // These record their answer as a fact. Their arguments depend on the inputs alone.
@@ -43,11 +48,40 @@ class Facts {
 
   // Whether the example, if there is one, contradicts `condition`. It records nothing.
   bool example_violates(const Condition& condition) const;
+  // The value of `dim`, if it is constant or the example tells. It records nothing either.
+  std::optional<int64_t> example_value(const Dim& dim) const;
 
   // If the facts hold for `inputs`: a place for every symbol, with those of the inputs bound.
   std::optional<Bindings> match(const Tensors& inputs) const;
 
  private:
+  struct Axis {
+    Dim size;        // a constant or a symbol
+    int binds = -1;  // the symbol's id, if this is the first axis to have it
+  };
+  struct Element {
+    int64_t index;
+    Dim symbol;
+  };
+  struct Input {
+    std::vector<Axis> axes;
+    std::vector<Element> elements;
+    std::optional<Tensor> value;
+
+    bool match(const Tensor& tensor, Bindings& bindings) const;
+  };
+
+  Axis add_axis(const DeclaredSize& declared, int axis, std::optional<int64_t> seen);
+  Dim add_symbol(Symbol symbol, int64_t value_in_example);
+  void record(const Condition& condition);
+
+  std::optional<Tensors> example_;
+  Bindings example_bindings_;  // it has a place for every symbol, even without an example
+  std::vector<Input> inputs_;
+  std::vector<Condition> conditions_;
+  std::unordered_set<std::string> spelled_conditions_;
+  std::unordered_map<std::string, Shape> declared_symbols_;
+  std::unordered_set<std::string> symbol_names_;
 };
 
 }  // namespace kiln

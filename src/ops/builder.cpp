@@ -1,0 +1,102 @@
+// Adding nodes, checks and decisions.
+#include "ops/builder.h"
+
+#include "base/error.h"
+#include "ops/check.h"
+#include "ops/constant.h"
+#include "ops/fold.h"
+
+namespace kiln {
+namespace {
+
+// A check's message, with each detail as a number where the example tells it.
+std::string explain(std::string message, const Shape& details, const Facts* facts) {
+  size_t place = 0;
+  for (const Dim& detail : details) {
+    place = message.find("{}", place);
+    if (place == std::string::npos) break;
+    const std::optional<int64_t> value =
+        facts != nullptr ? facts->example_value(detail) : std::nullopt;
+    const std::string text = to_string(value ? Dim(*value) : detail);
+    message.replace(place, 2, text);
+    place += text.size();
+  }
+  return message;
+}
+
+}  // namespace
+
+std::string placeholders(const Shape& shape) {
+  return "[" + join(shape, [](const Dim&) { return "{}"; }) + "]";
+}
+
+Builder::Builder(Graph& graph, Facts& facts) : graph_(graph), facts_(&facts) {}
+
+Builder::Builder(Graph& graph, Node& before)
+    : graph_(graph), before_(&before), origin_(before.origin()) {}
+
+Value Builder::add(const Op& op, const Values& inputs) {
+  const Values results = add_multi(op, inputs);
+  return results.empty() ? Value() : results[0];
+}
+
+Values Builder::add_multi(const Op& op, const Values& inputs, Regions regions) {
+  if (const auto folded = regions.empty() ? fold(op, inputs) : std::nullopt) {
+    Values results;
+    for (const Op& result : *folded)
+      results.push_back(graph_.insert(before_, result, {}, origin_).output());
+    return results;
+  }
+  const Node& node = graph_.insert(before_, op, inputs, origin_, std::move(regions));
+  for (const Dim& symbol : op.binds()) binders_[symbol.as_symbol()->id] = &node;
+  return node.outputs();
+}
+
+Value Builder::constant(Tensor tensor) { return add(Constant{std::move(tensor)}, {}); }
+
+Value Builder::scalar(DType dtype, double value) {
+  return constant(Tensor::from_doubles(dtype, {}, {value}));
+}
+
+Value Builder::from_dims(const Shape& elements, DType dtype) {
+  return add(DimTensor{dtype, {std::ssize(elements)}, elements}, {});
+}
+
+Value Builder::from_dim(const Dim& element, DType dtype) {
+  return add(DimTensor{dtype, {}, {element}}, {});
+}
+
+Value Builder::iota(const Dim& count) {
+  require(at_least(count, 0), "a range cannot have {} elements", {count});
+  return add(Iota{count}, {});
+}
+
+void Builder::require(const Condition& condition, std::string message, Shape details) {
+  const std::optional<bool> truth = condition.proved();
+  if (truth == true) return;
+  if (truth == false || (facts_ != nullptr && facts_->example_violates(condition))) {
+    throw Error(explain(std::move(message), details, facts_));
+  }
+  if (!required_.insert(to_string(condition)).second) return;
+  const Node& node =
+      graph_.insert(before_, Check{condition, std::move(message), std::move(details)}, {}, origin_);
+  if (!condition.value.from_inputs()) checks_on_data_.push_back(&node);
+}
+
+bool Builder::decide(const Condition& condition, bool guess) {
+  if (const std::optional<bool> truth = condition.proved()) return *truth;
+  if (can_decide(condition.value)) return facts_->decide(condition, guess);
+  // What is already required needs no guess.
+  if (required_.contains(to_string(guess ? !condition : condition))) return !guess;
+  const Condition assumed = guess ? condition : !condition;
+  require(assumed,
+          format("sizes that depend on data are supported here only if {}", to_string(assumed)));
+  return guess;
+}
+
+Dim Builder::new_symbol(std::string name, int64_t min, int64_t max) {
+  if (facts_ == nullptr) fail("a rewrite cannot make the new size \"{}\"", name);
+  return facts_->new_symbol(std::move(name), min, max);
+}
+
+}  // namespace kiln
