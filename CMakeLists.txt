@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 # LLVM's package configuration needs C.
 project(graphkiln VERSION 0.1.0 LANGUAGES C CXX)
 
+option(GRAPHKILN_PYTHON "Build the Python package" ON)
 option(GRAPHKILN_TESTS "Build the C++ tests" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -16,6 +17,10 @@ add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializ
 
 include(cmake/layer.cmake)
 add_subdirectory(src)
+
+if(GRAPHKILN_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(GRAPHKILN_TESTS)
   enable_testing()

@@ -14,3 +14,21 @@ kiln_layer(kiln_ref targets/ref kiln_runtime)
 kiln_layer(kiln_cpu targets/cpu kiln_passes kiln_runtime)
 target_include_directories(kiln_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(kiln_cpu PRIVATE ${llvm_libraries})
+
+kiln_layer(kiln_driver driver kiln_onnx kiln_passes kiln_ref kiln_cpu)
+
+# The one shared library, and so the one copy of LLVM, behind the Python module and the program.
+file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
+set(exports "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
+add_library(libgraphkiln SHARED ${api_sources})
+add_library(graphkiln::graphkiln ALIAS libgraphkiln)
+set_target_properties(libgraphkiln PROPERTIES
+  OUTPUT_NAME graphkiln
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
+  LINK_DEPENDS "${exports}")
+target_compile_definitions(libgraphkiln PRIVATE GRAPHKILN_VERSION="${PROJECT_VERSION}")
+target_compile_features(libgraphkiln PUBLIC cxx_std_20)
+target_include_directories(libgraphkiln PUBLIC "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(libgraphkiln PRIVATE kiln_driver)
+target_link_options(libgraphkiln PRIVATE
+  "LINKER:--version-script=${exports}" LINKER:--exclude-libs,ALL,--gc-sections,--as-needed)

@@ -1,0 +1,3 @@
+#pragma once
+
+#define GRAPHKILN_API __attribute__((visibility("default")))

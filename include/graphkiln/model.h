@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "graphkiln/value.h"
+
+namespace graphkiln {
+
+// A size: a number, or else a name or an expression over names, for one that varies between runs.
+using Dim = std::variant<int64_t, std::string>;
+
+// An input or output of a model. What only a run can tell is left empty.
+struct Port {
+  std::string name;
+  std::optional<DType> dtype;
+  std::optional<std::vector<Dim>> shape;
+};
+
+struct Options {
+  std::string target =
+      "cpu";  // or "ref", the slow, plain evaluation that others are checked against
+  std::optional<int> threads;     // by default, what the affinity mask and the cgroup quota allow
+  std::string precision = "f32";  // "bf16", "f16": permission to compute in less
+  std::map<std::string, std::vector<Dim>> input_shapes;  // in place of the declared ones
+  // Tensor names at which to cut the graph. Empty lists stand for the model's own.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+};
+
+// A compiled model. It is a handle: copies share it. Any number of threads may use it at once.
+class GRAPHKILN_API Model {
+ public:
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+
+  // Takes every input, in any order. Gives new, writable values, in the order of outputs().
+  Values run(const Values& inputs) const;
+
+  // How often it has been compiled or specialised: 0 while that waits for the first run.
+  int64_t compile_count() const;
+
+ private:
+  friend struct detail::Access;
+  struct Impl;
+
+  explicit Model(std::shared_ptr<Impl> impl);
+
+  std::shared_ptr<Impl> impl_;
+};
+
+// The format is told by content. The model keeps no hold on the file or the bytes.
+GRAPHKILN_API Model compile(const std::string& path, const Options& options = {});
+GRAPHKILN_API Model compile(std::span<const std::byte> bytes, const Options& options = {});
+
+GRAPHKILN_API std::string_view version();  // "0.1.0"
+
+}  // namespace graphkiln

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graphkiln/tensor.h"
+
+namespace graphkiln {
+
+// What a model takes or gives under one name. Every value is a tensor in this release.
+class GRAPHKILN_API Value {
+ public:
+  Value(Tensor tensor);  // NOLINT(google-explicit-constructor)
+
+  Tensor tensor() const;  // shares the elements
+
+ private:
+  struct Impl;
+  std::shared_ptr<const Impl> impl_;
+};
+
+struct NamedValue {
+  std::string name;
+  Value value;
+};
+
+// The inputs or the outputs of one run, in the order in which they were added.
+class GRAPHKILN_API Values {
+ public:
+  Values() = default;
+  Values(std::initializer_list<NamedValue> items) : items_(items) {}
+
+  void add(std::string name, Value value);
+
+  // These throw an Error if there is no such value.
+  const Value& at(std::string_view name) const;
+  const Value& at(size_t position) const;
+
+  size_t size() const { return items_.size(); }
+  auto begin() const { return items_.begin(); }
+  auto end() const { return items_.end(); }
+
+ private:
+  std::vector<NamedValue> items_;
+};
+
+}  // namespace graphkiln

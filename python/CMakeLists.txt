@@ -1,0 +1,28 @@
+set(venv_python "${PROJECT_SOURCE_DIR}/.venv/bin/python")
+if(NOT Python_EXECUTABLE AND EXISTS "${venv_python}")
+  set(Python_EXECUTABLE "${venv_python}")
+endif()
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+# The build folder holds a package that can be imported, with links to the Python sources.
+set(package "${CMAKE_CURRENT_BINARY_DIR}/graphkiln")
+file(MAKE_DIRECTORY "${package}")
+file(GLOB sources CONFIGURE_DEPENDS graphkiln/*.py graphkiln/*.pyi graphkiln/py.typed)
+foreach(source IN LISTS sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
+endforeach()
+
+nanobind_add_module(graphkiln_python NB_DOMAIN graphkiln NB_SUPPRESS_WARNINGS module.cpp)
+set_target_properties(graphkiln_python PROPERTIES
+  OUTPUT_NAME _core
+  LIBRARY_OUTPUT_DIRECTORY "${package}"
+  INSTALL_RPATH "$ORIGIN")
+target_link_libraries(graphkiln_python PRIVATE libgraphkiln)
+
+if(SKBUILD)
+  install(TARGETS graphkiln_python libgraphkiln LIBRARY DESTINATION graphkiln)
+endif()

@@ -1,0 +1,12 @@
+"""graphkiln compiles a neural network to fused machine code, and runs it.
+
+model = graphkiln.compile("model.onnx")
+outputs = model.run({"images": array})
+"""
+
+from graphkiln import _core
+from graphkiln._core import Error
+from graphkiln._model import Model, Port, compile
+
+__all__ = ["Error", "Model", "Port", "compile"]
+__version__: str = _core.version

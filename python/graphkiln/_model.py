@@ -1,0 +1,131 @@
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from graphkiln import _core
+from graphkiln._arrays import Array, dense_input, numpy_dtype
+from graphkiln._core import Error
+
+_OPTION_TYPES = {
+    "target": "a str",
+    "threads": "a small int or None",
+    "precision": "a str",
+    "input_shapes": "a dict from input names to sequences of ints and names",
+    "inputs": "a list of tensor names",
+    "outputs": "a list of tensor names",
+}
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of a model.
+
+    A size that varies is a name, or an expression over names. What only a run can tell is None.
+    """
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | str, ...] | None
+
+
+class Model:
+    """A compiled model, as `compile` returns it. Any number of threads may run it at once."""
+
+    def __init__(self, compiled: _core.Model, label: str) -> None:
+        self._compiled = compiled
+        self._label = label
+        self._inputs = tuple(_port(*port) for port in compiled.inputs())
+        self._outputs = tuple(_port(*port) for port in compiled.outputs())
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        return self._inputs
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return self._outputs
+
+    @property
+    def compile_count(self) -> int:
+        """How often it has been compiled or specialised: 0 while that waits for the first run."""
+        return self._compiled.compile_count()
+
+    def run(self, inputs: Mapping[str, npt.ArrayLike]) -> dict[str, Array]:
+        """Run on an array for each input, and return new, writable arrays in output order.
+
+        An input may have any strides or byte order, but must have the model's element type.
+        """
+        if not hasattr(inputs, "items"):
+            raise Error(
+                f"{self._label}: run takes a dict of arrays by input name, "
+                f"not {type(inputs).__name__}"
+            )
+        try:
+            feed = [dense_input(name, value) for name, value in inputs.items()]
+        except ValueError as error:
+            raise Error(f"{self._label}: {error}") from error.__cause__
+        results = {}
+        for port, (shape, dtype, memory) in zip(self._outputs, self._compiled.run(feed)):
+            results[port.name] = np.ndarray(shape, numpy_dtype(dtype), memory)
+        return results
+
+    def __repr__(self) -> str:
+        return f"<graphkiln.Model {self._label}>"
+
+
+def compile(
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    target: str = "cpu",
+    threads: int | None = None,
+    precision: str = "f32",
+    input_shapes: Mapping[str, Sequence[int | str]] | None = None,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+) -> Model:
+    """Compile a model for this machine.
+
+    Args:
+        source: The model's path, or its contents. The format is told by content.
+        target: "cpu", or "ref" for the slow, plain evaluation that others are checked against.
+        threads: By default, what the affinity mask and the cgroup quota allow.
+        precision: "bf16" or "f16" permits computing in less than "f32".
+        input_shapes: Shapes in place of the declared ones: {"images": (1, 3, "height", "width")}.
+        inputs: Tensor names at which to cut the graph, in place of the model's own inputs.
+        outputs: Likewise, in place of its outputs.
+
+    Raises:
+        Error: The model or an option is bad, or the model needs what is not supported.
+    """
+    options = _options(
+        target=target,
+        threads=threads,
+        precision=precision,
+        input_shapes=input_shapes,
+        inputs=inputs,
+        outputs=outputs,
+    )
+    if isinstance(source, (bytes, bytearray, memoryview)):
+        return Model(_core.compile_bytes(bytes(source), options), "<bytes>")
+    if isinstance(source, (str, os.PathLike)):
+        return Model(_core.compile_file(os.fsencode(source), options), os.fsdecode(source))
+    raise Error(f"the source must be a path or bytes, not {type(source).__name__}")
+
+
+def _options(**given: object) -> _core.Options:
+    options = _core.Options()
+    for name, value in given.items():
+        if value is None:
+            continue
+        try:
+            setattr(options, name, value)
+        except TypeError:
+            raise Error(f"{name} must be {_OPTION_TYPES[name]}, not {value!r}") from None
+    return options
+
+
+def _port(name: str, dtype: _core.DType | None, shape: tuple[int | str, ...] | None) -> Port:
+    return Port(name, None if dtype is None else numpy_dtype(dtype), shape)

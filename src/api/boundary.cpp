@@ -1,0 +1,106 @@
+#include "api/boundary.h"
+
+#include <algorithm>
+#include <new>
+
+#include "runtime/thread_pool.h"
+
+namespace graphkiln {
+namespace {
+
+using kiln::fail;
+using kiln::driver::Target;
+using DeclaredSize = kiln::Facts::DeclaredSize;
+
+constexpr int kMaxThreads = 1024;
+
+Target parse_target(const std::string& target) {
+  if (target == "cpu") return Target::Cpu;
+  if (target == "ref") return Target::Ref;
+  if (target == "opencl" || target == "cuda") {
+    fail(R"(target "{}" is not available in this release; use "cpu")", target);
+  }
+  fail(R"(there is no target "{}"; use "cpu" or "ref")", target);
+}
+
+int parse_threads(std::optional<int> threads) {
+  if (!threads) return kiln::available_threads();
+  if (*threads < 1 || *threads > kMaxThreads) {
+    fail("threads must be from 1 to {}, not {}", kMaxThreads, *threads);
+  }
+  return *threads;
+}
+
+// A lower precision is a permission, of which no target makes use.
+void check_precision(const std::string& precision) {
+  if (precision != "f32" && precision != "bf16" && precision != "f16") {
+    fail(R"(there is no precision "{}"; use "f32", "bf16" or "f16")", precision);
+  }
+}
+
+DeclaredSize to_size(const Dim& dim) {
+  if (const auto* number = std::get_if<int64_t>(&dim)) return {.number = *number};
+  return {.name = std::get<std::string>(dim)};
+}
+
+}  // namespace
+
+Error::~Error() = default;
+
+void rethrow_as_error(std::string_view label) {
+  try {
+    throw;
+  } catch (const kiln::Error& error) {
+    throw Error(kiln::format("{}: {}", label, error.what()));
+  } catch (const Error&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw Error(kiln::format("{}: out of memory", label));
+  } catch (const std::exception& error) {
+    throw Error(kiln::format("{}: internal error: {}", label, error.what()));
+  }
+}
+
+kiln::driver::Options to_internal(const Options& options) {
+  check_precision(options.precision);
+  kiln::driver::Options result{.target = parse_target(options.target),
+                               .threads = parse_threads(options.threads),
+                               .cut = {options.inputs, options.outputs}};
+  for (const auto& [input, shape] : options.input_shapes) {
+    std::ranges::transform(shape, std::back_inserter(result.input_shapes[input]), to_size);
+  }
+  return result;
+}
+
+std::vector<Port> to_public(const kiln::driver::Ports& ports) {
+  std::vector<Port> result;
+  for (const kiln::Port& port : ports) {
+    Port& made = result.emplace_back(Port{.name = port.name});
+    if (port.dtype) made.dtype = to_public(*port.dtype);
+    if (!port.shape) continue;
+    std::vector<Dim>& shape = made.shape.emplace();
+    for (const DeclaredSize& size : *port.shape) {
+      shape.push_back(size.number ? Dim(*size.number) : Dim(size.name));
+    }
+  }
+  return result;
+}
+
+kiln::Tensors in_order(const kiln::driver::Ports& inputs, const Values& values) {
+  kiln::Tensors tensors(inputs.size());
+  std::vector<bool> given(inputs.size());
+  for (const auto& [input, value] : values) {
+    const size_t index = kiln::driver::find_input(inputs, input);
+    if (given[index]) fail("input \"{}\" is given twice", input);
+    given[index] = true;
+    tensors[index] = detail::Access::unwrap(value.tensor());
+  }
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (given[index]) continue;
+    fail("input \"{}\" ({}) is missing; the model takes {}", inputs[index].name,
+         kiln::driver::type_text(inputs[index]), kiln::driver::quoted_names(inputs));
+  }
+  return tensors;
+}
+
+}  // namespace graphkiln

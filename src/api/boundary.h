@@ -1,0 +1,60 @@
+#pragma once
+
+#include <string_view>
+
+#include "api/dtype.h"
+#include "driver/model.h"
+#include "graphkiln/graphkiln.h"
+
+// Where the public types meet the internal ones.
+namespace graphkiln {
+
+struct Tensor::Impl {
+  kiln::Tensor tensor;
+  bool is_view;
+};
+
+struct Model::Impl {
+  Impl(std::string label, std::unique_ptr<kiln::Source> source, kiln::driver::Options options);
+  Values run(const Values& values, kiln::Profile* profile);
+
+  std::string label;  // what its errors start with
+  kiln::driver::Model model;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+struct detail::Access {
+  static const kiln::Tensor& unwrap(const Tensor& tensor) { return tensor.impl_->tensor; }
+  static Model::Impl& unwrap(const Model& model) { return *model.impl_; }
+
+  static Tensor wrap(kiln::Tensor tensor, bool is_view = false) {
+    return Tensor(std::make_shared<Tensor::Impl>(Tensor::Impl{std::move(tensor), is_view}));
+  }
+  static Model wrap(std::string label, std::unique_ptr<kiln::Source> source,
+                    kiln::driver::Options options) {
+    return Model(
+        std::make_shared<Model::Impl>(std::move(label), std::move(source), std::move(options)));
+  }
+};
+
+kiln::driver::Options to_internal(const Options& options);  // and checks them
+std::vector<Port> to_public(const kiln::driver::Ports& ports);
+
+// The tensors of `values`, in the order of `inputs`. Each must be there exactly once.
+kiln::Tensors in_order(const kiln::driver::Ports& inputs, const Values& values);
+
+// Throws the exception that is being handled as an Error that starts with `label`.
+[[noreturn]] void rethrow_as_error(std::string_view label);
+
+// Runs `work`, and lets nothing but an Error out.
+template <class Work>
+auto guarded(std::string_view label, Work work) {
+  try {
+    return work();
+  } catch (const std::exception&) {
+    rethrow_as_error(label);
+  }
+}
+
+}  // namespace graphkiln

@@ -1,0 +1,53 @@
+#include "api/debug.h"
+
+#include "api/boundary.h"
+#include "driver/open.h"
+#include "import/onnx/onnx.h"
+#include "ir/print.h"
+
+namespace graphkiln::debug {
+namespace {
+
+namespace driver = kiln::driver;
+
+std::unique_ptr<kiln::Graph> import_somehow(const kiln::Source& source, const driver::Ports& inputs,
+                                            const MakeExample& make_example) {
+  try {
+    kiln::Facts facts;
+    return driver::import_graph(source, inputs, facts);
+  } catch (const kiln::NeedsRun&) {
+    const Values values = make_example(to_public(inputs));
+    const kiln::Tensors example = in_order(inputs, values);
+    driver::check_inputs(inputs, example);
+    kiln::Facts facts(example);
+    return driver::import_graph(source, inputs, facts);
+  }
+}
+
+}  // namespace
+
+std::string read(const std::string& path, const Options& options, driver::Stage stage,
+                 Notation notation, const MakeExample& make_example) {
+  return guarded(path, [&] {
+    const driver::Options checked = to_internal(options);
+    const auto source = driver::open_file(path, checked.cut);
+    const driver::Ports inputs = driver::declared_inputs(*source, checked.input_shapes);
+    const auto graph = import_somehow(*source, inputs, make_example);
+    driver::optimise(*graph, stage);
+    return notation == Notation::Text ? kiln::to_text(*graph) : kiln::to_graphviz(*graph);
+  });
+}
+
+void profile(const Model& model, const Values& inputs, kiln::Profile& profile) {
+  detail::Access::unwrap(model).run(inputs, &profile);
+}
+
+std::vector<std::string> operators() {
+  std::vector<std::string> names;
+  for (const auto& [domain, op] : kiln::onnx::supported_operators()) {
+    names.push_back(domain.empty() ? op : kiln::format("{}.{}", domain, op));
+  }
+  return names;
+}
+
+}  // namespace graphkiln::debug

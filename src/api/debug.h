@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "driver/pipeline.h"
+#include "graphkiln/model.h"
+
+// What the program's debugging commands need beyond the public API. The library exports it, but
+// this header is not installed, and may change with any commit.
+namespace graphkiln::debug {
+
+enum class Notation : uint8_t { Text, Graphviz };
+
+// Makes the inputs of a run, for a model that cannot be imported without one.
+using MakeExample = std::function<Values(const std::vector<Port>& inputs)>;
+
+GRAPHKILN_API std::string read(const std::string& path, const Options& options,
+                               kiln::driver::Stage stage, Notation notation,
+                               const MakeExample& make_example);
+
+// Runs the model, and adds the cost of each step to `profile`.
+GRAPHKILN_API void profile(const Model& model, const Values& inputs, kiln::Profile& profile);
+
+// The supported operators, each after its domain unless that is the default one.
+GRAPHKILN_API std::vector<std::string> operators();
+
+}  // namespace graphkiln::debug

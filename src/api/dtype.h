@@ -1,0 +1,19 @@
+#pragma once
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "graphkiln/tensor.h"
+
+namespace graphkiln {
+
+// The two enumerations list the same types in the same order.
+static_assert(static_cast<int>(DType::F64) == static_cast<int>(kiln::DType::F64));
+
+inline DType to_public(kiln::DType dtype) { return static_cast<DType>(dtype); }
+
+inline kiln::DType to_internal(DType dtype) {
+  if (dtype > DType::F64) kiln::fail("{} is no element type", static_cast<int>(dtype));
+  return static_cast<kiln::DType>(dtype);
+}
+
+}  // namespace graphkiln

@@ -1,0 +1,55 @@
+#include <algorithm>
+
+#include "api/boundary.h"
+
+namespace graphkiln {
+namespace {
+
+constexpr std::string_view kLabel = "tensor";
+
+}  // namespace
+
+std::string_view name(DType dtype) {
+  return guarded(kLabel, [&] { return kiln::name(to_internal(dtype)); });
+}
+
+Tensor::Tensor(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+Tensor::Tensor(DType dtype, std::vector<int64_t> shape)
+    : Tensor(guarded(kLabel, [&] {
+        return detail::Access::wrap(kiln::Tensor(to_internal(dtype), std::move(shape)));
+      })) {
+  std::ranges::fill(mutable_bytes(), std::byte{0});
+}
+
+Tensor Tensor::view(DType dtype, std::vector<int64_t> shape, const void* data) {
+  return guarded(kLabel, [&] {
+    kiln::Tensor tensor(to_internal(dtype), std::move(shape), data, nullptr);
+    const auto address = reinterpret_cast<uintptr_t>(data);
+    if (tensor.count() > 0 && (address == 0 || address % size_of(tensor.dtype()) != 0)) {
+      kiln::fail("a view of {} needs a pointer that is not null, and is aligned to {} bytes",
+                 to_string(tensor.type()), size_of(tensor.dtype()));
+    }
+    return detail::Access::wrap(std::move(tensor), true);
+  });
+}
+
+DType Tensor::dtype() const { return to_public(impl_->tensor.dtype()); }
+
+const std::vector<int64_t>& Tensor::shape() const { return impl_->tensor.sizes(); }
+
+std::span<const std::byte> Tensor::bytes() const {
+  return {impl_->tensor.data(), static_cast<size_t>(impl_->tensor.byte_count())};
+}
+
+std::span<std::byte> Tensor::mutable_bytes() {
+  if (impl_->is_view) throw Error(kiln::format("{}: a view is read-only", kLabel));
+  return {impl_->tensor.mutable_data(), bytes().size()};
+}
+
+void Tensor::require(DType wanted) const {
+  if (wanted == dtype()) return;
+  throw Error(kiln::format("{}: its elements are {}, not {}", kLabel, name(dtype()), name(wanted)));
+}
+
+}  // namespace graphkiln

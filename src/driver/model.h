@@ -1,0 +1,39 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "driver/pipeline.h"
+#include "driver/specialisations.h"
+
+namespace kiln::driver {
+
+// A source model and its compilations. Any number of threads may run it at once.
+class Model {
+ public:
+  // Compiles now, unless import needs what only a run can tell.
+  Model(std::unique_ptr<Source> source, Options options);
+
+  const Ports& inputs() const { return inputs_; }
+  const Ports& outputs() const { return outputs_; }  // as declared, if compilation was put off
+  int64_t compile_count() const { return compile_count_; }
+
+  // Takes a tensor for each of inputs(). The results share memory with nothing.
+  Tensors run(const Tensors& inputs, Profile* profile = nullptr);
+
+ private:
+  void compile_ahead();
+  Match specialise(const Tensors& inputs);
+  std::shared_ptr<const Specialisation> compile(std::unique_ptr<Graph> imported, Facts facts);
+
+  std::unique_ptr<Source> source_;  // null once no run can need another compilation
+  Options options_;
+  Ports inputs_;
+  Ports outputs_;
+  Specialisations specialisations_;
+  std::mutex compiling_;
+  std::atomic<int64_t> compile_count_ = 0;
+};
+
+}  // namespace kiln::driver

@@ -1,0 +1,48 @@
+#include "driver/pipeline.h"
+
+#include "base/error.h"
+#include "ops/verify.h"
+#include "passes/simplify.h"
+#include "targets/cpu/cpu.h"
+#include "targets/ref/ref.h"
+
+namespace kiln::driver {
+namespace {
+
+// A bad model is refused during import, so a graph that fails here is the compiler's own fault.
+void verify_after(const char* stage, const Graph& graph) {
+  with_context([&] { return format("internal error after {}", stage); }, [&] { verify(graph); });
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> import_graph(const Source& source, const Ports& inputs, Facts& facts) {
+  auto graph = std::make_unique<Graph>();
+  for (const Port& input : inputs) {
+    if (!input.dtype) fail("input \"{}\" has no element type", input.name);
+    graph->add_parameter({*input.dtype, facts.add_input(input.shape)}, input.name);
+  }
+  Builder builder(*graph, facts);
+  graph->set_outputs(source.lower(builder, Values(graph->parameters())));
+  verify_after("import", *graph);
+  return graph;
+}
+
+void optimise(Graph& graph, Stage last) {
+  if (last >= Stage::Simplify) {
+    simplify(graph);
+    verify_after("simplify", graph);
+  }
+  if (last >= Stage::Fuse) {
+    cpu::fuse(graph);
+    verify_after("fuse", graph);
+  }
+}
+
+std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& options) {
+  if (options.target == Target::Ref) return ref::compile(std::move(imported));
+  optimise(*imported, Stage::Fuse);
+  return cpu::compile(std::move(imported), {.threads = options.threads});
+}
+
+}  // namespace kiln::driver

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "driver/ports.h"
+#include "runtime/plan.h"
+
+// The stages from a decoded model to a Plan. The graph is verified after each.
+namespace kiln::driver {
+
+enum class Target : uint8_t { Cpu, Ref };
+enum class Stage : uint8_t { Import, Simplify, Fuse };
+
+struct Options {
+  Target target = Target::Cpu;
+  int threads = 1;
+  InputShapes input_shapes;
+  Cut cut;
+};
+
+// Records in `facts` what the graph takes for granted. It may throw NeedsRun.
+std::unique_ptr<Graph> import_graph(const Source& source, const Ports& inputs, Facts& facts);
+
+// Takes an imported graph through the CPU target's stages, up to and including `last`.
+void optimise(Graph& graph, Stage last);
+
+std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& options);
+
+}  // namespace kiln::driver

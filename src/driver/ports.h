@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "import/source.h"
+
+// A model's inputs and outputs, as its user sees them: each size is a number or has a name.
+namespace kiln::driver {
+
+using Ports = std::vector<Port>;
+using InputShapes = std::map<std::string, std::vector<Facts::DeclaredSize>>;
+
+Ports declared_inputs(const Source& source, const InputShapes& overrides);
+Ports declared_outputs(const Source& source);
+Ports inferred_outputs(const Source& source, const Graph& graph);
+
+// The position of the input called `name`. The error lists the names that there are.
+size_t find_input(const Ports& inputs, std::string_view name);
+
+// Throws unless each tensor has the element type, the rank and the fixed sizes of its input.
+void check_inputs(const Ports& inputs, const Tensors& tensors);
+
+std::string quoted_names(const Ports& ports);  // "image", "scale"
+std::string type_text(const Port& input);      // f32[1, 3, height]
+
+}  // namespace kiln::driver

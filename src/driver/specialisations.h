@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "ops/facts.h"
+#include "runtime/plan.h"
+
+namespace kiln::driver {
+
+// One compilation of a model, for the inputs of which its facts hold.
+struct Specialisation {
+  Facts facts;
+  std::unique_ptr<Plan> plan;
+
+  ~Specialisation();
+};
+
+struct Match {
+  std::shared_ptr<const Specialisation> specialisation;  // a run keeps it alive through eviction
+  Bindings bindings;
+};
+
+// The specialisations that were used last. Any thread may call it.
+class Specialisations {
+ public:
+  static constexpr size_t kCapacity = 16;
+
+  std::optional<Match> find(const Tensors& inputs);
+  void add(std::shared_ptr<const Specialisation> specialisation);
+
+ private:
+  struct Entry {
+    std::shared_ptr<const Specialisation> specialisation;
+    uint64_t last_use;
+  };
+
+  std::mutex mutex_;
+  // Oldest first, so that where several fit an input, the choice does not depend on the last run.
+  std::vector<Entry> entries_;
+  uint64_t clock_ = 0;
+};
+
+}  // namespace kiln::driver
