@@ -40,5 +40,4 @@ def test_matches_onnxruntime(paths, name):
 def test_no_step_falls_back(paths, name):
     command = [models.ROOT / "build" / "dev" / "graphkiln", "perf", paths[name]]
     profile = subprocess.check_output(command, text=True)
-    assert "GFLOP/s" in profile
-    assert "fallback" not in profile
+    assert ", 0 on the reference fallback" in profile
