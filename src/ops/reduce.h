@@ -13,6 +13,9 @@ std::string_view name(Reduction reduction);
 // floats).
 Tensor identity_of(Reduction reduction, DType dtype);
 
+// Throws unless `reduction` takes the elements of `x`.
+void expect_reducible(Reduction reduction, const Type& x);
+
 // The reduced axes, which are listed in rising order, stay with size 1.
 struct Reduce {
   Reduction reduction;

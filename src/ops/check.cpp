@@ -1,0 +1,33 @@
+#include "ops/check.h"
+
+#include "base/error.h"
+#include "ops/rules.h"
+
+namespace kiln {
+
+void Check::fields(Fields& f) const {
+  f.add("condition", to_string(condition));
+  f.add("message", format("\"{}\"", message));
+  f.add("details", details);
+}
+
+Types Check::infer(const Types& inputs) const {
+  expect_operands(kName, inputs, 0);
+  return {};
+}
+
+void Check::evaluate(Evaluation& e) const { enforce(e.bindings()); }
+
+void Check::enforce(const Bindings& bindings) const {
+  if (condition.holds(bindings)) return;
+  // Not a format string: it may quote names from the model, braces and all.
+  std::string text = message;
+  for (const Dim& detail : details) {
+    const size_t place = text.find("{}");
+    if (place == std::string::npos) break;
+    text.replace(place, 2, std::to_string(detail.evaluate(bindings)));
+  }
+  throw Error(text);
+}
+
+}  // namespace kiln
