@@ -4,11 +4,14 @@
 
 namespace kiln {
 
+class Crew;
+class ThreadPool;
+
 // What the affinity mask and the cgroup quota allow.
 int available_threads();
 
 // Work made of independent items. `member` is below the team's size, and is that of no other
-// thread at the time.
+// thread at the time. `run` must not throw, nor share work on the team that runs it.
 struct ParallelWork {
   void (*run)(void* context, int64_t begin, int64_t end, int member);
   void* context;
@@ -30,6 +33,11 @@ class Team {
   void share(const ParallelWork& work);
 
  private:
+  void hire();
+
+  int size_;
+  ThreadPool* pool_ = nullptr;
+  Crew* crew_ = nullptr;
 };
 
 }  // namespace kiln
