@@ -120,7 +120,7 @@ class Rewriter {
       if (is_plain(node)) seen_.emplace(key_of(node), &node);
       return next;
     }
-    retire(node, results.front().node());
+    retire(node, results.size() == 1 ? results.front().node() : nullptr);
     return std::prev(next, std::ssize(added_));
   }
 

@@ -1,0 +1,89 @@
+#include "passes/rules/match.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ops/constant.h"
+#include "ops/movement.h"
+
+namespace kiln::rules {
+namespace {
+
+constexpr size_t kMaxVisited = 32;
+
+}  // namespace
+
+bool computes(const Node& node, Fn fn) {
+  const auto* pointwise = node.as<Pointwise>();
+  return pointwise != nullptr && pointwise->fn == fn;
+}
+
+bool is_elementwise(const Node& node) {
+  return node.as<Pointwise>() != nullptr || node.as<Cast>() != nullptr;
+}
+
+std::optional<double> uniform_value(Value value) {
+  const Tensor* tensor = constant_of(value);
+  if (tensor == nullptr || tensor->count() == 0) return std::nullopt;
+  // Each element equals the next one.
+  const int64_t width = size_of(tensor->dtype());
+  if (std::memcmp(tensor->data(), tensor->data() + width, tensor->byte_count() - width) != 0) {
+    return std::nullopt;
+  }
+  return Tensor(tensor->dtype(), {}, tensor->data(), nullptr).doubles().front();
+}
+
+std::optional<WithConstant> with_constant(const Node& node, Fn fn) {
+  if (!computes(node, fn) || constant_of(node.input(1)) == nullptr) return std::nullopt;
+  return WithConstant{node.input(0), node.input(1)};
+}
+
+std::optional<WithConstant> sole_use_with_constant(Value value, Fn fn) {
+  if (value.node() == nullptr || value.use_count() != 1) return std::nullopt;
+  return with_constant(*value.node(), fn);
+}
+
+bool spans(const Shape& shape, const Shape& other) {
+  return std::equal(shape.begin(), shape.end(), other.begin(), other.end(),
+                    [](const Dim& own, const Dim& theirs) { return own != 1 || theirs == 1; });
+}
+
+bool one_spans_other(Value a, Value b) {
+  return spans(a.shape(), b.shape()) || spans(b.shape(), a.shape());
+}
+
+bool keeps_order(const Shape& shape, const Axes& permutation) {
+  Axes moved = permutation;
+  std::erase_if(moved, [&](int axis) { return shape[axis] == 1; });
+  return std::is_sorted(moved.begin(), moved.end());
+}
+
+bool is_near(Node& start, const std::function<Nodes(const Node&)>& neighbours,
+             const std::function<bool(const Node&)>& is_goal) {
+  Nodes found = {&start};
+  for (size_t next = 0; next < found.size(); ++next) {
+    if (is_goal(*found[next])) return true;
+    if (found.size() >= kMaxVisited) continue;
+    for (Node* node : neighbours(*found[next])) {
+      if (std::find(found.begin(), found.end(), node) == found.end()) found.push_back(node);
+    }
+  }
+  return false;
+}
+
+Nodes some_users(const Node& node) {
+  const Nodes& users = node.output().users();
+  return {users.begin(), users.begin() + std::min<ptrdiff_t>(std::ssize(users), kMaxVisited)};
+}
+
+Value compute(Builder& b, Fn fn, const Values& operands) { return b.add(Pointwise{fn}, operands); }
+
+Value reshaped(Builder& b, Value x, const Shape& shape) {
+  return x.shape() == shape ? x : b.add(Reshape{shape}, {x});
+}
+
+Value scalar_like(Builder& b, Value x, double value) {
+  return b.constant(Tensor::from_doubles(x.dtype(), Sizes(x.rank(), 1), {value}));
+}
+
+}  // namespace kiln::rules

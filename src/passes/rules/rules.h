@@ -1,0 +1,18 @@
+#pragma once
+
+#include "passes/rewrite.h"
+
+// The rules that hold for every target, a file to a family.
+//
+// They come to an end because each one removes an operation, shortens a chain, makes an operation
+// or a constant simpler, or moves a view toward the outputs, and none does the reverse.
+namespace kiln::rules {
+
+Rules shapes();   // reshapes, transposes and broadcasts
+Rules parts();    // slices, concatenations and gathers
+Rules algebra();  // identities of pointwise functions and casts
+Rules linear();   // scales and padding that go into convolutions, products and pools
+Rules affine();   // float arithmetic with constants, which may round differently
+Rules sinking();  // views that move below the operations that use them
+
+}  // namespace kiln::rules

@@ -1,0 +1,17 @@
+#include "passes/simplify.h"
+
+#include "passes/rules/rules.h"
+
+namespace kiln {
+
+int64_t simplify(Graph& graph, int64_t limit) {
+  // Rules that remove work come before those that only move it.
+  Rules all;
+  for (const Rules& family : {rules::shapes(), rules::parts(), rules::algebra(), rules::linear(),
+                              rules::affine(), rules::sinking()}) {
+    all.insert(all.end(), family.begin(), family.end());
+  }
+  return apply_rules(graph, all, limit);
+}
+
+}  // namespace kiln
