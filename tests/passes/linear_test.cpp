@@ -1,0 +1,108 @@
+#include "passes/simplified.h"
+
+namespace kiln::testing {
+namespace {
+
+Value by_weights(Model& m, Fn fn, Value x, const Sizes& sizes) {
+  return m.pointwise(fn, {x, m.weights(sizes)});
+}
+
+TEST(Linear, FoldsBatchNormIntoAGroupedConv) {
+  EXPECT_EQ(simplified({1, 4, "n", 5},
+                       [](Model& m, Value x) {
+                         x = m.conv(x, m.weights({6, 2, 3, 3}), square_window(3, 1, 1), 2);
+                         for (const Fn fn : {Fn::Add, Fn::Sub, Fn::Mul, Fn::Add})
+                           x = by_weights(m, fn, x, {1, 6, 1, 1});
+                         return x;
+                       }),
+            "conv add");
+}
+
+TEST(Linear, FoldsOnlyAScaleForEachChannel) {
+  const auto conv = [](const Sizes& scale) {
+    return simplified({1, 2, 4, 4}, [&](Model& m, Value x) {
+      return by_weights(m, Fn::Mul, conv3(m, x, 4), scale);
+    });
+  };
+  EXPECT_EQ(conv({}), "conv");
+  EXPECT_EQ(conv({1, 4, 1, 1}), "conv");
+  EXPECT_EQ(conv({1, 1, 1, 4}), "conv mul");
+  const auto matmul = [](int64_t columns, const Sizes& scale) {
+    return simplified({2, 4, 3}, [&](Model& m, Value x) {
+      return by_weights(m, Fn::Mul, m.matmul(x, m.weights({1, 3, columns})), scale);
+    });
+  };
+  EXPECT_EQ(matmul(4, {}), "matmul");
+  EXPECT_EQ(matmul(4, {4}), "matmul");
+  EXPECT_EQ(matmul(4, {4, 1}), "matmul mul");
+  EXPECT_EQ(matmul(1, {4}), "matmul mul");
+}
+
+TEST(Linear, KeepsAScaleThatWeightsCannotTake) {
+  EXPECT_EQ(simplified({1, 2, 4, 4},
+                       [](Model& m, Value x) { return with(m, Fn::Mul, conv3(m, x, 2), kInf); }),
+            "conv mul");
+  EXPECT_EQ(
+      simplified({3, 3}, [](Model& m, Value x) { return with(m, Fn::Mul, m.matmul(x, x), 3); }),
+      "matmul mul");
+  EXPECT_EQ(simplified([](Model& m) {
+              const Value y = conv3(m, m.input({1, 2, 4, 4}), 2);
+              return Values{y, with(m, Fn::Mul, y, 3)};
+            }),
+            "conv mul");
+}
+
+TEST(Linear, ScalesSharedWeightsOnlyIfTheyAreSmall) {
+  const auto twice = [](int64_t size) {
+    return simplified({2, size}, [&](Model& m, Value x) {
+      const Value weights = m.weights({size, size});
+      return with(m, Fn::Mul, m.matmul(m.matmul(x, weights), weights), 3);
+    });
+  };
+  EXPECT_EQ(twice(4), "matmul matmul");
+  EXPECT_EQ(twice(130), "matmul matmul mul");
+}
+
+Value padded(Model& m, Value x, double fill) {
+  return m.pad(x, {0, 0, 1, 0}, {0, 0, floor_mod(x.dim(2), 2), 2}, m.scalar(DType::F32, fill));
+}
+
+TEST(Linear, FoldsZeroPaddingIntoAConv) {
+  const auto conv = [](double fill) {
+    return simplified({1, 2, "n", 4},
+                      [&](Model& m, Value x) { return conv3(m, padded(m, x, fill), 3); });
+  };
+  EXPECT_EQ(conv(0), "conv");
+  EXPECT_EQ(conv(-0.0), "pad conv");
+  EXPECT_EQ(conv(1), "pad conv");
+  EXPECT_EQ(simplified({1, 2, 4, 4},
+                       [](Model& m, Value x) {
+                         return conv3(
+                             m, m.pad(x, {0, 1, 1, 1}, {0, 0, 1, 1}, m.scalar(DType::F32, 0)), 3);
+                       }),
+            "pad conv");
+}
+
+TEST(Linear, FoldsPaddingAcrossATranspose) {
+  EXPECT_EQ(simplified({1, 4, 5, 2},
+                       [](Model& m, Value x) {
+                         x = m.pad(x, {0, 1, 0, 0}, {0, 2, 3, 0}, m.scalar(DType::F32, 0));
+                         return conv3(m, m.transpose(x, {0, 3, 1, 2}), 3);
+                       }),
+            "transpose conv");
+}
+
+TEST(Linear, FoldsOnlyItsIdentityIntoAPool) {
+  const auto pool = [](Reduction reduction, double fill) {
+    return simplified({1, 2, "n", 4}, [&](Model& m, Value x) {
+      return m.pool(reduction, padded(m, x, fill), square_window(2, 2));
+    });
+  };
+  EXPECT_EQ(pool(Reduction::Sum, 0), "pool");
+  EXPECT_EQ(pool(Reduction::Max, -kInf), "pool");
+  EXPECT_EQ(pool(Reduction::Max, 0), "pad pool");
+  EXPECT_EQ(pool(Reduction::Sum, -kInf), "pad pool");
+}
+
+}  // namespace
+}  // namespace kiln::testing
