@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "ops/movement.h"
 #include "passes/rules/match.h"
 #include "passes/rules/rules.h"
@@ -70,6 +68,17 @@ Value transpose_without_joining(Node& node, Builder& b) {
   return reshaped(b, b.transpose(x, permutation), node.output().shape());
 }
 
+// The axes of `shape` in order, but with those of size 1 at the end.
+Axes ones_last(const Shape& shape) {
+  Axes axes;
+  for (const bool is_one : {false, true}) {
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      if ((shape[axis] == 1) == is_one) axes.push_back(axis);
+    }
+  }
+  return axes;
+}
+
 // A reshape that only moves axes of size 1 can be part of the transpose that feeds it.
 Value move_ones_by_transposing(Node& node, Builder& b) {
   if (node.as<Reshape>() == nullptr) return {};
@@ -78,11 +87,6 @@ Value move_ones_by_transposing(Node& node, Builder& b) {
   const Shape& shape = node.output().shape();
   if (transpose == nullptr || x.use_count() != 1 || x.rank() != std::ssize(shape)) return {};
 
-  const auto ones_last = [](const Shape& sizes) {
-    Axes axes = all_axes(static_cast<int>(sizes.size()));
-    std::stable_partition(axes.begin(), axes.end(), [&](int axis) { return sizes[axis] != 1; });
-    return axes;
-  };
   const Axes moves = permuted(ones_last(x.shape()), inverse(ones_last(shape)));
   if (permuted(x.shape(), moves) != shape) return {};
   return b.transpose(x.node()->input(0), permuted(transpose->permutation, moves));
