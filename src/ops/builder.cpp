@@ -10,18 +10,13 @@ namespace kiln {
 namespace {
 
 // A check's message, with each detail as a number where the example tells it.
-std::string explain(std::string message, const Shape& details, const Facts* facts) {
-  size_t place = 0;
-  for (const Dim& detail : details) {
-    place = message.find("{}", place);
-    if (place == std::string::npos) break;
-    const std::optional<int64_t> value =
-        facts != nullptr ? facts->example_value(detail) : std::nullopt;
-    const std::string text = to_string(value ? Dim(*value) : detail);
-    message.replace(place, 2, text);
-    place += text.size();
+std::string explain(const Check& check, const Facts* facts) {
+  Shape values = check.details;
+  for (Dim& value : values) {
+    if (const auto seen = facts != nullptr ? facts->example_value(value) : std::nullopt)
+      value = *seen;
   }
-  return message;
+  return check.explain(values);
 }
 
 }  // namespace
@@ -74,12 +69,12 @@ Value Builder::iota(const Dim& count) {
 void Builder::require(const Condition& condition, std::string message, Shape details) {
   const std::optional<bool> truth = condition.proved();
   if (truth == true) return;
+  const Check check{condition, std::move(message), std::move(details)};
   if (truth == false || (facts_ != nullptr && facts_->example_violates(condition))) {
-    throw Error(explain(std::move(message), details, facts_));
+    throw Error(explain(check, facts_));
   }
   if (!required_.insert(to_string(condition)).second) return;
-  const Node& node =
-      graph_.insert(before_, Check{condition, std::move(message), std::move(details)}, {}, origin_);
+  const Node& node = graph_.insert(before_, check, {}, origin_);
   if (!condition.value.from_inputs()) checks_on_data_.push_back(&node);
 }
 

@@ -57,8 +57,7 @@ Shape Builder::symbols_for(Value x) {
     symbols[i] = is_input ? facts_->input_element(x.index(), i, lowest, highest)
                           : new_symbol("value", lowest, highest);
   }
-  if (!is_input && !symbols.empty())
-    add_multi(Bind{symbols}, {is_integer(x.dtype()) ? x : cast(x, DType::I64)});
+  if (!is_input && !symbols.empty()) add_multi(Bind{symbols}, {cast(x, dtype)});
   return symbols;
 }
 

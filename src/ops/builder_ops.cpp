@@ -96,7 +96,7 @@ Value Builder::slice(Value x, int axis, const Dim& start, const Dim& size, int64
   op.start[axis] = size == 0 ? 0 : start;
   op.step[axis] = step;
   op.shape[axis] = size;
-  return add(std::move(op), {x});
+  return add(op, {x});
 }
 
 Value Builder::concat(const Values& parts, int axis) {

@@ -20,14 +20,18 @@ void Check::evaluate(Evaluation& e) const { enforce(e.bindings()); }
 
 void Check::enforce(const Bindings& bindings) const {
   if (condition.holds(bindings)) return;
+  throw Error(explain(to_shape(kiln::evaluate(details, bindings))));
+}
+
+std::string Check::explain(const Shape& values) const {
   // Not a format string: it may quote names from the model, braces and all.
   std::string text = message;
-  for (const Dim& detail : details) {
+  for (const Dim& value : values) {
     const size_t place = text.find("{}");
     if (place == std::string::npos) break;
-    text.replace(place, 2, std::to_string(detail.evaluate(bindings)));
+    text.replace(place, 2, to_string(value));
   }
-  throw Error(text);
+  return text;
 }
 
 }  // namespace kiln

@@ -18,6 +18,7 @@ struct Check {
   static constexpr bool kHasEffect = true;
 
   void enforce(const Bindings& bindings) const;
+  std::string explain(const Shape& values) const;  // the message, with `values` for the details
 };
 
 }  // namespace kiln

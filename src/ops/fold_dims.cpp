@@ -186,7 +186,7 @@ std::optional<DimTensor> as_dims(Value value) {
   if (const auto* dims = value.made_by<DimTensor>()) return *dims;
   const Tensor* tensor = constant_of(value);
   if (tensor == nullptr || tensor->count() > kMaxDimElements) return std::nullopt;
-  const DimTensor dims = {tensor->dtype(), tensor->sizes(), to_shape(tensor->integers())};
+  DimTensor dims = {tensor->dtype(), tensor->sizes(), to_shape(tensor->integers())};
   const std::vector<double> numbers = tensor->doubles();
   for (size_t i = 0; i < numbers.size(); ++i) {
     if (numbers[i] != std::trunc(numbers[i]) || !fits(dims.elements[i], dims.dtype))

@@ -1,13 +1,10 @@
 #include "ops/node_dims.h"
 
 #include "ops/check.h"
-#include "ops/constant.h"
 
 namespace kiln {
 
 Shape symbolic_dims(const Node& node) {
-  if (node.as<Constant>() != nullptr)
-    return {};  // listing its fields would read all of its elements
   const auto* check = node.as<Check>();
   Shape dims = check != nullptr ? joined({check->condition.value}, check->details)
                                 : node.op().symbolic_dims();

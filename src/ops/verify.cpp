@@ -5,9 +5,9 @@
 #include <unordered_set>
 
 #include "base/error.h"
-#include "ir/condition.h"
 #include "ops/fused.h"
 #include "ops/node_dims.h"
+#include "ops/rules.h"
 
 namespace kiln {
 namespace {
@@ -15,8 +15,7 @@ namespace {
 // Rewrites may respell a size, so only a provable difference counts.
 bool agree(const Type& a, const Type& b) {
   return a.dtype == b.dtype &&
-         std::equal(a.shape.begin(), a.shape.end(), b.shape.begin(), b.shape.end(),
-                    [](const Dim& x, const Dim& y) { return x == y || !never(equal(x, y)); });
+         std::equal(a.shape.begin(), a.shape.end(), b.shape.begin(), b.shape.end(), may_agree);
 }
 
 void verify_types(const char* what, const Types& actual, const Types& expected) {

@@ -55,6 +55,8 @@ TEST(TensorTest, ConvertsAsCastDoes) {
   EXPECT_EQ(Tensor::from_integers(DType::I64, {}, {INT64_MAX - 1}).integers(),
             Sizes{INT64_MAX - 1});
   EXPECT_EQ(Tensor::from_integers(DType::F16, {}, {2049}).doubles(), std::vector<double>{2048});
+  // Rounding to f32 first would make this a tie.
+  EXPECT_EQ(Tensor::from_doubles(DType::F16, {}, {2049 + 1e-9}).integers(), Sizes{2050});
 }
 
 TEST(TensorTest, AnEmptyTensorHasAnAddress) {
