@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/error.h"
 #include "ops/constant.h"
 #include "ops/fold.h"
 #include "ops/movement.h"
@@ -107,7 +108,8 @@ class Rewriter {
     Node& node = *place;
     const auto next = std::next(place);
     const size_t size = graph_.nodes().size();
-    const Values results = replacements(node, rules);
+    const Values results = with_context([&] { return to_string(node.origin()); },
+                                        [&] { return replacements(node, rules); });
     added_.assign(graph_.nodes().size() - size, nullptr);
     for (auto slot = added_.rbegin(); slot != added_.rend(); ++slot) *slot = &*--place;
 

@@ -76,7 +76,10 @@ bool feeds_reduce(const Node& node) { return has_reduce(some_users(node)); }
 // chain only where that hands an operation over to a product.
 bool would_split_reduction(Node& node, Value view) {
   if (!is_elementwise(node)) return false;
-  if (in_chain_with(node, reads_reduce)) {
+  const auto is_in_norm = [](Node* user) {
+    return is_elementwise(*user) && in_chain_with(*user, reads_reduce);
+  };
+  if (std::any_of(view.users().begin(), view.users().end(), is_in_norm)) {
     const auto varying = std::count_if(node.inputs().begin(), node.inputs().end(),
                                        [](Value input) { return !is_constant(input); });
     return varying > 1 || view.use_count() > 1 || !follows_product(view);
