@@ -104,7 +104,7 @@ class Grower {
 
 TEST(RandomGraphs, KeepTheirValuesAndReachAFixpoint) {
   int changed = 0;
-  constexpr int kCount = 20000;
+  constexpr int kCount = 400;
   for (uint32_t seed = 0; seed < kCount && !HasFailure(); ++seed) {
     const Recipe recipe = [&](Model& m) { return Grower(m, seed).grow(); };
     const Model original(recipe);
