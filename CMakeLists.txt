@@ -17,6 +17,7 @@ add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializ
 
 include(cmake/layer.cmake)
 add_subdirectory(src)
+add_subdirectory(cli)
 
 if(GRAPHKILN_PYTHON)
   add_subdirectory(python)

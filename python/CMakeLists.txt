@@ -7,9 +7,10 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-# The build folder holds a package that can be imported, with links to the Python sources.
+# The build folder holds a package that can be imported, with links to its sources and the program.
 set(package "${CMAKE_CURRENT_BINARY_DIR}/graphkiln")
-file(MAKE_DIRECTORY "${package}")
+file(MAKE_DIRECTORY "${package}/bin")
+file(CREATE_LINK "${PROJECT_BINARY_DIR}/graphkiln" "${package}/bin/graphkiln" SYMBOLIC)
 file(GLOB sources CONFIGURE_DEPENDS graphkiln/*.py graphkiln/*.pyi graphkiln/py.typed)
 foreach(source IN LISTS sources)
   cmake_path(GET source FILENAME name)

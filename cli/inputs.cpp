@@ -1,0 +1,129 @@
+#include "cli/inputs.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "api/dtype.h"
+#include "base/error.h"
+#include "base/mapped_file.h"
+#include "cli/image.h"
+#include "cli/npy.h"
+#include "cli/npz.h"
+#include "cli/sizes.h"
+#include "cli/text.h"
+
+namespace kiln::cli {
+namespace {
+
+using graphkiln::Port;
+
+// A multiple of 32, as networks that halve an image five times need.
+constexpr int64_t kDefaultSize = 64;
+
+// Integers are often indices or masks, for which only the smallest are sure to be valid.
+Tensor random_tensor(DType dtype, const Sizes& sizes, std::mt19937_64& random) {
+  std::vector<double> values(element_count(sizes));
+  for (double& value : values) {
+    value = is_float(dtype) ? std::ldexp(random() >> 11, -53) : static_cast<double>(random() % 2);
+  }
+  return Tensor::from_doubles(dtype, sizes, values);
+}
+
+class InputMaker {
+ public:
+  InputMaker(const std::vector<Port>& ports, const InputArguments& arguments)
+      : ports_(ports), arguments_(arguments), symbols_(ports, arguments.sizes) {}
+
+  Arrays make() && {
+    // Files with a name go first, so that those without one take the inputs that are left.
+    std::vector<std::string> unnamed;
+    for (const std::string& file : arguments_.files) {
+      const size_t sign = file.find('=');
+      if (sign == std::string::npos || access(file.c_str(), F_OK) == 0) {
+        unnamed.push_back(file);
+      } else {
+        read(file.substr(sign + 1), &port_called(file.substr(0, sign)));
+      }
+    }
+    for (const std::string& path : unnamed) read(path, nullptr);
+
+    std::mt19937_64 random(arguments_.seed);
+    for (const Port& port : ports_) {
+      if (!is_given(port)) generate(port, random);
+    }
+    return std::move(arrays_);
+  }
+
+ private:
+  void read(const std::string& path, const Port* named) {
+    with_context([&] { return path; }, [&] { read_file(path, named); });
+  }
+
+  void read_file(const std::string& path, const Port* named) {
+    const MappedFile file(path);
+    if (is_npz(file.bytes())) {
+      if (named != nullptr) fail("a .npz file names its own arrays; give it without NAME=");
+      for (Array& array : read_npz(path)) add(port_called(array.name), std::move(array.tensor));
+      return;
+    }
+    const Port& port = named != nullptr ? *named : next_port();
+    add(port, is_npy(file.bytes()) ? decode_npy(file.bytes())
+                                   : image_input(file.bytes(), port, symbols_, arguments_.scale));
+  }
+
+  void generate(const Port& port, std::mt19937_64& random) {
+    Sizes defaults(shape_of(port).size(), kDefaultSize);
+    if (defaults.size() > 1) defaults.front() = 1;  // the batch
+    const Sizes sizes = symbols_.resolve(port, defaults);
+    Tensor tensor =
+        with_context([&] { return format("input \"{}\"", port.name); },
+                     [&] { return random_tensor(to_internal(port.dtype.value()), sizes, random); });
+    note("input \"{}\": generated {}", port.name, to_string(tensor.type()));
+    add(port, std::move(tensor));
+  }
+
+  void add(const Port& port, Tensor tensor) {
+    if (is_given(port)) fail("input \"{}\" is given twice", port.name);
+    symbols_.learn(port, tensor.sizes());
+    arrays_.push_back({port.name, std::move(tensor)});
+  }
+
+  bool is_given(const Port& port) const {
+    return std::ranges::find(arrays_, port.name, &Array::name) != arrays_.end();
+  }
+
+  const Port& port_called(const std::string& name) const {
+    const auto port = std::ranges::find(ports_, name, &Port::name);
+    if (port == ports_.end()) fail("there is no input \"{}\"; the model takes {}", name, names());
+    return *port;
+  }
+
+  const Port& next_port() const {
+    for (const Port& port : ports_) {
+      if (!is_given(port)) return port;
+    }
+    fail("no input is left for this file; the model takes {}", names());
+  }
+
+  std::string names() const {
+    if (ports_.empty()) return "none";
+    return join(ports_, [](const Port& port) { return format("\"{}\"", port.name); });
+  }
+
+  const std::vector<Port>& ports_;
+  const InputArguments& arguments_;
+  SymbolicSizes symbols_;
+  Arrays arrays_;
+};
+
+}  // namespace
+
+Arrays make_inputs(const std::vector<Port>& ports, const InputArguments& arguments) {
+  if (!std::isfinite(arguments.scale.value_or(1))) fail("--scale must be a finite number");
+  return InputMaker(ports, arguments).make();
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,71 @@
+#include "cli/sizes.h"
+
+#include <set>
+
+#include "base/error.h"
+#include "cli/text.h"
+
+namespace kiln::cli {
+namespace {
+
+std::set<std::string> names_in(const std::vector<graphkiln::Port>& inputs) {
+  std::set<std::string> names;
+  for (const graphkiln::Port& input : inputs) {
+    if (!input.shape) continue;
+    for (const graphkiln::Dim& dim : *input.shape) {
+      if (const auto* name = std::get_if<std::string>(&dim)) names.insert(*name);
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+SymbolicSizes::SymbolicSizes(const std::vector<graphkiln::Port>& inputs,
+                             const std::vector<std::string>& settings) {
+  const std::set<std::string> names = names_in(inputs);
+  for (const std::string& setting : settings) {
+    const auto [name, text] = parse_setting(setting, "--size", "batch=4");
+    if (!names.contains(name)) {
+      fail("--size {}: there is no symbolic size \"{}\"; the inputs have {}", setting, name,
+           names.empty() ? "none" : join(names, [](const std::string& each) { return each; }));
+    }
+    const std::optional<int64_t> value = parse_integer(text);
+    if (!value || *value < 0) fail("--size {}: a size is a whole number, from 0", setting);
+    values_[name] = *value;
+  }
+}
+
+void SymbolicSizes::learn(const graphkiln::Port& input, const Sizes& sizes) {
+  if (!input.shape || input.shape->size() != sizes.size()) return;  // the run will refuse it
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (const auto* name = std::get_if<std::string>(&(*input.shape)[axis])) {
+      values_.emplace(*name, sizes[axis]);
+    }
+  }
+}
+
+Sizes SymbolicSizes::resolve(const graphkiln::Port& input, const Sizes& defaults) {
+  Sizes sizes;
+  for (const graphkiln::Dim& dim : shape_of(input)) {
+    if (const auto* number = std::get_if<int64_t>(&dim)) {
+      sizes.push_back(*number);
+      continue;
+    }
+    const auto [entry, is_new] =
+        values_.emplace(std::get<std::string>(dim), defaults[sizes.size()]);
+    if (is_new) note("size {0} = {1}; change it with --size {0}=N", entry->first, entry->second);
+    sizes.push_back(entry->second);
+  }
+  return sizes;
+}
+
+const std::vector<graphkiln::Dim>& shape_of(const graphkiln::Port& input) {
+  if (!input.shape) {
+    fail("input \"{0}\" has no declared shape; give one with --input-shape {0}=1,3,...",
+         input.name);
+  }
+  return *input.shape;
+}
+
+}  // namespace kiln::cli

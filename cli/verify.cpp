@@ -1,0 +1,85 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/session.h"
+#include "cli/text.h"
+
+namespace kiln::cli {
+namespace {
+
+// The 16-bit floats get a few of their own rounding steps.
+double default_tolerance(DType dtype) {
+  if (dtype == DType::BF16) return 3e-2;
+  return dtype == DType::F16 ? 4e-3 : 1e-3;
+}
+
+// How far each element is from the wanted one, as a share of the largest finite wanted magnitude.
+// Integers, NaNs and infinities are either the same, or infinitely far.
+std::vector<double> errors_of(const Tensor& got, const Tensor& want) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  std::vector<double> errors(want.count());
+  if (!is_float(want.dtype())) {
+    std::ranges::transform(got.integers(), want.integers(), errors.begin(),
+                           [](int64_t a, int64_t b) { return a == b ? 0 : kInfinity; });
+    return errors;
+  }
+  const std::vector<double> wanted = want.doubles();
+  double scale = std::numeric_limits<float>::min();
+  for (const double value : wanted) {
+    if (std::isfinite(value)) scale = std::max(scale, std::abs(value));
+  }
+  std::ranges::transform(got.doubles(), wanted, errors.begin(), [&](double a, double b) {
+    if (a == b || (std::isnan(a) && std::isnan(b))) return 0.0;
+    return std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) / scale : kInfinity;
+  });
+  return errors;
+}
+
+// Prints the verdict on one output, and returns whether it agrees.
+bool compare(const Array& output, const Tensor& want, std::optional<double> tolerance) {
+  const auto& [name, got] = output;
+  if (got.type() != want.type()) {
+    print("{}: DIFFERS: {}, but ref gives {}", name, to_string(got.type()), to_string(want.type()));
+    return false;
+  }
+  const double limit = tolerance.value_or(default_tolerance(want.dtype()));
+  const std::vector<double> errors = errors_of(got, want);
+  const auto worst = std::ranges::max_element(errors);
+  if (errors.empty() || *worst <= limit) {
+    print("{}: agrees, within {:.2g} of its largest magnitude", name, errors.empty() ? 0 : *worst);
+    return true;
+  }
+  const int64_t index = worst - errors.begin();
+  print("{}: DIFFERS in {} of {}; at {} it is {}, but ref gives {}", name,
+        std::ranges::count_if(errors, [&](double error) { return error > limit; }),
+        counted(errors.size(), "element"), to_string(unravel(index, want.sizes())),
+        element_text(got, index), element_text(want, index));
+  return false;
+}
+
+}  // namespace
+
+void verify_command(const Arguments& arguments) {
+  const double tolerance = arguments.tolerance.value_or(0);
+  if (!std::isfinite(tolerance) || tolerance < 0) fail("--tolerance must be a number, from 0");
+
+  const Session session(arguments);
+  graphkiln::Options options = to_options(arguments.model);
+  options.target = "ref";
+  const Arrays wanted =
+      to_arrays(graphkiln::compile(arguments.model.path, options).run(session.inputs()));
+
+  int differing = 0;
+  for (size_t index = 0; index < wanted.size(); ++index) {
+    if (!compare(session.outputs()[index], wanted[index].tensor, arguments.tolerance)) ++differing;
+  }
+  if (differing > 0) {
+    fail("{}: {} differs from ref in {} of {}", arguments.model.path, arguments.model.target,
+         differing, counted(wanted.size(), "output"));
+  }
+}
+
+}  // namespace kiln::cli
