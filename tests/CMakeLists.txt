@@ -15,6 +15,7 @@ function(kiln_test folder)
   gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
 endfunction()
 
+kiln_test(api libgraphkiln)
 kiln_test(ir kiln_ir)
 kiln_test(ops kiln_ops kiln_ref)
 kiln_test(passes kiln_passes kiln_ref)

@@ -33,6 +33,8 @@ void Model::compile_ahead() {
   Facts facts;
   std::unique_ptr<Graph> graph = import_graph(*source_, inputs_, facts);
   outputs_ = inferred_outputs(*source_, *graph);
+  // Without the source, each weight is freed as soon as the target has packed it.
+  if (facts.always_match()) source_.reset();
   compile(std::move(graph), std::move(facts));
 }
 

@@ -13,7 +13,7 @@ bool in_range(int64_t value, const Symbol& symbol) {
 
 }  // namespace
 
-Facts::Facts(const Tensors& example) : example_(example) {}
+Facts::Facts(const Tensors& example) : example_(example), had_example_(true) {}
 
 void Facts::forget_example() { example_.reset(); }
 
@@ -154,6 +154,15 @@ std::optional<Bindings> Facts::match(const Tensors& inputs) const {
   const auto holds = [&](const Condition& condition) { return condition.holds(bindings); };
   if (!std::all_of(conditions_.begin(), conditions_.end(), holds)) return std::nullopt;
   return bindings;
+}
+
+bool Facts::always_match() const {
+  const auto is_fixed = [](const Axis& axis) { return axis.size.is_constant(); };
+  return !had_example_ && conditions_.empty() &&
+         std::all_of(inputs_.begin(), inputs_.end(), [&](const Input& input) {
+           return input.elements.empty() &&
+                  std::all_of(input.axes.begin(), input.axes.end(), is_fixed);
+         });
 }
 
 }  // namespace kiln

@@ -53,6 +53,9 @@ class Facts {
 
   // If the facts hold for `inputs`: a place for every symbol, with those of the inputs bound.
   std::optional<Bindings> match(const Tensors& inputs) const;
+  // Whether they hold for any inputs of the declared shapes, so that none needs another
+  // compilation.
+  bool always_match() const;
 
  private:
   struct Axis {
@@ -76,6 +79,7 @@ class Facts {
   void record(const Condition& condition);
 
   std::optional<Tensors> example_;
+  bool had_example_ = false;
   Bindings example_bindings_;  // it has a place for every symbol, even without an example
   std::vector<Input> inputs_;
   std::vector<Condition> conditions_;
