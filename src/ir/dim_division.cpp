@@ -42,7 +42,7 @@ Dim divide_by_positive(const Dim& a, int64_t divisor) {
     (term.coefficient % divisor == 0 ? multiples : others).push_back(term);
   }
   const int64_t offset = DimAlgebra::offset(a);
-  const Dim whole = divide_coefficients(DimAlgebra::sum(std::move(multiples), offset), divisor);
+  Dim whole = divide_coefficients(DimAlgebra::sum(std::move(multiples), offset), divisor);
   if (others.empty()) return whole;
   const int64_t left_over = offset % divisor + (offset % divisor < 0 ? divisor : 0);
   return whole + divide_remainder(DimAlgebra::sum(std::move(others), left_over), divisor);
