@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+
+// The few of `candidates` that are spelled most like `name`, quoted and listed for an error.
+std::string nearest(std::string_view name, const std::vector<std::string_view>& candidates);
+
+}  // namespace kiln

@@ -1,0 +1,150 @@
+#include "compose/indexing.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "compose/math.h"
+#include "compose/shapes.h"
+#include "ops/constant.h"
+
+namespace kiln {
+namespace {
+
+// Exporters write an open end as a huge number, of which this is about the least.
+constexpr int64_t kOpenEnd = 999'999'999;
+
+// A slice's bound as a position from `low` to `high`.
+Dim resolve_bound(Builder& b, const Dim& bound, const Dim& size, const Dim& low, const Dim& high) {
+  if (bound.is_constant()) {
+    const int64_t number = std::clamp(bound.constant(), -kMaxSize, kMaxSize);
+    if (number == kMaxSize) return high;
+    if (number == -kMaxSize) return low;
+    if (std::abs(number) >= kOpenEnd && b.decide(at_most(size, std::abs(number) - 1), true)) {
+      return number > 0 ? high : low;
+    }
+  }
+  if (bound == 0 && low == 0 && high == size) return 0;
+  const Dim position = choose(b, at_least(bound, 0), true, bound, bound + size);
+  return min(max(position, low), high);
+}
+
+// Where in an axis of `size` the element at `i`, which may lie outside it, is found.
+Expr fold_inside(const Expr& i, const Dim& size, Border border) {
+  if (border == Border::Edge) return clamp(i, 0, size - 1);
+  if (border == Border::Wrap) return floor_mod(i, size);
+  const Dim period = max(2 * size - 2, 1);
+  const Expr phase = abs(i) % period;
+  return min(phase, period - phase);
+}
+
+Dim range_count(Builder& b, Value start, Value limit, Value step) {
+  if (is_float(start.dtype())) {
+    const Expr span = Expr(b, limit).cast(DType::F64) - b.cast(start, DType::F64);
+    return only_element_of(b, ceil(span / b.cast(step, DType::F64)).cast(DType::I64));
+  }
+  const Dim stride = only_element_of(b, step);
+  b.require(!equal(stride, 0), "the step must not be 0");
+  const Dim direction = choose(b, at_least(stride, 0), true, 1, -1);
+  const Dim span = only_element_of(b, limit) - only_element_of(b, start);
+  return ceil_div(span * direction, max(stride * direction, 1));
+}
+
+}  // namespace
+
+Expr positions(Builder& b, const Dim& count, int axis, int rank, DType dtype) {
+  return {b, place_at(b, b.cast(b.iota(count), dtype), axis, rank)};
+}
+
+Value slice_between(Builder& b, Value x, int axis, const Dim& start, const Dim& end, int64_t step) {
+  if (step == 0) fail("the step on axis {} must not be 0", axis);
+  step = std::clamp(step, -kMaxSize, kMaxSize);
+  const Dim size = x.dim(axis);
+  const bool forward = step > 0;
+  const Dim high = forward ? size : size - 1;
+  const Dim first = min(resolve_bound(b, start, size, 0, high), high);
+  const Dim stop = resolve_bound(b, end, size, forward ? 0 : -1, high);
+  const Dim count = max(ceil_div(forward ? stop - first : first - stop, std::abs(step)), 0);
+  return b.slice(x, axis, max(first, 0), count, step);
+}
+
+Values split(Builder& b, Value x, int axis, const Shape& sizes) {
+  require_non_negative(b, "sizes", sizes);
+  Dim total = 0;
+  for (const Dim& size : sizes) total += size;
+  Shape details = sizes;
+  details.insert(details.end(), {total, x.dim(axis)});
+  b.require(equal(total, x.dim(axis)),
+            format("sizes {} add up to {{}}, but axis {} of \"{}\" has {{}}", placeholders(sizes),
+                   axis, x.name()),
+            details);
+  Values parts;
+  Dim start = 0;
+  for (const Dim& size : sizes) {
+    parts.push_back(b.slice(x, axis, start, size));
+    start += size;
+  }
+  return parts;
+}
+
+Value take(Builder& b, Value x, Value indices, int axis) {
+  if (!is_integer(indices.dtype())) fail("indices must be integers, not {}", name(indices.dtype()));
+  if (indices.rank() > 0) {
+    const Value data = unsqueeze(b, x, axis_range(axis + 1, axis + indices.rank()));
+    return b.gather(data, {axis}, {place_at(b, indices, axis, data.rank())});
+  }
+  const Tensor* constant = constant_of(indices);
+  if (constant == nullptr) {
+    return squeeze(b, b.gather(x, {axis}, {place_at(b, indices, 0, x.rank())}), {axis});
+  }
+  // One fixed index is a slice, which targets need not copy.
+  const int64_t index = constant->integers().front();
+  b.require(at_least(x.dim(axis), index < 0 ? -Dim(index) : Dim(index) + 1),
+            "index {} is out of range for axis {}, which has size {}", {index, axis, x.dim(axis)});
+  return squeeze(b, b.slice(x, axis, index < 0 ? x.dim(axis) + index : index, 1), {axis});
+}
+
+Value take_along(Builder& b, Value x, Value indices, int axis) {
+  if (indices.rank() != x.rank()) {
+    fail("the indices have rank {}, but the data has rank {}", indices.rank(), x.rank());
+  }
+  for (int other = 0; other < x.rank(); ++other) {
+    if (other != axis) x = b.slice(x, other, 0, indices.dim(other));
+  }
+  return b.gather(x, {axis}, {indices});
+}
+
+Value pad_or_crop(Builder& b, Value x, Shape before, Shape after, Border border, Value fill) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim front = max(-before[axis], 0);
+    const Dim removed = front + max(-after[axis], 0);
+    if (removed == 0) continue;
+    b.require(at_most(removed, x.dim(axis)), "cannot remove {} elements from axis {}, which has {}",
+              {removed, axis, x.dim(axis)});
+    x = b.slice(x, axis, front, x.dim(axis) - removed);
+    before[axis] = max(before[axis], 0);
+    after[axis] = max(after[axis], 0);
+  }
+  if (border == Border::Constant) return b.pad(x, before, after, fill);
+
+  Axes axes;
+  Values indices;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim added = before[axis] + after[axis];
+    if (added == 0) continue;
+    b.require(either(at_least(x.dim(axis), 1), equal(added, 0)),
+              "axis {} is empty, so it can only be padded with a constant", {axis});
+    const Expr i = positions(b, x.dim(axis) + added, axis, x.rank()) - before[axis];
+    axes.push_back(axis);
+    indices.push_back(fold_inside(i, x.dim(axis), border));
+  }
+  return axes.empty() ? x : b.gather(x, axes, indices);
+}
+
+Value range(Builder& b, Value start, Value limit, Value step) {
+  const Dim count = max(range_count(b, start, limit, step), 0);
+  const Expr first = widened({b, start});
+  return (positions(b, count, 0, 1, first.dtype()) * widened({b, step}) + first)
+      .cast(start.dtype());
+}
+
+}  // namespace kiln

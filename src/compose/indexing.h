@@ -1,0 +1,35 @@
+#pragma once
+
+#include "compose/expr.h"
+
+// Operations that pick elements by position.
+namespace kiln {
+
+// 0, 1, ..., count - 1 along `axis`, with size 1 on the other axes.
+Expr positions(Builder& b, const Dim& count, int axis, int rank, DType dtype = DType::I64);
+
+// x[start:end:step] on one axis, as in Python: a negative bound counts from the end, and both are
+// clamped.
+Value slice_between(Builder& b, Value x, int axis, const Dim& start, const Dim& end, int64_t step);
+
+// Consecutive parts, whose sizes must add up to that of the axis.
+Values split(Builder& b, Value x, int axis, const Shape& sizes);
+
+// As numpy's take and take_along_axis. In the latter, `indices` may be smaller on the other axes.
+Value take(Builder& b, Value x, Value indices, int axis);
+Value take_along(Builder& b, Value x, Value indices, int axis);
+
+enum class Border : uint8_t {
+  Constant,
+  Edge,     // a a | a b c | c c
+  Reflect,  // c b | a b c | b a
+  Wrap,     // b c | a b c | a b
+};
+
+// A negative amount removes elements, before any are added. `fill` is the scalar for Constant.
+Value pad_or_crop(Builder& b, Value x, Shape before, Shape after, Border border, Value fill);
+
+// start, start + step, ..., up to but not including `limit`. These are scalars of one type.
+Value range(Builder& b, Value start, Value limit, Value step);
+
+}  // namespace kiln

@@ -1,0 +1,46 @@
+#include "compose/math.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace kiln {
+
+Expr is_nan(const Expr& x) { return !equal(x, x); }
+
+Expr is_finite(const Expr& x) { return abs(x) < HUGE_VAL; }
+
+Expr sign(const Expr& x) {
+  if (!is_signed(x.dtype())) return min(x, 1);
+  return select(x > 0, 1, select(x < 0, -1, x));
+}
+
+Expr floor_mod(const Expr& a, const Expr::Operand& divisor) {
+  const Expr b = a.like(divisor);
+  const Expr rest = a % b;
+  if (!is_signed(a.dtype())) return rest;
+  const Expr is_zero = equal(rest, 0);
+  const Expr result = select(is_zero | equal(rest < 0, b < 0), rest, rest + b);
+  if (!is_float(a.dtype())) return result;
+  return select(is_zero, select(b < 0, a.like(-0.0), 0), result);
+}
+
+Expr power(const Expr& base, const Expr& exponent) {
+  const Expr real = as_real(base);
+  return Expr::apply(Fn::Pow, {real, exponent.cast(real.dtype())}).cast(base.dtype());
+}
+
+Expr leaky_relu(const Expr& x, const Expr::Operand& slope) { return select(x < 0, x * slope, x); }
+
+Expr elu(const Expr& x, double alpha) { return select(x < 0, expm1(x) * alpha, x); }
+
+// Spelled so that exp() cannot overflow.
+Expr softplus(const Expr& x) { return max(x, 0) + log1p(exp(-abs(x))); }
+
+Expr gelu(const Expr& x) { return x * 0.5 * (erf(x * (1 / std::numbers::sqrt2)) + 1); }
+
+Expr tanh_gelu(const Expr& x) {
+  const Expr inner = (x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi);
+  return x * 0.5 * (tanh(inner) + 1);
+}
+
+}  // namespace kiln

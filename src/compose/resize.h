@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ops/builder.h"
+
+namespace kiln {
+
+// A scale that stays exact when sizes are symbolic.
+struct Ratio {
+  Dim numerator;
+  Dim denominator;
+};
+
+// A fraction with small terms that rounds to `scale`: 7 / 10 for 0.7F.
+Ratio to_ratio(float scale);
+
+// The size that `scale` gives to an axis, rounded down.
+Dim scaled_size(const Dim& size, float scale);
+
+struct ResizedAxis {
+  int axis;
+  Dim size;
+  Ratio scale;  // near size / old size, but a model may give it more precisely
+  // For Coordinates::Crop: f32 scalars, as fractions of the old size.
+  Value crop_start;
+  Value crop_end;
+};
+
+// Where new element i lies among the old ones, for sizes `from` and `to`.
+enum class Coordinates : uint8_t {
+  Asymmetric,          // i / scale
+  HalfPixel,           // (i + 0.5) / scale - 0.5
+  HalfPixelOrZero,     // the same, but 0 if `to` is 1
+  HalfPixelSymmetric,  // the same, but with the part lost by rounding `to` shared between the ends
+  HalfPixelUnshifted,  // (i + 0.5) / scale
+  AlignCorners,        // i * (from - 1) / (to - 1)
+  Crop,                // AlignCorners within a window, which may reach outside the input
+};
+
+enum class Filter : uint8_t { Nearest, Linear, Cubic };
+
+enum class Rounding : uint8_t { HalfDown, HalfUp, Down, Up, UpIfShrinking };
+
+struct Resampling {
+  Filter filter = Filter::Nearest;
+  Coordinates coordinates = Coordinates::HalfPixel;
+  Rounding rounding = Rounding::HalfDown;  // for Nearest
+  double cubic_a = -0.75;
+  bool antialias = false;  // widens the filter when shrinking
+  bool exclude_outside =
+      false;                // taps outside the input have no weight, and do not repeat the edge
+  double outside_crop = 0;  // the result where a Crop leaves the input
+};
+
+// `axes` are distinct.
+Value resize(Builder& b, Value x, std::vector<ResizedAxis> axes, const Resampling& how);
+
+}  // namespace kiln

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/dtype.h"
+
+// The codes of TensorProto.DataType.
+namespace kiln::onnx {
+
+std::optional<DType> find_dtype(int64_t code);
+DType to_dtype(int64_t code);                // throws unless find_dtype() has one
+DType to_dtype(std::string_view name);       // "FLOAT"
+std::string unsupported_type(int64_t code);  // the text of to_dtype()'s error
+
+}  // namespace kiln::onnx

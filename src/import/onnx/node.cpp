@@ -1,0 +1,92 @@
+#include "import/onnx/node.h"
+
+#include "compose/shapes.h"
+
+namespace kiln::onnx {
+
+Value Node::input(size_t index) const {
+  if (!has_input(index)) fail("input {} is missing", index);
+  return inputs_[index];
+}
+
+Values Node::inputs() const {
+  Values values = {input(0)};
+  for (size_t i = 1; i < inputs_.size(); ++i) values.push_back(input(i));
+  return values;
+}
+
+bool Node::has_output(size_t index) const {
+  return index < output_count() && !proto_.outputs[index].empty();
+}
+
+template <class T>
+const T& Node::attribute(std::string_view name, std::string_view kind) const {
+  const auto found = proto_.attributes.find(name);
+  if (found == proto_.attributes.end()) fail("attribute \"{}\" is missing", name);
+  const T* value = std::get_if<T>(&found->second);
+  if (value == nullptr) fail("attribute \"{}\" must be {}", name, kind);
+  return *value;
+}
+
+bool Node::flag(std::string_view name, bool otherwise) const {
+  return has(name) ? integer(name) != 0 : otherwise;
+}
+
+int64_t Node::integer(std::string_view name, std::optional<int64_t> otherwise) const {
+  return otherwise && !has(name) ? *otherwise : attribute<int64_t>(name, "an integer");
+}
+
+double Node::real(std::string_view name, std::optional<double> otherwise) const {
+  return otherwise && !has(name) ? *otherwise : attribute<float>(name, "a float");
+}
+
+std::string Node::text(std::string_view name, std::optional<std::string> otherwise) const {
+  if (otherwise && !has(name)) return std::move(*otherwise);
+  return attribute<std::string>(name, "a string");
+}
+
+Sizes Node::integers(std::string_view name, std::optional<Sizes> otherwise) const {
+  if (otherwise && !has(name)) return std::move(*otherwise);
+  return attribute<Sizes>(name, "a list of integers");
+}
+
+std::vector<double> Node::reals(std::string_view name) const {
+  const auto& floats = attribute<std::vector<float>>(name, "a list of floats");
+  return {floats.begin(), floats.end()};
+}
+
+const Tensor& Node::tensor(std::string_view name) const {
+  return attribute<proto::StoredTensor>(name, "a tensor").get();
+}
+
+const proto::Graph& Node::graph(std::string_view name) const {
+  return *attribute<std::shared_ptr<const proto::Graph>>(name, "a graph");
+}
+
+int Node::axis(std::string_view name, std::optional<int64_t> otherwise) const {
+  return resolve_axis(integer(name, otherwise), input(0).rank());
+}
+
+Value Node::integer_list(std::string_view name, size_t index) const {
+  if (!has_input(index))
+    fail("\"{}\" is missing, both as an attribute and as input {}", name, index);
+  const Value list = input(index);
+  if (!is_integer(list.dtype()) || list.rank() > 1) {
+    fail("input {} ({}) must be a list of integers, but is {}", index, name,
+         to_string(list.type()));
+  }
+  return list;
+}
+
+Shape Node::dims(Builder& b, std::string_view name, size_t index) const {
+  if (has(name) && !has_input(index)) return to_shape(integers(name));
+  return elements_of(b, integer_list(name, index));
+}
+
+Sizes Node::known(Builder& b, std::string_view name, size_t index,
+                  std::optional<Sizes> otherwise) const {
+  if (!has_input(index) && (has(name) || otherwise)) return integers(name, std::move(otherwise));
+  return b.known(integer_list(name, index)).integers();
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,166 @@
+#include "import/onnx/onnx.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/nearest.h"
+#include "import/onnx/element_type.h"
+#include "import/onnx/lower.h"
+
+namespace kiln::onnx {
+namespace {
+
+// Every tensor of the main graph, with what the file says of its type, if anything.
+using Declarations = std::map<std::string_view, const proto::ValueInfo*>;
+
+Declarations declarations_of(const proto::Graph& graph) {
+  Declarations declarations;
+  for (const std::string_view name : inputs_and_initializers(graph)) declarations[name] = nullptr;
+  for (const proto::Node& node : graph.nodes) {
+    for (const std::string& name : node.outputs) {
+      if (!name.empty()) declarations[name] = nullptr;
+    }
+  }
+  for (const auto* infos : {&graph.value_info, &graph.outputs, &graph.inputs}) {
+    for (const proto::ValueInfo& info : *infos) {
+      if (declarations.contains(info.name)) declarations[info.name] = &info;
+    }
+  }
+  return declarations;
+}
+
+// The model's own copies of the names of a cut.
+Names find_names(const std::vector<std::string>& wanted, const Declarations& declarations) {
+  Names names;
+  for (const std::string& name : wanted) {
+    const auto found = declarations.find(name);
+    if (found == declarations.end()) {
+      Names all;
+      for (const auto& declaration : declarations) all.push_back(declaration.first);
+      fail("the model has no tensor \"{}\"; the nearest names are {}", name, nearest(name, all));
+    }
+    names.push_back(found->first);
+  }
+  return names;
+}
+
+NameSet initializer_names(const proto::Graph& graph) {
+  NameSet names;
+  for (const proto::StoredTensor& tensor : graph.initializers) names.insert(tensor.name);
+  return names;
+}
+
+// Old files list their initializers as inputs too.
+Names true_inputs(const proto::Graph& graph) {
+  const NameSet initializers = initializer_names(graph);
+  Names names = names_of(graph.inputs);
+  std::erase_if(names, [&](std::string_view name) { return initializers.contains(name); });
+  return names;
+}
+
+void check_distinct(const Names& inputs) {
+  NameSet seen;
+  for (const std::string_view name : inputs) {
+    if (!seen.insert(name).second) fail("input \"{}\" is listed twice", name);
+  }
+}
+
+// Once the inputs are given, only initializers may be left to read.
+void check_free_names(const proto::Graph& graph, const Schedule& plan) {
+  const NameSet initializers = initializer_names(graph);
+  for (const std::string_view name : plan.free_names) {
+    if (initializers.contains(name)) continue;
+    if (inputs_and_initializers(graph).contains(name)) {
+      fail("the outputs also need \"{}\"; add it to the inputs", name);
+    }
+    for (const proto::Node* node : plan.nodes) {
+      const Names read = names_read_by(*node);
+      if (std::find(read.begin(), read.end(), name) != read.end()) {
+        fail(R"(node "{}" reads "{}", which nothing defines)", node->name, name);
+      }
+    }
+    fail("nothing defines output \"{}\"", name);
+  }
+}
+
+Port port(std::string_view name, const proto::ValueInfo* info) {
+  if (info == nullptr) return {std::string(name)};
+  if (!info->is_tensor) fail("\"{}\" is not a tensor; only tensors are supported", name);
+  return {std::string(name), find_dtype(info->element_type), info->shape};
+}
+
+Port input_port(std::string_view name, const proto::ValueInfo* info) {
+  Port input = port(name, info);
+  if (input.dtype) return input;
+  if (info != nullptr && info->element_type != 0) {
+    fail("input \"{}\": {}", name, unsupported_type(info->element_type));
+  }
+  input.dtype = DType::F32;
+  return input;
+}
+
+class OnnxSource final : public Source {
+ public:
+  OnnxSource(proto::Model model, const Cut& cut) : model_(std::move(model)) {
+    const proto::Graph& graph = model_.graph;
+    const Declarations declarations = declarations_of(graph);
+    const Names outputs =
+        cut.outputs.empty() ? names_of(graph.outputs) : find_names(cut.outputs, declarations);
+    if (outputs.empty()) fail("the model has no outputs");
+    const Names inputs =
+        cut.inputs.empty() ? own_inputs(outputs, cut) : find_names(cut.inputs, declarations);
+    check_distinct(inputs);
+
+    const Schedule plan = schedule(graph, outputs, {inputs.begin(), inputs.end()});
+    check_operators(plan.nodes, model_.opsets);
+    check_free_names(graph, plan);
+    nodes_ = plan.nodes;
+    for (const auto name : inputs) inputs_.push_back(input_port(name, declarations.at(name)));
+    for (const auto name : outputs) outputs_.push_back(port(name, declarations.at(name)));
+    keep_initializers({plan.free_names.begin(), plan.free_names.end()});
+  }
+
+  const std::vector<Port>& inputs() const override { return inputs_; }
+  const std::vector<Port>& outputs() const override { return outputs_; }
+
+  Values lower(Builder& b, const Values& inputs) const override {
+    Scope scope(model_.graph, model_.opsets, b);
+    for (size_t i = 0; i < inputs_.size(); ++i) scope.define(inputs_[i].name, inputs[i]);
+    for (const proto::Node* node : nodes_) scope.import(*node);
+    Values results;
+    for (const Port& output : outputs_) results.push_back(scope.value(output.name));
+    return results;
+  }
+
+ private:
+  // A whole model keeps even the inputs that it ignores, since its callers supply them.
+  Names own_inputs(const Names& outputs, const Cut& cut) const {
+    Names inputs = true_inputs(model_.graph);
+    if (cut.outputs.empty()) return inputs;
+    const Names free_names = schedule(model_.graph, outputs).free_names;
+    const NameSet needed(free_names.begin(), free_names.end());
+    std::erase_if(inputs, [&](std::string_view name) { return !needed.contains(name); });
+    return inputs;
+  }
+
+  // Frees the rest. Those that cannot be used fail here, even if lowering has to wait for a run.
+  void keep_initializers(const NameSet& needed) {
+    for (proto::StoredTensor& tensor : model_.graph.initializers) {
+      tensor.value = needed.contains(tensor.name) ? tensor.get() : Tensor();
+    }
+  }
+
+  proto::Model model_;
+  std::vector<const proto::Node*> nodes_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> open(std::string_view bytes, const std::string& /*folder*/,
+                             const Cut& cut) {
+  return std::make_unique<OnnxSource>(proto::decode_model(bytes), cut);
+}
+
+}  // namespace kiln::onnx

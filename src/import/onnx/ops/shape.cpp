@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include "compose/shapes.h"
+#include "import/onnx/registry.h"
+
+namespace kiln::onnx {
+namespace {
+
+Value identity(const Node& node, Builder& /*b*/) { return node.input(0); }
+
+Values dropout(const Node& node, Builder& b) {
+  const auto is_zero = [&](size_t index) {
+    return b.known(as_scalar(b, node.input(index))).doubles().front() == 0;
+  };
+  if (node.has_input(2) && !is_zero(2) && !(node.has_input(1) && is_zero(1))) {
+    fail("training mode is not supported; export the model for inference");
+  }
+  const Value x = node.input(0);
+  if (!node.has_output(1)) return {x};
+  return {x, fill(b, b.scalar(node.opset() >= 10 ? DType::Bool : x.dtype(), 1), x.shape())};
+}
+
+Value shape(const Node& node, Builder& b) {
+  const Shape& sizes = node.input(0).shape();
+  const int64_t rank = std::ssize(sizes);
+  const auto bound = [&](int64_t axis) {
+    return sizes.begin() + std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  const auto start = bound(node.integer("start", 0));
+  return b.from_dims(Shape(start, std::max(start, bound(node.integer("end", rank)))));
+}
+
+Value size(const Node& node, Builder& b) {
+  return b.from_dim(element_count(node.input(0).shape()));
+}
+
+// A 0 copies the input's size, unless `allowzero` is set.
+Value reshape(const Node& node, Builder& b) {
+  const Value x = node.input(0);
+  Shape sizes = node.dims(b, "shape", 1);
+  if (!node.flag("allowzero")) {
+    for (int i = 0; i < std::min<int64_t>(x.rank(), std::ssize(sizes)); ++i) {
+      sizes[i] = choose(b, equal(sizes[i], 0), false, x.dim(i), sizes[i]);
+    }
+  }
+  return reshape_inferring(b, x, sizes);
+}
+
+// The cut may also lie after the last axis.
+Value flatten(const Node& node, Builder& b) {
+  const Value x = node.input(0);
+  return kiln::flatten(b, x, node.integer("axis", 1) == x.rank() ? x.rank() : node.axis("axis", 1));
+}
+
+Value squeeze(const Node& node, Builder& b) {
+  const Value x = node.input(0);
+  Axes axes = resolve_axes(node.known(b, "axes", 1, Sizes()), x.rank());
+  if (axes.empty()) {
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (b.decide(equal(x.dim(axis), 1), false)) axes.push_back(axis);
+    }
+  }
+  return kiln::squeeze(b, x, axes);
+}
+
+Value unsqueeze(const Node& node, Builder& b) {
+  const Value x = node.input(0);
+  const Sizes axes = node.known(b, "axes", 1);
+  return kiln::unsqueeze(b, x, resolve_axes(axes, x.rank() + static_cast<int>(axes.size())));
+}
+
+}  // namespace
+
+Operators shape_operators() {
+  return {
+      {"Dropout", 1, dropout},      //
+      {"Flatten", 1, flatten},      //
+      {"Identity", 1, identity},    //
+      {"Reshape", 1, reshape},      //
+      {"Shape", 1, shape},          //
+      {"Size", 1, size},            //
+      {"Squeeze", 1, squeeze},      //
+      {"Unsqueeze", 1, unsqueeze},  //
+  };
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,60 @@
+#include "import/onnx/registry.h"
+
+#include <map>
+
+#include "import/onnx/onnx.h"
+
+namespace kiln::onnx {
+namespace {
+
+struct Family {
+  std::string_view domain;
+  Operators (*operators)();
+};
+
+constexpr Family kFamilies[] = {
+    {"", activation_operators},     //
+    {"", arithmetic_operators},     //
+    {"", generator_operators},      //
+    {"", indexing_operators},       //
+    {"", matmul_operators},         //
+    {"", movement_operators},       //
+    {"", normalization_operators},  //
+    {"", reduction_operators},      //
+    {"", resize_operators},         //
+    {"", shape_operators},          //
+    {"", window_operators},         //
+};
+
+// By domain and name, then by first opset.
+using Registry = std::map<std::pair<std::string_view, std::string_view>, std::map<int, Operator>>;
+
+const Registry& registry() {
+  static const Registry all = [] {
+    Registry entries;
+    for (const auto& [domain, operators] : kFamilies) {
+      for (const Operator& op : operators()) entries[{domain, op.name}].emplace(op.since, op);
+    }
+    return entries;
+  }();
+  return all;
+}
+
+}  // namespace
+
+const Operator* find_operator(std::string_view domain, std::string_view name, int opset) {
+  const auto found = registry().find({domain, name});
+  if (found == registry().end()) return nullptr;
+  const auto later = found->second.upper_bound(opset);
+  return later == found->second.begin() ? nullptr : &std::prev(later)->second;
+}
+
+std::vector<OperatorInfo> supported_operators() {
+  std::vector<OperatorInfo> operators;
+  for (const auto& [key, versions] : registry()) {
+    operators.push_back({std::string(key.first), std::string(key.second)});
+  }
+  return operators;
+}
+
+}  // namespace kiln::onnx

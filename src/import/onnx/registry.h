@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "import/onnx/node.h"
+
+// To add an operator, write its importer in a file under ops/ and list it in that file's table.
+// A new file's table is declared below, and listed with its domain in registry.cpp.
+namespace kiln::onnx {
+
+// Builds a node's results. Where there are several, those that the node leaves out may be null or
+// missing.
+class Importer {
+ public:
+  using OneResult = Value (*)(const Node&, Builder&);
+  using ManyResults = Values (*)(const Node&, Builder&);
+
+  Importer(OneResult function) : one_(function) {}     // NOLINT(google-explicit-constructor)
+  Importer(ManyResults function) : many_(function) {}  // NOLINT(google-explicit-constructor)
+
+  Values operator()(const Node& node, Builder& b) const {
+    return one_ != nullptr ? Values{one_(node, b)} : many_(node, b);
+  }
+
+ private:
+  OneResult one_ = nullptr;
+  ManyResults many_ = nullptr;
+};
+
+// An entry serves the opsets from `since` until that of the next entry with the same name.
+struct Operator {
+  std::string_view name;
+  int since;
+  Importer import;
+};
+
+using Operators = std::vector<Operator>;
+
+Operators activation_operators();
+Operators arithmetic_operators();
+Operators generator_operators();
+Operators indexing_operators();
+Operators matmul_operators();
+Operators movement_operators();
+Operators normalization_operators();
+Operators reduction_operators();
+Operators resize_operators();
+Operators shape_operators();
+Operators window_operators();
+
+// The newest opset of the default domain. A later one may give any operator a new meaning.
+inline constexpr int kNewestOpset = 29;
+
+const Operator* find_operator(std::string_view domain, std::string_view name,
+                              int opset);  // or null
+
+}  // namespace kiln::onnx
