@@ -7,6 +7,8 @@
 namespace kiln {
 namespace {
 
+constexpr int64_t kStrip = 64;
+
 // Calls `work` with the element size as a compile-time constant, so that its memcpy is one move.
 template <class Work>
 void with_element_size(DType dtype, Work work) {
@@ -96,18 +98,21 @@ void Walk::next() {
 
 void copy_box(const Sizes& sizes, const Tensor& from, const Placement& source, Tensor& to,
               const Placement& target) {
-  // A transposing copy touches a cache line for each element of a row. In narrow strips, the next
-  // row still finds those lines in the cache.
-  constexpr int64_t kStrip = 64;
   if (element_count(sizes) == 0) return;
   if (sizes.empty() || std::abs(source.strides.back()) < kStrip) {
     return copy_rows(Walk(sizes, {source, target}), from, to);
   }
-  Sizes strip = sizes;
+  // A transposing copy touches a cache line for each element of a row. Narrow strips, with their
+  // rows taken in the source's order, use up those lines while they are still in the cache.
+  Axes order = all_axes(static_cast<int>(sizes.size()));
+  std::sort(order.begin(), order.end() - 1, [&](int a, int b) {
+    return std::abs(source.strides[a]) > std::abs(source.strides[b]);
+  });
+  Sizes strip = permuted(sizes, order);
   for (int64_t first = 0; first < sizes.back(); first += kStrip) {
     strip.back() = std::min(kStrip, sizes.back() - first);
     const auto shifted = [&](const Placement& whole) {
-      return Placement{whole.strides, whole.offset + first * whole.strides.back()};
+      return Placement{permuted(whole.strides, order), whole.offset + first * whole.strides.back()};
     };
     copy_rows(Walk(strip, {shifted(source), shifted(target)}), from, to);
   }

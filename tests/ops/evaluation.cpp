@@ -17,7 +17,7 @@ Tensor with_plain_nans(const Tensor& x) {
 }
 
 std::string describe(const Tensor& x) {
-  return to_string(x.type()) + " " + testing::PrintToString(x.doubles());
+  return to_string(x.type()) + " " + ::testing::PrintToString(x.doubles());
 }
 
 }  // namespace
@@ -48,24 +48,24 @@ Tensor run(const Op& op, const Types& declared, const Tensors& inputs, Bindings 
   return evaluate(op, inputs, op.infer(declared), bindings).at(0);
 }
 
-testing::AssertionResult same(const Tensor& actual, const Tensor& expected) {
+::testing::AssertionResult same(const Tensor& actual, const Tensor& expected) {
   if (same_bits(with_plain_nans(actual), with_plain_nans(expected))) {
-    return testing::AssertionSuccess();
+    return ::testing::AssertionSuccess();
   }
-  return testing::AssertionFailure() << describe(actual) << " is not " << describe(expected);
+  return ::testing::AssertionFailure() << describe(actual) << " is not " << describe(expected);
 }
 
-testing::AssertionResult fails_with(const std::string& words, const std::function<void()>& work) {
+::testing::AssertionResult fails_with(const std::string& words, const std::function<void()>& work) {
   try {
     work();
   } catch (const Error& error) {
     const std::string message = error.what();
-    return testing::AssertionResult(message.find(words) != std::string::npos) << message;
+    return ::testing::AssertionResult(message.find(words) != std::string::npos) << message;
   }
-  return testing::AssertionFailure() << "there was no error";
+  return ::testing::AssertionFailure() << "there was no error";
 }
 
-testing::AssertionResult rejects(const Op& op, const Types& inputs, const std::string& words) {
+::testing::AssertionResult rejects(const Op& op, const Types& inputs, const std::string& words) {
   return fails_with(words, [&] { op.infer(inputs); });
 }
 

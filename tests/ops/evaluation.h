@@ -24,8 +24,8 @@ Tensor run(const Op& op, const Tensors& inputs);
 Tensor run(const Op& op, const Types& declared, const Tensors& inputs, Bindings bindings);
 
 // The same type and the same bits, except that any NaN is as good as another.
-testing::AssertionResult same(const Tensor& actual, const Tensor& expected);
-testing::AssertionResult fails_with(const std::string& words, const std::function<void()>& work);
-testing::AssertionResult rejects(const Op& op, const Types& inputs, const std::string& words);
+::testing::AssertionResult same(const Tensor& actual, const Tensor& expected);
+::testing::AssertionResult fails_with(const std::string& words, const std::function<void()>& work);
+::testing::AssertionResult rejects(const Op& op, const Types& inputs, const std::string& words);
 
 }  // namespace kiln::evaluation

@@ -30,6 +30,8 @@ TEST(Transpose, MovesElementsOfEverySize) {
 TEST(Transpose, CoversSeveralStrips) {
   const auto y = run(Transpose{{1, 0}}, {counting({150, 70})}).integers();
   for (int i = 0; i < 150 * 70; ++i) ASSERT_EQ(y[i], i % 150 * 70 + i / 150);
+  const auto z = run(Transpose{{2, 1, 0}}, {counting({150, 10, 7})}).integers();
+  for (int i = 0; i < 150 * 70; ++i) ASSERT_EQ(z[i], i % 150 * 70 + i / 150 % 10 * 7 + i / 1500);
 }
 
 TEST(Transpose, RejectsWhatIsNoPermutation) {
