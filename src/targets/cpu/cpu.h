@@ -3,11 +3,13 @@
 #include <memory>
 
 #include "runtime/plan.h"
+#include "targets/cpu/machine.h"
 
 namespace kiln::cpu {
 
 struct Options {
   int threads = 1;
+  Machine machine = host_machine();
 };
 
 // Rewrites a simplified graph into the primitives that have kernels, and groups them.

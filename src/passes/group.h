@@ -1,0 +1,24 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace kiln {
+
+// How a node can share a kernel with others.
+enum class Role : uint8_t {
+  Alone,      // it cannot
+  Anchor,     // starts a kernel, reads its inputs from memory, and takes pointwise nodes after it
+  Pointwise,  // joins any kernel of its shape
+  Lookup,     // like Pointwise, but reads its first input from memory, and joins no anchor
+  Reduction,  // shares a kernel with pointwise nodes, and with reductions over the same axes
+};
+
+struct GroupingRules {
+  Role (*role)(const Node& node);
+  size_t most_nodes;  // in one kernel
+};
+
+// Puts every node that has a role into a Fused node, in regions too.
+void group(Graph& graph, const GroupingRules& rules);
+
+}  // namespace kiln

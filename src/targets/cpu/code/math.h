@@ -1,0 +1,19 @@
+#pragma once
+
+#include "targets/cpu/code/val.h"
+
+// Functions on f32 scalars and vectors, written out inline. Each is within a few units in the last
+// place, and is exact for zero, infinity and NaN.
+namespace kiln::cpu {
+
+Val exp_f32(Val x);
+Val log_f32(Val x);
+Val tanh_f32(Val x);
+Val erf_f32(Val x);
+
+// Between f32 and the bits of F16 or BF16, rounding to nearest even. Other types pass through.
+Val widen(Val stored);
+Val narrow(Val x, DType stored);
+DType widened(DType stored);
+
+}  // namespace kiln::cpu

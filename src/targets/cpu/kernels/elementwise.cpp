@@ -1,0 +1,132 @@
+#include "targets/cpu/kernels/elementwise.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "targets/cpu/code/math.h"
+
+namespace kiln::cpu {
+namespace {
+
+// The C library knows these functions by the primitive's name.
+Val through_libm(Fn fn, Val x, std::optional<Val> y = std::nullopt) {
+  return call_libm(std::string(name(fn)).c_str(), x, y);
+}
+
+Val transcendental(Fn fn, Val (*inline_f32)(Val), Val x) {
+  return x.dtype() == DType::F32 ? inline_f32(x) : through_libm(fn, x);
+}
+
+Val extreme(Val (*bounded)(Val, Val), Val a, Val b) {
+  const Val result = bounded(a, b);
+  if (!is_float(a.dtype()) || is_number_constant(b)) return result;
+  // All ones spell a NaN. Unlike a second select, this adds one cycle to a running maximum.
+  const DType bits = a.dtype() == DType::F32 ? DType::I32 : DType::I64;
+  return reinterpret(reinterpret(result, bits) | -convert(is_nan(b), bits), a.dtype());
+}
+
+// The processor traps on a divisor of 0, and on the lowest integer divided by -1.
+Val safe_divisor(Val b) {
+  return select(is_signed(b.dtype()) ? (b == 0) | (b == -1) : b == 0, 1, b);
+}
+
+Val divide(Val a, Val b) {
+  if (is_float(a.dtype())) return a / b;
+  const Val result = select(b == 0, 0, a / safe_divisor(b));
+  return is_signed(a.dtype()) ? select(b == -1, -a, result) : result;
+}
+
+Val shift(Fn fn, Val x, Val count) {
+  const int64_t width = 8 * size_of(x.dtype());
+  const Val fits = in_range(count, width);
+  if (fn == Fn::ShiftRight && is_signed(x.dtype())) return x >> select(fits, count, width - 1);
+  return select(fits, fn == Fn::ShiftLeft ? x << count : x >> count, 0);
+}
+
+Val saturate(Val x, DType to) {
+  const int value_bits = 8 * static_cast<int>(size_of(to)) - (is_signed(to) ? 1 : 0);
+  const Val too_high = x >= std::ldexp(1.0, value_bits);
+  const Val bounded = no_less_than(x, static_cast<double>(lowest_integer(to)));
+  const Val whole = convert(select(too_high | is_nan(x), 0.0, bounded), to);
+  return select(too_high, static_cast<int64_t>(highest_integer(to)), whole);
+}
+
+}  // namespace
+
+Val apply_function(Fn fn, const std::vector<Val>& operands) {
+  const Val a = operands[0];
+  const Val b = operands.size() > 1 ? operands[1] : Val();
+  switch (fn) {
+    case Fn::Neg: return -a;
+    case Fn::Abs: return abs(a);
+    case Fn::Floor: return floor(a);
+    case Fn::Ceil: return ceil(a);
+    case Fn::Round: return round_to_even(a);
+    case Fn::Sqrt: return sqrt(a);
+    case Fn::Exp: return transcendental(fn, exp_f32, a);
+    case Fn::Log: return transcendental(fn, log_f32, a);
+    case Fn::Tanh: return transcendental(fn, tanh_f32, a);
+    case Fn::Erf: return transcendental(fn, erf_f32, a);
+    case Fn::Sigmoid: return 1.0 / (1.0 + transcendental(Fn::Exp, exp_f32, -a));
+    case Fn::Not: return ~a;
+    case Fn::Add: return a + b;
+    case Fn::Sub: return a - b;
+    case Fn::Mul: return a * b;
+    case Fn::Div: return divide(a, b);
+    case Fn::Rem: return is_float(a.dtype()) ? call_libm("fmod", a, b) : a % safe_divisor(b);
+    case Fn::Pow:
+    case Fn::Atan2: return through_libm(fn, a, b);
+    case Fn::Min: return extreme(no_more_than, a, b);
+    case Fn::Max: return extreme(no_less_than, a, b);
+    case Fn::And: return a & b;
+    case Fn::Or: return a | b;
+    case Fn::Xor: return a ^ b;
+    case Fn::ShiftLeft:
+    case Fn::ShiftRight: return shift(fn, a, b);
+    case Fn::Equal: return a == b;
+    case Fn::Less: return a < b;
+    case Fn::LessEqual: return a <= b;
+    case Fn::Select: return select(a, b, operands[2]);
+    default: return through_libm(fn, a);
+  }
+}
+
+int instruction_count(Fn fn) {
+  if (fn >= Fn::Exp && fn <= Fn::Atanh) return 16;
+  if (fn == Fn::Pow || fn == Fn::Atan2 || fn == Fn::Rem) return 32;
+  return fn == Fn::Div || fn == Fn::Sqrt ? 4 : 1;
+}
+
+Val apply_cast(Val x, DType to) {
+  if (to == DType::Bool) return ~(x == 0);
+  if (is_float(x.dtype()) && is_integer(to)) return saturate(x, to);
+  return widen(narrow(convert(x, widened(to)), to));
+}
+
+Val combine(Reduction reduction, Val accumulated, Val x) {
+  switch (reduction) {
+    case Reduction::Sum: return accumulated + x;
+    case Reduction::Product: return accumulated * x;
+    case Reduction::Min: return extreme(no_more_than, accumulated, x);
+    case Reduction::Max: break;
+  }
+  return extreme(no_less_than, accumulated, x);
+}
+
+Val combine_lanes(Reduction reduction, Val vector) {
+  for (int half = vector.lanes() / 2; half > 0; half /= 2) {
+    vector = combine(reduction, part(vector, 0, half), part(vector, half, half));
+  }
+  return vector;
+}
+
+Val constant_element(Code& code, const Tensor& tensor, int64_t offset) {
+  const DType dtype = tensor.dtype();
+  const Tensor element(dtype, {}, tensor.data() + offset * size_of(dtype), nullptr);
+  if (is_float(dtype)) return code.typed(element.doubles()[0], widened(dtype));
+  int64_t bits = 0;
+  std::memcpy(&bits, element.data(), size_of(dtype));
+  return code.typed(bits, dtype);
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,230 @@
+#include "targets/cpu/kernels/expression.h"
+
+#include <algorithm>
+
+#include "ops/indexing.h"
+#include "targets/cpu/code/math.h"
+#include "targets/cpu/kernels/elementwise.h"
+
+namespace kiln::cpu {
+namespace {
+
+using AxisSet = std::vector<bool>;
+
+bool is_immediate(const View& view) {
+  return view.is_constant() && view.buffer->contents.count() > 0 &&
+         std::ranges::all_of(view.strides, [](const Dim& stride) { return stride == 0; });
+}
+
+bool is_streamed(Value parameter) {
+  return parameter.is_output() || std::ranges::any_of(parameter.users(), [&](const Node* user) {
+           for (size_t i = 0; i < user->inputs().size(); ++i) {
+             if (user->input(i) == parameter && reads_in_step(*user, i)) return true;
+           }
+           return false;
+         });
+}
+
+// The values that are read from memory, each with its stream: parameters, and results of Gather.
+std::vector<std::pair<Value, View>> loads_of(const Fusion& fusion) {
+  std::vector<std::pair<Value, View>> loads;
+  for (const Value parameter : fusion.body.parameters()) {
+    const View& view = fusion.input(parameter);
+    if (is_streamed(parameter) && !is_immediate(view)) loads.emplace_back(parameter, view);
+  }
+  for (const Node& node : fusion.body.nodes()) {
+    if (const auto* gather = node.as<Gather>()) {
+      View data = fusion.input(node.input(0));
+      for (const int axis : gather->axes) data.strides[axis] = 0;
+      loads.emplace_back(node.output(), std::move(data));
+    }
+  }
+  return loads;
+}
+
+}  // namespace
+
+bool reads_in_step(const Node& node, size_t index) {
+  if (node.as<Gather>()) return index > 0;
+  return node.as<Pointwise>() || node.as<Cast>() || node.as<Reduce>();
+}
+
+std::vector<View> Fusion::streams() const {
+  std::vector<View> views = outputs;
+  for (auto& [value, view] : loads_of(*this)) views.push_back(std::move(view));
+  return views;
+}
+
+// What is the same at all positions.
+struct Expression::Shared {
+  Kernel& kernel;
+  const Fusion& fusion;
+  Axes vector_axes;
+  std::vector<View> streams;  // the outputs come first
+  std::unordered_map<Value, int> stream_of;
+  std::unordered_map<Value, AxisSet> variation;  // the axes along which each value changes
+
+  Val lane_stride(int stream) const {
+    const View& view = streams[stream];
+    const std::vector<Run> walk = runs(fusion.shape, view.strides, vector_axes);
+    return walk.empty() ? Val(0) : kernel.size(walk.back().stride * size_of(view.dtype()));
+  }
+
+  void find_variation(Value value) {
+    AxisSet axes(fusion.shape.size());
+    const Node* node = value.node();
+    const auto stream = stream_of.find(value);
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+      bool changes = stream != stream_of.end() && streams[stream->second].strides[axis] != 0;
+      for (size_t i = 0; node != nullptr && i < node->inputs().size(); ++i) {
+        // An operand that is not streamed belongs to an anchor, or to a Gather.
+        changes |= reads_in_step(*node, i) ? variation.at(node->input(i))[axis]
+                                           : stream == stream_of.end();
+      }
+      axes[axis] = changes && value.dim(static_cast<int>(axis)) != 1;
+    }
+    variation[value] = std::move(axes);
+  }
+};
+
+Expression::Expression(Kernel& kernel, const Fusion& fusion, const Axes& vector_axes) {
+  auto shared = std::make_shared<Shared>(Shared{kernel, fusion, vector_axes, fusion.streams()});
+  int stream = static_cast<int>(fusion.outputs.size());
+  for (const auto& [value, view] : loads_of(fusion)) shared->stream_of[value] = stream++;
+  for (const Value parameter : fusion.body.parameters()) shared->find_variation(parameter);
+  for (const Node& node : fusion.body.nodes()) shared->find_variation(node.output());
+  for (const View& view : shared->streams) addresses_.push_back(kernel.address(view));
+  shared_ = std::move(shared);
+}
+
+Expression Expression::at(const Axes& axes, Val index) const {
+  Expression moved = *this;
+  for (size_t i = 0; i < addresses_.size(); ++i) {
+    moved.addresses_[i] =
+        addresses_[i] +
+        shared_->kernel.offset(shared_->streams[i], shared_->fusion.shape, axes, index);
+  }
+  return moved;
+}
+
+Expression Expression::across(Val index, const Lanes& lanes) const {
+  Expression moved = at(shared_->vector_axes, index);
+  moved.lanes_ = lanes;
+  return moved;
+}
+
+bool Expression::varies(Value value, const Axes& axes) const {
+  const AxisSet& changing = shared_->variation.at(value);
+  return std::ranges::any_of(axes, [&](int axis) { return changing[axis]; });
+}
+
+Val Expression::operator[](Value value) {
+  if (!knows(value)) define(value, compute(value));
+  return known_.at(value);
+}
+
+Val Expression::compute(Value value) {
+  const Node* node = value.node();
+  if (const auto stream = shared_->stream_of.find(value); stream != shared_->stream_of.end()) {
+    const Val address = addresses_[stream->second];
+    return read(stream->second, node != nullptr ? address + displacement(*node) : address);
+  }
+  if (node == nullptr) {
+    const View& view = shared_->fusion.input(value);
+    return constant_element(shared_->kernel, view.buffer->contents, view.offset.constant());
+  }
+  std::vector<Val> operands;
+  for (const Value input : node->inputs()) operands.push_back((*this)[input]);
+  if (const auto* cast = node->as<Cast>()) return apply_cast(operands[0], cast->to);
+  return apply_function(node->as<Pointwise>()->fn, operands);
+}
+
+// `address` is that of the first lane, or has a displacement for each lane.
+Val Expression::read(int stream, Val address) const {
+  Kernel& k = shared_->kernel;
+  const View& view = shared_->streams[stream];
+  const Val stride = shared_->lane_stride(stream);
+  const auto of_each_lane = [&] {
+    return k.typed(address + k.lane_numbers(DType::I64, lanes_.width) * stride, DType::I64);
+  };
+  if (view.buffer->kind == Buffer::Kind::Positions) return of_each_lane() >> 3;
+  if (address.lanes() > 1) return widen(k.gather(view.dtype(), of_each_lane(), lanes_));
+  if (stride.is(0)) return widen(k.load(view.dtype(), address));
+  return widen(k.load_strided(view.dtype(), address, stride, lanes_));
+}
+
+// The bytes that a Gather's indices add to its stream's address.
+Val Expression::displacement(const Node& gather) {
+  if (const auto found = displacements_.find(&gather); found != displacements_.end()) {
+    return found->second;
+  }
+  Kernel& k = shared_->kernel;
+  const View& data = shared_->fusion.input(gather.input(0));
+  const Axes& axes = gather.as<Gather>()->axes;
+  Val bytes = 0;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Val size = k.size(data.shape[axes[i]]);
+    const Val given = convert((*this)[gather.input(i + 1)], DType::I64);
+    const Val index = select(given < 0, given + size, given);
+    const Val outside = ~in_range(index, size);
+    k.fail_if(any(index.lanes() > 1 ? outside & k.mask(lanes_) : outside), kIndexOutOfRange);
+    bytes = bytes + index * k.stride(data, axes[i]);
+  }
+  return displacements_[&gather] = bytes;
+}
+
+void Expression::hoist(const Values& roots, const Axes& axes) {
+  Values pending = roots;
+  Values seen;
+  while (!pending.empty()) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if (knows(value) || std::ranges::find(seen, value) != seen.end()) continue;
+    seen.push_back(value);
+    const Node* node = value.node();
+    if (!varies(value, axes)) {
+      (*this)[value];
+    } else if (node != nullptr) {
+      bool operands_vary = false;
+      for (size_t i = 0; i < node->inputs().size(); ++i) {
+        if (!reads_in_step(*node, i)) continue;
+        pending.push_back(node->input(i));
+        operands_vary |= varies(node->input(i), axes);
+      }
+      if (node->as<Gather>() && !operands_vary) displacement(*node);
+    }
+  }
+}
+
+void Expression::store(size_t output) {
+  const int stream = static_cast<int>(output);
+  const Value value = shared_->fusion.body.outputs()[output];
+  const Val stored = narrow((*this)[value], value.dtype());
+  const Val stride = shared_->lane_stride(stream);
+  if (stride.is(0)) return shared_->kernel.store(addresses_[stream], lane(stored, 0));
+  shared_->kernel.store_strided(addresses_[stream], stride, stored, lanes_);
+}
+
+void Expression::store_all() {
+  for (size_t i = 0; i < shared_->fusion.outputs.size(); ++i) store(i);
+}
+
+void Expression::prefetch(const Axes& axes) const {
+  for (size_t i = 0; i < addresses_.size(); ++i) {
+    const View& view = shared_->streams[i];
+    if (std::ranges::any_of(axes, [&](int axis) { return view.strides[axis] != 0; })) {
+      shared_->kernel.prefetch(addresses_[i]);
+    }
+  }
+}
+
+int Expression::instruction_count() const {
+  int count = static_cast<int>(shared_->streams.size());
+  for (const Node& node : shared_->fusion.body.nodes()) {
+    const auto* pointwise = node.as<Pointwise>();
+    count += pointwise != nullptr ? cpu::instruction_count(pointwise->fn) : 1;
+  }
+  return count;
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "ir/graph.h"
+#include "targets/cpu/kernels/kernel.h"
+
+namespace kiln::cpu {
+
+// The body of a fused node, with the memory behind its parameters and outputs.
+struct Fusion {
+  const Graph& body;
+  std::vector<View> inputs;
+  std::vector<View> outputs;
+  Shape shape;  // of the space that the kernel walks
+
+  // What walking that space reads and writes: all but the operands of a convolution, matmul or
+  // pool. The axes that a Gather indexes have stride 0.
+  std::vector<View> streams() const;
+  const View& input(Value parameter) const { return inputs[parameter.index()]; }
+};
+
+// Whether `node` takes input `index` element by element, at the position of its own result.
+bool reads_in_step(const Node& node, size_t index);
+
+// The one emitter of pointwise code: a fusion's values at one position of its space. It emits a
+// value when first asked, as a scalar where that is the same in all lanes. A copy is a position of
+// its own, which knows what the original knew.
+class Expression {
+ public:
+  // `vector_axes` are those that the lanes walk. They form one run in every stream.
+  Expression(Kernel& kernel, const Fusion& fusion, const Axes& vector_axes);
+
+  // Further along `axes`, by one row-major index.
+  Expression at(const Axes& axes, Val index) const;
+  // The vector that starts at `index` of the vector axes.
+  Expression across(Val index, const Lanes& lanes) const;
+
+  Val operator[](Value value);
+  bool knows(Value value) const { return known_.contains(value); }
+  // Supplies what it cannot compute itself: the result of a convolution or a reduction.
+  void define(Value value, Val result) { known_[value] = result; }
+  // Emits now those parts of `roots` that do not change along `axes`.
+  void hoist(const Values& roots, const Axes& axes);
+  bool varies(Value value, const Axes& axes) const;
+
+  void store(size_t output);
+  void store_all();
+  // Starts to fetch what this position reads and writes, where that changes along `axes`.
+  void prefetch(const Axes& axes) const;
+
+  const Lanes& lanes() const { return lanes_; }
+  int instruction_count() const;  // roughly, for one vector
+
+ private:
+  struct Shared;
+
+  Val compute(Value value);
+  Val read(int stream, Val address) const;
+  Val displacement(const Node& gather);
+
+  std::shared_ptr<const Shared> shared_;
+  std::vector<Val> addresses_;  // of each stream, at this position
+  Lanes lanes_;
+  std::unordered_map<Value, Val> known_;
+  std::unordered_map<const Node*, Val> displacements_;
+};
+
+}  // namespace kiln::cpu

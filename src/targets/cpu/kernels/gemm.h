@@ -1,0 +1,31 @@
+#pragma once
+
+#include "targets/cpu/kernels/expression.h"
+#include "targets/cpu/kernels/panels.h"
+
+namespace kiln::cpu {
+
+// A batch of matrix products, as a matmul or a convolution describes itself. A row of the left
+// operand is never copied: it is `taps` contiguous pieces, wherever `locate` finds them.
+struct Gemm {
+  Dim rows;
+  int64_t taps;
+  Dim tap_depth;
+  Dim fresh_depth;  // how much of a row's depth its neighbours do not share
+  // Calls `found` with the address of each tap of one row.
+  using Found = std::function<void(Val tap, Val address)>;
+  std::function<void(Val batch, Val row, const Found& found)> locate;
+
+  RightOperand right;
+
+  // Where the result lies in the fusion's space. With no batch axes, the matrices of a batch lie
+  // side by side along the column axis, as the groups of a convolution do.
+  Value result;
+  Axes batch_axes;
+  Axes row_axes;
+  int column_axis;
+};
+
+void emit_gemm(Kernel& k, const Gemm& gemm, const Fusion& fusion);
+
+}  // namespace kiln::cpu

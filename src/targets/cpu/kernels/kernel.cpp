@@ -1,0 +1,92 @@
+#include "targets/cpu/kernels/kernel.h"
+
+namespace kiln::cpu {
+
+Dim round_up(const Dim& size, int64_t multiple) { return ceil_div(size, multiple) * multiple; }
+
+Val Kernel::pass(const Argument& argument) {
+  std::vector<Argument>& arguments = launch_.arguments;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].buffer == argument.buffer && arguments[i].value == argument.value) {
+      return passed_[i];
+    }
+  }
+  passed_.push_back(Code::argument(static_cast<int>(arguments.size())));
+  arguments.push_back(argument);
+  return passed_.back();
+}
+
+Val Kernel::size(const Dim& dim) {
+  return dim.is_constant() ? Val(dim.constant()) : pass({nullptr, dim});
+}
+
+Val Kernel::address(const View& view) {
+  const Dim bytes = view.offset * size_of(view.dtype());
+  return view.buffer->kind == Buffer::Kind::Positions ? size(bytes) : pass({view.buffer, bytes});
+}
+
+Val Kernel::stride(const View& view, int axis) {
+  return size(view.strides[axis] * size_of(view.dtype()));
+}
+
+Val Kernel::reserve_scratch(const Dim& bytes) {
+  const Val start = scratch() + size(launch_.scratch_bytes);
+  launch_.scratch_bytes += round_up(bytes, 64);
+  return start;
+}
+
+Val Kernel::filled_scratch(Val element, const Dim& count) {
+  const int width = machine().lanes();
+  const int64_t bytes = size_of(element.dtype());
+  const Val start = reserve_scratch(round_up(count, width) * bytes);
+  loop(0, size(count), width, [&](Val i) { store(start + i * bytes, element, {width}); });
+  return start;
+}
+
+std::vector<Val> Kernel::coordinates(Val index, const Shape& sizes) {
+  std::vector<Val> result(sizes.size());
+  size_t outermost = 0;
+  while (outermost < sizes.size() && sizes[outermost] == 1) ++outermost;
+  for (size_t axis = sizes.size(); axis-- > outermost;) {
+    if (sizes[axis] == 1) continue;
+    const Val rest = axis == outermost ? Val(0) : quotient(index, size(sizes[axis]));
+    result[axis] = rest.is(0) ? index : index - rest * size(sizes[axis]);
+    index = rest;
+  }
+  return result;
+}
+
+Val Kernel::offset(const View& view, const Shape& shape, const Axes& axes, Val index) {
+  const std::vector<Run> walk = runs(shape, view.strides, axes);
+  Shape sizes;
+  for (const Run& run : walk) sizes.push_back(run.size);
+  const std::vector<Val> position = coordinates(index, sizes);
+  Val bytes = 0;
+  for (size_t i = 0; i < walk.size(); ++i) {
+    bytes = bytes + position[i] * size(walk[i].stride * size_of(view.dtype()));
+  }
+  return bytes;
+}
+
+void Kernel::for_each_item(const Dim& count, const std::function<void(Val)>& body) {
+  launch_.items = count;
+  if (count == 1) return body(0);
+  loop(begin(), end(), 1, body);
+}
+
+void Kernel::sweep(Val from, Val to, const Dim& count,
+                   const std::function<void(Val, Lanes)>& body) {
+  const int width = machine().lanes();
+  const Dim left_over = floor_mod(count, width);
+  const Val whole = left_over == 0 ? to : size(count - left_over);
+  loop(from, left_over == 0 ? to : no_more_than(to, whole), width,
+       [&](Val i) { body(i, {width}); });
+  if (left_over != 0) when(whole < to, [&] { body(whole, {width, size(left_over)}); });
+}
+
+void Kernel::repeat(int64_t count, const std::function<void(Val)>& body) {
+  if (count > 3) return loop(count, body);
+  for (int64_t i = 0; i < count; ++i) body(i);
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <string>
+
+#include "targets/cpu/code/code.h"
+#include "targets/cpu/machine.h"
+#include "targets/cpu/view.h"
+#include "targets/cpu/weight_store.h"
+
+namespace kiln::cpu {
+
+// The only failure that a kernel reports.
+inline constexpr int kIndexOutOfRange = 1;
+
+// The address of `buffer`, if there is one, plus `value`.
+struct Argument {
+  std::shared_ptr<Buffer> buffer;
+  Dim value;
+};
+
+// How to call a generated function.
+struct Launch {
+  std::string description;
+  std::vector<Argument> arguments;
+  Dim items;
+  Dim scratch_bytes;  // for each thread
+  Dim instructions;   // a rough total, to tell whether it is worth sharing among threads
+  Dim flops;
+};
+
+// What all kernels of one plan are generated with.
+struct Context {
+  Machine machine;
+  int threads;
+  WeightStore weights;
+};
+
+// Code that knows about sizes and views: what is fixed becomes a literal, and the rest an argument.
+class Kernel : public Code {
+ public:
+  explicit Kernel(Context& context) : context_(context) {}
+
+  Context& context() const { return context_; }
+  const Machine& machine() const { return context_.machine; }
+  Launch& launch() { return launch_; }
+
+  Val size(const Dim& dim);
+  Val address(const View& view);
+  Val stride(const View& view, int axis);  // in bytes
+  Val reserve_scratch(const Dim& bytes);   // aligned to a cache line
+  // Scratch that holds `count` copies of `element`.
+  Val filled_scratch(Val element, const Dim& count);
+
+  // How many bytes into `view` an element is, given its position along `axes` of `shape` as one
+  // row-major index.
+  Val offset(const View& view, const Shape& shape, const Axes& axes, Val index);
+  // The coordinates that a row-major index stands for.
+  std::vector<Val> coordinates(Val index, const Shape& sizes);
+
+  // Visits the work items that one call is given, out of `count` in all.
+  void for_each_item(const Dim& count, const std::function<void(Val)>& body);
+  // Visits [from, to) of `count` elements a vector at a time. The bounds are multiples of the
+  // vector's width, or `count`.
+  void sweep(Val from, Val to, const Dim& count, const std::function<void(Val, Lanes)>& body);
+  // A loop that is written out if it is very short.
+  void repeat(int64_t count, const std::function<void(Val)>& body);
+
+ private:
+  Val pass(const Argument& argument);
+
+  Context& context_;
+  Launch launch_;
+  std::vector<Val> passed_;
+};
+
+Dim round_up(const Dim& size, int64_t multiple);
+
+}  // namespace kiln::cpu

@@ -1,0 +1,300 @@
+#include "targets/cpu/kernels/loops.h"
+
+#include <algorithm>
+
+#include "targets/cpu/code/math.h"
+#include "targets/cpu/kernels/elementwise.h"
+
+namespace kiln::cpu {
+namespace {
+
+bool contains(const Axes& axes, int axis) { return std::ranges::find(axes, axis) != axes.end(); }
+
+Axes joined(Axes axes, const Axes& more) {
+  axes.insert(axes.end(), more.begin(), more.end());
+  return axes;
+}
+
+// The part that each axis plays.
+struct Schedule {
+  Axes reduced;
+  Axes outer;   // a work item has one position along these,
+  Axes inner;   // loops over these,
+  Axes vector;  // and covers a chunk of these with its lanes
+  bool reduces_lanes = false;
+  std::optional<int64_t> chunk;  // all, if there is none
+};
+
+class Scheduler {
+ public:
+  Scheduler(const Fusion& fusion, const Axes& order, int lanes)
+      : shape_(fusion.shape), streams_(fusion.streams()), lanes_(lanes) {
+    for (const Node& node : fusion.body.nodes()) {
+      if (const auto* reduce = node.as<Reduce>()) reduced_ = reduce->axes;
+    }
+    for (const int axis : order) {
+      if (shape_[axis] != 1) add(axis);
+    }
+  }
+
+  Schedule schedule() const {
+    Schedule result{reduced_};
+    const size_t vector = choose_vector_run();
+    for (size_t i = 0; i < runs_.size(); ++i) {
+      const bool is_inner = reduced_.empty() ? i > vector || is_transposed(runs_[i], runs_[vector])
+                                             : contains(reduced_, runs_[i][0]);
+      Axes& part = i == vector ? result.vector : is_inner ? result.inner : result.outer;
+      part = joined(part, runs_[i]);
+    }
+    result.reduces_lanes = !result.vector.empty() && contains(reduced_, result.vector[0]);
+    if (!result.reduces_lanes) result.chunk = choose_chunk(result);
+    return result;
+  }
+
+ private:
+  Dim size(const Axes& axes) const { return element_count(permuted(shape_, axes)); }
+
+  void add(int axis) {
+    const auto continues = [&](const View& view) {
+      return runs(shape_, view.strides, {runs_.back().back(), axis}).size() == 1;
+    };
+    if (runs_.empty() || contains(reduced_, axis) != contains(reduced_, runs_.back()[0]) ||
+        !std::ranges::all_of(streams_, continues)) {
+      runs_.emplace_back();
+    }
+    runs_.back().push_back(axis);
+  }
+
+  // The innermost run, unless it would leave most lanes empty: then strided access costs less.
+  size_t choose_vector_run() const {
+    for (size_t i = runs_.size(); i-- > 0;) {
+      if (typical(size(runs_[i])) > lanes_ / 2) return i;
+    }
+    return runs_.size() - 1;
+  }
+
+  // Whether a stream that the lanes cross with a stride is contiguous along `run`. Walking that
+  // run next uses the rest of each cache line.
+  bool is_transposed(const Axes& run, const Axes& vector) const {
+    return std::ranges::any_of(streams_, [&](const View& view) {
+      const Dim& stride = view.strides[vector.back()];
+      return view.strides[run.back()] == 1 && stride != 0 && stride != 1;
+    });
+  }
+
+  std::optional<int64_t> choose_chunk(const Schedule& schedule) const {
+    // Four sums side by side hide the latency of an addition.
+    if (!reduced_.empty()) return 4 * lanes_;
+    const int64_t chunk = schedule.inner.empty() ? 2048 : 64;
+    return size(schedule.vector).upper() <= chunk ? std::nullopt : std::optional(chunk);
+  }
+
+  const Shape& shape_;
+  std::vector<View> streams_;
+  int lanes_;
+  Axes reduced_;
+  std::vector<Axes> runs_;  // neighbouring axes that every stream walks as one
+};
+
+// One walk over the inner axes.
+struct Pass {
+  std::vector<const Node*> reductions;
+  std::vector<size_t> outputs;
+  Values roots;  // the values that those need
+};
+
+// Puts each reduction and output in the first pass at which its input can be had.
+std::vector<Pass> plan_passes(const Graph& body, const std::vector<size_t>& outputs) {
+  std::vector<Pass> passes;
+  std::unordered_map<Value, size_t> ready;
+  const auto pass_for = [&](Value value) -> Pass& {
+    passes.resize(std::max(passes.size(), ready[value] + 1));
+    passes[ready[value]].roots.push_back(value);
+    return passes[ready[value]];
+  };
+  for (const Node& node : body.nodes()) {
+    size_t pass = 0;
+    for (const Value input : node.inputs()) pass = std::max(pass, ready[input]);
+    if (node.as<Reduce>()) pass_for(node.input(0)).reductions.push_back(&node);
+    ready[node.output()] = node.as<Reduce>() ? pass + 1 : pass;
+  }
+  for (const size_t output : outputs) pass_for(body.outputs()[output]).outputs.push_back(output);
+  return passes;
+}
+
+class LoopEmitter {
+ public:
+  LoopEmitter(Kernel& kernel, const Fusion& fusion, const Axes& order)
+      : k_(kernel),
+        fusion_(fusion),
+        width_(kernel.machine().lanes()),
+        schedule_(Scheduler(fusion, order, width_).schedule()),
+        length_(size(schedule_.vector)),
+        start_(kernel, fusion, schedule_.vector) {
+    std::vector<size_t> element_outputs;
+    for (size_t i = 0; i < fusion.outputs.size(); ++i) {
+      (is_per_row(fusion.outputs[i].shape) ? row_outputs_ : element_outputs).push_back(i);
+    }
+    passes_ = plan_passes(fusion.body, element_outputs);
+    reserve_row_caches();
+  }
+
+  void emit() {
+    const Dim elements = element_count(fusion_.shape);
+    k_.launch().instructions = floor_div(elements, width_) * (start_.instruction_count() + 4);
+    k_.launch().flops = elements * static_cast<int64_t>(fusion_.body.nodes().size());
+    const Dim chunks = schedule_.chunk ? ceil_div(length_, *schedule_.chunk) : Dim(1);
+    // With nothing to write, even the hoisted loads have nothing to read.
+    const Dim items = size(schedule_.outer) * chunks;
+    k_.for_each_item(row_outputs_.empty() ? items * min(elements, 1) : items, [&](Val item) {
+      const std::vector<Val> place = k_.coordinates(item, {size(schedule_.outer), chunks});
+      const Val from = place[1] * schedule_.chunk.value_or(0);
+      const Val all = k_.size(length_);
+      emit_item(start_.at(schedule_.outer, place[0]), from,
+                schedule_.chunk ? no_more_than(from + *schedule_.chunk, all) : all);
+    });
+  }
+
+ private:
+  // The part of the vector axes that a pass walks. With none, its rows are vectors already.
+  using Range = std::optional<std::pair<Val, Val>>;
+
+  Dim size(const Axes& axes) const { return element_count(permuted(fusion_.shape, axes)); }
+
+  bool is_per_row(const Shape& shape) const {
+    return !schedule_.reduced.empty() &&
+           std::ranges::all_of(schedule_.reduced, [&](int axis) { return shape[axis] == 1; });
+  }
+
+  // Costly values, such as a softmax's exponentials, are kept from one pass to the next.
+  void reserve_row_caches() {
+    if (passes_.size() < 2 || !schedule_.reduces_lanes || !schedule_.inner.empty()) return;
+    for (const Node& node : fusion_.body.nodes()) {
+      const auto* op = node.as<Pointwise>();
+      if (op == nullptr || instruction_count(op->fn) < 10 || node.output().use_count() < 2 ||
+          !start_.varies(node.output(), schedule_.vector)) {
+        continue;
+      }
+      const DType dtype = widened(node.output().dtype());
+      caches_.push_back(
+          {node.output(), dtype, k_.reserve_scratch(round_up(length_, width_) * size_of(dtype))});
+    }
+  }
+
+  void emit_item(const Expression& row, Val from, Val to) {
+    if (schedule_.reduced.empty() || schedule_.reduces_lanes) {
+      return emit_rows({row}, std::pair(from, to));
+    }
+    // Each lane is a row of its own.
+    const int64_t chunk = *schedule_.chunk;
+    const auto whole_chunk = [&] {
+      std::vector<Expression> rows;
+      for (int64_t i = 0; i < chunk; i += width_) rows.push_back(row.across(from + i, {width_}));
+      emit_rows(std::move(rows), std::nullopt);
+    };
+    const auto last_chunk = [&] {
+      k_.sweep(from, to, length_,
+               [&](Val i, Lanes lanes) { emit_rows({row.across(i, lanes)}, std::nullopt); });
+    };
+    if (length_.upper() < chunk) return last_chunk();
+    if (floor_mod(length_, chunk) == 0) return whole_chunk();
+    k_.when(from + chunk <= to, whole_chunk, last_chunk);
+  }
+
+  void emit_rows(std::vector<Expression> rows, const Range& range) {
+    for (const Pass& pass : passes_) emit_pass(pass, rows, range);
+    for (Expression& row : rows) {
+      for (const size_t output : row_outputs_) row.store(output);
+    }
+  }
+
+  Val identity(const Node& reduce) const {
+    return constant_element(k_,
+                            identity_of(reduce.as<Reduce>()->reduction, reduce.output().dtype()));
+  }
+
+  void emit_pass(const Pass& pass, std::vector<Expression>& rows, const Range& range) {
+    std::vector<std::vector<Var>> totals(rows.size());
+    for (size_t r = 0; r < rows.size(); ++r) {
+      rows[r].hoist(pass.roots,
+                    range ? joined(schedule_.inner, schedule_.vector) : schedule_.inner);
+      for (const Node* reduce : pass.reductions) {
+        totals[r].emplace_back(splat(identity(*reduce), width_));
+      }
+    }
+    k_.loop(k_.size(size(schedule_.inner)), [&](Val i) {
+      for (size_t r = 0; r < rows.size(); ++r) {
+        Expression line = rows[r].at(schedule_.inner, i);
+        if (range) {
+          emit_line(pass, line, *range, totals[r]);
+        } else {
+          emit_vector(pass, line, totals[r]);
+        }
+      }
+    });
+    for (size_t r = 0; r < rows.size(); ++r) {
+      for (size_t i = 0; i < pass.reductions.size(); ++i) {
+        const Node& reduce = *pass.reductions[i];
+        const Val total = totals[r][i].get();
+        rows[r].define(reduce.output(),
+                       range ? combine_lanes(reduce.as<Reduce>()->reduction, total) : total);
+      }
+    }
+  }
+
+  void emit_line(const Pass& pass, Expression& line, std::pair<Val, Val> range,
+                 const std::vector<Var>& totals) {
+    line.hoist(pass.roots, schedule_.vector);
+    k_.sweep(range.first, range.second, length_, [&](Val i, Lanes lanes) {
+      Expression here = line.across(i, lanes);
+      const auto slot = [&](const Cache& cache) { return cache.start + i * size_of(cache.dtype); };
+      for (const Cache& cache : caches_) {
+        if (cache.writer != nullptr && cache.writer != &pass) {
+          here.define(cache.value, k_.load(cache.dtype, slot(cache), {width_}));
+        }
+      }
+      emit_vector(pass, here, totals);
+      for (Cache& cache : caches_) {
+        if (cache.writer == nullptr && here.knows(cache.value)) cache.writer = &pass;
+        if (cache.writer == &pass) k_.store(slot(cache), here[cache.value], {width_});
+      }
+    });
+  }
+
+  void emit_vector(const Pass& pass, Expression& here, const std::vector<Var>& totals) {
+    for (size_t i = 0; i < pass.reductions.size(); ++i) {
+      const Node& reduce = *pass.reductions[i];
+      Val x = here[reduce.input(0)];
+      if (schedule_.reduces_lanes && !here.lanes().is_full()) {
+        x = select(k_.mask(here.lanes()), x, identity(reduce));
+      }
+      totals[i].set(combine(reduce.as<Reduce>()->reduction, totals[i].get(), x));
+    }
+    for (const size_t output : pass.outputs) here.store(output);
+  }
+
+  struct Cache {
+    Value value;
+    DType dtype;
+    Val start;
+    const Pass* writer = nullptr;
+  };
+
+  Kernel& k_;
+  const Fusion& fusion_;
+  int width_;
+  Schedule schedule_;
+  Dim length_;  // of the vector axes
+  Expression start_;
+  std::vector<Pass> passes_;
+  std::vector<size_t> row_outputs_;
+  std::vector<Cache> caches_;
+};
+
+}  // namespace
+
+void emit_loops(Kernel& k, const Fusion& fusion, const Axes& order) {
+  LoopEmitter(k, fusion, order).emit();
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "targets/cpu/kernels/kernel.h"
+
+// The right operand of a matrix product, cut into panels of a few vectors' width that a register
+// tile reads from start to end.
+namespace kiln::cpu {
+
+// A batch of [depth, columns] matrices, each of whose indices may span several axes of the view.
+struct RightOperand {
+  View view;
+  Axes batch_axes;
+  Axes depth_axes;
+  int column_axis;
+
+  Dim batches() const { return element_count(permuted(view.shape, batch_axes)); }
+  Dim depth() const { return element_count(permuted(view.shape, depth_axes)); }
+  const Dim& columns() const { return view.shape[column_axis]; }
+};
+
+// A constant operand as [batch, panel, depth, `width`], with zeros past the last column.
+View pack_panels(WeightStore& store, const RightOperand& operand, int64_t width);
+
+// Code that packs one panel at `destination`, as [depth, `width`].
+void emit_pack_panel(Kernel& k, const RightOperand& operand, Val batch, Val first_column,
+                     const std::vector<Lanes>& columns, int64_t width, Val destination);
+
+}  // namespace kiln::cpu

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "targets/cpu/kernels/kernel.h"
+
+// The innermost loop of every matrix product.
+namespace kiln::cpu {
+
+// A block of results that fits in registers.
+struct TileShape {
+  int rows;
+  int vectors;
+};
+
+// The shape that takes the fewest cycles over a result of this size.
+TileShape choose_tile(const Machine& machine, DType dtype, const Dim& rows, const Dim& columns);
+
+// Running sums for one tile.
+class RegisterTile {
+ public:
+  // How many steps of the depth one turn of the loop takes.
+  static constexpr int kUnroll = 4;
+
+  RegisterTile(Kernel& kernel, DType dtype, TileShape shape);
+
+  // From now on, each turn of the loop prefetches `start`, which then advances by `step` bytes.
+  void prefetch_ahead(Val start, Val step);
+
+  // Adds the product of `rows`, each the address of `depth` contiguous elements, and a panel whose
+  // vectors for one step of the depth lie together, `panel_stride` bytes after those before.
+  void accumulate(const std::vector<Val>& rows, Val panel, int64_t panel_stride, const Dim& depth);
+
+  std::vector<std::vector<Val>> values() const;
+
+ private:
+  void step(const std::vector<Val>& rows, Val row_offset, Val panel);
+
+  Kernel& k_;
+  DType dtype_;
+  std::vector<std::vector<Var>> sums_;
+  std::optional<Var> ahead_;
+  Val ahead_step_;
+};
+
+}  // namespace kiln::cpu

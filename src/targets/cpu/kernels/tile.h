@@ -1,0 +1,20 @@
+#pragma once
+
+#include "targets/cpu/kernels/expression.h"
+
+namespace kiln::cpu {
+
+// Results of a convolution, matmul or pool that are still in registers.
+struct Tile {
+  std::vector<std::vector<Val>> values;  // for each row, a vector for each of `columns`
+  Val valid_rows;                        // at least 1; it may exceed the tile's
+  Val first_column;
+  std::vector<Lanes> columns;
+};
+
+// Runs the fused epilogue on a tile, and stores its results. `at_row` gives a row's position.
+// `steps` is how many instructions went into each vector of the tile.
+void finish_tile(Kernel& k, const Tile& tile, Value result, int64_t steps,
+                 const std::function<Expression(Val row)>& at_row);
+
+}  // namespace kiln::cpu

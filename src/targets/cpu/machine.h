@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/dtype.h"
+
+namespace kiln::cpu {
+
+// The processor that code is generated for.
+struct Machine {
+  std::string triple;  // these three as LLVM spells them
+  std::string cpu;
+  std::string features;
+
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  int64_t l1_bytes = int64_t{32} << 10;  // the data caches of one core
+  int64_t l2_bytes = int64_t{512} << 10;
+
+  // Fused expressions give all their values the lanes of f32, whatever their types.
+  int lanes() const { return vector_bytes / 4; }
+  // Registers that one such value of `dtype` takes.
+  static int registers_for(DType dtype) { return size_of(dtype) == 8 ? 2 : 1; }
+};
+
+const Machine& host_machine();
+
+}  // namespace kiln::cpu

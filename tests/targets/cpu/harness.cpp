@@ -1,0 +1,62 @@
+#include "targets/cpu/harness.h"
+
+namespace kiln::testing {
+namespace {
+
+void compare(const Recipe& recipe, const std::vector<Tensors>& runs, double tolerance) {
+  const Model oracle(recipe);
+  std::vector<Tensors> expected;
+  expected.reserve(runs.size());
+  for (const Tensors& inputs : runs) expected.push_back(oracle.run_ref(inputs));
+  for (const cpu::Options& options : every_vector_width()) {
+    const Compiled compiled(recipe, options);
+    for (size_t i = 0; i < runs.size(); ++i) {
+      EXPECT_TRUE(is_close(compiled.run(runs[i]), expected[i], tolerance))
+          << "in run " << i << " with " << options.machine.lanes() << " lanes";
+    }
+  }
+}
+
+}  // namespace
+
+Compiled::Compiled(const Recipe& recipe, const cpu::Options& options) : model_(recipe) {
+  cpu::fuse(model_.graph());
+  verify(model_.graph());
+  plan_ = cpu::compile(model_.take_graph(), options);
+}
+
+std::string Compiled::steps(const SymbolValues& symbols) const {
+  Profile profile;
+  model_.run(*plan_, model_.random_inputs(symbols), &profile);
+  return join(
+      profile,
+      [](const StepProfile& step) { return step.kernel.substr(0, step.kernel.find(" [")); }, " | ");
+}
+
+std::vector<cpu::Options> every_vector_width() {
+  std::vector<cpu::Options> all;
+  for (const int bytes : {16, 32, 64}) {
+    cpu::Options options{.threads = bytes == 16 ? 1 : 2};
+    options.machine.vector_bytes = bytes;
+    options.machine.vector_registers = bytes == 64 ? 32 : 16;
+    // Small caches make small tests span several blocks.
+    if (bytes == 16) options.machine.l2_bytes = 16 << 10;
+    all.push_back(options);
+  }
+  return all;
+}
+
+void expect_like_ref(const Recipe& recipe, const std::vector<SymbolValues>& sizes,
+                     double tolerance) {
+  const Model model(recipe);
+  std::vector<Tensors> runs;
+  runs.reserve(sizes.size());
+  for (const SymbolValues& symbols : sizes) runs.push_back(model.random_inputs(symbols));
+  compare(recipe, runs, tolerance);
+}
+
+void expect_like_ref_on(const Recipe& recipe, const Tensors& inputs, double tolerance) {
+  compare(recipe, {inputs}, tolerance);
+}
+
+}  // namespace kiln::testing
