@@ -49,6 +49,8 @@ nb::object to_str(std::string_view text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 
+std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
 nb::list describe(const std::vector<Port>& ports) {
   nb::list result;
   for (const Port& port : ports) {
@@ -69,7 +71,8 @@ nb::list run(const Model& model, const nb::list& feed) {
   for (const nb::handle item : feed) {
     const auto entry = nb::borrow<nb::tuple>(item);
     const Buffer& buffer = buffers.emplace_back(entry[2]);
-    inputs.add(nb::cast<std::string>(entry[0]), buffer.as_tensor(nb::cast<DType>(entry[1])));
+    inputs.add(to_string(nb::cast<nb::bytes>(entry[0])),
+               buffer.as_tensor(nb::cast<DType>(entry[1])));
   }
   nb::list results;
   for (const NamedValue& output : without_gil([&] { return model.run(inputs); })) {
@@ -138,7 +141,7 @@ void bind_model(nb::module_& m) {
       .def("run", run);
 
   m.def("compile_file", [](const nb::bytes& path, const Options& options) {
-    const std::string name(path.c_str(), path.size());
+    const std::string name = to_string(path);
     return without_gil([&] { return compile(name, options); });
   });
   m.def("compile_bytes", [](nb::handle source, const Options& options) {

@@ -21,7 +21,7 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
         raise Error(
             f"the model takes or gives {dtype.name}, which numpy lacks; pip install ml_dtypes"
         ) from None
-    return np.dtype(getattr(ml_dtypes, dtype.name))
+    return np.dtype(ml_dtypes.bfloat16)
 
 
 @cache
@@ -29,7 +29,7 @@ def _library_dtype(dtype: np.dtype[Any]) -> DType | None:
     return DType.__members__.get(dtype.name)
 
 
-def dense_input(name: str, value: object) -> tuple[str, DType, Array]:
+def dense_input(name: str, value: object) -> tuple[bytes, DType, Array]:
     """An input as the library takes it. Only one that is laid out otherwise is copied."""
     if not isinstance(name, str):
         raise ValueError(f"the name of an input must be a str, not {name!r}")
@@ -45,4 +45,4 @@ def dense_input(name: str, value: object) -> tuple[str, DType, Array]:
         raise ValueError(f'input "{name}" has element type {array.dtype}, which no model takes')
     if not (array.dtype.isnative and array.flags.aligned):
         array = array.astype(array.dtype.newbyteorder("="))
-    return name, dtype, array
+    return name.encode(errors="replace"), dtype, array

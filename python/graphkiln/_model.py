@@ -69,8 +69,8 @@ class Model:
         except ValueError as error:
             raise Error(f"{self._label}: {error}") from error.__cause__
         results = {}
-        for port, (shape, dtype, memory) in zip(self._outputs, self._compiled.run(feed)):
-            results[port.name] = np.ndarray(shape, numpy_dtype(dtype), memory)
+        for index, (shape, dtype, memory) in enumerate(self._compiled.run(feed)):
+            results[self._outputs[index].name] = np.ndarray(shape, numpy_dtype(dtype), memory)
         return results
 
     def __repr__(self) -> str:

@@ -1,0 +1,94 @@
+#include <gtest/gtest.h>
+
+#include <array>
+#include <protozero/pbf_writer.hpp>
+
+#include "graphkiln/graphkiln.h"
+
+namespace graphkiln {
+namespace {
+
+using protozero::pbf_writer;
+
+// A ValueInfoProto for f32[n].
+void write_vector(pbf_writer info, const char* name) {
+  info.add_string(1, name);
+  pbf_writer type(info, 2);
+  pbf_writer tensor(type, 1);
+  tensor.add_int32(1, 1);
+  pbf_writer shape(tensor, 2);
+  pbf_writer(shape, 1).add_string(2, "n");
+}
+
+// y = a - b
+Model compile_subtraction(const Options& options = {}) {
+  std::string bytes;
+  pbf_writer model(bytes);
+  model.add_int64(1, 8);
+  pbf_writer(model, 8).add_int64(2, 18);
+  {
+    pbf_writer graph(model, 7);
+    {
+      pbf_writer node(graph, 1);
+      node.add_string(1, "a");
+      node.add_string(1, "b");
+      node.add_string(2, "y");
+      node.add_string(4, "Sub");
+    }
+    write_vector({graph, 11}, "a");
+    write_vector({graph, 11}, "b");
+    write_vector({graph, 12}, "y");
+  }
+  return compile(std::as_bytes(std::span(bytes)), options);
+}
+
+std::vector<float> floats(const Tensor& tensor) {
+  const std::span<const float> elements = tensor.elements<float>();
+  return {elements.begin(), elements.end()};
+}
+
+TEST(Api, DescribesAModel) {
+  const Model model = compile_subtraction();
+  ASSERT_EQ(model.inputs().size(), 2);
+  EXPECT_EQ(model.inputs()[1].name, "b");
+  EXPECT_EQ(model.outputs()[0].dtype, DType::F32);
+  EXPECT_EQ(model.outputs()[0].shape, std::vector<Dim>{"n"});
+  EXPECT_EQ(model.compile_count(), 1);
+
+  const Model fixed = compile_subtraction({.input_shapes = {{"a", {3}}, {"b", {3}}}});
+  EXPECT_EQ(fixed.outputs()[0].shape, std::vector<Dim>{3});
+}
+
+TEST(Api, RunsOnViewsAndOwnedTensors) {
+  const std::array<float, 2> a = {5, 7};
+  Tensor b(DType::F32, {2});
+  b.mutable_elements<float>()[1] = 3;
+
+  const Values outputs =
+      compile_subtraction().run({{"b", b}, {"a", Tensor::view(DType::F32, {2}, a.data())}});
+  EXPECT_EQ(floats(outputs.at("y").tensor()), (std::vector<float>{5, 4}));
+  outputs.at("y").tensor().mutable_elements<float>()[0] = 9;
+  EXPECT_EQ(floats(outputs.at(0).tensor()), (std::vector<float>{9, 4}));
+  EXPECT_THROW(outputs.at("z"), Error);
+  EXPECT_THROW(outputs.at(1), Error);
+}
+
+TEST(Api, RefusesBadModelsAndInputs) {
+  EXPECT_THROW(compile("no such file"), Error);
+  const Tensor x(DType::F32, {2});
+  EXPECT_THROW(compile_subtraction().run({{"a", x}, {"b", x}, {"a", x}}), Error);
+}
+
+TEST(Api, RefusesMisusedTensors) {
+  const std::array<int32_t, 2> data = {};
+  const auto* unaligned = reinterpret_cast<const char*>(data.data()) + 1;
+  EXPECT_THROW(Tensor(DType::F32, {-1}), Error);
+  EXPECT_THROW(Tensor(DType::F32, {1LL << 40, 1LL << 40}), Error);
+  EXPECT_THROW(Tensor(DType::F32, {1}).elements<int32_t>(), Error);
+  EXPECT_THROW(Tensor::view(DType::I32, {1}, nullptr), Error);
+  EXPECT_THROW(Tensor::view(DType::I32, {1}, unaligned), Error);
+  EXPECT_THROW(Tensor::view(DType::I32, {2}, data.data()).mutable_bytes(), Error);
+}
+
+}  // namespace
+}  // namespace graphkiln

@@ -1,0 +1,112 @@
+import re
+
+import numpy as np
+import pytest
+
+from tests import small_models as models
+from tests.small_models import node, tensor
+
+DENSE = models.dense_layer(np.random.default_rng(0).normal(size=(64, 48)).astype(np.float32))
+
+
+def test_run_summarises(program):
+    np.save("x.npy", np.float32([[1, np.nan, 7], [-2, 7, 3]]))
+    lines = program.printed("run", models.identity([2, 3]), "-i", "x.npy", "--top", "3", "-n", "4")
+    assert lines.splitlines()[:4] == [
+        "y: f32[2, 3], from -2 to 7, 1 NaN",
+        "  [0, 2] = 7",
+        "  [1, 1] = 7",
+        "  [1, 2] = 3",
+    ]
+    assert re.search(r"latency: [\d.]+ ms, the median of 4 runs", lines)
+
+
+def test_run_summarises_an_empty_output(program):
+    assert program.printed("run", models.identity([0])).startswith("y: f32[0]\ncompile")
+
+
+def test_params(program):
+    flags = ["--input-shape", "a=batch,3", "--output-names", "sum,y"]
+    assert program.printed("params", models.add_relu([1, 3], [3]), *flags).splitlines() == [
+        "input  a: f32[batch, 3]",
+        "input  b: f32[3]",
+        "output sum: f32[batch, 3]",
+        "output y: f32[batch, 3]",
+    ]
+
+
+def test_read_shows_each_stage(program):
+    nodes = [node("Exp", ["x"], "a"), node("Exp", ["x"], "b"), node("Add", ["a", "b"], "y")]
+    model = models.model(nodes, [tensor("x", [4])], [tensor("y", [4])])
+    imported, simplified, fused = (
+        program.printed("read", model, "--stage", stage) for stage in ["import", "simplify", "fuse"]
+    )
+    assert (imported.count("exp"), simplified.count("exp")) == (2, 1)
+    assert "fused" in fused
+    assert "fused" not in simplified
+    assert program.printed("read", model, "--graphviz").startswith("digraph")
+
+
+def test_read_takes_the_values_that_import_needs(program):
+    np.save("axis.npy", np.int64([1]))
+    flags = ["--stage", "import", "-i", "axis=axis.npy"]
+    assert "f32[2, 1]" in program.printed("read", models.sum_over_given_axis(), *flags)
+
+
+def test_perf_accounts_for_each_kernel(program):
+    text = program.printed("perf", DENSE, "-n", "3")
+    shares = [float(share) for share in re.findall(r"([\d.]+)%", text)]
+    assert sum(shares) == pytest.approx(100, abs=0.5)
+    assert re.search(r"% +[\d.]+  .*<- .*product_node", text)
+    assert re.search(rf"{len(shares)} kernels?, 0 on the reference fallback", text)
+    assert re.search(r"latency of 3 runs: .*p50 .*p99 ", text)
+
+
+def test_perf_marks_fallbacks(program):
+    text = program.printed("perf", DENSE, "-n", "1", "--target", "ref")
+    assert re.search(r"\[fallback\] .*product_node", text)
+    assert f"{text.count('[fallback]')} on the reference fallback" in text
+
+
+def test_verify_allows_rounding_unless_told_not_to(program):
+    assert program.printed("verify", DENSE).startswith("y: agrees")
+    result = program.call("verify", DENSE, "--tolerance", "0")
+    assert result.returncode == 1
+    assert result.stdout.startswith("y: DIFFERS")
+
+
+def test_verify_takes_nan_and_infinity_as_equal_to_themselves(program):
+    np.save("x.npy", np.float32([np.nan, np.inf, 0]))
+    assert "agrees" in program.printed("verify", models.identity([3]), "-i", "x.npy")
+
+
+def test_ops(program):
+    assert {"Conv", "Hardmax", "Where"} <= set(program.call_with("ops").stdout.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("command", "flags", "message"),
+    [
+        ("run", ["--target", "cuda"], "not available"),
+        ("run", ["--threads", "0"], "threads must be"),
+        ("run", ["--threads", "many"], "--threads"),
+        ("run", ["--frobnicate"], "--frobnicate"),
+        ("run", ["-o", "no/folder.npz"], "no/folder.npz: cannot write"),
+        ("perf", ["-n", "0"], "--iterations"),
+        ("read", ["--stage", "last"], 'no stage "last"'),
+        ("verify", ["--tolerance", "nan"], "--tolerance"),
+        ("walk", [], "walk"),
+    ],
+)
+def test_bad_command_lines(program, command, flags, message):
+    assert message in program.refusal(command, DENSE, *flags)
+
+
+@pytest.mark.parametrize("command", ["run", "read", "params", "perf", "verify"])
+def test_a_damaged_model_is_named(program, command):
+    assert program.refusal(command, DENSE[:1000]).startswith("model.onnx: ")
+
+
+def test_help_succeeds_and_no_command_fails(program):
+    assert program.call_with("run", "--help").returncode == 0
+    assert program.call_with().returncode == 1
