@@ -48,6 +48,7 @@ DeclaredSize to_size(const Dim& dim) {
 Error::~Error() = default;
 
 void rethrow_as_error(std::string_view label) {
+  label = label.substr(0, label.find('\0'));  // which would end the message
   try {
     throw;
   } catch (const kiln::Error& error) {
