@@ -76,6 +76,14 @@ TEST(Algebra, DecidesSelects) {
             "");
 }
 
+TEST(Algebra, SwapsTheArmsOfANegatedSelect) {
+  const auto zero_nans = [](Model& m, Value x) {
+    const Value is_nan = m.pointwise(Fn::Not, {m.pointwise(Fn::Equal, {x, x})});
+    return m.pointwise(Fn::Select, {is_nan, m.scalar(DType::F32, 0), x});
+  };
+  EXPECT_EQ(simplified({"n"}, zero_nans), "equal select");
+}
+
 TEST(Algebra, ExpandsPowers) {
   EXPECT_EQ(of_constant(Fn::Pow, 1), "");
   EXPECT_EQ(of_constant(Fn::Pow, 2), "mul");

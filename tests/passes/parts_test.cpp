@@ -67,7 +67,7 @@ TEST(Parts, SlicesOnePartOfAConcat) {
   EXPECT_EQ(slice(-1, 2), "concat slice");
 }
 
-Recipe gather(InputSize size, const std::vector<int64_t>& indices) {
+Recipe gather(const InputSize& size, const std::vector<int64_t>& indices) {
   return [=](Model& m) {
     const Value at =
         m.constant(Tensor::from_integers(DType::I64, {1, std::ssize(indices)}, indices));

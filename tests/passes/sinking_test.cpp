@@ -62,6 +62,13 @@ TEST(Sinking, KeepsATransposeThatCannotLeave) {
             "transpose transpose add");
 }
 
+TEST(Sinking, KeepsALoneTransposeAboveAConcat) {
+  const auto prepend_token = [](Model& m, Value x) {
+    return m.concat({m.weights({1, 3}), m.transpose(x, {1, 0})}, 0);
+  };
+  EXPECT_EQ(simplified({3, "n"}, prepend_token), "transpose concat");
+}
+
 TEST(Sinking, HandsTheAttentionScaleToTheProjection) {
   EXPECT_EQ(simplified({1, "n", 6},
                        [](Model& m, Value x) {

@@ -72,6 +72,13 @@ Value decide_select(Node& node, Builder& b) {
   return if_whole(arm, node) ? arm : b.add(Broadcast{node.output().shape()}, {arm});
 }
 
+Value select_without_not(Node& node, Builder& b) {
+  if (!computes(node, Fn::Select)) return {};
+  const Node* condition = node.input(0).node();
+  if (condition == nullptr || !computes(*condition, Fn::Not)) return {};
+  return compute(b, Fn::Select, {condition->input(0), node.input(2), node.input(1)});
+}
+
 // Unlike sqrt, pow gives +0 for -0, and infinity for minus infinity.
 Value power_of_one_half(Builder& b, Value x) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -170,8 +177,9 @@ Value delay_broadcast(Node& node, Builder& b) {
 }  // namespace
 
 Rules algebra() {
-  return {put_constant_right, drop_neutral_operand, cancel_negations,        decide_select,
-          expand_power,       merge_casts,          shrink_uniform_constant, delay_broadcast};
+  return {put_constant_right, drop_neutral_operand,    cancel_negations,
+          decide_select,      select_without_not,      expand_power,
+          merge_casts,        shrink_uniform_constant, delay_broadcast};
 }
 
 }  // namespace kiln::rules

@@ -133,6 +133,8 @@ Value sink_transpose(Node& node, Builder& b) {
   const auto moves_freely = [&](Value operand) {
     return is_alike(operand) || is_constant(operand) || keeps_order(operand.shape(), back);
   };
+  // Nothing fuses with a concatenation, so passing one pays only where transposes become fewer.
+  if (node.as<Concat>() != nullptr && std::count_if(operands.begin(), end, is_alike) < 2) return {};
   if (!std::all_of(operands.begin(), end, moves_freely) || would_split_reduction(node, *view)) {
     return {};
   }
