@@ -38,12 +38,14 @@ Expr fold_inside(const Expr& i, const Dim& size, Border border) {
 }
 
 Dim range_count(Builder& b, Value start, Value limit, Value step) {
+  constexpr const char* kZeroStep = "the step must not be 0";
   if (is_float(start.dtype())) {
+    b.require(equal(only_element_of(b, equal(Expr(b, step), 0)), 0), kZeroStep);
     const Expr span = Expr(b, limit).cast(DType::F64) - b.cast(start, DType::F64);
     return only_element_of(b, ceil(span / b.cast(step, DType::F64)).cast(DType::I64));
   }
   const Dim stride = only_element_of(b, step);
-  b.require(!equal(stride, 0), "the step must not be 0");
+  b.require(!equal(stride, 0), kZeroStep);
   const Dim direction = choose(b, at_least(stride, 0), true, 1, -1);
   const Dim span = only_element_of(b, limit) - only_element_of(b, start);
   return ceil_div(span * direction, max(stride * direction, 1));

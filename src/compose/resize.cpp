@@ -14,7 +14,7 @@
 namespace kiln {
 namespace {
 
-constexpr float kLargestScale = 1 << 24;
+constexpr float kLargestExact = 1 << 24;  // f32 has every integer up to here
 
 // Builds the tables of the Resize primitive for one axis. Coordinates are worked out in f32, in the
 // order of the source frameworks, since their rounding decides which element is nearest.
@@ -121,7 +121,7 @@ Expr weighable(const Expr& x) { return size_of(x.dtype()) <= 2 ? x.cast(DType::F
 }  // namespace
 
 Ratio to_ratio(float scale) {
-  if (!(scale >= 1 / kLargestScale && scale <= kLargestScale)) {
+  if (!(scale >= 1 / kLargestExact && scale <= kLargestExact)) {
     fail("scale {} must be positive, and between 2^-24 and 2^24", scale);
   }
   // Follows the continued fraction of the exact value, until one of its convergents rounds to it.
@@ -139,6 +139,10 @@ Ratio to_ratio(float scale) {
 
 Dim scaled_size(const Dim& size, float scale) {
   const Ratio ratio = to_ratio(scale);
+  if (size.is_constant()) {
+    const float product = static_cast<float>(size.constant()) * scale;
+    if (product <= kLargestExact) return static_cast<int64_t>(product);
+  }
   return floor_div(size * ratio.numerator, ratio.denominator);
 }
 

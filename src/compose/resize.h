@@ -16,7 +16,9 @@ struct Ratio {
 // A fraction with small terms that rounds to `scale`: 7 / 10 for 0.7F.
 Ratio to_ratio(float scale);
 
-// The size that `scale` gives to an axis, rounded down.
+// The size that `scale` gives to an axis, rounded down. A fixed size is multiplied in f32, as the
+// source frameworks do. A symbolic one is multiplied by the ratio, which gives one more in the rare
+// case that the f32 product falls just short of a whole number.
 Dim scaled_size(const Dim& size, float scale);
 
 struct ResizedAxis {
