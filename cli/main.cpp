@@ -52,12 +52,12 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   for (CLI::App* each : {run, read, perf, verify}) add_input_flags(*each, arguments.inputs);
   for (CLI::App* each : {run, perf}) {
     each->add_option("-n,--iterations", arguments.iterations, "How many runs to time")
-        ->check(CLI::Range(1, 100'000'000));
+        ->check(CLI::Range(1, 100'000'000).description(""));
   }
   run->add_option("-o,--output", arguments.output, "Write the outputs to this .npz file")
       ->type_name("FILE");
   run->add_option("--top", arguments.top, "How many of the largest elements to show (default: 5)")
-      ->check(CLI::Range(0, 1'000'000));
+      ->check(CLI::Range(0, 1'000'000).description(""));
   read->add_option("--stage", arguments.stage, "import, simplify, or fuse (the default)")
       ->type_name("NAME");
   read->add_flag("--graphviz", arguments.graphviz, "Print for Graphviz, not as text");

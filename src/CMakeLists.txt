@@ -31,4 +31,5 @@ target_compile_features(libgraphkiln PUBLIC cxx_std_20)
 target_include_directories(libgraphkiln PUBLIC "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(libgraphkiln PRIVATE kiln_driver)
 target_link_options(libgraphkiln PRIVATE
-  "LINKER:--version-script=${exports}" LINKER:--exclude-libs,ALL,--gc-sections,--as-needed)
+  "LINKER:--version-script=${exports}" LINKER:--exclude-libs,ALL,--gc-sections,--as-needed
+  LINKER:--no-undefined)

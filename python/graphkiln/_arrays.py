@@ -13,15 +13,14 @@ Array = npt.NDArray[Any]
 
 @cache
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
-    if dtype is not DType.bfloat16:
-        return np.dtype(dtype.name)
-    try:
-        import ml_dtypes
-    except ImportError:
-        raise Error(
-            f"the model takes or gives {dtype.name}, which numpy lacks; pip install ml_dtypes"
-        ) from None
-    return np.dtype(ml_dtypes.bfloat16)
+    if dtype is DType.bfloat16:
+        try:
+            import ml_dtypes  # noqa: F401 (it teaches numpy the name)
+        except ImportError:
+            raise Error(
+                f"the model takes or gives {dtype.name}, which numpy lacks; pip install ml_dtypes"
+            ) from None
+    return np.dtype(dtype.name)
 
 
 @cache

@@ -14,7 +14,7 @@ struct Tensor::Impl {
   bool is_view;
 };
 
-struct Model::Impl {
+struct [[gnu::visibility("hidden")]] Model::Impl {
   Impl(std::string label, std::unique_ptr<kiln::Source> source, kiln::driver::Options options);
   Values run(const Values& values, kiln::Profile* profile);
 
