@@ -167,6 +167,10 @@ Val Code::gather(DType dtype, Val addresses, const Lanes& lanes) {
 void Code::prefetch(Val address) { emit_prefetch(*this, address, 3); }
 void Code::prefetch_to_l2(Val address) { emit_prefetch(*this, address, 2); }
 
+void Code::keep_order() {
+  state_->builder.CreateFence(llvm::AtomicOrdering::AcquireRelease, llvm::SyncScope::SingleThread);
+}
+
 void Code::loop(Val from, Val to, Val step, const std::function<void(Val)>& body) {
   when(from < to, [&] {
     if (from.integer() && to.integer() && step.integer() && (to <= from + step).is(1)) {

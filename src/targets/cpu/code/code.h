@@ -63,6 +63,9 @@ class Code {
   Val gather(DType dtype, Val addresses, const Lanes& lanes);
   void prefetch(Val address);        // for the next few hundred cycles
   void prefetch_to_l2(Val address);  // for later than that
+  // Costs no instruction. Without it LLVM gathers the loads of an unrolled loop at its top, and
+  // runs out of registers.
+  void keep_order();
 
   // for (i = from; i < to; i += step). A loop known to run at most once leaves no trace.
   void loop(Val from, Val to, Val step, const std::function<void(Val)>& body);

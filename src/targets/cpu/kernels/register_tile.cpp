@@ -77,6 +77,7 @@ void RegisterTile::step(const std::vector<Val>& rows, Val row_offset, Val panel)
       sums_[r][v].set(multiply_add(left, right[v], sums_[r][v].get()));
     }
   }
+  k_.keep_order();
 }
 
 void RegisterTile::accumulate(const std::vector<Val>& rows, Val panel, int64_t panel_stride,
