@@ -37,6 +37,39 @@ Expr fold_inside(const Expr& i, const Dim& size, Border border) {
   return min(phase, period - phase);
 }
 
+Shape positive_parts(Shape amounts) {
+  for (Dim& amount : amounts) amount = max(amount, 0);
+  return amounts;
+}
+
+// Removes what the negative amounts stand for.
+Value crop(Builder& b, Value x, const Shape& before, const Shape& after) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim front = max(-before[axis], 0);
+    const Dim removed = front + max(-after[axis], 0);
+    if (removed == 0) continue;
+    b.require(at_most(removed, x.dim(axis)), "cannot remove {} elements from axis {}, which has {}",
+              {removed, axis, x.dim(axis)});
+    x = b.slice(x, axis, front, x.dim(axis) - removed);
+  }
+  return x;
+}
+
+Value pad_from_inside(Builder& b, Value x, const Shape& before, const Shape& after, Border border) {
+  Axes axes;
+  Values indices;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim added = before[axis] + after[axis];
+    if (added == 0) continue;
+    b.require(either(at_least(x.dim(axis), 1), equal(added, 0)),
+              "axis {} is empty, so it can only be padded with a constant", {axis});
+    const Expr i = positions(b, x.dim(axis) + added, axis, x.rank()) - before[axis];
+    axes.push_back(axis);
+    indices.push_back(fold_inside(i, x.dim(axis), border));
+  }
+  return axes.empty() ? x : b.gather(x, axes, indices);
+}
+
 Dim range_count(Builder& b, Value start, Value limit, Value step) {
   constexpr const char* kZeroStep = "the step must not be 0";
   if (is_float(start.dtype())) {
@@ -115,31 +148,13 @@ Value take_along(Builder& b, Value x, Value indices, int axis) {
   return b.gather(x, {axis}, {indices});
 }
 
-Value pad_or_crop(Builder& b, Value x, Shape before, Shape after, Border border, Value fill) {
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const Dim front = max(-before[axis], 0);
-    const Dim removed = front + max(-after[axis], 0);
-    if (removed == 0) continue;
-    b.require(at_most(removed, x.dim(axis)), "cannot remove {} elements from axis {}, which has {}",
-              {removed, axis, x.dim(axis)});
-    x = b.slice(x, axis, front, x.dim(axis) - removed);
-    before[axis] = max(before[axis], 0);
-    after[axis] = max(after[axis], 0);
-  }
-  if (border == Border::Constant) return b.pad(x, before, after, fill);
-
-  Axes axes;
-  Values indices;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const Dim added = before[axis] + after[axis];
-    if (added == 0) continue;
-    b.require(either(at_least(x.dim(axis), 1), equal(added, 0)),
-              "axis {} is empty, so it can only be padded with a constant", {axis});
-    const Expr i = positions(b, x.dim(axis) + added, axis, x.rank()) - before[axis];
-    axes.push_back(axis);
-    indices.push_back(fold_inside(i, x.dim(axis), border));
-  }
-  return axes.empty() ? x : b.gather(x, axes, indices);
+Value pad_or_crop(Builder& b, Value x, const Shape& before, const Shape& after, Border border,
+                  Value fill) {
+  const Shape added_before = positive_parts(before);
+  const Shape added_after = positive_parts(after);
+  if (border == Border::Constant)
+    return crop(b, b.pad(x, added_before, added_after, fill), before, after);
+  return pad_from_inside(b, crop(b, x, before, after), added_before, added_after, border);
 }
 
 Value range(Builder& b, Value start, Value limit, Value step) {

@@ -26,8 +26,10 @@ enum class Border : uint8_t {
   Wrap,     // b c | a b c | a b
 };
 
-// A negative amount removes elements, before any are added. `fill` is the scalar for Constant.
-Value pad_or_crop(Builder& b, Value x, Shape before, Shape after, Border border, Value fill);
+// A negative amount removes elements, which a border then cannot repeat. `fill` is the scalar for
+// Constant.
+Value pad_or_crop(Builder& b, Value x, const Shape& before, const Shape& after, Border border,
+                  Value fill);
 
 // start, start + step, ..., up to but not including `limit`. These are scalars of one type.
 Value range(Builder& b, Value start, Value limit, Value step);

@@ -46,7 +46,11 @@ Expr softmax(const Expr& x, const Axes& axes) {
 Expr log_softmax(const Expr& x, const Axes& axes) {
   const Expr wide = widened(x);
   const Expr shifted = wide - wide.reduce(Reduction::Max, axes);
-  return (shifted - log(sum(exp(shifted), axes))).cast(x.dtype());
+  // The sum leaves out the 1 that the maximum gives, which would swamp small terms.
+  const Expr is_maximum = equal(shifted, 0);
+  const Expr ties = sum(is_maximum.cast(wide.dtype()), axes) - 1;
+  const Expr rest = sum(select(is_maximum, 0, exp(shifted)), axes);
+  return (shifted - log1p(ties + rest)).cast(x.dtype());
 }
 
 Standardized standardize(const Expr& x, const Axes& axes, double epsilon) {

@@ -119,6 +119,7 @@ def test_pad_forms(check):
     x = rand(3)
     check.op("Pad", x, pads=[1, 2], value=1.5, opset=7)
     check.op("Pad", x, paddings=[1, 2], opset=1, want=np.pad(x, (1, 2)))
+    check.op("Pad", x, np.int64([-4, 2]), scalar(7), want=np.float32([7]))
     check.refuses("cannot remove 4", "Pad", x, ints(-2, -2))
     check.refuses("empty", "Pad", rand(0), ints(1, 1), mode="edge")
     check.refuses("must be one of constant, reflect", "Pad", x, ints(1, 1), mode="mirror")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from .cases import Const, ints, rand
+from .cases import Const, ints, one_node, rand
 
 X = rand(3, 4, 5)
 REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
@@ -48,6 +48,13 @@ def test_arg_edges(check):
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax", "Hardmax"])
 def test_softmax_family(check, op, axis, opset):
     check.op(op, np.round(X) * 40 if op == "Hardmax" else X + 200, opset=opset, **axis)
+
+
+def test_log_softmax_keeps_small_terms(check):
+    x = np.float32([[0, -18], [4, 4], [0, -np.inf]])
+    model, feed = one_node("LogSoftmax", [x], symbolic=False)
+    want = [[-np.exp(-18), -18], [-np.log(2), -np.log(2)], [0, -np.inf]]
+    np.testing.assert_allclose(check.compile(model).run(feed)["y0"], want, rtol=1e-5)
 
 
 def test_hardmax_of_nothing(check):

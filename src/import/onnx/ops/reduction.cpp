@@ -10,7 +10,7 @@ namespace {
 // No axes stand for all of them, unless `noop_with_empty_axes` is set.
 Axes reduced_axes(const Node& node, Builder& b) {
   const int rank = node.input(0).rank();
-  Sizes listed = node.known(b, "axes", 1, Sizes());
+  const Sizes listed = node.known(b, "axes", 1, Sizes());
   if (listed.empty() && !node.flag("noop_with_empty_axes")) return all_axes(rank);
   Axes axes;
   for (const int64_t axis : listed) axes.push_back(resolve_axis(axis, rank));
