@@ -83,7 +83,7 @@ Sizes parse_shape(std::string_view shape) {
 }
 
 // Copies elements whose first axis varies fastest.
-void copy_fortran_order(const char* from, Tensor& to) {
+void copy_fortran_order(std::string_view from, Tensor& to) {
   const int64_t width = size_of(to.dtype());
   const int64_t count = to.count();
   const Sizes strides = row_major_strides(to.sizes());
@@ -92,7 +92,7 @@ void copy_fortran_order(const char* from, Tensor& to) {
     for (int64_t axis = 0, rest = index; axis < to.rank(); rest /= to.sizes()[axis++]) {
       place += rest % to.sizes()[axis] * strides[axis];
     }
-    std::copy_n(from + index * width, width, to.mutable_data<char>() + place * width);
+    std::copy_n(from.begin() + index * width, width, to.mutable_data<char>() + place * width);
   }
 }
 
@@ -115,7 +115,7 @@ Tensor decode_npy(std::string_view bytes) {
 
   Tensor tensor(dtype, sizes);
   if (value_of(header, "fortran_order").starts_with("True")) {
-    copy_fortran_order(elements.data(), tensor);
+    copy_fortran_order(elements, tensor);
   } else {
     std::ranges::copy(elements, tensor.mutable_data<char>());
   }

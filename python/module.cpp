@@ -46,7 +46,7 @@ auto without_gil(Work work) {
 
 // Names and messages quote the model's file, which need not be valid UTF-8.
 nb::object to_str(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), text.size(), "replace"));
 }
 
 std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
