@@ -6,6 +6,7 @@
 #include "compose/math.h"
 #include "compose/shapes.h"
 #include "ops/constant.h"
+#include "ops/indexing.h"
 
 namespace kiln {
 namespace {
@@ -68,6 +69,55 @@ Value pad_from_inside(Builder& b, Value x, const Shape& before, const Shape& aft
     indices.push_back(fold_inside(i, x.dim(axis), border));
   }
   return axes.empty() ? x : b.gather(x, axes, indices);
+}
+
+Shape sizes_between(Value x, int begin, int end) {
+  return {x.shape().begin() + begin, x.shape().begin() + end};
+}
+
+// What gather_nd and scatter_nd address, as operands for Gather and Scatter.
+struct Slices {
+  Value data;
+  Axes axes;
+  Values indices;
+  Shape box;    // of all the slices, in the rank of `data`
+  Shape shape;  // the same, as the caller sees it
+};
+
+Slices slices_at(Builder& b, Value x, Value indices, int batch_rank) {
+  const int last = indices.rank() - 1;
+  if (batch_rank < 0 || batch_rank > last) {
+    fail("the indices have rank {}, but need {} batch axes and one more", last + 1, batch_rank);
+  }
+  const int64_t depth = b.known(indices.dim(last));
+  if (depth > x.rank() - batch_rank) {
+    fail("the indices address {} axes, but the data has {}", batch_rank + depth, x.rank());
+  }
+  const int end = batch_rank + static_cast<int>(depth);
+  const Shape batch = sizes_between(x, 0, batch_rank);
+  const Shape list = sizes_between(indices, batch_rank, last);
+  const Shape slice = sizes_between(x, end, x.rank());
+  require_shape(b, "the indices", indices, joined(joined(batch, list), {depth}));
+
+  // The positions are listed along the first axis that they address. If there is none, they all
+  // address the one element of a new axis.
+  Slices slices;
+  slices.data = depth == 0 ? unsqueeze(b, x, {batch_rank}) : x;
+  slices.axes = axis_range(batch_rank, std::max(end, batch_rank + 1));
+  Shape listed = joined(batch, {element_count(list)});
+  listed.resize(slices.axes.back() + 1, 1);
+  slices.box = joined(listed, slice);
+  slices.shape = joined(joined(batch, list), slice);
+  listed.resize(slices.data.rank(), 1);
+  if (depth == 0) slices.indices = {fill(b, b.scalar(DType::I64, 0), listed)};
+  for (int64_t k = 0; k < depth; ++k)
+    slices.indices.push_back(b.reshape(b.slice(indices, last, k, 1), listed));
+  return slices;
+}
+
+void expect_same_rank(Value x, Value indices) {
+  if (indices.rank() == x.rank()) return;
+  fail("the indices have rank {}, but the data has rank {}", indices.rank(), x.rank());
 }
 
 Dim range_count(Builder& b, Value start, Value limit, Value step) {
@@ -139,13 +189,38 @@ Value take(Builder& b, Value x, Value indices, int axis) {
 }
 
 Value take_along(Builder& b, Value x, Value indices, int axis) {
-  if (indices.rank() != x.rank()) {
-    fail("the indices have rank {}, but the data has rank {}", indices.rank(), x.rank());
-  }
+  expect_same_rank(x, indices);
   for (int other = 0; other < x.rank(); ++other) {
     if (other != axis) x = b.slice(x, other, 0, indices.dim(other));
   }
   return b.gather(x, {axis}, {indices});
+}
+
+Value gather_nd(Builder& b, Value x, Value indices, int batch_rank) {
+  const Slices slices = slices_at(b, x, indices, batch_rank);
+  return b.reshape(b.gather(slices.data, slices.axes, slices.indices), slices.shape);
+}
+
+Value scatter_along(Builder& b, Value x, Value indices, Value updates, int axis,
+                    std::optional<Reduction> reduction) {
+  expect_same_rank(x, indices);
+  require_shape(b, "the updates", updates, indices.shape());
+  for (int other = 0; other < x.rank(); ++other) {
+    if (other == axis) continue;
+    b.require(at_most(indices.dim(other), x.dim(other)),
+              "the indices have size {} on axis {}, where the data has only {}",
+              {indices.dim(other), other, x.dim(other)});
+  }
+  return b.add(Scatter{{axis}, reduction}, {x, b.reshape(updates, indices.shape()), indices});
+}
+
+Value scatter_nd(Builder& b, Value x, Value indices, Value updates,
+                 std::optional<Reduction> reduction) {
+  const Slices slices = slices_at(b, x, indices, 0);
+  require_shape(b, "the updates", updates, slices.shape);
+  Values operands = {slices.data, b.reshape(updates, slices.box)};
+  operands.insert(operands.end(), slices.indices.begin(), slices.indices.end());
+  return b.reshape(b.add(Scatter{slices.axes, reduction}, operands), x.shape());
 }
 
 Value pad_or_crop(Builder& b, Value x, const Shape& before, const Shape& after, Border border,

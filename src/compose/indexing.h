@@ -19,6 +19,17 @@ Values split(Builder& b, Value x, int axis, const Shape& sizes);
 Value take(Builder& b, Value x, Value indices, int axis);
 Value take_along(Builder& b, Value x, Value indices, int axis);
 
+// The last axis of `indices` holds a position on as many axes of `x`, which follow the
+// `batch_rank` leading axes that the two share. Each position stands for a slice of `x`.
+Value gather_nd(Builder& b, Value x, Value indices, int batch_rank = 0);
+
+// `x` with `updates` put where take_along and gather_nd would read them, or combined with what is
+// there. Of updates to one place, the last wins.
+Value scatter_along(Builder& b, Value x, Value indices, Value updates, int axis,
+                    std::optional<Reduction> reduction = {});
+Value scatter_nd(Builder& b, Value x, Value indices, Value updates,
+                 std::optional<Reduction> reduction = {});
+
 enum class Border : uint8_t {
   Constant,
   Edge,     // a a | a b c | c c

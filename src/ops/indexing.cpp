@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "ir/condition.h"
 #include "ops/pointwise.h"
 #include "ops/rules.h"
 #include "ops/walk.h"
@@ -16,8 +17,16 @@ namespace {
   fail("index {} is out of range for axis {} of {}", index, axis, to_string(data.type()));
 }
 
-// Gather's evaluation. `indices` has one tensor for each of `axes`.
-void gather(const Tensor& data, const Axes& axes, const Tensors& indices, Tensor& result) {
+void expect_indices(std::string_view op, const Type& index) {
+  if (index.dtype == DType::I32 || index.dtype == DType::I64) return;
+  fail("{} takes i32 or i64 indices, but has {}", op, to_string(index));
+}
+
+// Goes through `box` in row-major order, and calls `visit(offsets, count, first)` with where in
+// `data` a few of its elements are. `indices` has one tensor for each of `axes`.
+template <class Visit>
+void locate(const Sizes& box, const Tensor& data, const Axes& axes, const Tensors& indices,
+            Visit visit) {
   const Sizes strides = row_major_strides(data.sizes());
   std::vector<Placement> placements = {broadcasting(data.sizes())};
   for (size_t k = 0; k < axes.size(); ++k) {
@@ -27,8 +36,8 @@ void gather(const Tensor& data, const Axes& axes, const Tensors& indices, Tensor
 
   std::array<int64_t, kChunk> offsets;
   std::array<int64_t, kChunk> index;
-  int64_t written = 0;
-  for (Walk walk(result.sizes(), placements, kChunk); !walk.done(); walk.next()) {
+  int64_t first = 0;
+  for (Walk walk(box, placements, kChunk); !walk.done(); walk.next()) {
     const int64_t length = walk.length();
     for (int64_t i = 0; i < length; ++i) offsets[i] = walk.offset(0) + i * walk.stride(0);
     for (size_t k = 0; k < axes.size(); ++k) {
@@ -39,9 +48,25 @@ void gather(const Tensor& data, const Axes& axes, const Tensors& indices, Tensor
         offsets[i] += (index[i] < 0 ? index[i] + size : index[i]) * strides[axes[k]];
       }
     }
-    copy_picked(data, offsets.data(), length, result, written);
-    written += length;
+    visit(offsets.data(), length, first);
+    first += length;
   }
+}
+
+void gather(const Tensor& data, const Axes& axes, const Tensors& indices, Tensor& result) {
+  locate(result.sizes(), data, axes, indices,
+         [&](const int64_t* offsets, int64_t count, int64_t first) {
+           copy_picked(data, offsets, count, result, first);
+         });
+}
+
+void apply_update(std::optional<Reduction> reduction, const Tensor& updates, int64_t from,
+                  Tensor& result, int64_t to) {
+  if (!reduction) return copy_picked(updates, &from, 1, result, to);
+  with_wide_type(result.dtype(), [&]<class Wide>(Wide) {
+    const Wide total = combine(*reduction, element<Wide>(result, to), element<Wide>(updates, from));
+    store(&total, 1, result, to);
+  });
 }
 
 // Where the tables for a Resize's axis number `k` are among its inputs.
@@ -90,9 +115,7 @@ Types Gather::infer(const Types& inputs) const {
   std::vector<Shape> shapes = {data.shape};
   for (size_t k = 0; k < axes.size(); ++k) {
     const Type& index = inputs[1 + k];
-    if (index.dtype != DType::I32 && index.dtype != DType::I64) {
-      fail("{} takes i32 or i64 indices, but has {}", kName, to_string(index));
-    }
+    expect_indices(kName, index);
     shapes[0][axes[k]] = 1;
     shapes.push_back(index.shape);
   }
@@ -102,6 +125,51 @@ Types Gather::infer(const Types& inputs) const {
 void Gather::evaluate(Evaluation& e) const {
   Tensor& result = checked_output(*this, e);
   gather(e.input(0), axes, Tensors(e.inputs().begin() + 1, e.inputs().end()), result);
+}
+
+void Scatter::fields(Fields& f) const {
+  f.add("axes", axes);
+  if (reduction) f.add("reduction", name(*reduction));
+}
+
+Types Scatter::infer(const Types& inputs) const {
+  expect_operands(kName, inputs, 2 + axes.size());
+  const Type& data = inputs[0];
+  const Type& updates = inputs[1];
+  expect_distinct_axes(kName, axes, data);
+  expect_same_dtype(kName, data, updates);
+  if (reduction) expect_reducible(*reduction, data);
+
+  bool fits = updates.rank() == data.rank();
+  for (int axis = 0; fits && axis < data.rank(); ++axis) {
+    fits = std::find(axes.begin(), axes.end(), axis) != axes.end() ||
+           !never(at_most(updates.shape[axis], data.shape[axis]));
+  }
+  if (!fits) fail("{}: the updates {} do not fit {}", kName, to_string(updates), to_string(data));
+
+  const auto broadcasts = [](const Dim& from, const Dim& to) {
+    return from == 1 || may_agree(from, to);
+  };
+  for (auto index = inputs.begin() + 2; index != inputs.end(); ++index) {
+    expect_indices(kName, *index);
+    if (!std::equal(index->shape.begin(), index->shape.end(), updates.shape.begin(),
+                    updates.shape.end(), broadcasts)) {
+      fail("{}: the indices {} do not broadcast to the updates {}", kName, to_string(*index),
+           to_string(updates));
+    }
+  }
+  return {data};
+}
+
+void Scatter::evaluate(Evaluation& e) const {
+  Tensor& result = checked_output(*this, e);
+  const Tensor& updates = e.input(1);
+  std::copy_n(e.input(0).data(), result.byte_count(), result.mutable_data());
+  locate(updates.sizes(), result, axes, Tensors(e.inputs().begin() + 2, e.inputs().end()),
+         [&](const int64_t* offsets, int64_t count, int64_t first) {
+           for (int64_t i = 0; i < count; ++i)
+             apply_update(reduction, updates, first + i, result, offsets[i]);
+         });
 }
 
 void Resize::fields(Fields& f) const {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
+
 #include "ir/op.h"
+#include "ops/reduce.h"
 
 // Primitives that read or write at positions which other tensors give.
 namespace kiln {
@@ -15,6 +18,23 @@ struct Gather {
   Axes axes;
 
   static constexpr std::string_view kName = "gather";
+  void fields(Fields& f) const;
+  Types infer(const Types& inputs) const;
+  void evaluate(Evaluation& e) const;
+};
+
+// Inputs: the data, the updates, then one i32 or i64 index tensor for each of `axes`, all of one
+// rank. The result is the data, and then, for each i of the updates in row-major order,
+//
+//   result[i, with i[axes[k]] replaced by index_k[i]] = updates[i]
+//
+// With a reduction, the update is combined with what is there. The index tensors broadcast to the
+// updates, which on the other axes are no larger than the data. Indices count as in Gather.
+struct Scatter {
+  Axes axes;
+  std::optional<Reduction> reduction;
+
+  static constexpr std::string_view kName = "scatter";
   void fields(Fields& f) const;
   Types infer(const Types& inputs) const;
   void evaluate(Evaluation& e) const;
