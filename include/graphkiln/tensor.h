@@ -13,7 +13,34 @@
 namespace graphkiln {
 
 // Element types. A Bool is one byte, 0 or 1. Later releases add to the end.
-enum class DType : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64 };
+enum class DType : uint8_t {
+  Bool,
+  I8,
+  I16,
+  I32,
+  I64,
+  U8,
+  U16,
+  U32,
+  U64,
+  F16,
+  BF16,
+  F32,
+  F64,
+  // These are for storage only. Each element takes the low bits of a byte of its own.
+  F8E4M3FN,
+  F8E4M3FNUZ,
+  F8E5M2,
+  F8E5M2FNUZ,
+  F8E8M0,
+  F6E2M3,
+  F6E3M2,
+  F4E2M1,
+  I4,
+  U4,
+  I2,
+  U2,
+};
 
 GRAPHKILN_API std::string_view name(DType dtype);  // "f32"
 
@@ -51,7 +78,7 @@ class GRAPHKILN_API Tensor {
   std::span<const std::byte> bytes() const;
   std::span<std::byte> mutable_bytes();  // throws for a view
 
-  // These throw unless T is the element type. F16 and BF16 are reached through bytes().
+  // These throw unless T is the element type. Types that C++ lacks are reached through bytes().
   template <class T>
   std::span<const T> elements() const {
     require(detail::dtype_of<T>());

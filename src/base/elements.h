@@ -15,6 +15,18 @@ enum class Flag : uint8_t {};
 enum class Half : uint16_t {};
 enum class Brain : uint16_t {};
 
+// An element of a storage-only type.
+template <DType kType>
+struct Small {
+  static constexpr DType kDType = kType;
+  uint8_t bits;
+};
+
+// Between the bits of a storage-only type and its values, all of which a float holds.
+float decode_small(DType dtype, uint8_t bits);
+uint8_t encode_small(DType dtype, float value);
+uint8_t wrap_small(DType dtype, uint64_t value);  // for the integer types
+
 // Calls `work` with a zero of the C++ type that stores `dtype`.
 template <class Work>
 void with_stored_type(DType dtype, Work work) {
@@ -32,10 +44,22 @@ void with_stored_type(DType dtype, Work work) {
     case DType::BF16: return work(Brain{});
     case DType::F32: return work(float{});
     case DType::F64: return work(double{});
+    case DType::F8E4M3FN: return work(Small<DType::F8E4M3FN>{});
+    case DType::F8E4M3FNUZ: return work(Small<DType::F8E4M3FNUZ>{});
+    case DType::F8E5M2: return work(Small<DType::F8E5M2>{});
+    case DType::F8E5M2FNUZ: return work(Small<DType::F8E5M2FNUZ>{});
+    case DType::F8E8M0: return work(Small<DType::F8E8M0>{});
+    case DType::F6E2M3: return work(Small<DType::F6E2M3>{});
+    case DType::F6E3M2: return work(Small<DType::F6E3M2>{});
+    case DType::F4E2M1: return work(Small<DType::F4E2M1>{});
+    case DType::I4: return work(Small<DType::I4>{});
+    case DType::U4: return work(Small<DType::U4>{});
+    case DType::I2: return work(Small<DType::I2>{});
+    case DType::U2: return work(Small<DType::U2>{});
   }
 }
 
-// Truncates, and sets the last bit if anything was lost. Rounding that to a 16-bit float gives
+// Truncates, and sets the last bit if anything was lost. Rounding that to a narrower float gives
 // what rounding `value` itself would, where a nearest float might have become a false tie.
 template <class Number>
 float round_to_odd(Number value) {
@@ -64,6 +88,12 @@ To convert(From value) {
     return convert<To>(f16_to_f32(static_cast<uint16_t>(value)));
   } else if constexpr (std::is_same_v<From, Brain>) {
     return convert<To>(bf16_to_f32(static_cast<uint16_t>(value)));
+  } else if constexpr (std::is_class_v<From>) {
+    const float number = decode_small(From::kDType, value.bits);
+    return is_float(From::kDType) ? convert<To>(number) : convert<To>(static_cast<int>(number));
+  } else if constexpr (std::is_class_v<To>) {
+    if (std::is_integral_v<From> && is_integer(To::kDType)) return {wrap_small(To::kDType, value)};
+    return {encode_small(To::kDType, round_to_odd(value))};
   } else if constexpr (std::is_same_v<To, Flag>) {
     return static_cast<Flag>(value != 0);
   } else if constexpr (std::is_same_v<To, Half>) {

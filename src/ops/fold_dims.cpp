@@ -24,11 +24,8 @@ bool is_small(const Type& type) {
 std::pair<int64_t, int64_t> whole_numbers(DType dtype) {
   if (!is_float(dtype))
     return {lowest_integer(dtype), std::min<uint64_t>(highest_integer(dtype), INT64_MAX)};
-  const int digits = dtype == DType::BF16  ? 8
-                     : dtype == DType::F16 ? 11
-                     : dtype == DType::F32 ? 24
-                                           : 53;
-  return {-(int64_t{1} << digits), int64_t{1} << digits};
+  if (is_storage_only(dtype)) return {1, 1};
+  return {-(int64_t{1} << digits(dtype)), int64_t{1} << digits(dtype)};
 }
 
 // Whether `dtype` holds `dim` without wrapping or rounding.

@@ -224,6 +224,7 @@ Types Pointwise::infer(const Types& inputs) const {
   }
   const Type& last = inputs.back();
   if (inputs.size() > 1) expect_same_dtype(signature.name, inputs[inputs.size() - 2], last);
+  if (fn != Fn::Select) expect_arithmetic(signature.name, last);
   expect_takes(signature, last);
 
   std::vector<Shape> shapes;
@@ -274,6 +275,25 @@ void Cast::evaluate(Evaluation& e) const {
       store(values.data(), length, result, first);
     }
   });
+}
+
+void Bitcast::fields(Fields& f) const { f.add("to", name(to)); }
+
+Types Bitcast::infer(const Types& inputs) const {
+  expect_operands(kName, inputs, 1);
+  const DType from = inputs[0].dtype;
+  if (bit_width(from) != bit_width(to)) {
+    fail("cannot read the {} bits of {} as {}, which has {}", bit_width(from), name(from), name(to),
+         bit_width(to));
+  }
+  // Only the bytes 0 and 1 are a Bool.
+  if (to == DType::Bool) fail("cannot read the bits of {} as bool", name(from));
+  return {{to, inputs[0].shape}};
+}
+
+void Bitcast::evaluate(Evaluation& e) const {
+  Tensor& result = checked_output(*this, e);
+  std::copy_n(e.input(0).data(), result.byte_count(), result.mutable_data());
 }
 
 }  // namespace kiln

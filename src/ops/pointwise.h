@@ -73,11 +73,21 @@ struct Pointwise {
 };
 
 // Float to integer rounds toward zero and saturates, with NaN as 0. Integer to integer wraps.
-// Anything but zero is true.
+// Anything but zero is true. SmallFloat::encode says how the smallest floats round and overflow.
 struct Cast {
   DType to;
 
   static constexpr std::string_view kName = "cast";
+  void fields(Fields& f) const;
+  Types infer(const Types& inputs) const;
+  void evaluate(Evaluation& e) const;
+};
+
+// The same bits as another type of the same bit_width().
+struct Bitcast {
+  DType to;
+
+  static constexpr std::string_view kName = "bitcast";
   void fields(Fields& f) const;
   Types infer(const Types& inputs) const;
   void evaluate(Evaluation& e) const;

@@ -17,6 +17,13 @@ void expect_same_dtype(std::string_view op, const Type& a, const Type& b) {
 
 void expect_number(std::string_view op, const Type& x) {
   if (x.dtype == DType::Bool) fail("{} takes numbers, but has {}", op, to_string(x));
+  expect_arithmetic(op, x);
+}
+
+void expect_arithmetic(std::string_view op, const Type& x) {
+  if (is_storage_only(x.dtype)) {
+    fail("{} cannot compute with {}; cast or dequantise it first", op, to_string(x));
+  }
 }
 
 void expect_entries(std::string_view op, std::string_view what, size_t entries, int rank) {

@@ -9,7 +9,8 @@ namespace kiln {
 
 void expect_operands(std::string_view op, const Types& inputs, size_t count);
 void expect_same_dtype(std::string_view op, const Type& a, const Type& b);
-void expect_number(std::string_view op, const Type& x);  // anything but Bool
+void expect_number(std::string_view op, const Type& x);      // arithmetic, and not Bool
+void expect_arithmetic(std::string_view op, const Type& x);  // not storage-only
 
 // An attribute, `what`, must have an entry for each of `rank` axes.
 void expect_entries(std::string_view op, std::string_view what, size_t entries, int rank);

@@ -98,20 +98,10 @@ Value expand_power(Node& node, Builder& b) {
   return {};
 }
 
-// How many binary digits of a whole number's magnitude the type keeps.
-int64_t digits(DType dtype) {
-  switch (dtype) {
-    case DType::Bool: return 1;
-    case DType::BF16: return 8;
-    case DType::F16: return 11;
-    case DType::F32: return 24;
-    case DType::F64: return 53;
-    default: return 8 * size_of(dtype) - (is_signed(dtype) ? 1 : 0);
-  }
-}
-
 bool is_lossless(DType from, DType to) {
   if (from == to) return true;
+  if (is_float(to) && is_storage_only(to)) return false;  // they have too little range
+  if (from == DType::F8E8M0 && to == DType::F16) return false;
   if (is_float(from)) return is_float(to) && size_of(to) > size_of(from);
   return digits(to) >= digits(from) && (is_signed(to) || !is_signed(from));
 }
