@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "import/message.h"
-#include "import/onnx/proto.h"
+#include "import/onnx/decode.h"
 
 // Each function's enum lists the field numbers of one message of onnx.proto.
 namespace kiln::onnx::proto {
@@ -64,7 +64,7 @@ void decode_type(std::string_view bytes, ValueInfo& info) {
     switch (m.field()) {
       case kTensor: decode_tensor_type(m.bytes(), info); break;
       case kDenotation: m.skip(); break;
-      default: info.is_tensor = false; m.skip();
+      default: info.is_supported = false; m.skip();
     }
   }
 }

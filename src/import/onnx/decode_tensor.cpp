@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "import/message.h"
+#include "import/onnx/decode.h"
 #include "import/onnx/element_type.h"
-#include "import/onnx/proto.h"
 
 namespace kiln::onnx::proto {
 namespace {
@@ -95,7 +95,7 @@ Tensor copy_elements(const TensorFields& fields, DType dtype) {
 
 }  // namespace
 
-const Tensor& StoredTensor::get() const {
+Tensor StoredTensor::get() const {
   if (!refusal.empty()) fail("tensor \"{}\": {}", name, refusal);
   return value;
 }

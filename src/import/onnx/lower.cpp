@@ -61,40 +61,58 @@ Scope::Scope(const proto::Graph& graph, const proto::Opsets& opsets, Builder& b)
   for (const proto::StoredTensor& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
 }
 
-void Scope::define(std::string_view name, Value value) {
+void Scope::define(std::string_view name, const Item& item) {
   // An operator that does nothing gives back its input, which keeps its name.
-  if (values_.emplace(name, value).second && value.name().empty()) {
-    value.set_name(std::string(name));
+  if (items_.emplace(name, item).second && item.is_tensor() && item.tensor().name().empty()) {
+    item.tensor().set_name(std::string(name));
   }
 }
 
-Value Scope::value(std::string_view name) {
-  if (!values_.contains(name)) {
+Item Scope::item(std::string_view name) {
+  if (!items_.contains(name)) {
     const auto found = initializers_.find(name);
-    if (found == initializers_.end()) fail("nothing defines \"{}\"", name);
+    if (found == initializers_.end()) {
+      if (outer_ == nullptr) fail("nothing defines \"{}\"", name);
+      return outer_->item(name);
+    }
     define(found->first, b_.constant(found->second->get()));
   }
-  return values_.at(name);
+  return items_.at(name);
+}
+
+Items Scope::lower(const proto::Graph& body, Builder& b, const Items& arguments) {
+  if (arguments.size() != body.inputs.size()) {
+    fail("the graph has {} inputs, but is given {}", body.inputs.size(), arguments.size());
+  }
+  Scope inner(body, opsets_, b);
+  inner.outer_ = this;
+  for (size_t i = 0; i < arguments.size(); ++i) inner.define(body.inputs[i].name, arguments[i]);
+  const Names outputs = names_of(body.outputs);
+  for (const proto::Node* node : schedule(body, outputs).nodes) inner.import(*node);
+  b.set_origin(origin_);
+  Items results;
+  for (const std::string_view name : outputs) results.push_back(inner.item(name));
+  return results;
 }
 
 void Scope::import(const proto::Node& node) {
   const int opset = opset_of(node, opsets_);
-  const Origin origin = {std::make_shared<const SourceNode>(
+  origin_ = {std::make_shared<const SourceNode>(
       SourceNode{node.name, format("{}, opset {}", full_name(node), opset)})};
-  b_.set_origin(origin);
-  with_context([&] { return to_string(origin); },
+  b_.set_origin(origin_);
+  with_context([&] { return to_string(origin_); },
                [&] {
-                 Values inputs;
+                 Items inputs;
                  for (const std::string& name : node.inputs) {
-                   inputs.push_back(name.empty() ? Value() : value(name));
+                   inputs.push_back(name.empty() ? Item() : item(name));
                  }
                  const Operator& op = *find_operator(node.domain, node.op_type, opset);
-                 define_results(node, op.import(Node(node, opset, std::move(inputs)), b_));
+                 define_results(node, op.import(Node(node, opset, std::move(inputs), *this), b_));
                });
   b_.set_origin({});
 }
 
-void Scope::define_results(const proto::Node& node, const Values& results) {
+void Scope::define_results(const proto::Node& node, const Items& results) {
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     const std::string& name = node.outputs[i];
     if (name.empty()) continue;

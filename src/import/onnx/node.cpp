@@ -1,12 +1,19 @@
 #include "import/onnx/node.h"
 
 #include "compose/shapes.h"
+#include "import/onnx/lower.h"
 
 namespace kiln::onnx {
 
-Value Node::input(size_t index) const {
+const Item& Node::item(size_t index) const {
   if (!has_input(index)) fail("input {} is missing", index);
   return inputs_[index];
+}
+
+Value Node::input(size_t index) const {
+  const Item& given = item(index);
+  if (!given.is_tensor()) fail("input {} must be a tensor, but is {}", index, describe(given));
+  return given.tensor();
 }
 
 Values Node::inputs() const {
@@ -55,12 +62,17 @@ std::vector<double> Node::reals(std::string_view name) const {
   return {floats.begin(), floats.end()};
 }
 
-const Tensor& Node::tensor(std::string_view name) const {
+Tensor Node::tensor(std::string_view name) const {
   return attribute<proto::StoredTensor>(name, "a tensor").get();
 }
 
 const proto::Graph& Node::graph(std::string_view name) const {
   return *attribute<std::shared_ptr<const proto::Graph>>(name, "a graph");
+}
+
+Items Node::lower(std::string_view name, Builder& b, const Items& arguments) const {
+  const proto::Graph& body = graph(name);
+  return with_context([&] { return name; }, [&] { return scope_.lower(body, b, arguments); });
 }
 
 int Node::axis(std::string_view name, std::optional<int64_t> otherwise) const {

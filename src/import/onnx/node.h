@@ -5,18 +5,20 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "import/onnx/item.h"
 #include "import/onnx/proto.h"
 #include "ops/builder.h"
 
 namespace kiln::onnx {
 
+class Scope;
+
 // An ONNX node as its importer sees it. Asking for something that is required and missing, or of
 // the wrong kind, throws an Error that says so.
 class Node {
  public:
-  // An input that the node leaves out is null.
-  Node(const proto::Node& proto, int opset, Values inputs)
-      : proto_(proto), opset_(opset), inputs_(std::move(inputs)) {}
+  Node(const proto::Node& proto, int opset, Items inputs, Scope& scope)
+      : proto_(proto), opset_(opset), inputs_(std::move(inputs)), scope_(scope) {}
 
   int opset() const { return opset_; }  // of the node's own domain
 
@@ -24,6 +26,10 @@ class Node {
   Value input(size_t index) const;
   const std::string& input_name(size_t index) const { return proto_.inputs[index]; }
   Values inputs() const;  // of a variadic operator: one or more, with none left out
+
+  // For inputs that may be sequences or optionals.
+  const Item& item(size_t index) const;
+  const Items& items() const { return inputs_; }  // with those that are left out
 
   size_t output_count() const { return proto_.outputs.size(); }
   bool has_output(size_t index) const;
@@ -36,8 +42,13 @@ class Node {
   std::string text(std::string_view name, std::optional<std::string> otherwise = {}) const;
   Sizes integers(std::string_view name, std::optional<Sizes> otherwise = {}) const;
   std::vector<double> reals(std::string_view name) const;
-  const Tensor& tensor(std::string_view name) const;
+  Tensor tensor(std::string_view name) const;
   const proto::Graph& graph(std::string_view name) const;
+
+  // Builds the subgraph in attribute `name` with `b`, and returns its outputs. It may be called
+  // many times. Names of the enclosing graphs stand for the values that they have there, so a
+  // result may be such a value too. Afterwards, the origin of `b` is this node.
+  Items lower(std::string_view name, Builder& b, const Items& arguments) const;
 
   // An axis of input 0, counted from the front.
   int axis(std::string_view name, std::optional<int64_t> otherwise = {}) const;
@@ -69,7 +80,8 @@ class Node {
 
   const proto::Node& proto_;
   int opset_;
-  Values inputs_;
+  Items inputs_;
+  Scope& scope_;
 };
 
 }  // namespace kiln::onnx

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/nearest.h"
+#include "import/onnx/decode.h"
 #include "import/onnx/element_type.h"
 #include "import/onnx/lower.h"
 
@@ -85,7 +86,7 @@ void check_free_names(const proto::Graph& graph, const Schedule& plan) {
 
 Port port(std::string_view name, const proto::ValueInfo* info) {
   if (info == nullptr) return {std::string(name)};
-  if (!info->is_tensor) fail("\"{}\" is not a tensor; only tensors are supported", name);
+  if (!info->is_supported) fail("\"{}\" is not a tensor; only tensors are supported", name);
   return {std::string(name), find_dtype(info->element_type), info->shape};
 }
 
@@ -128,7 +129,7 @@ class OnnxSource final : public Source {
     for (size_t i = 0; i < inputs_.size(); ++i) scope.define(inputs_[i].name, inputs[i]);
     for (const proto::Node* node : nodes_) scope.import(*node);
     Values results;
-    for (const Port& output : outputs_) results.push_back(scope.value(output.name));
+    for (const Port& output : outputs_) results.push_back(scope.item(output.name).tensor());
     return results;
   }
 

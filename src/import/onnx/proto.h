@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -15,33 +16,45 @@
 namespace kiln::onnx::proto {
 
 struct Graph;
+class StoredElements;
 
 // A well-formed tensor that graphkiln cannot hold is an error only if the outputs need it.
 struct StoredTensor {
   std::string name;
   Tensor value;
-  std::string refusal;  // why there is no value
+  std::shared_ptr<const StoredElements> elements;  // instead of a value that is read on demand
+  std::string refusal;                             // why there is neither
 
-  const Tensor& get() const;  // throws the refusal, if any
+  Tensor get() const;  // throws the refusal, if any
+};
+
+// In the body of a function: stands for an attribute of the node that calls it.
+struct Reference {
+  std::string name;
 };
 
 // Attributes of a kind that no operator reads hold std::monostate.
 using Attribute = std::variant<std::monostate, int64_t, float, std::string, StoredTensor,
                                std::shared_ptr<const Graph>, std::vector<int64_t>,
-                               std::vector<float>, std::vector<std::string>>;
+                               std::vector<float>, std::vector<std::string>, Reference>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Node {
   std::string name;  // that of its first output, if the file gives none
   std::string domain;
   std::string op_type;
+  std::string overload;             // tells functions of one name apart
   std::vector<std::string> inputs;  // an empty name leaves an optional one out
   std::vector<std::string> outputs;
-  std::map<std::string, Attribute, std::less<>> attributes;
+  Attributes attributes;
 };
 
+// The element type and shape are those of the tensor, or of each tensor in the sequence.
 struct ValueInfo {
   std::string name;
-  bool is_tensor = true;
+  bool is_supported = true;  // a tensor or a sequence of tensors, either of which may be optional
+  bool is_sequence = false;
+  bool is_optional = false;
   int64_t element_type = 0;  // 0 where the file does not say
   Facts::DeclaredShape shape;
 };
@@ -57,13 +70,20 @@ struct Graph {
 // The version of each domain that a model imports. The default domain is always spelled "".
 using Opsets = std::map<std::string, int64_t, std::less<>>;
 
+struct Function {
+  Opsets opsets;
+  Graph body;
+  Attributes defaults;
+};
+
+// By domain, name and overload.
+using Functions = std::map<std::tuple<std::string, std::string, std::string>, Function>;
+
 struct Model {
   Opsets opsets;
   Graph graph;
+  Functions functions;
 };
-
-Model decode_model(std::string_view bytes);
-StoredTensor decode_tensor(std::string_view bytes);
 
 std::vector<const Graph*> subgraphs(const Node& node);
 

@@ -22,6 +22,7 @@ constexpr Family kFamilies[] = {
     {"", normalization_operators},  //
     {"", reduction_operators},      //
     {"", resize_operators},         //
+    {"", sequence_operators},       //
     {"", shape_operators},          //
     {"", window_operators},         //
 };

@@ -15,17 +15,21 @@ class Importer {
  public:
   using OneResult = Value (*)(const Node&, Builder&);
   using ManyResults = Values (*)(const Node&, Builder&);
+  using ItemResults = Items (*)(const Node&, Builder&);  // for sequences and optionals
 
-  Importer(OneResult function) : one_(function) {}     // NOLINT(google-explicit-constructor)
-  Importer(ManyResults function) : many_(function) {}  // NOLINT(google-explicit-constructor)
+  Importer(OneResult function) : one_(function) {}      // NOLINT(google-explicit-constructor)
+  Importer(ManyResults function) : many_(function) {}   // NOLINT(google-explicit-constructor)
+  Importer(ItemResults function) : items_(function) {}  // NOLINT(google-explicit-constructor)
 
-  Values operator()(const Node& node, Builder& b) const {
-    return one_ != nullptr ? Values{one_(node, b)} : many_(node, b);
+  Items operator()(const Node& node, Builder& b) const {
+    if (one_ != nullptr) return {one_(node, b)};
+    return many_ != nullptr ? to_items(many_(node, b)) : items_(node, b);
   }
 
  private:
   OneResult one_ = nullptr;
   ManyResults many_ = nullptr;
+  ItemResults items_ = nullptr;
 };
 
 // An entry serves the opsets from `since` until that of the next entry with the same name.
@@ -46,6 +50,7 @@ Operators movement_operators();
 Operators normalization_operators();
 Operators reduction_operators();
 Operators resize_operators();
+Operators sequence_operators();
 Operators shape_operators();
 Operators window_operators();
 

@@ -6,8 +6,6 @@
 namespace kiln::onnx {
 namespace {
 
-Value identity(const Node& node, Builder& /*b*/) { return node.input(0); }
-
 Values dropout(const Node& node, Builder& b) {
   const auto is_zero = [&](size_t index) {
     return b.known(as_scalar(b, node.input(index))).doubles().front() == 0;
@@ -75,7 +73,6 @@ Operators shape_operators() {
   return {
       {"Dropout", 1, dropout},      //
       {"Flatten", 1, flatten},      //
-      {"Identity", 1, identity},    //
       {"Reshape", 1, reshape},      //
       {"Shape", 1, shape},          //
       {"Size", 1, size},            //
