@@ -12,9 +12,7 @@ from bench import models
 from bench.engines import ENGINES
 from bench.measure import compare
 from bench.report import Report, describe_cpu
-from bench.worker import EngineError
-
-BLOCK_SECONDS = 0.2
+from bench.worker import BLOCK_SECONDS, EngineError
 
 
 def positive(text: str) -> int:

@@ -1,13 +1,13 @@
 """Times several engines on one model, in turns."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench.arrays import TOLERANCE, relative_error
-from bench.worker import Block, EngineError, Start, Worker
+from bench.worker import BLOCK_SECONDS, Block, EngineError, Start, Worker, median_latency
 
 
 @dataclass(frozen=True)
@@ -86,3 +86,14 @@ def check_agreement(starts: dict[str, Start]) -> dict[str, float]:
                 f"the limit is {TOLERANCE}"
             )
     return errors
+
+
+def alternate(runs: Sequence[Callable[[], object]], rounds: int) -> list[list[float]]:
+    """Each run's median seconds in each round, all in this process."""
+    blocks: list[list[float]] = [[] for _ in runs]
+    turns = list(zip(runs, blocks, strict=True))
+    for _ in range(rounds):
+        for run, seconds in turns:
+            seconds.append(median_latency(run, BLOCK_SECONDS))
+        turns.append(turns.pop(0))
+    return blocks

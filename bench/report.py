@@ -67,7 +67,7 @@ def _speed_table(group: Sequence[Comparison]) -> str:
         rows.append([comparison.model, *latencies, *_ratios(comparison.speedups())])
     if means:
         rows.append(["geometric mean", *[""] * len(engines), *_ratios(means)])
-    return _table(rows)
+    return table(rows)
 
 
 def _cost_table(group: Sequence[Comparison]) -> str:
@@ -77,14 +77,14 @@ def _cost_table(group: Sequence[Comparison]) -> str:
         timings = comparison.timings.values()
         starts = [f"{timing.start_s:.2f}" for timing in timings]
         rows.append([comparison.model, *starts, *(f"{t.peak_mib:.0f}" for t in timings)])
-    return _table(rows)
+    return table(rows)
 
 
 def _ratios(speedups: dict[str, float]) -> list[str]:
     return [f"{ratio:.2f}x" for ratio in speedups.values()]
 
 
-def _table(rows: list[list[str]]) -> str:
+def table(rows: list[list[str]]) -> str:
     """The first row is the heading. Cells are padded, so that it reads well in a terminal too."""
     first, *rest = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = [[name.ljust(first), *map(str.rjust, cells, rest)] for name, *cells in rows]

@@ -18,6 +18,7 @@ from bench.arrays import Array
 from bench.engines import ENGINES
 from bench.models import inputs_of
 
+BLOCK_SECONDS = 0.2
 MIN_RUNS = 2
 
 
@@ -101,13 +102,14 @@ def _serve(pipe: Connection, name: str, model: Path, threads: int, cache: str) -
         outputs = run(inputs)
         pipe.send(Start(engine.version, time.perf_counter() - begin, outputs))
         while True:
-            latency = _median_latency(lambda: run(inputs), pipe.recv())
-            pipe.send(Block(latency, _peak_bytes()))
+            latency = median_latency(lambda: run(inputs), pipe.recv())
+            # Unlike getrusage's figure, VmHWM does not carry the parent's peak across exec.
+            pipe.send(Block(latency, status_bytes("VmHWM")))
     except Exception as error:
         pipe.send(EngineError(f"{name}: {type(error).__name__}: {error}"))
 
 
-def _median_latency(run: Callable[[], object], seconds: float) -> float:
+def median_latency(run: Callable[[], object], seconds: float) -> float:
     run()  # Refills the caches, which another engine has just used.
     latencies: list[float] = []
     deadline = time.perf_counter() + seconds
@@ -118,7 +120,7 @@ def _median_latency(run: Callable[[], object], seconds: float) -> float:
     return statistics.median(latencies)
 
 
-def _peak_bytes() -> int:
-    # Unlike getrusage's figure, VmHWM does not carry the parent's peak across exec.
-    [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+def status_bytes(field: str) -> int:
+    """One of the kernel's figures for this process's memory."""
+    [kibibytes] = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
     return int(kibibytes) * 1024

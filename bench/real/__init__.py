@@ -1,0 +1,1 @@
+"""Checks graphkiln on whole models of many kinds. docs/development.md describes the method."""
