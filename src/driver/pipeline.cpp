@@ -14,9 +14,7 @@ void verify_after(const char* stage, const Graph& graph) {
   with_context([&] { return format("internal error after {}", stage); }, [&] { verify(graph); });
 }
 
-}  // namespace
-
-std::unique_ptr<Graph> import_graph(const Source& source, const Ports& inputs, Facts& facts) {
+std::unique_ptr<Graph> lower(const Source& source, const Ports& inputs, Facts& facts) {
   auto graph = std::make_unique<Graph>();
   for (const Port& input : inputs) {
     if (!input.dtype) fail("input \"{}\" has no element type", input.name);
@@ -26,6 +24,29 @@ std::unique_ptr<Graph> import_graph(const Source& source, const Ports& inputs, F
   graph->set_outputs(source.lower(builder, Values(graph->parameters())));
   verify_after("import", *graph);
   return graph;
+}
+
+bool fails_for_every_input(const Source& source, const Ports& inputs) {
+  Facts facts = Facts::without_assumptions();
+  try {
+    lower(source, inputs, facts);
+    return false;
+  } catch (const NeedsRun&) {
+    return false;
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> import_graph(const Source& source, const Ports& inputs, Facts& facts) {
+  try {
+    return lower(source, inputs, facts);
+  } catch (const Error&) {
+    if (facts.may_have_misled() && !fails_for_every_input(source, inputs)) throw NeedsRun{};
+    throw;
+  }
 }
 
 void optimise(Graph& graph, Stage last) {

@@ -35,16 +35,21 @@ Value Builder::add(const Op& op, const Values& inputs) {
   return results.empty() ? Value() : results[0];
 }
 
-Values Builder::add_multi(const Op& op, const Values& inputs, Regions regions) {
-  if (const auto folded = regions.empty() ? fold(op, inputs) : std::nullopt) {
+Values Builder::add_multi(const Op& op, const Values& inputs, Regions regions) try {
+  Values operands = inputs;
+  for (Value& operand : operands) operand = capture(operand);
+  if (const auto folded = regions.empty() ? fold(op, operands) : std::nullopt) {
     Values results;
     for (const Op& result : *folded)
       results.push_back(graph_.insert(before_, result, {}, origin_).output());
     return results;
   }
-  const Node& node = graph_.insert(before_, op, inputs, origin_, std::move(regions));
+  const Node& node = graph_.insert(before_, op, std::move(operands), origin_, std::move(regions));
   for (const Dim& symbol : op.binds()) binders_[symbol.as_symbol()->id] = &node;
   return node.outputs();
+} catch (const Error&) {
+  if (facts_ != nullptr) facts_->note_misfit();
+  throw;
 }
 
 Value Builder::constant(Tensor tensor) { return add(Constant{std::move(tensor)}, {}); }
@@ -70,19 +75,27 @@ void Builder::require(const Condition& condition, std::string message, Shape det
   const std::optional<bool> truth = condition.proved();
   if (truth == true) return;
   const Check check{condition, std::move(message), std::move(details)};
-  if (truth == false || (facts_ != nullptr && facts_->example_violates(condition))) {
+  const bool always_runs = facts_ != nullptr && outer_ == nullptr;
+  if (truth == false || (always_runs && facts_->example_violates(condition))) {
+    if (facts_ != nullptr) facts_->note_misfit();
     throw Error(explain(check, facts_));
   }
-  if (!required_.insert(to_string(condition)).second) return;
+  if (is_required(condition)) return;
+  required_.insert(to_string(condition));
   const Node& node = graph_.insert(before_, check, {}, origin_);
   if (!condition.value.from_inputs()) checks_on_data_.push_back(&node);
+}
+
+bool Builder::is_required(const Condition& condition) const {
+  return required_.contains(to_string(condition)) ||
+         (outer_ != nullptr && outer_->is_required(condition));
 }
 
 bool Builder::decide(const Condition& condition, bool guess) {
   if (const std::optional<bool> truth = condition.proved()) return *truth;
   if (can_decide(condition.value)) return facts_->decide(condition, guess);
   // What is already required needs no guess.
-  if (required_.contains(to_string(guess ? !condition : condition))) return !guess;
+  if (is_required(guess ? !condition : condition)) return !guess;
   const Condition assumed = guess ? condition : !condition;
   require(assumed,
           format("sizes that depend on data are supported here only if {}", to_string(assumed)));

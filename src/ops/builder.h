@@ -23,8 +23,12 @@ class Builder {
   // For rewrites: inserts in front of `before`, with its origin. What cannot be proved is checked,
   // never assumed.
   Builder(Graph& graph, Node& before);
+  // For a region of the next node that `outer` will add. The values of the graphs around it may be
+  // used freely: each is captured as one more parameter, after those that the region has already.
+  Builder(Graph& region, Builder& outer);
 
   Graph& graph() const { return graph_; }
+  const Origin& origin() const { return origin_; }
   void set_origin(Origin origin) { origin_ = std::move(origin); }
 
   // Adds a primitive as it is: the caller vouches for the sizes that its type rule cannot prove.
@@ -59,8 +63,9 @@ class Builder {
   Value conv(Value x, Value weights, const Window& window, int64_t groups);
   Value pool(Reduction reduction, Value x, const Window& window);
 
-  // Fails now if `condition` is false for every run or for the example, and otherwise in each run
-  // for which it is false. Each "{}" in the message stands for one of `details`.
+  // Fails now if `condition` is false for every run or, outside regions, for the example, and
+  // otherwise in each run that gets here while it is false. Each "{}" in the message stands for one
+  // of `details`.
   void require(const Condition& condition, std::string message, Shape details = {});
 
   // Answers a question about sizes, specialising on the answer if it must. Where the sizes depend
@@ -78,8 +83,19 @@ class Builder {
 
   Dim new_symbol(std::string name, int64_t min = 0, int64_t max = kMaxSize);
 
+  // `x` as a value of this graph. Constants and sizes are copied in, so that they still fold.
+  Value capture(Value x);
+  const Values& captures() const { return captures_; }  // as values of the enclosing graph
+  bool binds_part_of(const Dim& dim) const;             // so that it means nothing outside
+
  private:
   class Knowledge;
+
+  bool is_required(const Condition& condition) const;
+
+  // In builder_regions.cpp.
+  Value uncaptured(Value x) const;
+  const Node* binder_of(const Symbol& symbol) const;  // or null
 
   bool can_decide(const Dim& dim) const { return facts_ != nullptr && dim.from_inputs(); }
 
@@ -100,6 +116,10 @@ class Builder {
   Facts* facts_ = nullptr;
   Node* before_ = nullptr;
   Origin origin_;
+
+  Builder* outer_ = nullptr;
+  Values captures_;
+  std::unordered_map<Value, Value> inside_;  // by the value of the enclosing graph
 
   std::unordered_set<std::string> required_;  // the spelling of each condition that has a check
   std::vector<const Node*> checks_on_data_;

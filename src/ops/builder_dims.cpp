@@ -24,6 +24,8 @@ Shape Builder::dims(Value x) {
 Shape Builder::dims(Value x, int depth) {
   if (const Tensor* tensor = constant_of(x)) return to_shape(tensor->integers());
   if (const auto* tensor = x.made_by<DimTensor>()) return tensor->elements;
+  x = uncaptured(x);
+  if (outer_ != nullptr && &x.graph() != &graph_) return outer_->dims(x, depth);
   if (const auto it = dims_.find(x); it != dims_.end()) return it->second;
   const std::optional<Shape> folded =
       x.node() != nullptr && depth > 0 ? dims_through(*x.node(), depth - 1) : std::nullopt;
@@ -50,7 +52,8 @@ Shape Builder::symbols_for(Value x) {
   const DType dtype = is_float(x.dtype()) ? DType::I64 : x.dtype();
   const int64_t lowest = lowest_integer(dtype);
   const auto highest = static_cast<int64_t>(std::min<uint64_t>(highest_integer(dtype), INT64_MAX));
-  const bool is_input = facts_ != nullptr && x.node() == nullptr && !is_float(x.dtype());
+  const bool is_input =
+      facts_ != nullptr && outer_ == nullptr && x.node() == nullptr && !is_float(x.dtype());
 
   Shape symbols(element_count(to_sizes(x.shape())));
   for (int64_t i = 0; i < symbols.size(); ++i) {

@@ -34,9 +34,18 @@ class Builder::Knowledge {
     fail("a value that must be known when the model is compiled depends on {}", cause);
   }
 
+  bool is_in_region(Value x) const {
+    const Builder* top = &b_;
+    while (top->outer_ != nullptr) top = top->outer_;
+    return &x.graph() != &top->graph_;
+  }
+
   void add_needs(Value x, std::vector<const Node*>& needs) const {
+    x = b_.uncaptured(x);
     if (x.node() != nullptr) {
       needs.push_back(x.node());
+    } else if (is_in_region(x)) {
+      unknowable("a value that changes as a loop runs");
     } else if (b_.facts_ == nullptr || element_count(x.shape()).lower() > Facts::kSmallInput) {
       unknowable(format("the elements of input \"{}\"", x.name()));
     }
@@ -45,9 +54,9 @@ class Builder::Knowledge {
   void add_needs(const Dim& dim, std::vector<const Node*>& needs) const {
     for (const Symbol* symbol : dim.symbols()) {
       if (symbol->from_inputs && b_.facts_ != nullptr) continue;
-      const auto binder = b_.binders_.find(symbol->id);
-      if (binder == b_.binders_.end()) unknowable("the size " + symbol->name);
-      needs.push_back(binder->second);
+      const Node* binder = b_.binder_of(*symbol);
+      if (binder == nullptr) unknowable("the size " + symbol->name);
+      needs.push_back(binder);
     }
   }
 
@@ -86,6 +95,7 @@ class Builder::Knowledge {
   }
 
   Tensor read(Value x) const {
+    x = b_.uncaptured(x);
     return x.node() != nullptr ? results_.at(x.node())[x.index()]
                                : b_.facts_->input_value(x.index());
   }
@@ -118,10 +128,16 @@ class Builder::Knowledge {
       const std::vector<const Symbol*> symbols = dim.symbols();
       return std::all_of(symbols.begin(), symbols.end(), has_value);
     };
-    for (const Node* node : b_.checks_on_data_) {
-      const Shape dims = symbolic_dims(*node);
-      if (std::all_of(dims.begin(), dims.end(), can_evaluate))
-        node->as<Check>()->enforce(bindings_);
+    for (const Builder* b = &b_; b != nullptr; b = b->outer_) {
+      for (const Node* node : b->checks_on_data_) {
+        const Shape dims = symbolic_dims(*node);
+        if (!std::all_of(dims.begin(), dims.end(), can_evaluate)) continue;
+        const Check& check = *node->as<Check>();
+        if (check.condition.holds(bindings_)) continue;
+        // A branch keeps the error, which must then hold for every run of this compilation.
+        for (const Dim& dim : dims) specialise(dim);
+        check.enforce(bindings_);
+      }
     }
   }
 

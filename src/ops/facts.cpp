@@ -17,6 +17,12 @@ Facts::Facts(const Tensors& example) : example_(example), had_example_(true) {}
 
 void Facts::forget_example() { example_.reset(); }
 
+Facts Facts::without_assumptions() {
+  Facts facts;
+  facts.may_assume_ = false;
+  return facts;
+}
+
 Shape Facts::add_input(const DeclaredShape& declared) {
   const size_t index = inputs_.size();
   if (!declared && !example_) throw NeedsRun{};
@@ -42,13 +48,14 @@ Facts::Axis Facts::add_axis(const DeclaredSize& declared, int axis, std::optiona
   if (declared.number) return {*declared.number};
   if (seen == 0) return {0};
   const bool named = !declared.name.empty();
-  if (named) {
+  if (named && may_assume_) {
     for (const Dim& symbol : declared_symbols_[declared.name]) {
       if (example_value(symbol) == seen) return {symbol};
     }
   }
   std::string name = named ? declared.name : format("in{}_{}", inputs_.size(), axis);
-  const Dim symbol = add_symbol({0, std::move(name), 1, kMaxSize, true}, seen.value_or(0));
+  const int64_t least = may_assume_ ? 1 : 0;
+  const Dim symbol = add_symbol({0, std::move(name), least, kMaxSize, true}, seen.value_or(0));
   if (named) declared_symbols_[declared.name].push_back(symbol);
   return {symbol, symbol.as_symbol()->id};
 }
@@ -82,6 +89,7 @@ bool Facts::decide(const Condition& condition, bool guess) {
   if (!condition.value.from_inputs()) fail("{} depends on data", to_string(condition));
   if (spelled_conditions_.contains(to_string(condition))) return true;
   if (spelled_conditions_.contains(to_string(!condition))) return false;
+  if (!may_assume_) throw NeedsRun{};
   const bool answer = example_ ? condition.holds(example_bindings_) : guess;
   record(answer ? condition : !condition);
   return answer;

@@ -26,6 +26,15 @@ class Facts {
   explicit Facts(const Tensors& example);  // borrowed until forget_example()
   void forget_example();
 
+  // Takes nothing for granted, and throws NeedsRun rather than guess. An import that fails under
+  // these fails for every input.
+  static Facts without_assumptions();
+  bool may_assume() const { return may_assume_; }
+
+  // Whether sizes were found not to fit, for which an assumption may be to blame.
+  void note_misfit() { has_misfit_ = true; }
+  bool may_have_misled() const { return has_misfit_ && !had_example_ && !always_match(); }
+
   // Declares the next input, and returns its shape. A size of the input is a number, or a name,
   // which may be empty. Names become symbols that are assumed to be at least 1, and one name is
   // assumed to be one size, unless the example shows otherwise. An unknown rank needs an example.
@@ -80,6 +89,8 @@ class Facts {
 
   std::optional<Tensors> example_;
   bool had_example_ = false;
+  bool may_assume_ = true;
+  bool has_misfit_ = false;
   Bindings example_bindings_;  // it has a place for every symbol, even without an example
   std::vector<Input> inputs_;
   std::vector<Condition> conditions_;

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "ops/control.h"
 #include "ops/fused.h"
 #include "ops/node_dims.h"
 #include "ops/rules.h"
@@ -22,6 +23,46 @@ void verify_types(const char* what, const Types& actual, const Types& expected) 
   if (std::equal(actual.begin(), actual.end(), expected.begin(), expected.end(), agree)) return;
   const auto spell = [](const Type& type) { return to_string(type); };
   fail("its {} are ({}), but should be ({})", what, join(actual, spell), join(expected, spell));
+}
+
+void verify_region(const Graph& region, const Types& parameters, const Types& outputs) {
+  verify_types("region's parameters", types_of(region.parameters()), parameters);
+  verify_types("region's outputs", types_of(region.outputs()), outputs);
+}
+
+const Graph& only_region(const Node& node) {
+  if (node.regions().size() != 1)
+    fail("it has {} regions, but should have one", node.regions().size());
+  return *node.regions()[0];
+}
+
+void verify_fused(const Node& node) {
+  verify_region(only_region(node), types_of(node.inputs()), types_of(node.outputs()));
+}
+
+void verify_if(const Node& node, const If& op) {
+  if (node.regions().size() != 2)
+    fail("it has {} regions, but should have two", node.regions().size());
+  const Types inputs = types_of(node.inputs());
+  const auto middle = inputs.begin() + 1 + op.first_captures;
+  const Types parameters[] = {{inputs.begin() + 1, middle}, {middle, inputs.end()}};
+  for (size_t i = 0; i < 2; ++i) {
+    const Graph& branch = *node.regions()[i];
+    const bool only_fails = branch.outputs().empty();
+    verify_region(branch, parameters[i], only_fails ? Types() : op.results);
+  }
+}
+
+void verify_loop(const Node& node, const Loop& op) {
+  const Types inputs = types_of(node.inputs());
+  Types parameters = {{DType::I64, {}}};
+  parameters.insert(parameters.end(), op.carried.begin(), op.carried.end());
+  parameters.insert(parameters.end(), inputs.begin() + op.first_capture(), inputs.end());
+  Types outputs(op.has_condition ? 1 : 0, {DType::Bool, {}});
+  outputs.insert(outputs.end(), op.carried.begin(), op.carried.end());
+  for (const Type& stack : op.stacked)
+    outputs.push_back({stack.dtype, {stack.shape.begin() + 1, stack.shape.end()}});
+  verify_region(only_region(node), parameters, outputs);
 }
 
 class Verifier {
@@ -65,15 +106,9 @@ class Verifier {
     verify_symbols(symbolic_dims(node));
     for (const auto& region : node.regions()) Verifier(this).verify(*region);
     if (node.as<Fused>() != nullptr) verify_fused(node);
+    if (const auto* op = node.as<If>()) verify_if(node, *op);
+    if (const auto* op = node.as<Loop>()) verify_loop(node, *op);
     for (const Value result : node.outputs()) uses_[result];
-  }
-
-  static void verify_fused(const Node& node) {
-    if (node.regions().size() != 1)
-      fail("it has {} regions, but should have one", node.regions().size());
-    const Graph& region = *node.regions()[0];
-    verify_types("region's parameters", types_of(region.parameters()), types_of(node.inputs()));
-    verify_types("region's outputs", types_of(region.outputs()), types_of(node.outputs()));
   }
 
   static void verify_uses(Value value, Uses& uses) {
