@@ -62,6 +62,10 @@ std::vector<double> Node::reals(std::string_view name) const {
   return {floats.begin(), floats.end()};
 }
 
+const std::vector<std::string>& Node::texts(std::string_view name) const {
+  return attribute<std::vector<std::string>>(name, "a list of strings");
+}
+
 Tensor Node::tensor(std::string_view name) const {
   return attribute<proto::StoredTensor>(name, "a tensor").get();
 }

@@ -42,6 +42,7 @@ class Node {
   std::string text(std::string_view name, std::optional<std::string> otherwise = {}) const;
   Sizes integers(std::string_view name, std::optional<Sizes> otherwise = {}) const;
   std::vector<double> reals(std::string_view name) const;
+  const std::vector<std::string>& texts(std::string_view name) const;
   Tensor tensor(std::string_view name) const;
   const proto::Graph& graph(std::string_view name) const;
 
