@@ -89,12 +89,9 @@ class Tables {
     return b_.known(max(ceil_div(radius * denominator, max(numerator, 1)), radius));
   }
 
-  // Keys' cubic convolution kernel.
   Expr cubic(const Expr& d) const {
-    const double a = how_.cubic_a;
-    const Expr near = (d * (a + 2) - (a + 3)) * d * d + 1;
-    const Expr far = ((d * a - 5 * a) * d + 8 * a) * d - 4 * a;
-    return select(d <= 1, near, select(d < 2, far, 0));
+    return select(d <= 1, cubic_near(d, how_.cubic_a),
+                  select(d < 2, cubic_far(d, how_.cubic_a), 0));
   }
 
   Builder& b_;
@@ -145,6 +142,10 @@ Dim scaled_size(const Dim& size, float scale) {
   }
   return floor_div(size * ratio.numerator, ratio.denominator);
 }
+
+Expr cubic_near(const Expr& d, double a) { return (d * (a + 2) - (a + 3)) * d * d + 1; }
+
+Expr cubic_far(const Expr& d, double a) { return ((d * a - 5 * a) * d + 8 * a) * d - 4 * a; }
 
 Value resize(Builder& b, Value x, std::vector<ResizedAxis> axes, const Resampling& how) {
   std::erase_if(axes, [&](const ResizedAxis& axis) { return stays(b, x, axis, how); });

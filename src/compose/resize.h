@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "ops/builder.h"
+#include "compose/expr.h"
 
 namespace kiln {
 
@@ -55,6 +55,10 @@ struct Resampling {
       false;                // taps outside the input have no weight, and do not repeat the edge
   double outside_crop = 0;  // the result where a Crop leaves the input
 };
+
+// Keys' cubic convolution kernel, for distances `d` up to 1, and from 1 to 2.
+Expr cubic_near(const Expr& d, double a);
+Expr cubic_far(const Expr& d, double a);
 
 // `axes` are distinct.
 Value resize(Builder& b, Value x, std::vector<ResizedAxis> axes, const Resampling& how);

@@ -13,18 +13,21 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    {"", activation_operators},     //
-    {"", arithmetic_operators},     //
-    {"", generator_operators},      //
-    {"", indexing_operators},       //
-    {"", matmul_operators},         //
-    {"", movement_operators},       //
-    {"", normalization_operators},  //
-    {"", reduction_operators},      //
-    {"", resize_operators},         //
-    {"", sequence_operators},       //
-    {"", shape_operators},          //
-    {"", window_operators},         //
+    {"", activation_operators},                       //
+    {"", arithmetic_operators},                       //
+    {"", generator_operators},                        //
+    {"", indexing_operators},                         //
+    {"", matmul_operators},                           //
+    {"", movement_operators},                         //
+    {"", normalization_operators},                    //
+    {"", reduction_operators},                        //
+    {"", resize_operators},                           //
+    {"", sequence_operators},                         //
+    {"", shape_operators},                            //
+    {"", convolution_operators},                      //
+    {"", sampling_operators},                         //
+    {"com.microsoft", microsoft_sampling_operators},  //
+    {"", window_operators},                           //
 };
 
 // By domain and name, then by first opset.

@@ -1,6 +1,7 @@
 #include "compose/reductions.h"
 #include "compose/shapes.h"
 #include "import/onnx/element_type.h"
+#include "import/onnx/ops/window_attributes.h"
 #include "import/onnx/registry.h"
 
 namespace kiln::onnx {
@@ -45,6 +46,15 @@ Values batch_normalization(const Node& node, Builder& b) {
           like_input(variance * momentum + batch.variance * (1 - momentum), 4)};
 }
 
+Value instance_normalization(const Node& node, Builder& b) {
+  const Expr x = widened({b, node.input(0)});
+  const Axes axes = spatial_axes(node);
+  const Expr scale = per_channel(node, 1, x);
+  const Expr bias = per_channel(node, 2, x);
+  const Standardized plane = standardize(x, axes, node.real("epsilon", kDefaultEpsilon));
+  return (plane.value * scale + bias).cast(node.input(0).dtype());
+}
+
 Values layer_normalization(const Node& node, Builder& b) {
   const Expr x(b, node.input(0));
   const Axes axes = axis_range(node.axis("axis", -1), x.rank());
@@ -63,6 +73,7 @@ Values layer_normalization(const Node& node, Builder& b) {
 Operators normalization_operators() {
   return {
       {"BatchNormalization", 1, batch_normalization},
+      {"InstanceNormalization", 1, instance_normalization},
       // Standard from opset 17, but ONNX Runtime's optimiser writes it into older models.
       {"LayerNormalization", 1, layer_normalization},
   };
