@@ -61,4 +61,8 @@ Standardized standardize(const Expr& x, const Axes& axes, double epsilon) {
   return {d * inverse_deviation, centre, variance, inverse_deviation};
 }
 
+Expr inverse_rms(const Expr& x, const Axes& axes, double epsilon) {
+  return 1 / sqrt(mean(x * x, axes) + epsilon);
+}
+
 }  // namespace kiln

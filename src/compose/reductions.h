@@ -29,4 +29,7 @@ struct Standardized {
 
 Standardized standardize(const Expr& x, const Axes& axes, double epsilon);
 
+// 1 / sqrt(mean(x * x) + epsilon)
+Expr inverse_rms(const Expr& x, const Axes& axes, double epsilon);
+
 }  // namespace kiln

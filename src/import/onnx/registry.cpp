@@ -15,8 +15,11 @@ struct Family {
 constexpr Family kFamilies[] = {
     {"", activation_operators},                       //
     {"", arithmetic_operators},                       //
+    {"", attention_operators},                        //
     {"", generator_operators},                        //
     {"", indexing_operators},                         //
+    {"", linear_algebra_operators},                   //
+    {"", mask_operators},                             //
     {"", matmul_operators},                           //
     {"", movement_operators},                         //
     {"", normalization_operators},                    //
@@ -26,6 +29,8 @@ constexpr Family kFamilies[] = {
     {"", shape_operators},                            //
     {"", convolution_operators},                      //
     {"", sampling_operators},                         //
+    {"", transformer_operators},                      //
+    {"com.microsoft", microsoft_layer_operators},     //
     {"com.microsoft", microsoft_sampling_operators},  //
     {"", window_operators},                           //
 };

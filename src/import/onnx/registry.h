@@ -43,13 +43,21 @@ using Operators = std::vector<Operator>;
 
 Operators activation_operators();
 Operators arithmetic_operators();
+Operators attention_operators();
 Operators convolution_operators();
+Operators linear_algebra_operators();
+Operators linear_attention_operators();
+Operators loss_operators();
+Operators mask_operators();
+Operators microsoft_attention_operators();
 Operators microsoft_convolution_operators();
 Operators generator_operators();
 Operators indexing_operators();
 Operators matmul_operators();
+Operators microsoft_layer_operators();
 Operators movement_operators();
 Operators normalization_operators();
+Operators preview_operators();
 Operators reduction_operators();
 Operators resize_operators();
 Operators sampling_operators();
@@ -59,6 +67,8 @@ Operators block_operators();
 Operators region_operators();
 Operators sequence_operators();
 Operators shape_operators();
+Operators signal_operators();
+Operators transformer_operators();
 Operators window_operators();
 
 // The newest opset of the default domain. A later one may give any operator a new meaning.

@@ -1,0 +1,118 @@
+#include "compose/attention.h"
+
+#include <cmath>
+
+#include "compose/indexing.h"
+#include "compose/shapes.h"
+#include "import/onnx/element_type.h"
+#include "import/onnx/registry.h"
+
+namespace kiln::onnx {
+namespace {
+
+Value by_head(const Node& node, Builder& b, size_t index, std::string_view heads) {
+  const Value x = node.input(index);
+  if (x.rank() == 4) return x;
+  if (x.rank() != 3) {
+    fail("\"{}\" must have 3 or 4 axes, but has shape {}", node.input_name(index),
+         to_string(x.shape()));
+  }
+  return split_heads(b, x, node.integer(heads));
+}
+
+Attention common_options(const Node& node) {
+  Attention how;
+  if (node.has("scale")) how.scale = node.real("scale");
+  if (node.has("softmax_precision")) how.softmax_type = to_dtype(node.integer("softmax_precision"));
+  return how;
+}
+
+// A mask that is too short hides the last keys.
+void add_mask(Builder& b, Value mask, const Dim& keys, Attention& how) {
+  const bool is_bool = mask.dtype() == DType::Bool;
+  if (!is_bool) mask = as_real({b, mask});
+  if (mask.rank() > 0 && !b.decide(at_least(mask.shape().back(), keys), true)) {
+    const Shape none(mask.rank(), 0);
+    Shape after = none;
+    after.back() = keys - mask.shape().back();
+    mask = b.pad(mask, none, after, b.scalar(mask.dtype(), is_bool ? 0 : -HUGE_VAL));
+  }
+  (is_bool ? how.masks : how.biases).push_back(mask);
+}
+
+int64_t window_size(const Node& node, std::string_view name) {
+  const int64_t size = node.integer(name, -1);
+  if (size < -1) fail("attribute \"{}\" is {}, but must be -1 or more", name, size);
+  return size;
+}
+
+// The queries are the tokens that follow the past, or the last of those that are no padding.
+void mask_by_position(const Node& node, Builder& b, Value query, const Dim& keys, Attention& how) {
+  Expr first(b, b.from_dim(node.has_input(4) ? node.input(4).dim(2) : 0));
+  if (node.has_input(6)) {
+    if (node.has_input(4)) fail("\"nonpad_kv_seqlen\" cannot be given together with a past");
+    const Expr lengths(b, node.input(6));
+    require_shape(b, "\"nonpad_kv_seqlen\"", lengths, {query.dim(0)});
+    how.masks.push_back(keys_before(lengths, keys));
+    first = lengths - query.dim(2);
+  }
+  const int64_t left = window_size(node, "left_window_size");
+  const int64_t right = node.flag("is_causal") ? 0 : window_size(node, "right_window_size");
+  if (left < 0 && right < 0) return;
+  const Expr offsets = key_offsets(first, query.dim(2), keys);
+  if (left >= 0) how.masks.push_back(offsets >= Dim(-left));
+  if (right >= 0) how.masks.push_back(offsets <= Dim(right));
+}
+
+Values attention(const Node& node, Builder& b) {
+  const Value query = by_head(node, b, 0, "q_num_heads");
+  Value key = by_head(node, b, 1, "kv_num_heads");
+  Value value = by_head(node, b, 2, "kv_num_heads");
+  if (node.has_input(4) || node.has_input(5)) {
+    key = b.concat({node.input(4), key}, 2);
+    value = b.concat({node.input(5), value}, 2);
+  }
+  Attention how = common_options(node);
+  how.softcap = node.real("softcap", 0);
+  if (node.has_input(3)) add_mask(b, node.input(3), key.dim(2), how);
+  mask_by_position(node, b, query, key.dim(2), how);
+  how.may_see_nothing = node.has_input(3) || node.has_input(6) || node.has("left_window_size");
+
+  const Attended result = attend(b, query, key, value, how);
+  const Values stages = {result.products, result.capped, result.scores, result.weights};
+  const int64_t stage = node.integer("qk_matmul_output_mode", 0);
+  if (stage < 0 || stage >= std::ssize(stages)) {
+    fail("attribute \"qk_matmul_output_mode\" is {}, but must be from 0 to 3", stage);
+  }
+  return {node.input(0).rank() == 3 ? merge_heads(b, result.output) : result.output, key, value,
+          b.cast(stages[stage], query.dtype())};
+}
+
+Value rotary_embedding(const Node& node, Builder& b) {
+  const Value x = by_head(node, b, 0, "num_heads");
+  const int64_t given = node.integer("rotary_embedding_dim", 0);
+  const Dim angles = floor_div(given == 0 ? x.dim(3) : given, 2);
+  const auto table = [&](size_t index) {
+    const Value rows =
+        node.has_input(3) ? take(b, node.input(index), node.input(3), 0) : node.input(index);
+    const Dim batch = rows.rank() == 3 ? rows.dim(0) : x.dim(0);
+    require_shape(b, format("the table from \"{}\"", node.input_name(index)), rows,
+                  {batch, x.dim(2), angles});
+    return unsqueeze(b, rows, {1});
+  };
+  const Value cosines = table(1);
+  const Pairing pairing = node.flag("interleaved") ? Pairing::Neighbours : Pairing::Halves;
+  const Value y = rotate_pairs(b, x, cosines, table(2), pairing);
+  return node.input(0).rank() == 3 ? merge_heads(b, y) : y;
+}
+
+}  // namespace
+
+Operators attention_operators() {
+  return {
+      {"Attention", 23, attention},
+      {"RotaryEmbedding", 23, rotary_embedding},
+  };
+}
+
+}  // namespace kiln::onnx
