@@ -6,6 +6,7 @@
 #include "compose/math.h"
 #include "compose/shapes.h"
 #include "ops/constant.h"
+#include "ops/cumulate.h"
 #include "ops/indexing.h"
 
 namespace kiln {
@@ -97,7 +98,7 @@ Slices slices_at(Builder& b, Value x, Value indices, int batch_rank) {
   const Shape batch = sizes_between(x, 0, batch_rank);
   const Shape list = sizes_between(indices, batch_rank, last);
   const Shape slice = sizes_between(x, end, x.rank());
-  require_shape(b, "the indices", indices, joined(joined(batch, list), {depth}));
+  require_shape(b, "the tensor of indices", indices, joined(joined(batch, list), {depth}));
 
   // The positions are listed along the first axis that they address. If there is none, they all
   // address the one element of a new axis.
@@ -204,7 +205,7 @@ Value gather_nd(Builder& b, Value x, Value indices, int batch_rank) {
 Value scatter_along(Builder& b, Value x, Value indices, Value updates, int axis,
                     std::optional<Reduction> reduction) {
   expect_same_rank(x, indices);
-  require_shape(b, "the updates", updates, indices.shape());
+  require_shape(b, "the tensor of updates", updates, indices.shape());
   for (int other = 0; other < x.rank(); ++other) {
     if (other == axis) continue;
     b.require(at_most(indices.dim(other), x.dim(other)),
@@ -217,10 +218,35 @@ Value scatter_along(Builder& b, Value x, Value indices, Value updates, int axis,
 Value scatter_nd(Builder& b, Value x, Value indices, Value updates,
                  std::optional<Reduction> reduction) {
   const Slices slices = slices_at(b, x, indices, 0);
-  require_shape(b, "the updates", updates, slices.shape);
+  require_shape(b, "the tensor of updates", updates, slices.shape);
   Values operands = {slices.data, b.reshape(updates, slices.box)};
   operands.insert(operands.end(), slices.indices.begin(), slices.indices.end());
   return b.reshape(b.add(Scatter{slices.axes, reduction}, operands), x.shape());
+}
+
+Value reverse(Builder& b, Value x, int axis) {
+  return b.slice(x, axis, max(x.dim(axis) - 1, 0), x.dim(axis), -1);
+}
+
+Value reverse_prefixes(Builder& b, Value x, Value lengths, int batch_axis, int axis) {
+  if (batch_axis == axis) fail("axis {} cannot be both that of the batch and that of time", axis);
+  require_shape(b, "the list of lengths", lengths, {x.dim(batch_axis)});
+  const Value length = place_at(b, b.cast(lengths, DType::I64), batch_axis, x.rank());
+  const Expr i = positions(b, x.dim(axis), axis, x.rank());
+  return b.gather(x, {axis}, {select(i < length, length - i - 1, i)});
+}
+
+Value cumulate(Builder& b, Reduction reduction, Value x, int axis, Scan scan) {
+  if (scan.reverse) x = reverse(b, x, axis);
+  if (scan.exclusive) {
+    const Shape none(x.rank());
+    Shape before = none;
+    before[axis] = 1;
+    const Value identity = b.constant(identity_of(reduction, x.dtype()));
+    x = b.slice(b.pad(x, before, none, identity), axis, 0, x.dim(axis));
+  }
+  x = b.add(Cumulate{reduction, axis}, {x});
+  return scan.reverse ? reverse(b, x, axis) : x;
 }
 
 Value pad_or_crop(Builder& b, Value x, const Shape& before, const Shape& after, Border border,

@@ -30,6 +30,19 @@ Value scatter_along(Builder& b, Value x, Value indices, Value updates, int axis,
 Value scatter_nd(Builder& b, Value x, Value indices, Value updates,
                  std::optional<Reduction> reduction = {});
 
+Value reverse(Builder& b, Value x, int axis);
+// For each position along `batch_axis`, reverses as many leading elements of `axis` as the vector
+// `lengths` says.
+Value reverse_prefixes(Builder& b, Value x, Value lengths, int batch_axis, int axis);
+
+struct Scan {
+  bool exclusive = false;  // an element is left out of its own total
+  bool reverse = false;    // the totals run from the end
+};
+
+// Running totals along `axis`.
+Value cumulate(Builder& b, Reduction reduction, Value x, int axis, Scan scan = {});
+
 enum class Border : uint8_t {
   Constant,
   Edge,     // a a | a b c | c c

@@ -6,6 +6,7 @@
 #include "ops/check.h"
 #include "ops/constant.h"
 #include "ops/node_dims.h"
+#include "ops/random.h"
 
 namespace kiln {
 
@@ -74,6 +75,7 @@ class Builder::Knowledge {
         continue;
       }
       if (!node->regions().empty()) unknowable(to_string(node->origin()));
+      if (node->as<Random>() != nullptr) unknowable("random numbers");
       std::vector<const Node*> needs;
       for (const Value input : node->inputs()) add_needs(input, needs);
       for (const Dim& dim : symbolic_dims(*node)) add_needs(dim, needs);

@@ -5,7 +5,9 @@
 #include "ops/fused.h"
 #include "ops/movement.h"
 #include "targets/cpu/code/math.h"
+#include "targets/cpu/kernels/cumulate.h"
 #include "targets/cpu/kernels/elementwise.h"
+#include "targets/cpu/kernels/scatter.h"
 #include "targets/cpu/lower_fused.h"
 
 namespace kiln::cpu {
@@ -68,6 +70,8 @@ class Lowering {
   void lower(const Node& node) {
     if (const auto* check = node.as<Check>()) return steps_.add_check(*check);
     if (std::optional<View> result = lower_movement(node)) return define(node.output(), *result);
+    if (const auto* op = node.as<Scatter>()) return define(node.output(), scatter(*op, node));
+    if (const auto* op = node.as<Cumulate>()) return define(node.output(), cumulate(*op, node));
     std::vector<View> inputs;
     for (const Value input : node.inputs()) inputs.push_back(view(input));
     const std::vector<View> results = node.as<Fused>()
@@ -129,6 +133,28 @@ class Lowering {
     for (size_t i = 0; i < parts.size(); ++i) steps_.copy(view(node.input(i)), parts[i]);
     if (pad != nullptr) steps_.fill_border(whole, pad->before, parts[0].shape, view(node.input(1)));
     return whole;
+  }
+
+  View in_memory(Value value) {
+    const View& x = view(value);
+    return x.buffer->kind == Buffer::Kind::Positions ? steps_.copied(x, all_axes(x.rank())) : x;
+  }
+
+  View scatter(const Scatter& op, const Node& node) {
+    View result = layout_->place(node.output(), all_axes(node.output().rank()), false);
+    steps_.copy(view(node.input(0)), result);
+    const View updates = in_memory(node.input(1));
+    std::vector<View> indices;
+    for (size_t i = 0; i < op.axes.size(); ++i) indices.push_back(in_memory(node.input(2 + i)));
+    steps_.add_kernel("scatter", [&](Kernel& k) { emit_scatter(k, op, result, updates, indices); });
+    return result;
+  }
+
+  View cumulate(const Cumulate& op, const Node& node) {
+    const View x = in_memory(node.input(0));
+    View result = layout_->place(node.output(), x.order(), false);
+    steps_.add_kernel("cumulate", [&](Kernel& k) { emit_cumulate(k, op, x, result); });
+    return result;
   }
 
   std::vector<View> lower_on_host(const Node& node, std::vector<View> inputs) {

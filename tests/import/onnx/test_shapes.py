@@ -78,7 +78,6 @@ def test_size_identity_and_dropout(check):
     check.op("Dropout", X, scalar(0.5), outputs=2)
     check.op("Dropout", X, scalar(0), scalar(True, bool), want=X)
     check.op("Dropout", X, opset=7, outputs=2, want=[X, np.ones_like(X)])
-    check.refuses("training", "Dropout", X, scalar(0.5), scalar(True, bool))
 
 
 @pytest.mark.parametrize(

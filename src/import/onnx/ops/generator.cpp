@@ -1,4 +1,6 @@
+#include "base/elements.h"
 #include "compose/indexing.h"
+#include "compose/random.h"
 #include "compose/shapes.h"
 #include "import/onnx/element_type.h"
 #include "import/onnx/registry.h"
@@ -47,9 +49,13 @@ Shape fill_shape(const Node& node, Builder& b) {
   return shape;
 }
 
+DType dtype_or(const Node& node, DType otherwise) {
+  return node.has("dtype") ? to_dtype(node.integer("dtype")) : otherwise;
+}
+
 // Experimental in opsets 1 to 8, though some exporters went on writing it.
 Value constant_fill(const Node& node, Builder& b) {
-  const DType dtype = node.has("dtype") ? to_dtype(node.integer("dtype")) : DType::F32;
+  const DType dtype = dtype_or(node, DType::F32);
   const Shape shape = fill_shape(node, b);
   return fill(b, b.scalar(dtype, node.real("value", 0)), shape);
 }
@@ -60,13 +66,80 @@ Value range(const Node& node, Builder& b) {
   return kiln::range(b, start, limit, as_scalar(b, node.input(2)));
 }
 
+std::optional<int64_t> seed_of(const Node& node) {
+  if (!node.has("seed")) return std::nullopt;
+  return elements::saturate<int64_t>(node.real("seed"));
+}
+
+// The "Like" operators take their shape, and by default their element type, from an input.
+Expr random_for(const Node& node, Builder& b, Distribution distribution) {
+  Type type =
+      node.has_input(0) ? node.input(0).type() : Type{DType::F32, to_shape(node.integers("shape"))};
+  type.dtype = dtype_or(node, type.dtype);
+  return draw(b, distribution, type, seed_of(node));
+}
+
+Value random_normal(const Node& node, Builder& b) {
+  const Expr x = random_for(node, b, Distribution::Normal);
+  return (widened(x) * node.real("scale", 1) + node.real("mean", 0)).cast(x.dtype());
+}
+
+Value random_uniform(const Node& node, Builder& b) {
+  const Expr x = random_for(node, b, Distribution::Uniform);
+  const double low = node.real("low", 0);
+  return (widened(x) * (node.real("high", 1) - low) + low).cast(x.dtype());
+}
+
+// True for each element of `shape` with the probability `p`.
+Expr by_chance(Builder& b, Value p, const Shape& shape, std::optional<int64_t> seed) {
+  return draw(b, Distribution::Uniform, {DType::F64, shape}, seed) < b.cast(p, DType::F64);
+}
+
+Value bernoulli(const Node& node, Builder& b) {
+  const Value p = node.input(0);
+  return by_chance(b, p, p.shape(), seed_of(node)).cast(dtype_or(node, p.dtype()));
+}
+
+Value multinomial(const Node& node, Builder& b) {
+  return draw_classes({b, node.input(0)}, node.integer("sample_size", 1), seed_of(node))
+      .cast(dtype_or(node, DType::I32));
+}
+
+Values training_dropout(const Node& node, Builder& b) {
+  const Value x = node.input(0);
+  const Expr ratio(b, node.has_input(1) ? as_scalar(b, node.input(1)) : b.scalar(DType::F32, 0.5));
+  b.require(equal(only_element_of(b, (ratio >= 0) & (ratio < 1)), 1),
+            "the ratio must be at least 0 and less than 1");
+  const auto seed = node.has("seed") ? std::optional(node.integer("seed")) : std::nullopt;
+  const Expr kept = !by_chance(b, ratio, x.shape(), seed);
+  const Expr wide = as_real({b, x});
+  const Expr scale = 1 / (1 - ratio.cast(wide.dtype()));
+  return {(wide * kept.cast(wide.dtype()) * scale).cast(x.dtype()), kept};
+}
+
+Values dropout(const Node& node, Builder& b) {
+  if (node.has_input(2) && b.known(as_scalar(b, node.input(2))).doubles().front() != 0) {
+    return training_dropout(node, b);
+  }
+  const Value x = node.input(0);
+  if (!node.has_output(1)) return {x};
+  return {x, fill(b, b.scalar(node.opset() >= 10 ? DType::Bool : x.dtype(), 1), x.shape())};
+}
+
 }  // namespace
 
 Operators generator_operators() {
   return {
+      {"Bernoulli", 15, bernoulli},
       {"Constant", 1, constant},
       {"ConstantFill", 1, constant_fill},
       {"ConstantOfShape", 9, constant_of_shape},
+      {"Dropout", 1, dropout},
+      {"Multinomial", 7, multinomial},
+      {"RandomNormal", 1, random_normal},
+      {"RandomNormalLike", 1, random_normal},
+      {"RandomUniform", 1, random_uniform},
+      {"RandomUniformLike", 1, random_uniform},
       {"Range", 11, range},
   };
 }

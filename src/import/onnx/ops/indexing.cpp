@@ -1,5 +1,11 @@
 #include "compose/indexing.h"
+
+#include "compose/math.h"
+#include "compose/selection.h"
+#include "compose/shapes.h"
 #include "import/onnx/registry.h"
+#include "ops/cumulate.h"
+#include "ops/indexing.h"
 
 namespace kiln::onnx {
 namespace {
@@ -12,12 +18,138 @@ Value gather_elements(const Node& node, Builder& b) {
   return take_along(b, node.input(0), node.input(1), node.axis("axis", 0));
 }
 
+Value gather_nd(const Node& node, Builder& b) {
+  return kiln::gather_nd(b, node.input(0), node.input(1), node.axis("batch_dims", 0));
+}
+
+std::optional<Reduction> scatter_reduction(const Node& node) {
+  return node.choice<std::optional<Reduction>>("reduction", {{"none", std::nullopt},
+                                                             {"add", Reduction::Sum},
+                                                             {"mul", Reduction::Product},
+                                                             {"min", Reduction::Min},
+                                                             {"max", Reduction::Max}});
+}
+
+Value scatter_elements(const Node& node, Builder& b) {
+  return scatter_along(b, node.input(0), node.input(1), node.input(2), node.axis("axis", 0),
+                       scatter_reduction(node));
+}
+
+Value scatter_nd(const Node& node, Builder& b) {
+  return kiln::scatter_nd(b, node.input(0), node.input(1), node.input(2), scatter_reduction(node));
+}
+
+// Writes a stretch of each sample's cache, starting where input 2 says.
+Value tensor_scatter(const Node& node, Builder& b) {
+  const Value cache = node.input(0);
+  const Value update = node.input(1);
+  const int axis = node.axis("axis", -2);
+  if (axis == 0) fail("the axis must not be 0, which is that of the batch");
+  Shape shape = cache.shape();
+  if (update.rank() == cache.rank()) shape[axis] = update.dim(axis);
+  require_shape(b, "the update", update, shape);
+  b.require(at_most(shape[axis], cache.dim(axis)), "{} entries do not fit in a cache of {}",
+            {shape[axis], cache.dim(axis)});
+
+  Expr index = positions(b, shape[axis], axis, cache.rank());
+  if (node.has_input(2)) {
+    require_shape(b, "write_indices", node.input(2), {shape[0]});
+    index = index + place_at(b, node.input(2), 0, cache.rank());
+  }
+  if (node.choice<bool>("mode", {{"linear", false}, {"circular", true}})) {
+    index = floor_mod(index, cache.dim(axis));
+  }
+  return b.add(Scatter{{axis}}, {cache, update, index});
+}
+
+Value reverse_sequence(const Node& node, Builder& b) {
+  return reverse_prefixes(b, node.input(0), node.input(1), node.axis("batch_axis", 1),
+                          node.axis("time_axis", 0));
+}
+
+template <Reduction reduction>
+Value cumulative(const Node& node, Builder& b) {
+  const Value x = node.input(0);
+  const int64_t axis = b.known(only_element_of(b, node.input(1)));
+  return cumulate(b, reduction, x, resolve_axis(axis, x.rank()),
+                  {.exclusive = node.flag("exclusive"), .reverse = node.flag("reverse")});
+}
+
+Value log_cum_sum_exp(const Node& node, Builder& b) {
+  return b.add(Cumulate{Reduction::Sum, node.axis("axis", 0), /*of_logarithms=*/true},
+               {node.input(0)});
+}
+
+// Any order will do when `sorted` is 0, and so does the sorted one.
+Values top_k(const Node& node, Builder& b) {
+  const Dim k = node.opset() < 10 ? Dim(node.integer("k")) : only_element_of(b, node.input(1));
+  const Chosen top =
+      kiln::top_k(b, node.input(0), node.axis("axis", -1), k, node.flag("largest", true));
+  return {top.values, top.positions};
+}
+
+Value non_zero(const Node& node, Builder& b) {
+  return b.transpose(kiln::non_zero(b, node.input(0)), {1, 0});
+}
+
+// Without an axis, Compress and Unique see their input as a vector.
+std::pair<Value, int> along_axis_or_flat(const Node& node, Builder& b) {
+  const Value x = node.input(0);
+  if (node.has("axis")) return {x, node.axis("axis")};
+  return {b.reshape(x, {element_count(x.shape())}), 0};
+}
+
+Value compress(const Node& node, Builder& b) {
+  const auto [x, axis] = along_axis_or_flat(node, b);
+  return kiln::compress(b, x, node.input(1), axis);
+}
+
+Values unique(const Node& node, Builder& b) {
+  const auto [x, axis] = along_axis_or_flat(node, b);
+  const Distinct distinct = kiln::unique(b, x, axis, node.flag("sorted", true));
+  return {distinct.values, distinct.first_positions, distinct.inverse, distinct.counts};
+}
+
+// A box with a negative size is empty.
+Value corners_from_centres(Builder& b, Value boxes) {
+  const Values parts = split(b, boxes, resolve_axis(-1, boxes.rank()), {2, 2});
+  const Expr half = max(Expr(b, parts[1]) / 2, 0);
+  return b.concat({parts[0] - half, parts[0] + half}, boxes.rank() - 1);
+}
+
+Value non_max_suppression(const Node& node, Builder& b) {
+  // An empty tensor counts as left out.
+  const auto input_or = [&](size_t index, Value otherwise) {
+    const bool given = node.has_input(index) && element_count(node.input(index).shape()) != 0;
+    return given ? node.input(index) : otherwise;
+  };
+  const Value boxes = node.input(0);
+  const Dim most = only_element_of(b, input_or(2, b.from_dim(0)));
+  return kiln::non_max_suppression(
+      b, node.flag("center_point_box") ? corners_from_centres(b, boxes) : boxes, node.input(1),
+      most, input_or(3, b.scalar(DType::F32, 0)), input_or(4, {}));
+}
+
 }  // namespace
 
 Operators indexing_operators() {
   return {
+      {"Compress", 9, compress},
+      {"CumProd", 26, cumulative<Reduction::Product>},
+      {"CumSum", 11, cumulative<Reduction::Sum>},
       {"Gather", 1, gather},
       {"GatherElements", 11, gather_elements},
+      {"GatherND", 11, gather_nd},
+      {"LogCumSumExp", 29, log_cum_sum_exp},
+      {"NonMaxSuppression", 10, non_max_suppression},
+      {"NonZero", 9, non_zero},
+      {"ReverseSequence", 10, reverse_sequence},
+      {"Scatter", 9, scatter_elements},
+      {"ScatterElements", 11, scatter_elements},
+      {"ScatterND", 11, scatter_nd},
+      {"TensorScatter", 24, tensor_scatter},
+      {"TopK", 1, top_k},
+      {"Unique", 11, unique},
   };
 }
 

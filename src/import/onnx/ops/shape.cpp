@@ -6,18 +6,6 @@
 namespace kiln::onnx {
 namespace {
 
-Values dropout(const Node& node, Builder& b) {
-  const auto is_zero = [&](size_t index) {
-    return b.known(as_scalar(b, node.input(index))).doubles().front() == 0;
-  };
-  if (node.has_input(2) && !is_zero(2) && !(node.has_input(1) && is_zero(1))) {
-    fail("training mode is not supported; export the model for inference");
-  }
-  const Value x = node.input(0);
-  if (!node.has_output(1)) return {x};
-  return {x, fill(b, b.scalar(node.opset() >= 10 ? DType::Bool : x.dtype(), 1), x.shape())};
-}
-
 Value shape(const Node& node, Builder& b) {
   const Shape& sizes = node.input(0).shape();
   const int64_t rank = std::ssize(sizes);
@@ -71,7 +59,6 @@ Value unsqueeze(const Node& node, Builder& b) {
 
 Operators shape_operators() {
   return {
-      {"Dropout", 1, dropout},      //
       {"Flatten", 1, flatten},      //
       {"Reshape", 1, reshape},      //
       {"Shape", 1, shape},          //

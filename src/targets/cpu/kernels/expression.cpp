@@ -163,12 +163,7 @@ Val Expression::displacement(const Node& gather) {
   const Axes& axes = gather.as<Gather>()->axes;
   Val bytes = 0;
   for (size_t i = 0; i < axes.size(); ++i) {
-    const Val size = k.size(data.shape[axes[i]]);
-    const Val given = convert((*this)[gather.input(i + 1)], DType::I64);
-    const Val index = select(given < 0, given + size, given);
-    const Val outside = ~in_range(index, size);
-    k.fail_if(any(index.lanes() > 1 ? outside & k.mask(lanes_) : outside), kIndexOutOfRange);
-    bytes = bytes + index * k.stride(data, axes[i]);
+    bytes = bytes + k.indexed_offset(data, axes[i], (*this)[gather.input(i + 1)], lanes_);
   }
   return displacements_[&gather] = bytes;
 }

@@ -68,6 +68,15 @@ Val Kernel::offset(const View& view, const Shape& shape, const Axes& axes, Val i
   return bytes;
 }
 
+Val Kernel::indexed_offset(const View& view, int axis, Val index, const Lanes& lanes) {
+  const Val count = size(view.shape[axis]);
+  const Val given = convert(index, DType::I64);
+  const Val position = select(given < 0, given + count, given);
+  const Val outside = ~in_range(position, count);
+  fail_if(any(position.lanes() > 1 ? outside & mask(lanes) : outside), kIndexOutOfRange);
+  return position * stride(view, axis);
+}
+
 void Kernel::for_each_item(const Dim& count, const std::function<void(Val)>& body) {
   launch_.items = count;
   if (count == 1) return body(0);

@@ -54,6 +54,9 @@ class Kernel : public Code {
   // How many bytes into `view` an element is, given its position along `axes` of `shape` as one
   // row-major index.
   Val offset(const View& view, const Shape& shape, const Axes& axes, Val index);
+  // How many bytes along `axis` an index of a Gather or a Scatter points. The kernel fails if an
+  // active lane is out of range.
+  Val indexed_offset(const View& view, int axis, Val index, const Lanes& lanes = {});
   // The coordinates that a row-major index stands for.
   std::vector<Val> coordinates(Val index, const Shape& sizes);
 

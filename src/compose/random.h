@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compose/expr.h"
+#include "ops/random.h"
+
+// Random numbers. See Random for what a seed promises.
+namespace kiln {
+
+Expr draw(Builder& b, Distribution distribution, const Type& type, std::optional<int64_t> seed);
+
+// For each row of a matrix of logits, the i64 positions of `samples` draws from its softmax.
+Expr draw_classes(const Expr& logits, const Dim& samples, std::optional<int64_t> seed);
+
+}  // namespace kiln

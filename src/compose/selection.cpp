@@ -1,0 +1,69 @@
+#include "compose/selection.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "compose/indexing.h"
+#include "compose/shapes.h"
+#include "ops/constant.h"
+#include "ops/selection.h"
+
+namespace kiln {
+namespace {
+
+Dim count_between(Builder& b, std::string name, int64_t least, int64_t most) {
+  least = std::clamp<int64_t>(least, 0, kMaxSize);
+  most = std::clamp(most, least, kMaxSize);
+  return least == most ? Dim(least) : b.new_symbol(std::move(name), least, most);
+}
+
+}  // namespace
+
+Chosen top_k(Builder& b, Value x, int axis, const Dim& k, bool largest) {
+  b.require(at_least(k, 0), "k is {}, but must not be negative", {k});
+  b.require(at_most(k, x.dim(axis)), "k is {}, but axis {} has only {} elements",
+            {k, axis, x.dim(axis)});
+  const Value positions = b.add(TopK{axis, k, largest}, {x});
+  return {b.gather(x, {axis}, {positions}), positions};
+}
+
+Value non_zero(Builder& b, Value x) {
+  const Value flags = b.cast(x, DType::Bool);
+  if (const Tensor* known = constant_of(flags)) {
+    return b.add(NonZero{std::ranges::count(known->integers(), 1)}, {flags});
+  }
+  return b.add(NonZero{count_between(b, "found", 0, element_count(x.shape()).upper())}, {flags});
+}
+
+Value compress(Builder& b, Value x, Value keep, int axis) {
+  if (keep.rank() != 1) fail("the condition must be a vector, but has rank {}", keep.rank());
+  return take(b, x, squeeze(b, non_zero(b, keep), {1}), axis);
+}
+
+Distinct unique(Builder& b, Value x, int axis, bool sorted) {
+  Axes axis_first = all_axes(x.rank());
+  std::rotate(axis_first.begin(), axis_first.begin() + axis, axis_first.begin() + axis + 1);
+  const Dim& size = x.dim(axis);
+  const Dim count = count_between(b, "distinct", std::min<int64_t>(size.lower(), 1), size.upper());
+  const Values groups =
+      b.add_multi(Unique{count, sorted}, {flatten(b, b.transpose(x, axis_first), 1)});
+  return {take(b, x, groups[0], axis), groups[0], groups[1], groups[2]};
+}
+
+Value non_max_suppression(Builder& b, Value boxes, Value scores, const Dim& most,
+                          Value overlap_limit, Value score_bar) {
+  if (scores.rank() != 3) {
+    fail("the scores have shape {}, but must be [images, classes, boxes]",
+         to_string(scores.shape()));
+  }
+  require_shape(b, "the list of boxes", boxes, {scores.dim(0), scores.dim(2), 4});
+  Values operands = {boxes, scores, as_scalar(b, overlap_limit)};
+  if (score_bar) operands.push_back(as_scalar(b, score_bar));
+  for (Value& operand : operands) operand = b.cast(operand, DType::F32);
+
+  const Dim each = min(scores.dim(2), std::clamp<int64_t>(most.upper(), 0, kMaxSize));
+  const Dim count = count_between(b, "kept", 0, (scores.dim(0) * scores.dim(1) * each).upper());
+  return b.add(NonMaxSuppression{count, most}, operands);
+}
+
+}  // namespace kiln
