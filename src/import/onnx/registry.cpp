@@ -16,6 +16,7 @@ constexpr Family kFamilies[] = {
     {"", activation_operators},                       //
     {"", arithmetic_operators},                       //
     {"", attention_operators},                        //
+    {"", control_operators},                          //
     {"", generator_operators},                        //
     {"", indexing_operators},                         //
     {"", linear_algebra_operators},                   //
@@ -23,6 +24,7 @@ constexpr Family kFamilies[] = {
     {"", matmul_operators},                           //
     {"", movement_operators},                         //
     {"", normalization_operators},                    //
+    {"", recurrent_operators},                        //
     {"", reduction_operators},                        //
     {"", resize_operators},                           //
     {"", sequence_operators},                         //
