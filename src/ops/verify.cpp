@@ -25,9 +25,18 @@ void verify_types(const char* what, const Types& actual, const Types& expected) 
   fail("its {} are ({}), but should be ({})", what, join(actual, spell), join(expected, spell));
 }
 
-void verify_region(const Graph& region, const Types& parameters, const Types& outputs) {
+// Where `outputs` has one of the symbols that the region's node binds, any size will do.
+void verify_region(const Graph& region, const Types& parameters, Types outputs,
+                   const Shape& symbols = {}) {
   verify_types("region's parameters", types_of(region.parameters()), parameters);
-  verify_types("region's outputs", types_of(region.outputs()), outputs);
+  const Types actual = types_of(region.outputs());
+  for (size_t i = 0; i < std::min(actual.size(), outputs.size()); ++i) {
+    for (int axis = 0; axis < std::min(actual[i].rank(), outputs[i].rank()); ++axis) {
+      Dim& size = outputs[i].shape[axis];
+      if (std::count(symbols.begin(), symbols.end(), size) > 0) size = actual[i].shape[axis];
+    }
+  }
+  verify_types("region's outputs", actual, outputs);
 }
 
 const Graph& only_region(const Node& node) {
@@ -49,7 +58,7 @@ void verify_if(const Node& node, const If& op) {
   for (size_t i = 0; i < 2; ++i) {
     const Graph& branch = *node.regions()[i];
     const bool only_fails = branch.outputs().empty();
-    verify_region(branch, parameters[i], only_fails ? Types() : op.results);
+    verify_region(branch, parameters[i], only_fails ? Types() : op.results, op.symbols);
   }
 }
 
@@ -62,7 +71,7 @@ void verify_loop(const Node& node, const Loop& op) {
   outputs.insert(outputs.end(), op.carried.begin(), op.carried.end());
   for (const Type& stack : op.stacked)
     outputs.push_back({stack.dtype, {stack.shape.begin() + 1, stack.shape.end()}});
-  verify_region(only_region(node), parameters, outputs);
+  verify_region(only_region(node), parameters, outputs, op.symbols);
 }
 
 class Verifier {
