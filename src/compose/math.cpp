@@ -38,9 +38,9 @@ Expr softplus(const Expr& x) { return max(x, 0) + log1p(exp(-abs(x))); }
 
 Expr gelu(const Expr& x) { return x * 0.5 * (erf(x * (1 / std::numbers::sqrt2)) + 1); }
 
+// (1 + tanh(y)) / 2 is sigmoid(2 y), which loses no digits where it is small.
 Expr tanh_gelu(const Expr& x) {
-  const Expr inner = (x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi);
-  return x * 0.5 * (tanh(inner) + 1);
+  return x * sigmoid((x + x * x * x * 0.044715) * std::sqrt(8 / std::numbers::pi));
 }
 
 }  // namespace kiln

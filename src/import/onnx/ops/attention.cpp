@@ -88,6 +88,24 @@ Values attention(const Node& node, Builder& b) {
           b.cast(stages[stage], query.dtype())};
 }
 
+// The subgraph in attribute `name`, if there is one, as a function that keeps its argument's type.
+std::function<Value(Value)> editor(const Node& node, Builder& b, std::string_view name) {
+  if (!node.has(name)) return {};
+  return [&node, &b, name](Value x) {
+    const Items results = node.lower(name, b, {x});
+    if (results.size() != 1) fail("\"{}\" has {} outputs, but must have 1", name, results.size());
+    require_shape(b, format("the output of \"{}\"", name), results[0].tensor(), x.shape());
+    return b.cast(results[0].tensor(), x.dtype());
+  };
+}
+
+Value flex_attention(const Node& node, Builder& b) {
+  Attention how = common_options(node);
+  how.edit_scores = editor(node, b, "score_mod");
+  how.edit_weights = editor(node, b, "prob_mod");
+  return attend(b, node.input(0), node.input(1), node.input(2), how).output;
+}
+
 Value rotary_embedding(const Node& node, Builder& b) {
   const Value x = by_head(node, b, 0, "num_heads");
   const int64_t given = node.integer("rotary_embedding_dim", 0);
@@ -114,5 +132,7 @@ Operators attention_operators() {
       {"RotaryEmbedding", 23, rotary_embedding},
   };
 }
+
+Operators preview_operators() { return {{"FlexAttention", 1, flex_attention}}; }
 
 }  // namespace kiln::onnx

@@ -108,6 +108,33 @@ Value fused_matmul(const Node& node, Builder& b) {
   return alpha == 1 ? Value(y) : like_input(node, widened(y) * alpha);
 }
 
+Expr gemm_activation(const Node& node, const Expr& x) {
+  const std::string name = node.text("activation", "");
+  const auto alpha = [&](std::optional<double> otherwise = {}) {
+    return node.real("activation_alpha", otherwise);
+  };
+  const auto beta = [&](std::optional<double> otherwise = {}) {
+    return node.real("activation_beta", otherwise);
+  };
+  if (name.empty()) return x;
+  if (name == "Elu") return elu(x, alpha(1));
+  if (name == "HardSigmoid") return clamp(x * alpha(0.2) + beta(0.5), 0, 1);
+  if (name == "LeakyRelu") return leaky_relu(x, alpha(0.01));
+  if (name == "Relu") return max(x, 0);
+  if (name == "Selu") return elu(x, alpha()) * node.real("activation_gamma");
+  if (name == "Sigmoid") return sigmoid(x);
+  if (name == "Softplus") return softplus(x);
+  if (name == "Softsign") return x / (abs(x) + 1);
+  if (name == "Tanh") return tanh(x);
+  if (name == "ThresholdedRelu") return select(x > alpha(1), x, 0);
+  fail("the activation \"{}\" is not supported", name);
+}
+
+Value fused_gemm(const Node& node, Builder& b) {
+  const Items product = find_operator("", "Gemm", kNewestOpset)->import(node, b);
+  return like_input(node, gemm_activation(node, widened({b, product[0].tensor()})));
+}
+
 }  // namespace
 
 Operators microsoft_layer_operators() {
@@ -117,6 +144,7 @@ Operators microsoft_layer_operators() {
       {"BiasSplitGelu", 1, bias_split_gelu},
       {"EmbedLayerNormalization", 1, embed_layer_normalization},
       {"FastGelu", 1, biased<tanh_gelu>},
+      {"FusedGemm", 1, fused_gemm},
       {"FusedMatMul", 1, fused_matmul},
       {"Gelu", 1, biased<gelu>},
       {"QuickGelu", 1, quick_gelu},

@@ -1,0 +1,319 @@
+// ONNX Runtime's attention operators.
+#include "compose/attention.h"
+#include "compose/indexing.h"
+#include "compose/linear.h"
+#include "compose/shapes.h"
+#include "import/onnx/registry.h"
+
+namespace kiln::onnx {
+namespace {
+
+struct Heads {
+  Value query;
+  Value key;
+  Value value;
+};
+
+void refuse_if(bool is_used, std::string_view feature) {
+  if (is_used) fail("{} is not supported; export the model without it", feature);
+}
+
+void check_rank(const Node& node, size_t index, int rank) {
+  const Value x = node.input(index);
+  if (x.rank() != rank) {
+    fail("\"{}\" must have {} axes, but has shape {}", node.input_name(index), rank,
+         to_string(x.shape()));
+  }
+}
+
+Attention scaled(const Node& node) {
+  Attention how;
+  if (node.real("scale", 0) != 0) how.scale = node.real("scale");
+  return how;
+}
+
+Value part_of(Builder& b, Value x, int axis, int64_t index) {
+  return squeeze(b, b.slice(x, axis, index, 1), {axis});
+}
+
+// A vector holds where each batch entry ends, and may go on with where each starts.
+Expr unpadded_keys(const Expr& mask, const Dim& batch, const Dim& keys) {
+  Builder& b = mask.builder();
+  if (mask.rank() == 2) return Expr(b, unsqueeze(b, mask, {1, 2})) > 0;
+  if (mask.rank() == 3) return Expr(b, unsqueeze(b, mask, {1})) > 0;
+  if (mask.rank() != 1)
+    fail("the mask must have 1, 2 or 3 axes, but has shape {}", to_string(mask.shape()));
+  const Dim& size = mask.dim(0);
+  b.require(either(either(equal(size, batch), equal(size, 2 * batch)), equal(size, 3 * batch + 2)),
+            "a mask of {} positions does not fit a batch of {}", {size, batch});
+  const Expr before_end = keys_before({b, b.slice(mask, 0, 0, batch)}, keys);
+  if (b.decide(equal(size, batch), true) || !b.decide(equal(size, 2 * batch), true))
+    return before_end;
+  return before_end & !keys_before({b, b.slice(mask, 0, batch, batch)}, keys);
+}
+
+// What Attention and MultiHeadAttention share. The keys begin with `past` older ones.
+Attended attend_padded(const Node& node, Builder& b, const Heads& heads, const Dim& past,
+                       size_t mask) {
+  constexpr size_t kBias = 5;
+  Attention how = scaled(node);
+  const Dim& keys = heads.key.dim(2);
+  if (node.has_input(kBias)) how.biases.push_back(node.input(kBias));
+  if (node.has_input(mask)) {
+    const Expr seen = unpadded_keys({b, node.input(mask)}, heads.query.dim(0), keys);
+    how.biases.push_back(
+        select(seen, 0, b.scalar(DType::F32, node.real("mask_filter_value", -10000))));
+  }
+  if (node.flag("unidirectional")) {
+    how.masks.push_back(key_offsets({b, b.from_dim(past)}, heads.query.dim(2), keys) <= 0);
+  }
+  return attend(b, heads.query, heads.key, heads.value, how);
+}
+
+// One product for each part, so that each is dense.
+Heads project(const Node& node, Builder& b) {
+  check_rank(node, 1, 2);
+  const Value weights = node.input(1);
+  Shape sizes(3, floor_div(weights.dim(1), 3));
+  if (node.has("qkv_hidden_sizes")) sizes = to_shape(node.integers("qkv_hidden_sizes"));
+  if (sizes.size() != 3) fail("attribute \"qkv_hidden_sizes\" must have 3 elements");
+  if (node.has_input(2)) require_shape(b, "the bias", node.input(2), {weights.dim(1)});
+  Values parts = split(b, weights, 1, sizes);
+  const Values biases = node.has_input(2) ? split(b, node.input(2), 0, sizes) : Values(3);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const Expr product(b, matrix_product(b, node.input(0), parts[i]));
+    parts[i] = split_heads(b, biases[i] ? product + biases[i] : product, node.integer("num_heads"));
+  }
+  return {parts[0], parts[1], parts[2]};
+}
+
+Values attention(const Node& node, Builder& b) {
+  refuse_if(node.flag("do_rotary"), "\"do_rotary\"");
+  refuse_if(node.flag("past_present_share_buffer"), "\"past_present_share_buffer\"");
+  Heads heads = project(node, b);
+  if (node.has_input(4)) {
+    check_rank(node, 4, 5);
+    heads.key = b.concat({part_of(b, node.input(4), 0, 0), heads.key}, 2);
+    heads.value = b.concat({part_of(b, node.input(4), 0, 1), heads.value}, 2);
+  }
+  const Dim past = heads.key.dim(2) - heads.query.dim(2);
+  const Value y = merge_heads(b, attend_padded(node, b, heads, past, 3).output);
+  if (!node.has_output(1)) return {y};
+  return {y, b.concat({unsqueeze(b, heads.key, {0}), unsqueeze(b, heads.value, {0})}, 0)};
+}
+
+// An input with 5 axes, [batch, tokens, heads, parts, width], stands for those after it too. One
+// with 4 is already split into heads, and has had its bias.
+Heads unpack(const Node& node, Builder& b) {
+  Values parts;
+  for (size_t index = 0; parts.size() < 3; ++index) {
+    const Value x = node.input(index);
+    if (x.rank() != 5) {
+      parts.push_back(x);
+      continue;
+    }
+    for (const Value part : split(b, x, 3, Shape(3 - index, 1))) {
+      parts.push_back(b.reshape(part, {x.dim(0), x.dim(1), x.dim(2) * x.dim(4)}));
+    }
+  }
+  Values biases(3);
+  if (node.has_input(3)) {
+    check_rank(node, 3, 1);
+    const Dim width = parts[0].dim(resolve_axis(-1, parts[0].rank()));
+    biases = split(b, node.input(3), 0, {width, width, node.input(3).dim(0) - 2 * width});
+  }
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (i > 0 && parts[i].rank() == 4) continue;
+    if (biases[i]) parts[i] = Expr(b, parts[i]) + biases[i];
+    parts[i] = split_heads(b, parts[i], node.integer("num_heads"));
+  }
+  return {parts[0], parts[1], parts[2]};
+}
+
+Values multi_head_attention(const Node& node, Builder& b) {
+  refuse_if(node.has_input(8) || node.has_input(9), "a cache that is shared with the past");
+  Heads heads = unpack(node, b);
+  const Dim fresh = heads.key.dim(2);
+  if (node.has_input(6) || node.has_input(7)) {
+    heads.key = b.concat({node.input(6), heads.key}, 2);
+    heads.value = b.concat({node.input(7), heads.value}, 2);
+  }
+  const Attended result = attend_padded(node, b, heads, heads.key.dim(2) - fresh, 4);
+  return {merge_heads(b, result.output), heads.key, heads.value,
+          b.cast(result.scores, heads.query.dtype())};
+}
+
+// `ids` is [batch or 1, tokens]. The tables are input `tables` and the next.
+Value rotate_at(const Node& node, Builder& b, Value x, Value ids, size_t tables,
+                std::string_view interleaved) {
+  const auto rows = [&](size_t index) {
+    check_rank(node, index, 2);
+    return take(b, node.input(index), unsqueeze(b, ids, {1}), 0);
+  };
+  const Value cosines = rows(tables);
+  return rotate_pairs(b, x, cosines, rows(tables + 1),
+                      node.flag(interleaved) ? Pairing::Neighbours : Pairing::Halves);
+}
+
+// [batch, count], from the first position of each batch entry.
+Expr counted_from(const Expr& first, const Dim& count) {
+  Builder& b = first.builder();
+  const Expr start(b, place_at(b, first, 0, 2));
+  return start + positions(b, count, 1, 2, first.dtype());
+}
+
+Value rotary_embedding(const Node& node, Builder& b) {
+  check_rank(node, 2, 2);
+  Value x = node.input(0);
+  const Dim turned = 2 * node.input(2).dim(1);
+  if (const int64_t given = node.integer("rotary_embedding_dim", 0); given != 0) {
+    b.require(equal(turned, given),
+              "the tables turn {} elements, but \"rotary_embedding_dim\" is {}", {turned, given});
+  }
+  if (x.rank() != 4) {
+    check_rank(node, 0, 3);
+    const int64_t heads = node.integer("num_heads", 0);
+    x = split_heads(b, x, heads != 0 ? heads : floor_div(x.dim(2), max(turned, 1)));
+  }
+  Value ids = node.input(1);
+  if (ids.rank() != 2) ids = counted_from({b, as_scalar(b, ids)}, x.dim(2));
+  const Value y = rotate_at(node, b, x, ids, 2, "interleaved");
+  return node.input(0).rank() == 3 ? merge_heads(b, y) : y;
+}
+
+// GroupQueryAttention keeps a cache whose batch entries are filled to different lengths.
+class GroupQuery {
+ public:
+  GroupQuery(const Node& node, Builder& b)
+      : node_(node),
+        b_(b),
+        heads_(read_heads()),
+        total_(only_element_of(b, node.input(kTotal))),
+        ends_(per_entry(kLastPositions) + 1),
+        starts_(node.has_input(kQueryCounts) ? ends_ - per_entry(kQueryCounts)
+                                             : max(ends_ - tokens(), 0)) {}
+
+  Values build() {
+    check_lengths();
+    if (node_.flag("do_rotary")) {
+      const Value ids = position_ids();
+      for (Value* x : {&heads_.query, &heads_.key})
+        *x = rotate_at(node_, b_, *x, ids, kTables, "rotary_interleaved");
+    }
+    const Value keys = updated_cache(kPastKeys, heads_.key);
+    const Value values = updated_cache(kPastValues, heads_.value);
+    const Value used_keys = b_.slice(keys, 2, 0, total_);
+    const Value used_values = b_.slice(values, 2, 0, total_);
+    return {merge_heads(b_, attend(b_, heads_.query, used_keys, used_values, options()).output),
+            keys, values};
+  }
+
+ private:
+  enum Input : uint8_t {
+    kPastKeys = 3,
+    kPastValues,
+    kLastPositions,
+    kTotal,
+    kTables,
+    kPositionIds = 9,
+    kBias,
+    kSink,
+    kQueryCounts = 16,
+  };
+
+  const Dim& batch() const { return heads_.query.dim(0); }
+  const Dim& tokens() const { return heads_.query.dim(2); }
+
+  Heads read_heads() const {
+    const int64_t queries = node_.integer("num_heads");
+    const int64_t keys = node_.integer("kv_num_heads");
+    if (node_.has_input(1)) {
+      return {split_heads(b_, node_.input(0), queries), split_heads(b_, node_.input(1), keys),
+              split_heads(b_, node_.input(2), keys)};
+    }
+    const Value packed = split_heads(b_, node_.input(0), queries + 2 * Dim(keys));
+    const Values parts = split(b_, packed, 1, {queries, keys, keys});
+    return {parts[0], parts[1], parts[2]};
+  }
+
+  Expr per_entry(size_t index) const {
+    return Expr(b_, node_.input(index)).cast(DType::I64).reshape({batch()});
+  }
+
+  Dim past_size() const {
+    if (!node_.has_input(kPastKeys)) return 0;
+    check_rank(node_, kPastKeys, 4);
+    return node_.input(kPastKeys).dim(2);
+  }
+
+  void check_lengths() const {
+    const Expr is_bad = (ends_ < 1) | (ends_ > total_) | (starts_ < 0) | (starts_ > past_size());
+    b_.require(equal(only_element_of(b_, is_bad.reduce(Reduction::Max, {0})), 0),
+               "\"seqlens_k\" does not fit {} new tokens, a past of {} and a total length of {}",
+               {tokens(), past_size(), total_});
+  }
+
+  Value position_ids() const {
+    if (!node_.has_input(kPositionIds)) return min(counted_from(starts_, tokens()), total_ - 1);
+    check_rank(node_, kPositionIds, 2);
+    return b_.slice(node_.input(kPositionIds), 1, 0, tokens());
+  }
+
+  // Each entry has its part of the past, then the new tokens, then zeros.
+  Value updated_cache(size_t past, Value fresh) const {
+    require_shape(b_, "a new key or value", fresh, {batch(), fresh.dim(1), tokens(), fresh.dim(3)});
+    const Value all = node_.has_input(kPastKeys) ? b_.concat({node_.input(past), fresh}, 2) : fresh;
+    const Expr i = positions(b_, max(total_, past_size()), 2, 4);
+    const Expr offset = i - place_at(b_, starts_, 0, 4);
+    const Expr source = select(offset < 0, i, min(offset, tokens() - 1) + past_size());
+    return select(offset < tokens(), b_.gather(all, {2}, {source}), 0);
+  }
+
+  Attention options() const {
+    Attention how = scaled(node_);
+    how.softcap = node_.real("softcap", 0);
+    how.masks = {keys_before(ends_, total_)};
+    const Expr offsets = key_offsets(starts_, tokens(), total_);
+    if (node_.flag("causal", true)) how.masks.push_back(offsets <= 0);
+    if (const int64_t window = node_.integer("local_window_size", -1); window >= 0) {
+      how.masks.push_back(offsets > Dim(-window));
+      how.may_see_nothing = true;
+    }
+    if (node_.has_input(kBias)) {
+      check_rank(node_, kBias, 4);
+      how.biases = {b_.slice(node_.input(kBias), 3, 0, total_)};
+    }
+    if (node_.integer("smooth_softmax", 0) > 0) how.sink = b_.scalar(DType::F32, 0);
+    if (node_.has_input(kSink))
+      how.sink = b_.reshape(node_.input(kSink), {heads_.query.dim(1), 1, 1});
+    return how;
+  }
+
+  const Node& node_;
+  Builder& b_;
+  Heads heads_;
+  Dim total_;    // no entry has more tokens
+  Expr ends_;    // how many tokens each entry has, with the new ones
+  Expr starts_;  // and without them
+};
+
+Values group_query_attention(const Node& node, Builder& b) {
+  refuse_if(node.has_input(12) || node.has_input(13), "a quantised cache");
+  refuse_if(node.has_input(14) || node.has_input(15), "normalising queries and keys");
+  refuse_if(node.flag("sliding_window_cache"), "\"sliding_window_cache\"");
+  refuse_if(node.has_output(3), "\"qk_output\"");
+  return GroupQuery(node, b).build();
+}
+
+}  // namespace
+
+Operators microsoft_attention_operators() {
+  return {
+      {"Attention", 1, attention},
+      {"GroupQueryAttention", 1, group_query_attention},
+      {"MultiHeadAttention", 1, multi_head_attention},
+      {"RotaryEmbedding", 1, rotary_embedding},
+  };
+}
+
+}  // namespace kiln::onnx
