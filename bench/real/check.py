@@ -17,7 +17,7 @@ from bench.real.catalogue import Feed, run_paths
 PROGRAM = ROOT / "build" / "dev" / "graphkiln"
 
 # The primitives that sort, have a size that depends on data, or draw random numbers.
-MAY_FALL_BACK = {"sort", "topk", "nms", "nonzero", "unique", "random"}
+MAY_FALL_BACK = {"top_k", "non_max_suppression", "non_zero", "unique", "random"}
 
 
 @dataclass(frozen=True)

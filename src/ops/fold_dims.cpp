@@ -101,12 +101,16 @@ std::vector<int64_t> broadcast_positions(const Sizes& from, const Sizes& to) {
   return move_positions(Broadcast{to_shape(to)}, {positions(from)}, to);
 }
 
+bool is_index(const Op& op, size_t input) {
+  return (op.as<Gather>() != nullptr && input >= 1) || (op.as<Scatter>() != nullptr && input >= 2);
+}
+
 // Runs the op on the positions of the elements, to see where each one ends up.
 std::optional<Shape> fold_movement(const Op& op, const Operands& inputs, const Sizes& sizes) {
   Shape pool;
   Tensors stand_ins;
   for (const DimTensor& input : inputs) {
-    if (op.as<Gather>() != nullptr && !stand_ins.empty()) {
+    if (is_index(op, stand_ins.size())) {
       if (!is_static(input.elements)) return std::nullopt;
       stand_ins.push_back(Tensor::from_integers(DType::I64, input.sizes, to_sizes(input.elements)));
     } else {
@@ -174,6 +178,7 @@ bool is_any_of(const Op& op) {
 }
 
 bool is_movement(const Op& op) {
+  if (const auto* scatter = op.as<Scatter>()) return !scatter->reduction;
   return is_any_of<Reshape, Transpose, Broadcast, Slice, Concat, Pad, Gather>(op);
 }
 

@@ -33,7 +33,7 @@ def test_a_wrong_result_or_a_needless_fallback_is_a_fault(tmp_path):
     result = check(write(tmp_path, "y = Exp(x)"))
     assert [(run.shapes, run.compile_count) for run in result.runs] == [("2x4", 1), ("5x4", 1)]
     assert result.faults() == []
-    assert replace(result, fallbacks={"nonzero"}).faults() == []
+    assert replace(result, fallbacks={"non_zero"}).faults() == []
     assert replace(result, fallbacks={"conv"}).faults() == ["conv is on the fallback"]
     wrong = replace(result, runs=[replace(result.runs[0], error=0.002)])
     assert wrong.faults() == ["at 2x4 the error is 0.002; the limit is 0.001"]

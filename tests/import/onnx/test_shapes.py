@@ -48,6 +48,19 @@ def test_shape_arithmetic_serves_every_size(check):
     check.every_size(model, [{"x": rand(n, m, 6)} for n, m in [(2, 3), (1, 1), (5, 2)]])
 
 
+@pytest.mark.parametrize(("reduction", "first"), [("none", 1), ("add", 0), ("mul", 1)])
+def test_sizes_assigned_into_a_table(check, reduction, first):
+    model = parse(f"""(float[n, m] x) => (float[?, ?] y)
+        <int64[2] table = {{{first}, {first}}}, int64[2, 1] places = {{-1, 0}}> {{
+        shape = Shape(x)
+        sizes = ScatterND <reduction = "{reduction}"> (table, places, shape)
+        y = Reshape(x, sizes)
+    }}""")
+    check.every_size(model, [{"x": rand(n, m)} for n, m in [(2, 3), (1, 1), (5, 2)]])
+    if reduction == "none":
+        assert check.compile(model).outputs[0].shape == ("m", "n")
+
+
 @pytest.mark.parametrize("axis", [0, 1, 3, -1, -3])
 def test_flatten(check, axis):
     check.op("Flatten", X, axis=axis)
