@@ -52,13 +52,13 @@ def declare(name, dtype, shape):
 def make_model(nodes, inputs, outputs, initializers=(), opset=OPSET, **graph_fields):
     outputs = [helper.make_empty_tensor_value_info(name) for name in outputs]
     graph = helper.make_graph(nodes, "test", inputs, outputs, initializers, **graph_fields)
-    opsets = [helper.make_opsetid("", opset)]
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets)
 
 
 def parse(text, opset=OPSET):
     """A model from the text of its graph."""
-    header = f'<ir_version: {IR_VERSION}, opset_import: ["" : {opset}]>'
+    header = f'<ir_version: {IR_VERSION}, opset_import: ["" : {opset}, "com.microsoft" : 1]>'
     return onnx.parser.parse_model(f"{header} test {text}")
 
 
@@ -119,7 +119,7 @@ class Checker:
         for symbolic in (False, True):
             model, feed = one_node(op, operands, symbolic=symbolic, **attributes)
             with pytest.raises(
-                graphkiln.Error, match=rf'node "it" \({op}, opset \d+\): .*{message}'
+                graphkiln.Error, match=rf'node "it" \([\w.]*{op}, opset \d+\): .*{message}'
             ):
                 self.compile(model).run(feed)
 
