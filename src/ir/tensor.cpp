@@ -41,10 +41,13 @@ std::vector<To> to_values(const Tensor& tensor) {
 
 Tensor::Tensor(DType dtype, Sizes sizes) : dtype_(dtype), sizes_(std::move(sizes)) {
   const int64_t lines = std::max<int64_t>(1, (byte_count() + kCacheLine - 1) / kCacheLine);
-  data_ = std::aligned_alloc(kCacheLine, lines * kCacheLine);
+  // Aligned by hand: aligned_alloc is several times slower, and a loop allocates at each step.
+  size_t room = (lines + 1) * kCacheLine;
+  data_ = std::malloc(room);
   if (data_ == nullptr)
     fail("not enough memory for {} ({} bytes)", to_string(type()), byte_count());
   owner_ = std::shared_ptr<void>(data_, [](void* data) { std::free(data); });
+  std::align(kCacheLine, lines * kCacheLine, data_, room);
 }
 
 Tensor::Tensor(DType dtype, Sizes sizes, const void* data, std::shared_ptr<const void> owner)

@@ -316,6 +316,7 @@ Tensors Executor::run(const Tensors& inputs, RunState& state) const {
   }
   for (size_t stage = 0; stage < stages_.size(); ++stage) run_stage(stage, *frame, state);
   Tensors results;
+  results.reserve(result_slots_.size());
   for (size_t i = 0; i < result_slots_.size(); ++i) {
     const Sizes sizes = evaluate(program_.results[i].shape, state.bindings);
     results.push_back(frame->tensors[result_slots_[i]].reshaped(sizes));
