@@ -206,3 +206,32 @@ def test_a_model_that_no_input_fits_fails_to_compile(check):
     }""")
     with pytest.raises(graphkiln.Error, match="inner sizes differ"):
         check.compile(model)
+
+
+def test_a_loop_that_carries_a_sequence_is_unrolled_or_refused(check):
+    def model(go):
+        return parse(f"""(int64 m, float[n] x) => (float[] y) {{
+            none = SequenceEmpty<dtype = 1>()
+            all = Loop(m, "", none) <body = step (int64 i, bool on, seq(float[]) v)
+                => (bool go, seq(float[]) next) {{
+                f = Cast<to = 1>(i) row = Add(x, f) next = SequenceInsert(v, row) {go}
+            }}>
+            y = ConcatFromSequence<axis = 0>(all)
+        }}""")
+
+    feeds = [{"m": count(m), "x": rand(n)} for m, n in [(2, 3), (2, 4), (3, 3)]]
+    assert run_each(check, model("go = Identity(on)"), feeds) == 2
+    on_data = check.compile(model("top = ReduceMax<keepdims = 0>(row) go = Cast<to = 9>(top)"))
+    with pytest.raises(graphkiln.Error, match="the loop must be unrolled"):
+        on_data.run({"m": count(2), "x": rand(5000)})
+
+
+@pytest.mark.parametrize(("others", "compilations"), [("w, x", 1), ("w", 2)])
+def test_branches_may_give_sequences(check, others, compilations):
+    model = parse(f"""(bool c, float[2] x, float[3] w) => (float[] y) {{
+        all = If(c) <then_branch = yes () => (seq(float[]) a) {{ a = SequenceConstruct(x, x) }},
+                     else_branch = no () => (seq(float[]) b) {{ b = SequenceConstruct({others}) }}>
+        y = ConcatFromSequence<axis = 0>(all)
+    }}""")
+    feeds = [{"c": c, "x": rand(2), "w": rand(3)} for c in (YES, NO, YES)]
+    assert run_each(check, model, feeds) == compilations
