@@ -1,5 +1,6 @@
 #include "compose/convolution.h"
 
+#include "compose/blocks.h"
 #include "compose/expr.h"
 #include "compose/shapes.h"
 
@@ -63,27 +64,6 @@ Value phase_bias(Builder& b, Value bias, const Window& window, int64_t groups) {
   return place_at(b, b.reshape(repeated, {element_count(shape)}), 1, 2 + window.rank());
 }
 
-// Moves the phases from the channels into space. The channels are last while it does, so that a
-// target which keeps them there moves whole pixels, or nothing at all.
-Value interleave_phases(Builder& b, Value y, const Sizes& stride, int64_t groups,
-                        const Dim& channels) {
-  const int rank = y.rank() - 2;
-  Shape split = joined({y.dim(0), groups}, to_shape(stride));
-  split.push_back(channels);
-  Shape merged = {y.dim(0)};
-  Axes order = {0};
-  Axes channels_first = {0, rank + 1};
-  for (int i = 0; i < rank; ++i) {
-    split.push_back(y.dim(2 + i));
-    merged.push_back(y.dim(2 + i) * stride[i]);
-    order.insert(order.end(), {3 + rank + i, 2 + i});
-    channels_first.push_back(1 + i);
-  }
-  order.insert(order.end(), {1, 2 + rank});
-  merged.push_back(groups * channels);
-  return b.transpose(b.reshape(b.transpose(b.reshape(y, split), order), merged), channels_first);
-}
-
 }  // namespace
 
 Dim spread_size(const Window& window, int axis, const Dim& input_size) {
@@ -120,8 +100,7 @@ Value conv_transpose(Builder& b, Value x, Value weights, Value bias, const Windo
 
   Value y = b.conv(x, phase_weights(b, weights, window, groups), phased, groups);
   if (bias) y = Expr(b, y) + phase_bias(b, bias, window, groups);
-  if (phased.stride != window.stride)
-    y = interleave_phases(b, y, window.stride, groups, weights.dim(1));
+  if (phased.stride != window.stride) y = depth_to_space(b, y, window.stride, groups);
   for (int i = 0; i < window.rank(); ++i) y = b.slice(y, 2 + i, starts[i], sizes[i]);
   return y;
 }

@@ -28,48 +28,52 @@ Tap tap_at(Expr at, Value weight, const Dim& size, Outside outside) {
   return tap;
 }
 
-Taps taps_around(const Expr& at, const Dim& size, Filter filter, Outside outside) {
-  const auto tap = [&](const Expr& i, Value weight) { return tap_at(i, weight, size, outside); };
-  if (filter == Filter::Nearest) return {tap(round(at), {})};
+Taps taps_around(const Expr& at, const Dim& size, const Sampling& how) {
+  if (is_integer(at.dtype())) return {{at, {}, {}}};
+  const auto tap = [&](const Expr& i, Value weight) {
+    return tap_at(i, weight, size, how.outside);
+  };
+  if (how.filter == Filter::Nearest) return {tap(round(at), {})};
   const Expr below = floor(at);
   const Expr t = at - below;
-  if (filter == Filter::Linear) return {tap(below, 1 - t), tap(below + 1, t)};
+  if (how.filter == Filter::Linear) return {tap(below, 1 - t), tap(below + 1, t)};
   const double a = Resampling().cubic_a;
   return {tap(below - 1, cubic_far(t + 1, a)), tap(below, cubic_near(t, a)),
           tap(below + 1, cubic_near(1 - t, a)), tap(below + 2, cubic_far(2 - t, a))};
 }
 
-// Sums over the taps of the axes that `indices` does not fix yet. Every step has the result's
+// Combines the taps of the axes that `indices` does not fix yet. Every step has the result's
 // shape, so that all of them make one kernel.
-Expr weighted_sum(const Expr& x, const Axes& axes, const std::vector<Taps>& taps, Values& indices) {
+Expr combined(const Expr& x, const Axes& axes, const std::vector<Taps>& taps, Fn combine,
+              Values& indices) {
   Builder& b = x.builder();
   if (indices.size() == axes.size()) return {b, b.gather(x, axes, indices)};
   Value total;
   for (const Tap& tap : taps[indices.size()]) {
     indices.push_back(tap.index);
-    Expr term = weighted_sum(x, axes, taps, indices);
+    Expr term = combined(x, axes, taps, combine, indices);
     indices.pop_back();
     if (tap.weight) term = term.cast(tap.weight.dtype()) * tap.weight;
     // A weight of 0 would not do: the element in the tap's stead may be infinite.
     if (tap.is_inside) term = select(tap.is_inside, term, 0);
-    total = total ? total + term : term;
+    total = total ? Expr::apply(combine, {total, term}) : term;
   }
   return {b, total};
 }
 
 }  // namespace
 
-Expr sample(const Expr& x, const Axes& axes, const std::vector<Expr>& coordinates, Filter filter,
-            Outside outside) {
+Expr sample(const Expr& x, const Axes& axes, const std::vector<Expr>& coordinates,
+            const Sampling& how) {
   std::vector<Taps> taps;
   for (size_t i = 0; i < axes.size(); ++i) {
     const Dim& size = x.dim(axes[i]);
     x.builder().require(either(at_least(size, 1), equal(element_count(coordinates[i].shape()), 0)),
                         "axis {} is empty, and cannot be sampled", {axes[i]});
-    taps.push_back(taps_around(coordinates[i], size, filter, outside));
+    taps.push_back(taps_around(coordinates[i], size, how));
   }
   Values indices;
-  return weighted_sum(x, axes, taps, indices);
+  return combined(x, axes, taps, how.combine, indices);
 }
 
 }  // namespace kiln

@@ -14,10 +14,16 @@ enum class Outside : uint8_t {
   MirrorAtEdges,    // b a | a b c | c b
 };
 
+struct Sampling {
+  Filter filter;
+  Outside outside;
+  Fn combine = Fn::Add;  // of the weighted taps
+};
+
 // The interpolated elements of `x`, with a coordinate for each of `axes`, in elements. These have
-// the rank of `x`, and broadcast as the indices of a Gather do. No coordinate fails the run.
-// Unless the filter is Nearest, the result has the coordinates' float type.
-Expr sample(const Expr& x, const Axes& axes, const std::vector<Expr>& coordinates, Filter filter,
-            Outside outside);
+// the rank of `x`, and broadcast as the indices of a Gather do. No float coordinate fails the run;
+// an integer one is a plain index. Unless the filter is Nearest, the result has their float type.
+Expr sample(const Expr& x, const Axes& axes, const std::vector<Expr>& coordinates,
+            const Sampling& how);
 
 }  // namespace kiln

@@ -67,3 +67,18 @@ def test_global_pools(check, op):
 def test_padding_serves_every_size(check, op, window):
     model, _ = one_node(op, [X], symbolic=True, kernel_shape=[3, 2], **window)
     check.every_size(model, [{"x0": rand(1, 2, n, n + 1)} for n in range(3, 10)])
+
+
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_lp_pools(check, p):
+    check.op("LpPool", X, kernel_shape=[3, 2], p=p, **ROUNDED_UP[1])
+    check.op("GlobalLpPool", X, p=p)
+
+
+def test_max_unpool(check):
+    x, indices = rand(1, 2, 2), np.array([[[1, 2], [4, 7]]])
+    check.op("MaxUnpool", x, indices, kernel_shape=[2], strides=[2])
+    want = np.zeros((1, 2, 5), np.float32)
+    want.flat[indices] = x
+    check.op("MaxUnpool", x, indices, np.array([1, 2, 5]), kernel_shape=[2], want=want)
+    check.refuses("out of range", "MaxUnpool", x, indices * 2, kernel_shape=[2], strides=[4])

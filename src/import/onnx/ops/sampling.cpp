@@ -1,5 +1,6 @@
 #include "compose/sampling.h"
 
+#include "compose/indexing.h"
 #include "compose/shapes.h"
 #include "import/onnx/ops/window_attributes.h"
 #include "import/onnx/registry.h"
@@ -19,9 +20,8 @@ Outside padding_mode(const Node& node) {
 Expr grid_coordinate(const Node& node, const Expr& unit, const Dim& size) {
   const bool corners = node.flag("align_corners");
   const Expr at = corners ? (unit + 1) * 0.5 * (size - 1) : ((unit + 1) * size - 1) * 0.5;
-  if (padding_mode(node) != Outside::Edge) return at;
-  const Expr is_inside = abs(unit) <= 1;
-  return select(is_inside, at, clamp(at, 0, size - 1));
+  // Further out, every tap reads the edge, but the weights of an infinite coordinate are NaN.
+  return padding_mode(node) == Outside::Edge ? clamp(at, -1, size) : at;
 }
 
 Value grid_sample(const Node& node, Builder& b) {
@@ -47,13 +47,37 @@ Value grid_sample(const Node& node, Builder& b) {
     coordinates.push_back(
         grid_coordinate(node, unit.cast(is_f64 ? DType::F64 : DType::F32), x.dim(2 + i)));
   }
-  return sample(x, spatial_axes(node), coordinates, filter, padding_mode(node)).cast(x.dtype());
+  return sample(x, spatial_axes(node), coordinates, {filter, padding_mode(node)}).cast(x.dtype());
+}
+
+Value affine_grid(const Node& node, Builder& b) {
+  const Shape size = node.dims(b, "size", 1);
+  if (size.size() != 4 && size.size() != 5)
+    fail("size has {} entries, but must have 4 or 5", size.size());
+  require_non_negative(b, "size", size);
+  const int count = static_cast<int>(size.size()) - 2;
+  require_shape(b, "theta", node.input(0), {size[0], count, count + 1});
+  const Expr theta = as_real({b, node.input(0)});
+  const auto column = [&](int index) {
+    const Shape shape = joined(joined({size[0]}, Shape(count, 1)), {count});
+    return Expr(b, b.reshape(b.slice(theta, 2, index, 1), shape));
+  };
+  Expr grid = column(count);
+  for (int i = 0; i < count; ++i) {
+    const Dim& points = size[2 + i];
+    const Dim span = node.flag("align_corners") ? points - 1 : points;
+    const Expr unit =
+        (positions(b, points, 1 + i, count + 2, theta.dtype()) * 2 - (points - 1)) / max(span, 1);
+    grid = grid + unit * column(count - 1 - i);
+  }
+  return grid.cast(node.input(0).dtype());
 }
 
 }  // namespace
 
 Operators sampling_operators() {
   return {
+      {"AffineGrid", 20, affine_grid},
       {"GridSample", 16, grid_sample},
   };
 }

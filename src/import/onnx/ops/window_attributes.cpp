@@ -76,8 +76,8 @@ Sizes kernel_shape(const Node& node, Builder& b, Value weights) {
   return size;
 }
 
-int64_t group_count(const Node& node, std::string_view name) {
-  const int64_t groups = node.integer(name, 1);
+int64_t group_count(const Node& node, std::string_view name, std::optional<int64_t> otherwise) {
+  const int64_t groups = node.integer(name, otherwise);
   if (groups < 1) fail("{} is {}, but must be positive", name, groups);
   return groups;
 }

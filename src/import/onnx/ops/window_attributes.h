@@ -25,6 +25,7 @@ Window read_window(const Node& node, Sizes size, const Shape& input);
 // The window size of the weights, which must suit input 0 and any `kernel_shape`.
 Sizes kernel_shape(const Node& node, Builder& b, Value weights);
 
-int64_t group_count(const Node& node, std::string_view name = "group");
+int64_t group_count(const Node& node, std::string_view name = "group",
+                    std::optional<int64_t> otherwise = 1);
 
 }  // namespace kiln::onnx
