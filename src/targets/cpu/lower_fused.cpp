@@ -10,6 +10,7 @@
 #include "targets/cpu/kernels/loops.h"
 #include "targets/cpu/kernels/matmul.h"
 #include "targets/cpu/kernels/window.h"
+#include "targets/cpu/kernels/winograd.h"
 
 namespace kiln::cpu {
 namespace {
@@ -135,8 +136,11 @@ class FusedLowering {
     const View x = has_few_channels && conv.window.size.back() > 1
                        ? absorb_padding(operand(0), conv.window)
                        : with_contiguous_channels(operand(0));
-    add_kernel("conv " + describe(conv.window),
-               [&](Kernel& k) { emit_conv(k, conv, x, weights, result(), fusion_); });
+    const std::optional<int> side = choose_winograd(steps_.context(), conv, weights, fusion_.shape);
+    add_kernel("conv " + describe(conv.window), [&](Kernel& k) {
+      if (side) return emit_winograd(k, *side, conv.window, x, weights, result(), fusion_);
+      emit_conv(k, conv, x, weights, result(), fusion_);
+    });
   }
 
   // Moves the padding from `window` into a dense copy of `x`. Each row of the window is then one

@@ -25,11 +25,15 @@ Compiled::Compiled(const Recipe& recipe, const cpu::Options& options) : model_(r
   plan_ = cpu::compile(model_.take_graph(), options);
 }
 
-std::string Compiled::steps(const SymbolValues& symbols) const {
+Profile Compiled::profile(const SymbolValues& symbols) const {
   Profile profile;
   model_.run(*plan_, model_.random_inputs(symbols), &profile);
+  return profile;
+}
+
+std::string Compiled::steps(const SymbolValues& symbols) const {
   return join(
-      profile,
+      profile(symbols),
       [](const StepProfile& step) { return step.kernel.substr(0, step.kernel.find(" [")); }, " | ");
 }
 

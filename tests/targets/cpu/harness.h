@@ -14,6 +14,8 @@ class Compiled {
   // What each step computes, without tile shapes: "conv 3x3 + max | copy".
   std::string steps(const SymbolValues& symbols = {}) const;
 
+  Profile profile(const SymbolValues& symbols = {}) const;
+
  private:
   Model model_;
   std::unique_ptr<Plan> plan_;

@@ -20,13 +20,6 @@ llvm::BasicBlock* new_block(Code::State& state) {
   return llvm::BasicBlock::Create(state.context, "", state.function);
 }
 
-void emit_prefetch(Code& code, Val address, int locality) {
-  llvm::IRBuilder<>& ir = code.state().builder;
-  ir.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir.getPtrTy()},
-                     {pointer(code, address), /*read*/ ir.getInt32(0), ir.getInt32(locality),
-                      /*data*/ ir.getInt32(1)});
-}
-
 }  // namespace
 
 Var::Var(Val initial) : Var(initial.code(), initial) {}
@@ -164,8 +157,12 @@ Val Code::gather(DType dtype, Val addresses, const Lanes& lanes) {
           dtype};
 }
 
-void Code::prefetch(Val address) { emit_prefetch(*this, address, 3); }
-void Code::prefetch_to_l2(Val address) { emit_prefetch(*this, address, 2); }
+void Code::prefetch(Val address) {
+  llvm::IRBuilder<>& ir = state_->builder;
+  ir.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir.getPtrTy()},
+                     {pointer(*this, address), /*read*/ ir.getInt32(0), /*locality*/ ir.getInt32(2),
+                      /*data*/ ir.getInt32(1)});
+}
 
 void Code::keep_order() {
   state_->builder.CreateFence(llvm::AtomicOrdering::AcquireRelease, llvm::SyncScope::SingleThread);

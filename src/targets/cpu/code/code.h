@@ -61,8 +61,7 @@ class Code {
   Val load_strided(DType dtype, Val address, Val stride, const Lanes& lanes);
   void store_strided(Val address, Val stride, Val value, const Lanes& lanes);
   Val gather(DType dtype, Val addresses, const Lanes& lanes);
-  void prefetch(Val address);        // for the next few hundred cycles
-  void prefetch_to_l2(Val address);  // for later than that
+  void prefetch(Val address);  // into L2
   // Costs no instruction. Without it LLVM gathers the loads of an unrolled loop at its top, and
   // runs out of registers.
   void keep_order();

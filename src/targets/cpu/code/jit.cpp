@@ -37,7 +37,7 @@ void initialise_llvm() {
   // The generators choose their own induction variables and instruction order. These passes would
   // undo that, spill accumulators, and take much of the time. This copy of LLVM is private.
   const std::array arguments{"graphkiln", "-disable-lsr", "-enable-misched=false"};
-  llvm::cl::ParseCommandLineOptions(arguments.size(), arguments.data(), "", nullptr, "GK_LLVM");
+  llvm::cl::ParseCommandLineOptions(arguments.size(), arguments.data());
 }
 
 llvm::orc::JITTargetMachineBuilder describe(const Machine& machine) {
@@ -136,10 +136,6 @@ void Jit::compile(int threads) {
       checked(llvm::orc::DynamicLibrarySearchGenerator::Load("libm.so.6", '\0')));
   for (size_t i = 0; i < batch.objects.size(); ++i) {
     if (!batch.objects[i]) fail("cannot generate code for {}", s.machine.triple);
-    if (const char* d = getenv("GK_DUMP")) {
-      std::error_code ec;
-      llvm::raw_fd_ostream(format("{}/{}.o", d, i), ec) << batch.objects[i]->getBuffer();
-    }  // DEBUG
     check(s.linker->addObjectFile(std::move(batch.objects[i])));
     s.functions.push_back(checked(s.linker->lookup(symbol_name(i))).toPtr<KernelFunction>());
   }

@@ -61,19 +61,31 @@ Val narrow_bf16(Val x) {
   return select(is_nan(x), 0x7fc0, (bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
 }
 
+// Two factors of e^(sign * x). With sign * x = n ln 2 + r, they are 2^(n-1) and 2 e^r. Halving the
+// power lets n reach 128, where the product overflows by itself, and at the lower limit the power's
+// bits spell zero.
+std::pair<Val, Val> exp_factors(Val x, double sign) {
+  x = no_less_than(no_more_than(x, sign > 0 ? 89.0 : 87.5), sign > 0 ? -87.5 : -89.0);
+  // Adding this rounds to an integer, and leaves n - 1 with the exponent's bias in the low bits.
+  constexpr double kShifter = 0x1.8p23 + 126;
+  const Val shifted = multiply_add(x, sign * std::numbers::log2e, kShifter);
+  const Val n = shifted - kShifter;
+  const Val signed_r = multiply_add(n, -sign * kLn2Low, multiply_add(n, -sign * kLn2High, x));
+  return {from_bits(bits_of(shifted) << kFractionBits),
+          polynomial(signed_r, {2, sign * 1.9999994, 0.999982953, sign * 0.333352745, 0.0837962627,
+                                sign * 0.016580591})};
+}
+
 }  // namespace
 
 Val exp_f32(Val x) {
-  // x = n ln 2 + r, and the result is 2^(n-1) * 2 e^r. Halving the power lets n reach 128, where
-  // the product overflows by itself, and at the lower limit the power's bits spell zero.
-  x = no_less_than(no_more_than(x, 89.0), -87.5);
-  // Adding this rounds to an integer, and leaves n - 1 with the exponent's bias in the low bits.
-  constexpr double kShifter = 0x1.8p23 + 126;
-  const Val shifted = multiply_add(x, std::numbers::log2e, kShifter);
-  const Val n = shifted - kShifter;
-  const Val r = multiply_add(n, -kLn2Low, multiply_add(n, -kLn2High, x));
-  return from_bits(bits_of(shifted) << kFractionBits) *
-         polynomial(r, {2, 1.9999994, 0.999982953, 0.333352745, 0.0837962627, 0.016580591});
+  const auto [power, rest] = exp_factors(x, 1);
+  return power * rest;
+}
+
+Val sigmoid_f32(Val x) {
+  const auto [power, rest] = exp_factors(x, -1);
+  return 1.0 / multiply_add(power, rest, 1.0);
 }
 
 Val log_f32(Val x) {

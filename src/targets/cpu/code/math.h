@@ -7,6 +7,7 @@
 namespace kiln::cpu {
 
 Val exp_f32(Val x);
+Val sigmoid_f32(Val x);
 Val log_f32(Val x);
 Val tanh_f32(Val x);
 Val erf_f32(Val x);

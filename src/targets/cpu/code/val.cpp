@@ -1,5 +1,7 @@
 #include "targets/cpu/code/val.h"
 
+#include <llvm/Analysis/VectorUtils.h>
+
 #include <algorithm>
 
 #include "targets/cpu/code/state.h"
@@ -212,6 +214,13 @@ Val part(Val vector, int first, int lanes) {
   for (int i = 0; i < lanes; ++i) order.push_back(std::min(first + i, vector.lanes()));
   llvm::Value* zeros = llvm::Constant::getNullValue(vector.raw()->getType());
   return like(vector, builder(vector).CreateShuffleVector(vector.raw(), zeros, order));
+}
+
+Val joined(const std::vector<Val>& vectors) {
+  if (vectors.size() == 1) return vectors[0];
+  llvm::SmallVector<llvm::Value*, 4> parts;
+  for (const Val vector : vectors) parts.push_back(vector.raw());
+  return like(vectors[0], llvm::concatenateVectors(builder(vectors[0]), parts));
 }
 
 Val any(Val mask) {

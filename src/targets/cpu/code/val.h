@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "base/dtype.h"
 
@@ -88,7 +89,8 @@ Val reinterpret(Val x, DType to);
 Val splat(Val x, int lanes);  // a vector stays as it is
 Val lane(Val vector, int index);
 Val with_lane(Val vector, int index, Val element);
-Val part(Val vector, int first, int lanes);  // lanes past the vector's end are zero
+Val part(Val vector, int first, int lanes);   // lanes past the vector's end are zero
+Val joined(const std::vector<Val>& vectors);  // side by side, as one
 Val any(Val mask);
 
 // Calls the C library's function for doubles, lane by lane.

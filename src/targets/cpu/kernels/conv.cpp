@@ -38,6 +38,12 @@ class TapFinder {
   int64_t taps() const { return element_count(taps_); }
   Dim tap_depth() const { return channels_ * (element_count(window_.size) / taps()); }
 
+  bool is_pointwise() const {
+    return std::ranges::all_of(all_axes(window_.rank()), [&](int axis) {
+      return window_.size[axis] == 1 && window_.stride[axis] == 1 && !is_padded(window_, axis);
+    });
+  }
+
   void locate(Val group, Val pixel, const Gemm::Found& found) const {
     const Axes axes = pixel_axes(x_.rank());
     const Val start = k_.address(x_) + group * k_.size(channels_ * size_of(x_.dtype()));
@@ -53,12 +59,6 @@ class TapFinder {
     Val address;
     Val is_inside;
   };
-
-  bool is_pointwise() const {
-    return std::ranges::all_of(all_axes(window_.rank()), [&](int axis) {
-      return window_.size[axis] == 1 && window_.stride[axis] == 1 && !is_padded(window_, axis);
-    });
-  }
 
   void visit(int axis, const std::vector<Val>& position, const Partial& tap,
              const Gemm::Found& found) const {
@@ -117,18 +117,22 @@ void emit_conv(Kernel& k, const Conv& conv, const View& x, const View& weights, 
   for (int axis = 0; axis < conv.window.rank(); ++axis) {
     fresh_depth *= std::min(conv.window.stride[axis], conv.window.size[axis]);
   }
-  emit_gemm(k,
-            {.rows = element_count(permuted(fusion.shape, pixel_axes(x.rank()))),
-             .taps = finder.taps(),
-             .tap_depth = finder.tap_depth(),
-             .fresh_depth = fresh_depth,
-             .locate = [&](Val group, Val pixel,
-                           const Gemm::Found& found) { finder.locate(group, pixel, found); },
-             .right = as_matrices(weights, conv.groups),
-             .result = result,
-             .row_axes = pixel_axes(x.rank()),
-             .column_axis = 1},
-            fusion);
+  emit_gemm(
+      k,
+      {.rows = element_count(permuted(fusion.shape, pixel_axes(x.rank()))),
+       .often_has_one_row = element_count(Shape(fusion.shape.begin() + 2, fusion.shape.end())) == 1,
+       .taps = finder.taps(),
+       .tap_depth = finder.tap_depth(),
+       .fresh_depth = fresh_depth,
+       .rows_are_dense =
+           finder.is_pointwise() && conv.groups == 1 && x.is_dense(channels_last(x.rank())),
+       .locate = [&](Val group, Val pixel,
+                     const Gemm::Found& found) { finder.locate(group, pixel, found); },
+       .right = as_matrices(weights, conv.groups),
+       .result = result,
+       .row_axes = pixel_axes(x.rank()),
+       .column_axis = 1},
+      fusion);
 }
 
 }  // namespace kiln::cpu

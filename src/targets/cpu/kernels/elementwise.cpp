@@ -67,7 +67,8 @@ Val apply_function(Fn fn, const std::vector<Val>& operands) {
     case Fn::Log: return transcendental(fn, log_f32, a);
     case Fn::Tanh: return transcendental(fn, tanh_f32, a);
     case Fn::Erf: return transcendental(fn, erf_f32, a);
-    case Fn::Sigmoid: return 1.0 / (1.0 + transcendental(Fn::Exp, exp_f32, -a));
+    case Fn::Sigmoid:
+      return a.dtype() == DType::F32 ? sigmoid_f32(a) : 1.0 / (1.0 + through_libm(Fn::Exp, -a));
     case Fn::Not: return ~a;
     case Fn::Add: return a + b;
     case Fn::Sub: return a - b;

@@ -11,6 +11,7 @@ namespace kiln::cpu {
 
 Val apply_function(Fn fn, const std::vector<Val>& operands);
 int instruction_count(Fn fn);  // roughly
+inline bool is_costly(Fn fn) { return instruction_count(fn) >= 10; }
 
 Val apply_cast(Val x, DType to);
 Val combine(Reduction reduction, Val accumulated, Val x);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/indexing.h"
+
 #include "targets/cpu/code/math.h"
 #include "targets/cpu/kernels/elementwise.h"
 
@@ -202,6 +203,23 @@ void Expression::store(size_t output) {
 
 void Expression::store_all() {
   for (size_t i = 0; i < shared_->fusion.outputs.size(); ++i) store(i);
+}
+
+void Expression::store_together(std::vector<Expression>& positions) {
+  const int width = positions[0].lanes_.width;
+  const Shared& shared = *positions[0].shared_;
+  for (const Node& node : shared.fusion.body.nodes()) {
+    const auto* op = node.as<Pointwise>();
+    if (op == nullptr || !is_costly(op->fn) || node.inputs().size() > 1) continue;
+    std::vector<Val> operands;
+    operands.reserve(positions.size());
+    for (Expression& here : positions) operands.push_back(splat(here[node.input(0)], width));
+    const Val results = apply_function(op->fn, {joined(operands)});
+    for (size_t i = 0; i < positions.size(); ++i) {
+      positions[i].define(node.output(), part(results, static_cast<int>(i) * width, width));
+    }
+  }
+  for (Expression& here : positions) here.store_all();
 }
 
 void Expression::prefetch(const Axes& axes) const {

@@ -46,6 +46,9 @@ class Expression {
 
   void store(size_t output);
   void store_all();
+  // Stores all outputs at several positions. It interleaves their costly functions, whose long
+  // chains of dependent instructions would otherwise leave the processor waiting.
+  static void store_together(std::vector<Expression>& positions);
   // Starts to fetch what this position reads and writes, where that changes along `axes`.
   void prefetch(const Axes& axes) const;
 

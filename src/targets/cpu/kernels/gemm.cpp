@@ -5,12 +5,9 @@
 #include "base/format.h"
 #include "targets/cpu/kernels/register_tile.h"
 #include "targets/cpu/kernels/tile.h"
-#include "targets/cpu/tune.h"
 
 namespace kiln::cpu {
 namespace {
-
-constexpr int64_t kAddressBytes = 8;
 
 // A work item is one panel of columns times one block of rows. The panels of a block follow each
 // other, so its rows stay in cache while the right operand streams past.
@@ -40,20 +37,22 @@ class GemmEmitter {
     Launch& launch = k_.launch();
     const Dim products = gemm_.right.batches() * gemm_.rows * gemm_.right.depth();
     launch.description += format(" [{}x{}]", tile_.rows, width_);
-    launch.items = gemm_.right.batches() * blocks_ * panels_;
+
     launch.flops = 2 * products * columns_;
     launch.instructions = products * ceil_div(columns_, k_.machine().lanes());
 
-    const Val panels = k_.size(panels_);
-    k_.loop(quotient(k_.begin(), panels), quotient(k_.end() + panels - 1, panels), 1, [&](Val i) {
+    k_.for_each_block(gemm_.right.batches() * blocks_, panels_, [&](Val i, Val from, Val to) {
       const std::vector<Val> place = k_.coordinates(i, {gemm_.right.batches(), blocks_});
       const Val block_rows = k_.size(block_tiles_ * tile_.rows);
       const Val first_row = place[1] * block_rows;
       const Block block{place[0], first_row,
                         no_more_than(block_rows, k_.size(gemm_.rows) - first_row)};
       fill_table(block);
-      k_.loop(no_less_than(k_.begin() - i * panels, 0), no_more_than(k_.end() - i * panels, panels),
-              1, [&](Val panel) { emit_item(block, panel); });
+      k_.loop(from, to, 1, [&](Val panel) {
+        with_columns_of(k_, panel, columns_, width_, [&](const std::vector<Lanes>& columns) {
+          emit_panel(block, panel, columns);
+        });
+      });
     });
   }
 
@@ -69,12 +68,10 @@ class GemmEmitter {
     const int64_t tile_bytes =
         std::max<int64_t>(typical(gemm_.fresh_depth), 1) * size_of(dtype_) * tile_.rows;
     // Weights that stay in L2 are cheap to read again, so the rows can stay in L1.
-    if (is_prepacked_ && typical(panel_bytes_ * panels_) <= machine.l2_bytes / tune("SMALLW", 4)) {
-      return std::clamp<int64_t>(machine.l1_bytes / 2 / tile_bytes, tune("SMIN", 4),
-                                 tune("SMAX", 8));
+    if (is_prepacked_ && typical(panel_bytes_ * panels_) <= machine.l2_bytes / 4) {
+      return std::clamp<int64_t>(machine.l1_bytes / 2 / tile_bytes, 4, 8);
     }
-    return std::clamp<int64_t>(machine.l2_bytes * tune("L2", 3) / 8 / tile_bytes, tune("LMIN", 8),
-                               tune("LMAX", 64));
+    return std::clamp<int64_t>(machine.l2_bytes * 3 / 8 / tile_bytes, 8, 64);
   }
 
   Val table_entry(Val row, Val tap) const {
@@ -90,22 +87,6 @@ class GemmEmitter {
     });
   }
 
-  void emit_item(const Block& block, Val panel) {
-    const int lanes = k_.machine().lanes();
-    const auto whole = [&] { emit_panel(block, panel, std::vector(tile_.vectors, Lanes{lanes})); };
-    const Dim left_over = floor_mod(columns_, width_);
-    const auto last = [&] {
-      std::vector<Lanes> columns;
-      for (int64_t first = 0; first < std::min(left_over.upper(), width_); first += lanes) {
-        columns.push_back({lanes, k_.size(min(left_over - first, lanes))});
-      }
-      emit_panel(block, panel, columns);
-    };
-    if (left_over == 0) return whole();
-    if (panels_ == 1) return last();
-    k_.when(panel < k_.size(floor_div(columns_, width_)), whole, last);
-  }
-
   void emit_panel(const Block& block, Val panel, const std::vector<Lanes>& columns) {
     Val first_column = panel * width_;
     Val right = right_;
@@ -116,44 +97,73 @@ class GemmEmitter {
     }
     if (gemm_.batch_axes.empty()) first_column = first_column + block.batch * k_.size(columns_);
     const Expression matrix = start_.at(gemm_.batch_axes, block.batch);
-    const bool tiles_are_whole = floor_mod(gemm_.rows, tile_.rows) == 0;
-
-    k_.loop(0, block.rows, tile_.rows, [&](Val row) {
+    const auto emit_tile = [&](Val row, int rows, Val valid_rows) {
       const auto at_row = [&](Val r) {
         return matrix.at(gemm_.row_axes, block.first_row + row + r);
       };
-      if (tune("PFOUT", 0)) {
-        k_.loop(tile_.rows, [&](Val r) {
-          at_row(r).across(first_column + (width_ - 1), {}).prefetch(gemm_.row_axes);
-        });
-      }
-      const Tile tile{multiply(row, right, static_cast<int>(columns.size())),
-                      tiles_are_whole ? Val(tile_.rows) : block.rows - row, first_column, columns};
+      prefetch_results(at_row, rows, first_column + width_);
+      RegisterTile sums(k_, dtype_, {rows, static_cast<int>(columns.size())});
+      if (rows > 1) prefetch_operands(sums, panel, right, row);
+      multiply(sums, row, rows, right);
+      const Tile tile{sums.values(), valid_rows, first_column, columns};
       finish_tile(k_, tile, gemm_.result, typical(gemm_.right.depth()), at_row);
-    });
+    };
+    const auto whole_tiles = [&] {
+      k_.loop(0, block.rows, tile_.rows, [&](Val row) {
+        const bool is_whole = floor_mod(gemm_.rows, tile_.rows) == 0;
+        emit_tile(row, tile_.rows, is_whole ? Val(tile_.rows) : block.rows - row);
+      });
+    };
+    if (!gemm_.often_has_one_row || gemm_.rows.is_constant()) return whole_tiles();
+    k_.when(
+        block.rows <= tile_.rows / 3,
+        [&] { k_.loop(block.rows, [&](Val row) { emit_tile(row, 1, 1); }); }, whole_tiles);
   }
 
-  std::vector<std::vector<Val>> multiply(Val first_row, Val panel, int vectors) {
-    const int64_t panel_stride = width_ * size_of(dtype_);
-    RegisterTile sums(k_, dtype_, {tile_.rows, vectors});
-    if (is_prepacked_ && tune("PF", 1) &&
-        typical(panel_bytes_ * panels_) > k_.machine().l2_bytes / 16) {
-      // Each tile of the block fetches its share of the next panel.
-      const Dim block_rows = block_tiles_ * tile_.rows;
-      sums.prefetch_ahead(
-          panel + k_.size(panel_bytes_) + first_row * k_.size(floor_div(panel_bytes_, block_rows)),
-          k_.size(ceil_div(RegisterTile::kUnroll * panel_stride, block_tiles_)));
+  // Whether so many elements will have left L2 since an earlier step touched them.
+  bool is_large(const Dim& elements) const {
+    return typical(elements) * size_of(dtype_) > k_.machine().l2_bytes / 2;
+  }
+
+  // The epilogue's memory for a tile that comes later: it is too scattered to be foreseen.
+  void prefetch_results(const RowFinder& at_row, int rows, Val first_column) const {
+    if (!is_large(gemm_.rows * columns_)) return;
+    for (int row = 0; row < rows; ++row) {
+      for (int64_t last = width_ - 1; last >= 0; last -= kCacheLineBytes / size_of(dtype_)) {
+        at_row(row).across(first_column + last, {}).prefetch(gemm_.row_axes);
+      }
     }
+  }
+
+  // Each tile fetches its share of the next panel, and of the next block.
+  void prefetch_operands(RegisterTile& sums, Val panel, Val right, Val row) {
+    const Dim block_rows = block_tiles_ * tile_.rows;
+    const int64_t turn_bytes = RegisterTile::kUnroll * size_of(dtype_);
+    if (is_prepacked_ && typical(panel_bytes_ * panels_) > k_.machine().l1_bytes) {
+      sums.prefetch_ahead(
+          right + k_.size(panel_bytes_) + row * k_.size(floor_div(panel_bytes_, block_rows)),
+          k_.size(ceil_div(turn_bytes * width_, block_tiles_)));
+    }
+    if (gemm_.rows_are_dense && blocks_ != 1 && is_large(gemm_.rows * gemm_.tap_depth)) {
+      const Dim row_bytes = gemm_.tap_depth * size_of(dtype_);
+      const Val next_block = k_.load(DType::I64, table_) + k_.size(block_rows * row_bytes);
+      sums.prefetch_ahead(
+          next_block + (panel * k_.size(block_rows) + row) * k_.size(ceil_div(row_bytes, panels_)),
+          k_.size(ceil_div(turn_bytes * tile_.rows, panels_)));
+    }
+  }
+
+  void multiply(RegisterTile& sums, Val first_row, int row_count, Val panel) {
+    const int64_t panel_stride = width_ * size_of(dtype_);
     k_.loop(gemm_.taps, [&](Val tap) {
       const Val entry = table_entry(first_row, tap);
-      std::vector<Val> rows(tile_.rows);
-      for (int r = 0; r < tile_.rows; ++r) {
+      std::vector<Val> rows(row_count);
+      for (int r = 0; r < row_count; ++r) {
         rows[r] = k_.load(DType::I64, entry + r * gemm_.taps * kAddressBytes);
       }
       sums.accumulate(rows, panel + tap * k_.size(gemm_.tap_depth * panel_stride), panel_stride,
                       gemm_.tap_depth);
     });
-    return sums.values();
   }
 
   Kernel& k_;

@@ -9,9 +9,11 @@ namespace kiln::cpu {
 // operand is never copied: it is `taps` contiguous pieces, wherever `locate` finds them.
 struct Gemm {
   Dim rows;
+  bool often_has_one_row;  // its rows are a batch or a sequence, not the pixels of an image
   int64_t taps;
   Dim tap_depth;
-  Dim fresh_depth;  // how much of a row's depth its neighbours do not share
+  Dim fresh_depth;      // how much of a row's depth its neighbours do not share
+  bool rows_are_dense;  // each has one tap, and starts where the one before ends
   // Calls `found` with the address of each tap of one row.
   using Found = std::function<void(Val tap, Val address)>;
   std::function<void(Val batch, Val row, const Found& found)> locate;

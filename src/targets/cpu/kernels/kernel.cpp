@@ -31,7 +31,7 @@ Val Kernel::stride(const View& view, int axis) {
 
 Val Kernel::reserve_scratch(const Dim& bytes) {
   const Val start = scratch() + size(launch_.scratch_bytes);
-  launch_.scratch_bytes += round_up(bytes, 64);
+  launch_.scratch_bytes += round_up(bytes, kCacheLineBytes);
   return start;
 }
 
@@ -81,6 +81,16 @@ void Kernel::for_each_item(const Dim& count, const std::function<void(Val)>& bod
   launch_.items = count;
   if (count == 1) return body(0);
   loop(begin(), end(), 1, body);
+}
+
+void Kernel::for_each_block(const Dim& blocks, const Dim& parts,
+                            const std::function<void(Val, Val, Val)>& body) {
+  launch_.items = blocks * parts;
+  const Val count = size(parts);
+  loop(quotient(begin(), count), quotient(end() + count - 1, count), 1, [&](Val block) {
+    const Val first = block * count;
+    body(block, no_less_than(begin() - first, 0), no_more_than(end() - first, count));
+  });
 }
 
 void Kernel::sweep(Val from, Val to, const Dim& count,

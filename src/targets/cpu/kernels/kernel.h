@@ -9,6 +9,9 @@
 
 namespace kiln::cpu {
 
+inline constexpr int64_t kAddressBytes = 8;
+inline constexpr int64_t kCacheLineBytes = 64;
+
 // The only failure that a kernel reports.
 inline constexpr int kIndexOutOfRange = 1;
 
@@ -62,6 +65,10 @@ class Kernel : public Code {
 
   // Visits the work items that one call is given, out of `count` in all.
   void for_each_item(const Dim& count, const std::function<void(Val)>& body);
+  // Where the work items are `blocks` times `parts`: visits each block that this call has a share
+  // of, with the range of its parts.
+  void for_each_block(const Dim& blocks, const Dim& parts,
+                      const std::function<void(Val block, Val from, Val to)>& body);
   // Visits [from, to) of `count` elements a vector at a time. The bounds are multiples of the
   // vector's width, or `count`.
   void sweep(Val from, Val to, const Dim& count, const std::function<void(Val, Lanes)>& body);

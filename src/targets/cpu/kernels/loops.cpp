@@ -1,6 +1,7 @@
 #include "targets/cpu/kernels/loops.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "targets/cpu/code/math.h"
 #include "targets/cpu/kernels/elementwise.h"
@@ -82,10 +83,21 @@ class Scheduler {
     });
   }
 
+  // How many cache lines along `axis` can stay in L1 while the inner axes use them up. Lines that
+  // are a large power of two apart compete for a few of its sets.
+  int64_t lines_that_stay(int axis) const {
+    int64_t lines = 64;
+    for (const View& view : streams_) {
+      const int64_t bytes = typical(view.strides[axis]) * size_of(view.dtype());
+      if (bytes != 0) lines = std::min(lines, 8 * (4096 / std::gcd(bytes, 4096)));
+    }
+    return std::max<int64_t>(lines, lanes_);
+  }
+
   std::optional<int64_t> choose_chunk(const Schedule& schedule) const {
     // Four sums side by side hide the latency of an addition.
     if (!reduced_.empty()) return 4 * lanes_;
-    const int64_t chunk = schedule.inner.empty() ? 2048 : 64;
+    const int64_t chunk = schedule.inner.empty() ? 2048 : lines_that_stay(schedule.vector.back());
     return size(schedule.vector).upper() <= chunk ? std::nullopt : std::optional(chunk);
   }
 
@@ -171,7 +183,7 @@ class LoopEmitter {
     if (passes_.size() < 2 || !schedule_.reduces_lanes || !schedule_.inner.empty()) return;
     for (const Node& node : fusion_.body.nodes()) {
       const auto* op = node.as<Pointwise>();
-      if (op == nullptr || instruction_count(op->fn) < 10 || node.output().use_count() < 2 ||
+      if (op == nullptr || !is_costly(op->fn) || node.output().use_count() < 2 ||
           !start_.varies(node.output(), schedule_.vector)) {
         continue;
       }

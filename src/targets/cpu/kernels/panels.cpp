@@ -55,6 +55,23 @@ View pack_panels(WeightStore& store, const RightOperand& operand, int64_t width)
   return constant_view(std::move(packed));
 }
 
+void with_columns_of(Kernel& k, Val panel, const Dim& count, int64_t width,
+                     const std::function<void(const std::vector<Lanes>&)>& body) {
+  const int lanes = k.machine().lanes();
+  const Dim left_over = floor_mod(count, width);
+  const auto whole = [&] { body(std::vector(width / lanes, Lanes{lanes})); };
+  const auto last = [&] {
+    std::vector<Lanes> columns;
+    for (int64_t first = 0; first < std::min(left_over.upper(), width); first += lanes) {
+      columns.push_back({lanes, k.size(min(left_over - first, lanes))});
+    }
+    body(columns);
+  };
+  if (left_over == 0) return whole();
+  if (count.upper() < width) return last();
+  k.when(panel < k.size(floor_div(count, width)), whole, last);
+}
+
 void emit_pack_panel(Kernel& k, const RightOperand& operand, Val batch, Val first_column,
                      const std::vector<Lanes>& columns, int64_t width, Val destination) {
   const View& view = operand.view;

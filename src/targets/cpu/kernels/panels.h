@@ -21,6 +21,10 @@ struct RightOperand {
 // A constant operand as [batch, panel, depth, `width`], with zeros past the last column.
 View pack_panels(WeightStore& store, const RightOperand& operand, int64_t width);
 
+// Emits `body` for a whole panel, and again for a last one that `count` columns do not fill.
+void with_columns_of(Kernel& k, Val panel, const Dim& count, int64_t width,
+                     const std::function<void(const std::vector<Lanes>&)>& body);
+
 // Code that packs one panel at `destination`, as [depth, `width`].
 void emit_pack_panel(Kernel& k, const RightOperand& operand, Val batch, Val first_column,
                      const std::vector<Lanes>& columns, int64_t width, Val destination);

@@ -7,16 +7,22 @@ namespace kiln::cpu {
 namespace {
 
 // Each row's address takes a general register, and x86 has few.
-constexpr int kMostRows = 10;
+constexpr int kMostRows = 8;
 constexpr int kMostVectors = 8;
 
-// For one step of the depth, on a core that starts two multiply-adds and two loads in a cycle,
-// and finishes a multiply-add in four.
+// Two multiply-adds start in a cycle, and each takes four.
+constexpr int kSumsInFlight = 8;
+
+int sets_of_sums(TileShape tile) {
+  return std::clamp(kSumsInFlight / (tile.rows * tile.vectors), 1, RegisterTile::kUnroll);
+}
+
+// For one step of the depth, on a core that also starts two loads in a cycle.
 double cycles(TileShape tile) {
-  const double bound =
-      std::max({tile.rows * tile.vectors / 2.0, (tile.rows + tile.vectors) / 2.0, 4.0});
+  const double bound = std::max(
+      {tile.rows * tile.vectors / 2.0, (tile.rows + tile.vectors) / 2.0, 4.0 / sets_of_sums(tile)});
   // Loads are never quite free, least of all those of the panel, which often comes from L2.
-  return bound + 0.03 * tile.rows + 0.09 * tile.vectors;
+  return bound + 0.03 * tile.rows + 0.09 * tile.vectors + 0.02;
 }
 
 bool fits(TileShape tile, int registers) {
@@ -24,24 +30,34 @@ bool fits(TileShape tile, int registers) {
   return tile.rows * tile.vectors + (tile.rows > 1 ? tile.vectors : 0) + 1 <= registers;
 }
 
+int64_t typical_count(const Dim& size, int64_t each) {
+  return std::max<int64_t>(typical(ceil_div(size, each)), 1);
+}
+
 }  // namespace
+
+double cycles_for(const Machine& machine, TileShape tile, const Dim& rows, const Dim& columns) {
+  const int64_t vectors = typical_count(columns, machine.lanes());
+  const int64_t whole_panels = vectors / tile.vectors;
+  const int left_over = static_cast<int>(vectors % tile.vectors);
+  return static_cast<double>(typical_count(rows, tile.rows)) *
+         (static_cast<double>(whole_panels) * cycles(tile) +
+          (left_over > 0 ? cycles({tile.rows, left_over}) : 0));
+}
 
 TileShape choose_tile(const Machine& machine, DType dtype, const Dim& rows, const Dim& columns) {
   // An integer product needs a register between the multiplication and the addition.
   const int registers =
       machine.vector_registers / Machine::registers_for(dtype) - (is_float(dtype) ? 0 : 1);
-  const int64_t row_count = std::max<int64_t>(typical(rows), 1);
-  const int64_t vector_count = std::max<int64_t>(typical(ceil_div(columns, machine.lanes())), 1);
+  const Dim row_count = typical(rows);
+  const Dim column_count = typical(columns);
+  const int64_t most_vectors =
+      std::min<int64_t>(kMostVectors, typical_count(columns, machine.lanes()));
   TileShape best{1, 1};
   double least = std::numeric_limits<double>::infinity();
-  for (int vectors = 1; vectors <= std::min<int64_t>(kMostVectors, vector_count); ++vectors) {
+  for (int vectors = 1; vectors <= most_vectors; ++vectors) {
     for (TileShape tile{1, vectors}; tile.rows <= kMostRows && fits(tile, registers); ++tile.rows) {
-      const int left_over = static_cast<int>(vector_count % vectors);
-      const int64_t whole_panels = vector_count / vectors;
-      const int64_t tiles = (row_count + tile.rows - 1) / tile.rows;
-      const double total =
-          static_cast<double>(tiles) * (static_cast<double>(whole_panels) * cycles(tile) +
-                                        (left_over > 0 ? cycles({tile.rows, left_over}) : 0));
+      const double total = cycles_for(machine, tile, row_count, column_count);
       if (total < least) {
         least = total;
         best = tile;
@@ -52,29 +68,30 @@ TileShape choose_tile(const Machine& machine, DType dtype, const Dim& rows, cons
 }
 
 RegisterTile::RegisterTile(Kernel& kernel, DType dtype, TileShape shape)
-    : k_(kernel), dtype_(dtype), sums_(shape.rows) {
-  for (std::vector<Var>& row : sums_) {
-    for (int i = 0; i < shape.vectors; ++i) {
-      row.emplace_back(k_.typed(0, dtype, k_.machine().lanes()));
+    : k_(kernel), dtype_(dtype), sets_(sets_of_sums(shape), Sums(shape.rows)) {
+  for (Sums& sums : sets_) {
+    for (std::vector<Var>& row : sums) {
+      for (int i = 0; i < shape.vectors; ++i) {
+        row.emplace_back(k_.typed(0, dtype, k_.machine().lanes()));
+      }
     }
   }
 }
 
 void RegisterTile::prefetch_ahead(Val start, Val step) {
-  ahead_.emplace(start);
-  ahead_step_ = step;
+  prefetches_.emplace_back(Var(start), step);
 }
 
-void RegisterTile::step(const std::vector<Val>& rows, Val row_offset, Val panel) {
+void RegisterTile::step(const Sums& sums, const std::vector<Val>& rows, Val row_offset, Val panel) {
   const int width = k_.machine().lanes();
-  std::vector<Val> right(sums_[0].size());
+  std::vector<Val> right(sums[0].size());
   for (size_t v = 0; v < right.size(); ++v) {
     right[v] = k_.load(dtype_, panel + static_cast<int64_t>(v) * width * size_of(dtype_), {width});
   }
-  for (size_t r = 0; r < sums_.size(); ++r) {
+  for (size_t r = 0; r < sums.size(); ++r) {
     const Val left = splat(k_.load(dtype_, rows[r] + row_offset), width);
     for (size_t v = 0; v < right.size(); ++v) {
-      sums_[r][v].set(multiply_add(left, right[v], sums_[r][v].get()));
+      sums[r][v].set(multiply_add(left, right[v], sums[r][v].get()));
     }
   }
   k_.keep_order();
@@ -86,15 +103,19 @@ void RegisterTile::accumulate(const std::vector<Val>& rows, Val panel, int64_t p
   const Var cursor(panel);
   const auto steps = [&](Val offset, int64_t count) {
     const Val start = cursor.get();
-    for (int64_t i = 0; i < count; ++i) step(rows, offset + i * bytes, start + i * panel_stride);
+    for (int64_t i = 0; i < count; ++i) {
+      step(sets_[i % sets_.size()], rows, offset + i * bytes, start + i * panel_stride);
+    }
     cursor.set(start + count * panel_stride);
   };
   const Dim left_over = floor_mod(depth, kUnroll);
   const Val whole = k_.size((depth - left_over) * bytes);
   k_.loop(0, whole, kUnroll * bytes, [&](Val offset) {
-    if (ahead_) {
-      k_.prefetch_to_l2(ahead_->get());
-      ahead_->set(ahead_->get() + ahead_step_);
+    for (const auto& [address, advance] : prefetches_) {
+      for (int64_t i = 0; i < advance.integer().value_or(1); i += kCacheLineBytes) {
+        k_.prefetch(address.get() + i);
+      }
+      address.set(address.get() + advance);
     }
     steps(offset, kUnroll);
   });
@@ -103,11 +124,13 @@ void RegisterTile::accumulate(const std::vector<Val>& rows, Val panel, int64_t p
 }
 
 std::vector<std::vector<Val>> RegisterTile::values() const {
-  std::vector<std::vector<Val>> result(sums_.size());
-  for (size_t r = 0; r < sums_.size(); ++r) {
-    for (const Var& sum : sums_[r]) result[r].push_back(sum.get());
+  std::vector<std::vector<Val>> totals(sets_[0].size(), std::vector<Val>(sets_[0][0].size()));
+  for (const Sums& sums : sets_) {
+    for (size_t r = 0; r < sums.size(); ++r) {
+      for (size_t v = 0; v < sums[r].size(); ++v) totals[r][v] = totals[r][v] + sums[r][v].get();
+    }
   }
-  return result;
+  return totals;
 }
 
 }  // namespace kiln::cpu

@@ -14,6 +14,9 @@ struct TileShape {
 // The shape that takes the fewest cycles over a result of this size.
 TileShape choose_tile(const Machine& machine, DType dtype, const Dim& rows, const Dim& columns);
 
+// What `tile` takes for one step of the depth of a result of this size.
+double cycles_for(const Machine& machine, TileShape tile, const Dim& rows, const Dim& columns);
+
 // Running sums for one tile.
 class RegisterTile {
  public:
@@ -32,13 +35,15 @@ class RegisterTile {
   std::vector<std::vector<Val>> values() const;
 
  private:
-  void step(const std::vector<Val>& rows, Val row_offset, Val panel);
+  using Sums = std::vector<std::vector<Var>>;  // by row and vector
+
+  void step(const Sums& sums, const std::vector<Val>& rows, Val row_offset, Val panel);
 
   Kernel& k_;
   DType dtype_;
-  std::vector<std::vector<Var>> sums_;
-  std::optional<Var> ahead_;
-  Val ahead_step_;
+  // A tile too small to hide the latency of a multiply-add has several sets, used in turn.
+  std::vector<Sums> sets_;
+  std::vector<std::pair<Var, Val>> prefetches_;  // each address, and its step
 };
 
 }  // namespace kiln::cpu

@@ -1,48 +1,99 @@
 #include "targets/cpu/kernels/tile.h"
 
 namespace kiln::cpu {
+namespace {
+
+// Enough independent work to hide latencies, and little enough to stay in registers.
+constexpr int kVectorsAtOnce = 4;
+
+int rows_at_once(int rows, int columns) {
+  const int most = std::max(kVectorsAtOnce / columns, 1);
+  const int turns = (rows + most - 1) / most;
+  return (rows + turns - 1) / turns;
+}
+
+class TileFinisher {
+ public:
+  TileFinisher(Kernel& kernel, const Tile& tile, Value result, const RowFinder& at_row)
+      : k_(kernel),
+        tile_(tile),
+        result_(result),
+        at_row_(at_row),
+        rows_(static_cast<int>(tile.values.size())),
+        columns_(static_cast<int>(tile.columns.size())),
+        width_(kernel.machine().lanes()) {}
+
+  void from_registers() {
+    for (int row = 0; row < rows_; ++row) {
+      k_.when(row == 0 ? Val(1) : row < tile_.valid_rows, [&] {
+        add_row(row, [&](int column) { return tile_.values[row][column]; });
+        flush();
+      });
+    }
+  }
+
+  void through_memory() {
+    const int64_t vector_bytes = width_ * size_of(result_.dtype());
+    const Val parked = k_.stack(vector_bytes * rows_ * columns_);
+    const auto place = [&](Val row, int column) {
+      return parked + row * (columns_ * vector_bytes) + column * vector_bytes;
+    };
+    for (int row = 0; row < rows_; ++row) {
+      for (int column = 0; column < columns_; ++column) {
+        k_.store(place(row, column), tile_.values[row][column], {width_});
+      }
+    }
+    const int step = rows_at_once(rows_, columns_);
+    const Val valid = no_more_than(tile_.valid_rows, rows_);
+    const bool is_even = valid.integer() && *valid.integer() % step == 0;
+    k_.loop(0, valid, step, [&](Val first) {
+      for (int i = 0; i < step; ++i) {
+        // Past the end, the last row is stored again.
+        const Val row = is_even || i == 0 ? first + i : no_more_than(first + i, valid - 1);
+        add_row(row,
+                [&](int column) { return k_.load(result_.dtype(), place(row, column), {width_}); });
+      }
+      flush();
+    });
+  }
+
+ private:
+  void add_row(Val row, const std::function<Val(int column)>& value) {
+    const Expression line = at_row_(row).across(tile_.first_column, {});
+    for (int column = 0; column < columns_; ++column) {
+      if (std::ssize(pending_) == kVectorsAtOnce) flush();
+      pending_.push_back(line.across(column * width_, tile_.columns[column]));
+      pending_.back().define(result_, value(column));
+    }
+  }
+
+  void flush() {
+    Expression::store_together(pending_);
+    pending_.clear();
+  }
+
+  Kernel& k_;
+  const Tile& tile_;
+  Value result_;
+  const RowFinder& at_row_;
+  int rows_;
+  int columns_;
+  int width_;
+  std::vector<Expression> pending_;
+};
+
+}  // namespace
 
 void finish_tile(Kernel& k, const Tile& tile, Value result, int64_t steps,
-                 const std::function<Expression(Val row)>& at_row) {
-  const int rows = static_cast<int>(tile.values.size());
-  const int columns = static_cast<int>(tile.columns.size());
-  const int width = k.machine().lanes();
-  const auto finish_row = [&](Val row, const std::vector<Val>& values) {
-    const Expression line = at_row(row).across(tile.first_column, {});
-    for (int column = 0; column < columns; ++column) {
-      Expression here = line.across(column * width, tile.columns[column]);
-      here.define(result, values[column]);
-      here.store_all();
-    }
-  };
-
+                 const RowFinder& at_row) {
+  TileFinisher finisher(k, tile, result, at_row);
   // Straight from the registers is quickest, but takes longer to compile, and a long epilogue has
   // no registers to work in. It pays where both the epilogue and the work before it are short.
-  if (rows == 1 || (steps <= 128 && at_row(0).instruction_count() <= 10)) {
-    for (int row = 0; row < rows; ++row) {
-      k.when(row == 0 ? Val(1) : row < tile.valid_rows, [&] { finish_row(row, tile.values[row]); });
-    }
-    return;
+  if (tile.values.size() == 1 || (steps <= 128 && at_row(0).instruction_count() <= 10)) {
+    finisher.from_registers();
+  } else {
+    finisher.through_memory();
   }
-
-  const DType dtype = result.dtype();
-  const int64_t vector_bytes = width * size_of(dtype);
-  const Val parked = k.stack(rows * columns * vector_bytes);
-  const auto place = [&](Val row, int column) {
-    return parked + row * (columns * vector_bytes) + column * vector_bytes;
-  };
-  for (int row = 0; row < rows; ++row) {
-    for (int column = 0; column < columns; ++column) {
-      k.store(place(row, column), tile.values[row][column], {width});
-    }
-  }
-  k.loop(no_more_than(tile.valid_rows, rows), [&](Val row) {
-    std::vector<Val> values(columns);
-    for (int column = 0; column < columns; ++column) {
-      values[column] = k.load(dtype, place(row, column), {width});
-    }
-    finish_row(row, values);
-  });
 }
 
 }  // namespace kiln::cpu

@@ -12,9 +12,11 @@ struct Tile {
   std::vector<Lanes> columns;
 };
 
-// Runs the fused epilogue on a tile, and stores its results. `at_row` gives a row's position.
-// `steps` is how many instructions went into each vector of the tile.
-void finish_tile(Kernel& k, const Tile& tile, Value result, int64_t steps,
-                 const std::function<Expression(Val row)>& at_row);
+// The position of a row of the tile.
+using RowFinder = std::function<Expression(Val row)>;
+
+// Runs the fused epilogue on a tile, and stores its results. `steps` is how many instructions went
+// into each vector of the tile.
+void finish_tile(Kernel& k, const Tile& tile, Value result, int64_t steps, const RowFinder& at_row);
 
 }  // namespace kiln::cpu

@@ -4,18 +4,16 @@
 
 #include "targets/cpu/kernels/conv.h"
 #include "targets/cpu/kernels/elementwise.h"
+#include "targets/cpu/kernels/pixel_table.h"
 #include "targets/cpu/kernels/tile.h"
 
 namespace kiln::cpu {
 namespace {
 
-constexpr int64_t kAddressBytes = 8;
 constexpr int64_t kWidestLine = 7;
 
 // A work item is a few neighbouring pixels of one output row, in all channels. It takes the window
 // a line at a time, and loads each input pixel of that line once for all the outputs that use it.
-// The pixels' addresses are listed first, with padding pointing at a pixel of identities, so the
-// loop over channels is the same at the borders as inside.
 class WindowEmitter {
  public:
   WindowEmitter(Kernel& kernel, const Window& window, Reduction reduction, const View& x,
@@ -34,10 +32,7 @@ class WindowEmitter {
         columns_(columns_under(pixels_)),
         start_(kernel, fusion, {1}),
         identity_(constant_element(kernel, identity_of(reduction, x.dtype()))),
-        padding_(kernel.filled_scratch(identity_, shape_[1])),
-        address_lanes_(kernel.machine().vector_bytes / static_cast<int>(kAddressBytes)),
-        line_bytes_(round_up(std::ssize(columns_), address_lanes_).constant() * kAddressBytes),
-        table_(kernel.reserve_scratch(lines_ * line_bytes_)) {}
+        table_(kernel, x, lines_, columns_, identity_) {}
 
   void emit() {
     const Dim steps = element_count(shape_) * element_count(window_.size);
@@ -99,31 +94,29 @@ class WindowEmitter {
     line_grid.back() = window_.size[last_] / line_taps_;
     k_.repeat(lines_, [&](Val line) {
       const std::vector<Val> tap = k_.coordinates(line, line_grid);
-      Val address = k_.address(x_) + row[0] * k_.stride(x_, 0);
-      Val width = k_.size(x_.shape.back());  // becomes 0 if the line is outside
-      Val position;
+      std::vector<Val> position = row;
+      position.push_back(first_pixel);
       for (int axis = 0; axis <= last_; ++axis) {
-        position = (axis < last_ ? row[axis + 1] : first_pixel) * window_.stride[axis] +
-                   tap[axis] * window_.dilation[axis] - k_.size(window_.pad_before[axis]);
-        address = address + position * k_.stride(x_, axis + 2);
-        if (axis < last_) width = select(in_range(position, k_.size(x_.shape[axis + 2])), width, 0);
+        position[axis + 1] = position[axis + 1] * window_.stride[axis] +
+                             tap[axis] * window_.dilation[axis] - k_.size(window_.pad_before[axis]);
       }
-      for (size_t i = 0; i < columns_.size(); i += address_lanes_) {
-        const Val columns = column_vector(i);
-        k_.store(table_ + line * line_bytes_ + static_cast<int64_t>(i) * kAddressBytes,
-                 select(in_range(columns + position, width),
-                        columns * k_.stride(x_, last_ + 2) + address, padding_),
-                 {address_lanes_});
-      }
+      table_.set_line(line, position);
     });
   }
 
-  Val column_vector(size_t first) const {
-    Val columns = k_.typed(0, DType::I64, address_lanes_);
-    for (int i = 0; i < address_lanes_ && first + i < columns_.size(); ++i) {
-      columns = with_lane(columns, i, k_.typed(columns_[first + i], DType::I64));
+  // The processor cannot foresee reads that hop from pixel to pixel. So while one tile goes through
+  // its channels, it fetches the next tile's part of each line from start to end.
+  void prefetch_next_tile(Val line, Val channel) {
+    const int64_t bytes = size_of(x_.dtype());
+    if (typical(element_count(x_.shape)) * bytes < k_.machine().l2_bytes ||
+        x_.strides.back() != x_.shape[1]) {
+      return;
     }
-    return columns;
+    const int64_t advance = pixels_ * window_.stride[last_];
+    const Val next = table_.address(line, std::ssize(columns_) - 1) + k_.stride(x_, last_ + 2) +
+                     channel * (advance * bytes);
+    const int64_t share = std::min<int64_t>(advance, 32) * k_.machine().lanes() * bytes;
+    for (int64_t i = 0; i < share; i += kCacheLineBytes) k_.prefetch(next + i);
   }
 
   std::vector<Val> load_weights(Val line, Val channel, const Lanes& lanes) const {
@@ -144,9 +137,9 @@ class WindowEmitter {
     k_.loop(lines_, [&](Val line) {
       const auto weights =
           weights_ != nullptr ? load_weights(line, channel, lanes) : std::vector<Val>();
-      const Val entries = table_ + line * line_bytes_;
+      prefetch_next_tile(line, channel);
       for (int64_t c = 0; c < std::ssize(columns_); ++c) {
-        const Val pixel = k_.load(DType::I64, entries + c * kAddressBytes);
+        const Val pixel = table_.address(line, c);
         const Val value = k_.load(x_.dtype(), pixel + channel * size_of(x_.dtype()), lanes);
         for (int64_t i = 0; i < pixels_ * line_taps_; ++i) {
           if (column_of(i / line_taps_, i % line_taps_) != columns_[c]) continue;
@@ -175,10 +168,7 @@ class WindowEmitter {
   Sizes columns_;
   Expression start_;
   Val identity_;
-  Val padding_;
-  int address_lanes_;
-  int64_t line_bytes_;  // in the table
-  Val table_;
+  PixelTable table_;
 };
 
 }  // namespace

@@ -1,0 +1,272 @@
+#include "targets/cpu/kernels/winograd.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/format.h"
+#include "targets/cpu/kernels/panels.h"
+#include "targets/cpu/kernels/pixel_table.h"
+#include "targets/cpu/kernels/register_tile.h"
+#include "targets/cpu/kernels/tile.h"
+#include "targets/cpu/kernels/winograd_transform.h"
+
+namespace kiln::cpu {
+namespace {
+
+constexpr DType kFloat = DType::F32;
+constexpr int64_t kBytes = 4;
+
+// The patches of a result: along the batch, down and across.
+Shape patch_grid(const Shape& result, int side) {
+  return {result[0], ceil_div(result[2], side), ceil_div(result[3], side)};
+}
+
+// The image is cut into square patches. At each point of the transform, the convolution is a matrix
+// product with a row for each patch. A work item is a block of patches times a panel of output
+// channels; the panels of a block follow each other, and share its transformed input.
+class WinogradEmitter {
+ public:
+  WinogradEmitter(Kernel& kernel, int side, const Window& window, const View& x,
+                  const View& weights, Value result, const Fusion& fusion)
+      : k_(kernel),
+        transform_(side),
+        window_(window),
+        result_(result),
+        shape_(fusion.shape),
+        span_(transform_.points()),
+        points_(span_ * span_),
+        lanes_(kernel.machine().lanes()),
+        channels_(weights.shape[1].constant()),
+        outputs_(weights.shape[0]),
+        grid_(patch_grid(shape_, side)),
+        patches_(element_count(grid_)),
+        tile_(choose_tile(kernel.machine(), kFloat, patches_, outputs_)),
+        width_(int64_t{tile_.vectors} * lanes_),
+        panels_(ceil_div(outputs_, width_).constant()),
+        matrix_bytes_(channels_ * width_ * kBytes),
+        block_rows_(choose_block_tiles() * tile_.rows),
+        input_row_bytes_(round_up(channels_, lanes_).constant() * kBytes),
+        input_point_bytes_(odd_lines(block_rows_ * input_row_bytes_)),
+        product_point_bytes_(odd_lines(block_rows_ * width_ * kBytes)),
+        start_(kernel, fusion, {1}),
+        pixels_(kernel, x, span_, first_integers(span_), kernel.typed(0, kFloat)),
+        inputs_(kernel.reserve_scratch(points_ * input_point_bytes_)),
+        products_(kernel.reserve_scratch(points_ * product_point_bytes_)),
+        halfway_(kernel.stack(points_ * lanes_ * kBytes)) {
+    Tensor packed = k_.context().weights.allocate(kFloat, {panels_, points_, channels_, width_});
+    transform_.pack(weights, width_, packed.mutable_data<float>());
+    weights_ = k_.address(constant_view(std::move(packed)));
+  }
+
+  void emit() {
+    Launch& launch = k_.launch();
+    launch.description += format(" [winograd {}, {}x{}]", transform_.outputs(), tile_.rows, width_);
+    launch.flops = element_count(shape_) * (channels_ * 2 * 9);
+    launch.instructions = patches_ * (points_ * channels_ * panels_ * tile_.vectors);
+    k_.for_each_block(ceil_div(patches_, block_rows_), panels_, [&](Val index, Val from, Val to) {
+      const Val first = index * block_rows_;
+      const Val count = no_more_than(block_rows_, k_.size(patches_) - first);
+
+      k_.loop(count, [&](Val row) { transform_input(first + row, row); });
+      k_.loop(from, to, 1, [&](Val panel) {
+        with_columns_of(k_, panel, outputs_, width_, [&](const std::vector<Lanes>& columns) {
+          multiply(panel, count, static_cast<int>(columns.size()));
+        });
+        const Val first_output = panel * width_;
+        const Val last_output = no_more_than(first_output + width_, k_.size(outputs_));
+        k_.loop(count,
+                [&](Val row) { transform_output(first + row, row, first_output, last_output); });
+      });
+    });
+  }
+
+ private:
+  static Sizes first_integers(int64_t count) {
+    const Axes axes = all_axes(static_cast<int>(count));
+    return {axes.begin(), axes.end()};
+  }
+
+  // A stride that spreads the points over all sets of the cache.
+  static int64_t odd_lines(int64_t bytes) {
+    return ((bytes + kCacheLineBytes - 1) / kCacheLineBytes | 1) * kCacheLineBytes;
+  }
+
+  // Larger blocks read the weights less often, and smaller ones keep their input in cache.
+  int64_t choose_block_tiles() const {
+    const int64_t tile_bytes = points_ * tile_.rows * (channels_ + width_) * kBytes;
+    const bool weights_stay = points_ * matrix_bytes_ * panels_ <= k_.machine().l2_bytes / 2;
+    const int64_t most =
+        weights_stay ? 1 : std::clamp<int64_t>(k_.machine().l2_bytes / 2 / tile_bytes, 3, 5);
+    const int64_t tiles = std::max<int64_t>(typical(ceil_div(patches_, tile_.rows)), 1);
+    const int64_t blocks = (tiles + most - 1) / most;
+    return (tiles + blocks - 1) / blocks;
+  }
+
+  Val halfway(Val down, Val across) const {
+    return halfway_ + down * (span_ * lanes_ * kBytes) + across * (lanes_ * kBytes);
+  }
+
+  std::vector<Val> load_span(const std::function<Val(int64_t)>& address, const Lanes& lanes) {
+    std::vector<Val> values(span_);
+    for (int64_t i = 0; i < span_; ++i) values[i] = k_.load(kFloat, address(i), lanes);
+    return values;
+  }
+
+  void store_all(const std::vector<Val>& values, const std::function<Val(int64_t)>& address) {
+    for (int64_t i = 0; i < std::ssize(values); ++i) k_.store(address(i), values[i], {lanes_});
+  }
+
+  void transform_input(Val patch, Val row) {
+    const std::vector<Val> place = k_.coordinates(patch, grid_);
+    const Val top = place[1] * transform_.outputs() - k_.size(window_.pad_before[0]);
+    const Val left = place[2] * transform_.outputs() - k_.size(window_.pad_before[1]);
+    k_.loop(span_, [&](Val line) { pixels_.set_line(line, {place[0], top + line, left}); });
+    k_.sweep(0, channels_, channels_, [&](Val channel, Lanes lanes) {
+      const Val offset = channel * kBytes;
+      k_.loop(span_, [&](Val line) {
+        const auto pixel = [&](int64_t i) { return pixels_.address(line, i) + offset; };
+        store_all(transform_.input(load_span(pixel, lanes)),
+                  [&](int64_t i) { return halfway(line, i); });
+      });
+      const Val destination = inputs_ + row * input_row_bytes_ + offset;
+      k_.loop(span_, [&](Val across) {
+        const Val column = destination + across * input_point_bytes_;
+        store_all(
+            transform_.input(load_span([&](int64_t i) { return halfway(i, across); }, {lanes_})),
+            [&](int64_t i) { return column + i * span_ * input_point_bytes_; });
+      });
+    });
+  }
+
+  // Rows past `count`, which fill the last tile, multiply whatever the scratch holds.
+  void multiply(Val panel, Val count, int vectors) {
+    const int64_t panel_stride = width_ * kBytes;
+    k_.loop(points_, [&](Val point) {
+      const Val matrix = weights_ + (panel * points_ + point) * matrix_bytes_;
+      k_.loop(0, count, tile_.rows, [&](Val first) {
+        RegisterTile sums(k_, kFloat, {tile_.rows, vectors});
+        // The tiles share the fetching of a matrix that is a little way ahead.
+        const int64_t tiles = block_rows_ / tile_.rows;
+
+        sums.prefetch_ahead(matrix + std::max<int64_t>(matrix_bytes_, 32768) +
+                                first * (matrix_bytes_ / block_rows_),
+                            (RegisterTile::kUnroll * panel_stride + tiles - 1) / tiles);
+        const Val corner = inputs_ + point * input_point_bytes_ + first * input_row_bytes_;
+        std::vector<Val> rows(tile_.rows);
+        for (int r = 0; r < tile_.rows; ++r) rows[r] = corner + r * input_row_bytes_;
+        sums.accumulate(rows, matrix, panel_stride, channels_);
+        Val destination = products_ + point * product_point_bytes_ + first * panel_stride;
+        for (const std::vector<Val>& row : sums.values()) {
+          store_all(row, [&](int64_t i) { return destination + i * lanes_ * kBytes; });
+          destination = destination + panel_stride;
+        }
+      });
+    });
+  }
+
+  void transform_output(Val patch, Val row, Val first_output, Val last_output) {
+    const int side = transform_.outputs();
+    const std::vector<Val> place = k_.coordinates(patch, grid_);
+    const Expression corner =
+        start_.at({0}, place[0]).at({2}, place[1] * side).at({3}, place[2] * side);
+    const auto left_along = [&](int axis) {
+      if (floor_mod(shape_[axis], side) == 0) return Val(side);
+      return no_more_than(k_.size(shape_[axis]) - place[axis - 1] * side, side);
+    };
+    k_.sweep(first_output, last_output, outputs_, [&](Val output, Lanes lanes) {
+      const Val source = products_ + (row * width_ + output - first_output) * kBytes;
+      k_.loop(span_, [&](Val across) {
+        const Val column = source + across * product_point_bytes_;
+        const auto product = [&](int64_t i) { return column + i * span_ * product_point_bytes_; };
+        store_all(transform_.output(load_span(product, {lanes_})),
+                  [&](int64_t i) { return halfway(i, across); });
+      });
+      k_.loop(left_along(2), [&](Val down) {
+        Tile tile{{}, left_along(3), output, {lanes}};
+        for (const Val value :
+             transform_.output(load_span([&](int64_t i) { return halfway(down, i); }, {lanes_}))) {
+          tile.values.push_back({value});
+        }
+        const Expression line = corner.at({2}, down);
+        finish_tile(k_, tile, result_, /*steps=*/span_,
+                    [&](Val pixel) { return line.at({3}, pixel); });
+      });
+    });
+  }
+
+  Kernel& k_;
+  WinogradTransform transform_;
+  const Window& window_;
+  Value result_;
+  const Shape& shape_;
+  int64_t span_;  // of a patch's input
+  int64_t points_;
+  int lanes_;
+  int64_t channels_;
+  Dim outputs_;
+  Shape grid_;
+  Dim patches_;
+  TileShape tile_;
+  int64_t width_;  // of a panel
+  int64_t panels_;
+  int64_t matrix_bytes_;  // of one panel at one point
+  int64_t block_rows_;
+  int64_t input_row_bytes_;
+  int64_t input_point_bytes_;
+  int64_t product_point_bytes_;
+  Expression start_;
+  PixelTable pixels_;
+  Val inputs_;    // [point, patch, channel]
+  Val products_;  // [point, patch, output of the panel]
+  Val halfway_;   // a patch that is transformed along one axis
+  Val weights_;
+};
+
+// The transforms would spread one such weight over all the results.
+bool is_finite(const Tensor& tensor) {
+  const auto* first = tensor.data<float>();
+  return std::all_of(first, first + tensor.count(), [](float x) { return std::isfinite(x); });
+}
+
+// In cycles of one core: the multiply-adds, the transforms, and the reading of the weights, which
+// come from memory on each run. Side 1 stands for direct convolution.
+double estimate(const Context& context, int side, const Shape& weights, const Shape& result) {
+  constexpr double kBytesInACycle = 4;
+  constexpr double kCyclesToTransformAPoint = 3;
+  const Machine& machine = context.machine;
+  const double points = (side + 2) * (side + 2);
+  const auto channels = static_cast<double>(weights[1].constant());
+  const auto outputs = static_cast<double>(weights[0].constant());
+  const Dim patches = element_count(patch_grid(result, side));
+  const TileShape tile = choose_tile(machine, kFloat, patches, weights[0]);
+  const double products = points * channels * cycles_for(machine, tile, patches, weights[0]);
+  const double transforms = side == 1 ? 0
+                                      : kCyclesToTransformAPoint * points * (channels + outputs) /
+                                            machine.lanes() * static_cast<double>(typical(patches));
+  const double reading = points * channels * outputs * kBytes / kBytesInACycle;
+  // Prefetching hides most of the shorter of the two.
+  return std::max(products, reading) + 0.3 * std::min(products, reading) + transforms;
+}
+
+}  // namespace
+
+std::optional<int> choose_winograd(const Context& context, const Conv& conv, const View& weights,
+                                   const Shape& result_shape) {
+  const Window& window = conv.window;
+  if (window.size != Sizes{3, 3} || window.stride != Sizes{1, 1} ||
+      window.dilation != Sizes{1, 1} || conv.groups != 1 || weights.dtype() != kFloat ||
+      !weights.is_constant() || weights.shape[1].constant() < 8 ||
+      !is_finite(weights.buffer->contents)) {
+    return std::nullopt;
+  }
+  const auto cost = [&](int side) { return estimate(context, side, weights.shape, result_shape); };
+  const int best = std::ranges::min({1, 2, 4}, {}, cost);
+  return best > 1 ? std::optional(best) : std::nullopt;
+}
+
+void emit_winograd(Kernel& k, int side, const Window& window, const View& x, const View& weights,
+                   Value result, const Fusion& fusion) {
+  WinogradEmitter(k, side, window, x, weights, result, fusion).emit();
+}
+
+}  // namespace kiln::cpu
