@@ -6,6 +6,7 @@
 #include "import/onnx/registry.h"
 #include "ops/cumulate.h"
 #include "ops/indexing.h"
+#include "ops/rules.h"
 
 namespace kiln::onnx {
 namespace {
@@ -22,21 +23,54 @@ Value gather_nd(const Node& node, Builder& b) {
   return kiln::gather_nd(b, node.input(0), node.input(1), node.axis("batch_dims", 0));
 }
 
-std::optional<Reduction> scatter_reduction(const Node& node) {
-  return node.choice<std::optional<Reduction>>("reduction", {{"none", std::nullopt},
-                                                             {"add", Reduction::Sum},
-                                                             {"mul", Reduction::Product},
-                                                             {"min", Reduction::Min},
-                                                             {"max", Reduction::Max}});
+// One node's scatter, at its own indices.
+using Scatterer = std::function<Value(Value data, Value updates, std::optional<Reduction>)>;
+
+// The old element counts as one of the terms, and integers round down.
+Value scatter_mean(const Expr& data, const Expr& updates, const Scatterer& scatter) {
+  if (data.dtype() == DType::Bool) fail("a mean takes numbers, not bool");
+  Builder& b = data.builder();
+  const DType wide = is_float(data.dtype())    ? DType::F64
+                     : is_signed(data.dtype()) ? DType::I64
+                                               : DType::U64;
+  const auto sum_of = [&](Expr (*term)(const Expr&)) {
+    return Expr(b, scatter(term(data.cast(wide)), term(updates.cast(wide)), Reduction::Sum));
+  };
+  const Expr count = sum_of(
+      [](const Expr& x) { return Expr(x.builder(), fill(x.builder(), x.like(1), x.shape())); });
+  if (is_float(wide)) return (sum_of([](const Expr& x) { return x; }) / count).cast(data.dtype());
+
+  // Long division of two digits, each of which has a sum that cannot overflow.
+  constexpr double kBase = 0x1p32;
+  const Expr high = sum_of([](const Expr& x) { return Expr::apply(Fn::ShiftRight, {x, 32}); });
+  const Expr low = sum_of([](const Expr& x) { return x & (kBase - 1); });
+  const Expr carry = floor_mod(high, count);
+  return ((high - carry) / count * kBase + (carry * kBase + low) / count).cast(data.dtype());
+}
+
+Value scatter_with_reduction(const Node& node, Builder& b, const Scatterer& scatter) {
+  const auto reduction =
+      node.choice<std::optional<Reduction>>("reduction", {{"none", std::nullopt},
+                                                          {"add", Reduction::Sum},
+                                                          {"mul", Reduction::Product},
+                                                          {"min", Reduction::Min},
+                                                          {"max", Reduction::Max},
+                                                          {"mean", Reduction::Sum}});
+  if (node.text("reduction", "") != "mean") return scatter(node.input(0), node.input(2), reduction);
+  expect_same_dtype("scatter", node.input(0).type(), node.input(2).type());
+  return scatter_mean({b, node.input(0)}, {b, node.input(2)}, scatter);
 }
 
 Value scatter_elements(const Node& node, Builder& b) {
-  return scatter_along(b, node.input(0), node.input(1), node.input(2), node.axis("axis", 0),
-                       scatter_reduction(node));
+  return scatter_with_reduction(node, b, [&](Value data, Value updates, auto reduction) {
+    return scatter_along(b, data, node.input(1), updates, node.axis("axis", 0), reduction);
+  });
 }
 
 Value scatter_nd(const Node& node, Builder& b) {
-  return kiln::scatter_nd(b, node.input(0), node.input(1), node.input(2), scatter_reduction(node));
+  return scatter_with_reduction(node, b, [&](Value data, Value updates, auto reduction) {
+    return kiln::scatter_nd(b, data, node.input(1), updates, reduction);
+  });
 }
 
 // Writes a stretch of each sample's cache, starting where input 2 says.
