@@ -30,6 +30,27 @@ TEST(Gather, FailsOnAnIndexOutOfRange) {
   EXPECT_TRUE(rejects(Gather{{0}}, {{F32, {3}}, {I32, {1, 1}}}, "ranks differ"));
 }
 
+TEST(Scatter, AppliesUpdatesInOrder) {
+  const Tensors rows = {counting({3, 2}), f32({2, 2}, {10, 20, 30, 40}), i32({2, 1}, {2, -1})};
+  EXPECT_TRUE(same(run(Scatter{{0}}, rows), f32({3, 2}, {0, 1, 2, 3, 30, 40})));
+  EXPECT_TRUE(same(run(Scatter{{0}, Reduction::Sum}, rows), f32({3, 2}, {0, 1, 2, 3, 44, 65})));
+  EXPECT_TRUE(same(run(Scatter{{1, 0}}, {counting({2, 2}), f32({1, 2}, {7, 8}), i32({1, 2}, {1, 0}),
+                                         i32({1, 1}, {1})}),
+                   f32({2, 2}, {0, 1, 8, 7})));
+}
+
+TEST(Scatter, TakesUpdatesThatAreSmallerOnOtherAxes) {
+  EXPECT_TRUE(same(run(Scatter{{1}}, {counting({2, 2}), f32({1, 1}, {9}), i32({1, 1}, {1})}),
+                   f32({2, 2}, {0, 9, 2, 3})));
+}
+
+TEST(Scatter, RejectsWhatDoesNotFit) {
+  EXPECT_TRUE(fails_with("index 3 is out of range",
+                         [] { run(Scatter{{0}}, {counting({3}), counting({1}), i32({1}, {3})}); }));
+  EXPECT_TRUE(rejects(Scatter{{0}}, {{F32, {3, 1}}, {F32, {1, 2}}, {I32, {1, 1}}}, "do not fit"));
+  EXPECT_TRUE(rejects(Scatter{{0}}, {{F32, {3}}, {F32, {1}}, {I32, {2}}}, "do not broadcast"));
+}
+
 TEST(Resize, PicksWithoutWeights) {
   EXPECT_TRUE(same(
       run(Resize{{0, 1}, false}, {counting({2, 2}, I32), i32({1, 1}, {1}), i32({3, 1}, {0, 0, 1})}),
