@@ -43,7 +43,10 @@ Expr resized(const Expr& x, int axis, const Dim& size) {
   const Shape none(x.rank(), 0);
   Shape after = none;
   after[axis] = size - x.dim(axis);
-  return {b, pad_or_crop(b, x, none, after, Border::Constant, x.like(0.0))};
+  // The reshape spells the size as it was given, so that its factors can be seen.
+  Shape shape = x.shape();
+  shape[axis] = size;
+  return {b, b.reshape(pad_or_crop(b, x, none, after, Border::Constant, x.like(0.0)), shape)};
 }
 
 Expr by_table(const Expr& x, const Dim& bins, int sign) {
@@ -150,8 +153,7 @@ Value fourier_transform(Builder& b, Value x, int axis, const Dim& length, Fourie
   y = kind == Fourier::FromHalf ? whole_spectrum(resized(y, 1, half), length)
                                 : resized(y, 1, length);
   const bool is_inverse = kind == Fourier::Inverse || kind == Fourier::FromHalf;
-  y = transform(y.reshape({y.dim(0), length, parts}), kind == Fourier::ToHalf ? half : length,
-                is_inverse ? 1 : -1);
+  y = transform(y, kind == Fourier::ToHalf ? half : length, is_inverse ? 1 : -1);
   if (kind == Fourier::FromHalf) y = resized(y, 2, 1);
   if (is_inverse) y = y / length;
   return b.transpose(y.cast(x.dtype()).reshape(joined(outer, {y.dim(1), y.dim(2)})), order);

@@ -151,6 +151,14 @@ def test_group_query_attention_with_a_padded_prompt(check):
     assert_same({"long": got[0], "short": got[1, :2]}, [want[0], want[1, :2]])
 
 
+@pytest.mark.parametrize("step", [(3, [3], 0), (3, [5], 2)])
+def test_group_query_attention_at_given_positions(check, step):
+    *operands, _ = group_query_feed(*step).values()
+    ids, bias = np.array([[4, 1, 7]]), rand(1, 4, 3, step[1][0])
+    options = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, "outputs": 3}
+    check.op("GroupQueryAttention", *operands, ids, bias, **options, **MS)
+
+
 def test_group_query_attention_needs_its_past(check):
     compiled = check.compile(group_query_model("do_rotary = 0"))
     with pytest.raises(graphkiln.Error, match="does not fit 1 new tokens, a past of 2"):

@@ -26,6 +26,11 @@ def test_long_transforms(check, length):
         assert_same(check.compile(model).run({"x": x}), [want])
 
 
+def test_a_long_length_may_be_an_input(check):
+    x, length = rand(1, 20, 1) / 10, 20011
+    check.op("DFT", x, np.array(length), want=parts(np.fft.fft(complex_of(x), length)))
+
+
 @pytest.mark.parametrize("length", [5, 12])
 def test_kinds_of_transform(check, length):
     real, both = rand(8, 3, 1), rand(8, 3, 2)

@@ -256,7 +256,10 @@ class GroupQuery {
   Value position_ids() const {
     if (!node_.has_input(kPositionIds)) return min(counted_from(starts_, tokens()), total_ - 1);
     check_rank(node_, kPositionIds, 2);
-    return b_.slice(node_.input(kPositionIds), 1, 0, tokens());
+    const Expr ids(b_, b_.slice(node_.input(kPositionIds), 1, 0, tokens()));
+    // A prompt that has no past counts on from the very first id.
+    const Expr first(b_, b_.slice(b_.slice(ids, 0, 0, 1), 1, 0, 1));
+    return select(equal(ids.like(total_), tokens()), counted_from(first, tokens()), ids);
   }
 
   // Each entry has its part of the past, then the new tokens, then zeros.
