@@ -33,7 +33,15 @@ constexpr auto kTypeCodes = std::to_array<TypeCode>({
     {DType::BF16, "V2"},
     {DType::F32, "f4"},
     {DType::F64, "f8"},
+    // ml_dtypes' names for the storage-only types. Only the model can tell which one is meant.
+    {DType::U8, "V1"},
+    {DType::U8, "f1"},
 });
+
+std::string_view code_of(DType dtype) {
+  return is_storage_only(dtype) ? "V1"
+                                : std::ranges::find(kTypeCodes, dtype, &TypeCode::dtype)->code;
+}
 
 // Removes and returns the first `count` bytes.
 std::string_view take(std::string_view& bytes, size_t count) {
@@ -125,8 +133,7 @@ Tensor decode_npy(std::string_view bytes) {
 
 std::string encode_npy(const Tensor& tensor) {
   std::string header =
-      format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}",
-             std::ranges::find(kTypeCodes, tensor.dtype(), &TypeCode::dtype)->code,
+      format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}", code_of(tensor.dtype()),
              join(tensor.sizes(), [](int64_t size) { return format("{},", size); }, " "));
   // The header ends in a newline, and is padded so that the elements start at a multiple of 64.
   const size_t prefix = kMagic.size() + 4;

@@ -117,7 +117,19 @@ void bind_tensor(nb::module_& m) {
       .value("float16", DType::F16)
       .value("bfloat16", DType::BF16)
       .value("float32", DType::F32)
-      .value("float64", DType::F64);
+      .value("float64", DType::F64)
+      .value("float8_e4m3fn", DType::F8E4M3FN)
+      .value("float8_e4m3fnuz", DType::F8E4M3FNUZ)
+      .value("float8_e5m2", DType::F8E5M2)
+      .value("float8_e5m2fnuz", DType::F8E5M2FNUZ)
+      .value("float8_e8m0fnu", DType::F8E8M0)
+      .value("float6_e2m3fn", DType::F6E2M3)
+      .value("float6_e3m2fn", DType::F6E3M2)
+      .value("float4_e2m1fn", DType::F4E2M1)
+      .value("int4", DType::I4)
+      .value("uint4", DType::U4)
+      .value("int2", DType::I2)
+      .value("uint2", DType::U2);
 
   static const std::array<PyType_Slot, 2> slots{
       {{Py_bf_getbuffer, reinterpret_cast<void*>(export_tensor)}, {0, nullptr}}};

@@ -13,7 +13,7 @@ Array = npt.NDArray[Any]
 
 @cache
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
-    if dtype is DType.bfloat16:
+    if dtype is not DType.bool and not hasattr(np, dtype.name):
         try:
             import ml_dtypes  # noqa: F401 (it teaches numpy the name)
         except ImportError:

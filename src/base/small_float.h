@@ -24,6 +24,7 @@ struct SmallFloat {
   uint8_t sign_bit() const { return is_power_of_two() ? 0 : 1 << magnitude_bits(); }
   bool has_negative_zero() const { return nan != sign_bit(); }
 
+  float limit() const { return decode(highest); }
   // The magnitude that a value out of range takes.
   uint8_t overflow() const { return infinity.value_or(nan.value_or(highest)); }
 

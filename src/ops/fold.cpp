@@ -7,6 +7,8 @@
 #include "ops/fused.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/pointwise.h"
+#include "ops/quantize.h"
 #include "ops/window.h"
 
 namespace kiln {
@@ -19,6 +21,7 @@ constexpr double kMaxGrowth = 4;          // which lets weights be padded
 constexpr double kMaxPattern =
     1 << 12;  // elements of a Broadcast or Iota, which targets get for free
 constexpr double kMaxMultiplyAdds = 1 << 22;
+constexpr double kMaxDequantized = 1 << 10;  // elements
 
 // Of a static shape. A double cannot overflow.
 double count_of(const Shape& shape, size_t first_axis = 0) {
@@ -35,12 +38,20 @@ double multiply_adds_per_element(const Op& op, const Values& inputs) {
   return 0;
 }
 
+// Quantised weights are kept as they are, for their size and for the targets that compute on them.
+bool widens_codes(const Op& op, const Values& inputs, const Types& results) {
+  if (op.as<Dequantize>() == nullptr && op.as<Cast>() == nullptr) return false;
+  const DType from = inputs[0].dtype();
+  return from != DType::Bool && size_of(from) == 1 && size_of(results[0].dtype) > 1;
+}
+
 bool is_worth_evaluating(const Op& op, const Values& inputs, const Types& results) {
   double read = 0;
   double written = 0;
   for (const Value input : inputs) read += count_of(input.shape());
   for (const Type& result : results) written += count_of(result.shape);
   if (op.as<Broadcast>() != nullptr || op.as<Iota>() != nullptr) return written <= kMaxPattern;
+  if (widens_codes(op, inputs, results)) return written <= kMaxDequantized;
   return written <= std::max(kAlwaysSmall, kMaxGrowth * read) &&
          written * multiply_adds_per_element(op, inputs) <= kMaxMultiplyAdds;
 }

@@ -29,6 +29,7 @@ Tensor identity_of(Reduction reduction, DType dtype) {
 }
 
 void expect_reducible(Reduction reduction, const Type& x) {
+  expect_arithmetic(name(reduction), x);
   if (reduction == Reduction::Sum || reduction == Reduction::Product) {
     expect_number(name(reduction), x);
   }

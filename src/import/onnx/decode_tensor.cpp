@@ -2,6 +2,7 @@
 #include <bit>
 #include <cstring>
 
+#include "base/bits.h"
 #include "import/message.h"
 #include "import/onnx/decode.h"
 #include "import/onnx/element_type.h"
@@ -73,7 +74,27 @@ Elements find_elements(const TensorFields& fields, DType dtype) {
   return elements_in(fields.integers);
 }
 
+// Types of under 8 bits lie end to end. Only the 6-bit ones have an integer each in `int32_data`.
+bool is_packed(const TensorFields& fields, DType dtype) {
+  return bit_width(dtype) < 8 && (bit_width(dtype) != 6 || !fields.raw.empty());
+}
+
+Tensor unpack_elements(const TensorFields& fields, DType dtype) {
+  const std::string low_bytes(fields.integers.begin(), fields.integers.end());
+  const std::string_view bytes = fields.raw.empty() ? low_bytes : fields.raw;
+  const int64_t count = element_count(fields.sizes);
+  if (const int64_t needed = (count * bit_width(dtype) + 7) / 8; std::ssize(bytes) != needed) {
+    fail("shape {} takes {} bytes, but there are {}", to_string(fields.sizes), needed,
+         bytes.size());
+  }
+  Tensor tensor(dtype, fields.sizes);
+  unpack_bits(reinterpret_cast<const uint8_t*>(bytes.data()), bit_width(dtype), count,
+              tensor.mutable_data<uint8_t>());
+  return tensor;
+}
+
 Tensor copy_elements(const TensorFields& fields, DType dtype) {
+  if (is_packed(fields, dtype)) return unpack_elements(fields, dtype);
   const auto [bytes, stride] = find_elements(fields, dtype);
   const int64_t count = element_count(fields.sizes);
   if (std::ssize(bytes) != count * stride) {

@@ -31,6 +31,11 @@ class Node {
   const Item& item(size_t index) const;
   const Items& items() const { return inputs_; }  // with those that are left out
 
+  // The same attributes with other inputs, for an operator that is defined by another.
+  Node with_inputs(const Values& inputs) const {
+    return {proto_, opset_, to_items(inputs), scope_};
+  }
+
   size_t output_count() const { return proto_.outputs.size(); }
   bool has_output(size_t index) const;
 

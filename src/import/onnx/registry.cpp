@@ -13,37 +13,45 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    {"", activation_operators},                            //
-    {"", arithmetic_operators},                            //
-    {"", attention_operators},                             //
-    {"", block_operators},                                 //
-    {"", control_operators},                               //
-    {"", generator_operators},                             //
-    {"", indexing_operators},                              //
-    {"", linear_algebra_operators},                        //
-    {"", linear_attention_operators},                      //
-    {"", loss_operators},                                  //
-    {"", mask_operators},                                  //
-    {"", matmul_operators},                                //
-    {"", movement_operators},                              //
-    {"", normalization_operators},                         //
-    {"", recurrent_operators},                             //
-    {"", reduction_operators},                             //
-    {"", region_operators},                                //
-    {"", resize_operators},                                //
-    {"", sequence_operators},                              //
-    {"", shape_operators},                                 //
-    {"", convolution_operators},                           //
-    {"", sampling_operators},                              //
-    {"", signal_operators},                                //
-    {"", transformer_operators},                           //
-    {"ai.onnx.preview", preview_operators},                //
-    {"com.microsoft", microsoft_attention_operators},      //
-    {"com.microsoft", microsoft_convolution_operators},    //
-    {"com.microsoft", microsoft_layer_operators},          //
-    {"com.microsoft", microsoft_normalization_operators},  //
-    {"com.microsoft", microsoft_sampling_operators},       //
-    {"", window_operators},                                //
+    {"", activation_operators},                                //
+    {"", arithmetic_operators},                                //
+    {"", attention_operators},                                 //
+    {"", block_operators},                                     //
+    {"", control_operators},                                   //
+    {"", generator_operators},                                 //
+    {"", indexing_operators},                                  //
+    {"", linear_algebra_operators},                            //
+    {"", linear_attention_operators},                          //
+    {"", loss_operators},                                      //
+    {"", mask_operators},                                      //
+    {"", matmul_operators},                                    //
+    {"", movement_operators},                                  //
+    {"", normalization_operators},                             //
+    {"", recurrent_operators},                                 //
+    {"", reduction_operators},                                 //
+    {"", region_operators},                                    //
+    {"", resize_operators},                                    //
+    {"", sequence_operators},                                  //
+    {"", shape_operators},                                     //
+    {"", convolution_operators},                               //
+    {"", sampling_operators},                                  //
+    {"", signal_operators},                                    //
+    {"", transformer_operators},                               //
+    {"ai.onnx.preview", preview_operators},                    //
+    {"com.microsoft", microsoft_attention_operators},          //
+    {"com.microsoft", microsoft_convolution_operators},        //
+    {"com.microsoft", microsoft_layer_operators},              //
+    {"com.microsoft", microsoft_normalization_operators},      //
+    {"com.microsoft", microsoft_sampling_operators},           //
+    {"", window_operators},                                    //
+    {"", cast_operators},                                      //
+    {"", gguf_operators},                                      //
+    {"", pack_operators},                                      //
+    {"", quantize_operators},                                  //
+    {"", quantized_product_operators},                         //
+    {"com.microsoft", microsoft_qlinear_operators},            //
+    {"com.microsoft", microsoft_quantize_operators},           //
+    {"com.microsoft", microsoft_quantized_product_operators},  //
 };
 
 // By domain and name, then by first opset.

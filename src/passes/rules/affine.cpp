@@ -4,6 +4,7 @@
 
 #include "ops/constant.h"
 #include "ops/matmul.h"
+#include "ops/quantize.h"
 #include "passes/rules/match.h"
 #include "passes/rules/rules.h"
 
@@ -48,7 +49,8 @@ bool is_smooth(const Node* node) {
 
 // Whether a change in the last bit of an operand can change the result by a whole step.
 bool is_stepped(const Node& node) {
-  if (const auto* cast = node.as<Cast>()) return !is_float(cast->to);
+  if (const auto* cast = node.as<Cast>()) return !is_float(cast->to) || is_storage_only(cast->to);
+  if (node.as<Quantize>() != nullptr || node.as<Bitcast>() != nullptr) return true;
   return computes_any(
       node, {Fn::Floor, Fn::Ceil, Fn::Round, Fn::Rem, Fn::Equal, Fn::Less, Fn::LessEqual});
 }

@@ -5,6 +5,7 @@
 
 #include "ops/constant.h"
 #include "ops/movement.h"
+#include "ops/quantize.h"
 
 namespace kiln::rules {
 namespace {
@@ -19,7 +20,9 @@ bool computes(const Node& node, Fn fn) {
 }
 
 bool is_elementwise(const Node& node) {
-  return node.as<Pointwise>() != nullptr || node.as<Cast>() != nullptr;
+  return node.as<Pointwise>() != nullptr || node.as<Cast>() != nullptr ||
+         node.as<Bitcast>() != nullptr || node.as<Quantize>() != nullptr ||
+         node.as<Dequantize>() != nullptr;
 }
 
 std::optional<double> uniform_value(Value value) {

@@ -9,7 +9,7 @@
 namespace kiln::rules {
 
 bool computes(const Node& node, Fn fn);
-bool is_elementwise(const Node& node);  // a Pointwise or a Cast
+bool is_elementwise(const Node& node);  // a Pointwise, or a conversion of each element
 
 // The value of a constant whose elements all have the same bits.
 std::optional<double> uniform_value(Value value);

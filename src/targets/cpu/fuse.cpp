@@ -3,7 +3,10 @@
 #include "ops/movement.h"
 #include "passes/group.h"
 #include "passes/rewrite.h"
+#include "passes/simplify.h"
 #include "targets/cpu/cpu.h"
+#include "targets/cpu/expand_quantized.h"
+#include "targets/cpu/widen_halves.h"
 
 namespace kiln::cpu {
 namespace {
@@ -79,7 +82,7 @@ Value expand_resize(Node& node, Builder& b) {
 
 Role role(const Node& node) {
   if (is_anchor(node)) return Role::Anchor;
-  if (node.as<Pointwise>() || node.as<Cast>()) return Role::Pointwise;
+  if (node.as<Pointwise>() || node.as<Cast>() || node.as<Bitcast>()) return Role::Pointwise;
   if (node.as<Gather>()) return Role::Lookup;
   return node.as<Reduce>() ? Role::Reduction : Role::Alone;
 }
@@ -87,7 +90,8 @@ Role role(const Node& node) {
 }  // namespace
 
 void fuse(Graph& graph) {
-  apply_rules(graph, {widen_anchor, expand_resize});
+  if (widen_halves(graph)) simplify(graph);  // several of its rules are for f32 only
+  apply_rules(graph, {widen_anchor, expand_quantized, expand_resize});
   group(graph, {.role = role, .most_nodes = 48});
 }
 

@@ -4,7 +4,7 @@
 #include "ops/constant.h"
 #include "ops/fused.h"
 #include "ops/movement.h"
-#include "targets/cpu/code/math.h"
+#include "targets/cpu/code/formats.h"
 #include "targets/cpu/kernels/cumulate.h"
 #include "targets/cpu/kernels/elementwise.h"
 #include "targets/cpu/kernels/scatter.h"

@@ -2,7 +2,6 @@
 
 #include "compose/math.h"
 #include "compose/shapes.h"
-#include "import/onnx/element_type.h"
 #include "import/onnx/registry.h"
 
 namespace kiln::onnx {
@@ -83,18 +82,6 @@ Value where(const Node& node, Builder& b) {
   return b.pointwise(Fn::Select, {node.input(0), node.input(1), node.input(2)});
 }
 
-Value cast_by_name(const Node& node, Builder& b) {
-  return b.cast(node.input(0), to_dtype(node.text("to")));
-}
-
-Value cast(const Node& node, Builder& b) {
-  return b.cast(node.input(0), to_dtype(node.integer("to")));
-}
-
-Value cast_like(const Node& node, Builder& b) {
-  return b.cast(node.input(0), node.input(1).dtype());
-}
-
 }  // namespace
 
 Operators arithmetic_operators() {
@@ -113,9 +100,6 @@ Operators arithmetic_operators() {
       {"BitwiseNot", 18, unary<Fn::Not>},
       {"BitwiseOr", 18, binary<Fn::Or>},
       {"BitwiseXor", 18, binary<Fn::Xor>},
-      {"Cast", 1, cast_by_name},
-      {"Cast", 6, cast},
-      {"CastLike", 15, cast_like},
       {"Ceil", 1, unary<Fn::Ceil>},
       {"Cos", 7, unary<Fn::Cos>},
       {"Cosh", 9, unary<Fn::Cosh>},

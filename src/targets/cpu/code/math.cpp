@@ -6,12 +6,12 @@
 #include <numbers>
 
 #include "targets/cpu/code/code.h"
+#include "targets/cpu/code/formats.h"
 
 namespace kiln::cpu {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr int kFractionBits = 23;
 // The first part has so few bits that its product with an exponent is exact.
 constexpr double kLn2High = 355.0 / 512;
 constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
@@ -33,32 +33,6 @@ Val saturating_ratio(Val x, double flat, Coefficients p, Coefficients q) {
   x = clamp(x, flat);
   const Val square = x * x;
   return clamp(x * polynomial(square, p) / polynomial(square, q), 1.0);
-}
-
-Val bits_of(Val x) { return reinterpret(x, DType::I32); }
-Val from_bits(Val bits) { return reinterpret(bits, DType::F32); }
-
-// These two use no denormal f32, which kernels flush, and no instruction that a processor may lack.
-Val widen_f16(Val bits) {
-  const Val magnitude = bits & 0x7fff;
-  const Val rebias = select(magnitude >= 0x7c00, (255 - 31) << 23, (127 - 15) << 23);
-  const Val normal = (magnitude << 13) + convert(rebias, DType::I32);
-  const Val subnormal = bits_of(convert(magnitude, DType::F32) * 0x1p-24);
-  return from_bits(select(magnitude < 0x400, subnormal, normal) | (bits & 0x8000) << 16);
-}
-
-Val narrow_f16(Val x) {
-  const Val magnitude = bits_of(abs(x));
-  const Val rounded = (magnitude - ((127 - 15) << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
-  // Next to 0.5, the spacing of f32 is that of f16's subnormals, so the addition rounds.
-  const Val subnormal = bits_of(abs(x) + 0.5) - 0x3f000000;
-  const Val finite = select(abs(x) < 0x1p-14, subnormal, no_more_than(rounded, 0x7c00));
-  return select(is_nan(x), 0x7e00, finite) | ((bits_of(x) >> 16) & 0x8000);
-}
-
-Val narrow_bf16(Val x) {
-  const Val bits = bits_of(x);
-  return select(is_nan(x), 0x7fc0, (bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
 }
 
 // Two factors of e^(sign * x). With sign * x = n ln 2 + r, they are 2^(n-1) and 2 e^r. Halving the
@@ -111,22 +85,6 @@ Val erf_f32(Val x) {
       x, 4.25,
       {1.12837911, 0.193547443, 0.0531020276, 0.00388343842, 0.000284566748, 1.98674661e-06},
       {1, 0.504859507, 0.115350954, 0.0152074397, 0.0011855918, 3.74198498e-05});
-}
-
-DType widened(DType stored) {
-  return stored == DType::F16 || stored == DType::BF16 ? DType::F32 : stored;
-}
-
-Val widen(Val stored) {
-  if (widened(stored.dtype()) == stored.dtype()) return stored;
-  const Val bits = convert(reinterpret(stored, DType::U16), DType::I32);
-  return stored.dtype() == DType::F16 ? widen_f16(bits) : from_bits(bits << 16);
-}
-
-Val narrow(Val x, DType stored) {
-  if (widened(stored) == stored) return x;
-  const Val bits = stored == DType::F16 ? narrow_f16(x) : narrow_bf16(x);
-  return reinterpret(convert(bits, DType::U16), stored);
 }
 
 }  // namespace kiln::cpu

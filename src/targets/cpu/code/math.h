@@ -12,9 +12,4 @@ Val log_f32(Val x);
 Val tanh_f32(Val x);
 Val erf_f32(Val x);
 
-// Between f32 and the bits of F16 or BF16, rounding to nearest even. Other types pass through.
-Val widen(Val stored);
-Val narrow(Val x, DType stored);
-DType widened(DType stored);
-
 }  // namespace kiln::cpu

@@ -15,7 +15,7 @@ struct Code::State {
   llvm::Function* function = nullptr;
   llvm::Instruction* preamble_end = nullptr;  // arguments and stack slots go in front of it
 
-  // Bool is i1. F16 and BF16 have no arithmetic here, and are i16.
+  // Bool is i1. The floats below F32 have no arithmetic here, and are integers of their size.
   llvm::Type* type(DType dtype, int lanes = 1) {
     llvm::Type* element = builder.getIntNTy(dtype == DType::Bool ? 1 : 8 * size_of(dtype));
     if (dtype == DType::F32) element = builder.getFloatTy();

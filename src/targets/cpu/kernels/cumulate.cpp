@@ -1,6 +1,6 @@
 #include "targets/cpu/kernels/cumulate.h"
 
-#include "targets/cpu/code/math.h"
+#include "targets/cpu/code/formats.h"
 #include "targets/cpu/kernels/elementwise.h"
 
 namespace kiln::cpu {

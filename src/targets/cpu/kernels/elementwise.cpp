@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "targets/cpu/code/formats.h"
 #include "targets/cpu/code/math.h"
 
 namespace kiln::cpu {
@@ -44,10 +45,10 @@ Val shift(Fn fn, Val x, Val count) {
 }
 
 Val saturate(Val x, DType to) {
-  const int value_bits = 8 * static_cast<int>(size_of(to)) - (is_signed(to) ? 1 : 0);
-  const Val too_high = x >= std::ldexp(1.0, value_bits);
+  const Val too_high = x >= std::ldexp(1.0, digits(to));
   const Val bounded = no_less_than(x, static_cast<double>(lowest_integer(to)));
-  const Val whole = convert(select(too_high | is_nan(x), 0.0, bounded), to);
+  const Val whole =
+      convert(select(too_high | is_nan(x), 0.0, bounded), is_storage_only(to) ? DType::I32 : to);
   return select(too_high, static_cast<int64_t>(highest_integer(to)), whole);
 }
 
@@ -99,9 +100,15 @@ int instruction_count(Fn fn) {
 }
 
 Val apply_cast(Val x, DType to) {
+  if (is_storage_only(x.dtype())) x = decode(x);
   if (to == DType::Bool) return ~(x == 0);
-  if (is_float(x.dtype()) && is_integer(to)) return saturate(x, to);
+  if (is_float(x.dtype()) && is_integer(to)) x = saturate(x, to);
+  if (is_storage_only(to)) return encode(convert(x, is_float(to) ? DType::F32 : DType::I32), to);
   return widen(narrow(convert(x, widened(to)), to));
+}
+
+Val apply_bitcast(Val x, DType from, DType to) {
+  return widen(reinterpret(from == DType::Bool ? convert(x, DType::U8) : narrow(x, from), to));
 }
 
 Val combine(Reduction reduction, Val accumulated, Val x) {
@@ -124,7 +131,8 @@ Val combine_lanes(Reduction reduction, Val vector) {
 Val constant_element(Code& code, const Tensor& tensor, int64_t offset) {
   const DType dtype = tensor.dtype();
   const Tensor element(dtype, {}, tensor.data() + offset * size_of(dtype), nullptr);
-  if (is_float(dtype)) return code.typed(element.doubles()[0], widened(dtype));
+  if (is_float(dtype) && !is_storage_only(dtype))
+    return code.typed(element.doubles()[0], widened(dtype));
   int64_t bits = 0;
   std::memcpy(&bits, element.data(), size_of(dtype));
   return code.typed(bits, dtype);

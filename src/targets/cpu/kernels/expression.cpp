@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "ops/indexing.h"
-
-#include "targets/cpu/code/math.h"
+#include "targets/cpu/code/formats.h"
 #include "targets/cpu/kernels/elementwise.h"
 
 namespace kiln::cpu {
@@ -47,7 +46,7 @@ std::vector<std::pair<Value, View>> loads_of(const Fusion& fusion) {
 
 bool reads_in_step(const Node& node, size_t index) {
   if (node.as<Gather>()) return index > 0;
-  return node.as<Pointwise>() || node.as<Cast>() || node.as<Reduce>();
+  return node.as<Pointwise>() || node.as<Cast>() || node.as<Bitcast>() || node.as<Reduce>();
 }
 
 std::vector<View> Fusion::streams() const {
@@ -137,6 +136,7 @@ Val Expression::compute(Value value) {
   std::vector<Val> operands;
   for (const Value input : node->inputs()) operands.push_back((*this)[input]);
   if (const auto* cast = node->as<Cast>()) return apply_cast(operands[0], cast->to);
+  if (node->as<Bitcast>()) return apply_bitcast(operands[0], node->input(0).dtype(), value.dtype());
   return apply_function(node->as<Pointwise>()->fn, operands);
 }
 

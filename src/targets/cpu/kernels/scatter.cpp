@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "targets/cpu/code/math.h"
+#include "targets/cpu/code/formats.h"
 #include "targets/cpu/kernels/elementwise.h"
 
 namespace kiln::cpu {

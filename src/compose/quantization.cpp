@@ -1,0 +1,46 @@
+#include "compose/quantization.h"
+
+#include "ops/quantize.h"
+
+namespace kiln {
+namespace {
+
+Expr apply(const Op& op, const Expr& x, const Quantization& q) {
+  Builder& b = x.builder();
+  return {b, b.add(op, b.align({x, b.cast(q.scale, DType::F32), q.zero_point}))};
+}
+
+}  // namespace
+
+Expr quantize(const Expr& x, const Quantization& q, bool saturate) {
+  return apply(Quantize{saturate}, x.cast(DType::F32), q);
+}
+
+Expr dequantize(const Expr& codes, const Quantization& q) { return apply(Dequantize{}, codes, q); }
+
+Quantization quantization_for(const Expr& x) {
+  const auto extreme = [&](Reduction reduction) {
+    return x.cast(DType::F32).reduce(reduction, all_axes(x.rank())).reshape({});
+  };
+  const Expr low = min(extreme(Reduction::Min), 0);
+  const Expr high = max(extreme(Reduction::Max), 0);
+  const Expr scale = select(equal(low, high), 1, (high - low) / 255);
+  return {scale, round(-low / scale).cast(DType::U8)};
+}
+
+Expr centred(const Expr& codes, Value zero_point) {
+  const DType wide = is_float(codes.dtype()) ? DType::F32 : DType::I32;
+  return codes.cast(wide) - codes.builder().cast(zero_point, wide);
+}
+
+Expr rescale(const Expr& sum, Value scale) {
+  if (is_float(sum.dtype())) return sum * sum.builder().cast(scale, DType::F32);
+  return dequantize(sum, {scale, sum.like(0)});
+}
+
+Expr requantize(const Expr& sum, const Expr& scale, const Quantization& q) {
+  const Expr steps = rescale(sum, scale / sum.builder().cast(q.scale, DType::F32));
+  return quantize(steps, {steps.like(1), q.zero_point});
+}
+
+}  // namespace kiln

@@ -1,0 +1,98 @@
+#include "compose/indexing.h"
+#include "compose/shapes.h"
+#include "import/onnx/element_type.h"
+#include "import/onnx/ops/quantized_operands.h"
+#include "import/onnx/registry.h"
+
+namespace kiln::onnx {
+namespace {
+
+// The tensor of QuantizeLinear or DequantizeLinear, in a shape against which `q` broadcasts.
+struct Operands {
+  Expr x;
+  Quantization q;
+};
+
+// Each element of the scale and of the zero point serves `block` positions along `axis`.
+Operands in_blocks(const Node& node, Builder& b, DType codes, int64_t block) {
+  if (block < 0 || block > kMaxSize) fail("block_size {} is out of range", block);
+  const Expr x(b, node.input(0));
+  const int axis = node.axis("axis", 1);
+  Shape blocks = x.shape();
+  blocks[axis] = ceil_div(x.dim(axis), block);
+  // Whole blocks get an axis of their own. Otherwise each position looks up its block.
+  const bool are_whole = always(equal(blocks[axis] * block, x.dim(axis)));
+  const auto read = [&](size_t index) {
+    const Value given = node.input(index);
+    require_shape(b, format("\"{}\"", node.input_name(index)), given, blocks);
+    if (are_whole) return unsqueeze(b, given, {axis + 1});
+    return take(b, given, positions(b, x.dim(axis), 0, 1) / Dim(block), axis);
+  };
+  const Quantization q{read(1), node.has_input(2) ? read(2) : b.scalar(codes, 0)};
+  if (!are_whole) return {x, q};
+  Shape split = blocks;
+  split.insert(split.begin() + axis + 1, block);
+  return {x.reshape(split), q};
+}
+
+Operands read_operands(const Node& node, Builder& b, DType codes) {
+  const int64_t block = node.integer("block_size", 0);
+  if (block != 0 && node.input(1).rank() > 0) return in_blocks(node, b, codes, block);
+  const Expr x(b, node.input(0));
+  const int64_t axis = x.rank() == 1 ? 0 : node.integer("axis", 1);
+  return {x, {parameter(node, b, 1, x, axis), parameter(node, b, 2, x, axis, codes)}};
+}
+
+// The type that an attribute names, where 0 means none.
+DType type_or(const Node& node, std::string_view name, DType otherwise) {
+  const int64_t code = node.integer(name, 0);
+  return code == 0 ? otherwise : to_dtype(code);
+}
+
+Value quantize_linear(const Node& node, Builder& b) {
+  const DType codes =
+      type_or(node, "output_dtype", node.has_input(2) ? node.input(2).dtype() : DType::U8);
+  auto [x, q] = read_operands(node, b, codes);
+  if (q.zero_point.dtype() != codes) {
+    fail("output_dtype is {}, but the zero point is {}", name(codes), name(q.zero_point.dtype()));
+  }
+  // Like ONNX Runtime, this divides in f32 unless `precision` asks for something else.
+  if (const DType precision = type_or(node, "precision", DType::F32); precision != DType::F32) {
+    const auto rounded = [&](Value y) { return as_real({b, b.cast(y, precision)}); };
+    x = (rounded(x) / rounded(q.scale)).cast(precision);
+    q.scale = x.like(1);
+  }
+  return quantize(x, q, node.flag("saturate", true)).reshape(node.input(0).shape());
+}
+
+Value dequantize_linear(const Node& node, Builder& b) {
+  const auto [x, q] = read_operands(node, b, node.input(0).dtype());
+  const DType real = type_or(node, "output_dtype",
+                             is_storage_only(q.scale.dtype()) ? DType::F32 : q.scale.dtype());
+  return dequantize(x, q).cast(real).reshape(node.input(0).shape());
+}
+
+Values dynamic_quantize_linear(const Node& node, Builder& b) {
+  const Expr x(b, node.input(0));
+  const Quantization q = quantization_for(x);
+  return {quantize(x, q), q.scale, q.zero_point};
+}
+
+}  // namespace
+
+Operators quantize_operators() {
+  return {
+      {"DequantizeLinear", 10, dequantize_linear},
+      {"DynamicQuantizeLinear", 11, dynamic_quantize_linear},
+      {"QuantizeLinear", 10, quantize_linear},
+  };
+}
+
+Operators microsoft_quantize_operators() {
+  return {
+      {"DequantizeLinear", 1, dequantize_linear},
+      {"QuantizeLinear", 1, quantize_linear},
+  };
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,206 @@
+// Convolutions and matrix products of quantised operands.
+
+#include "compose/bits.h"
+#include "compose/indexing.h"
+#include "compose/linear.h"
+#include "compose/shapes.h"
+#include "import/onnx/ops/quantized_operands.h"
+#include "import/onnx/registry.h"
+
+namespace kiln::onnx {
+namespace {
+
+// The axes along which the two operands of a matrix product may have varying parameters.
+constexpr int kRows = -2;
+constexpr int kColumns = -1;
+
+// `codes` less the zero point at input `index`.
+Expr centred_by(const Node& node, Builder& b, Value codes, size_t index, int axis) {
+  return centred({b, codes}, parameter(node, b, index, codes, axis, codes.dtype()));
+}
+
+Expr scale_at(const Node& node, Builder& b, size_t index, Value x, int axis) {
+  return {b, b.cast(parameter(node, b, index, x, axis), DType::F32)};
+}
+
+Expr product(const Expr& left, const Expr& right) {
+  const DType dtype = is_float(left.dtype()) ? left.dtype() : right.dtype();
+  return {left.builder(), matrix_product(left.builder(), left.cast(dtype), right.cast(dtype))};
+}
+
+// Of the scales at two inputs, for the rows and the columns of a matrix product.
+Expr product_of_scales(const Node& node, size_t left, size_t right, const Expr& sum) {
+  Builder& b = sum.builder();
+  return scale_at(node, b, left, sum, kRows) * scale_at(node, b, right, sum, kColumns);
+}
+
+Expr with_bias(const Node& node, size_t index, const Expr& y) {
+  Builder& b = y.builder();
+  return node.has_input(index)
+             ? y + Expr(b, fit_to(b, node.input(index), y.shape())).cast(y.dtype())
+             : y;
+}
+
+Value matmul_integer(const Node& node, Builder& b) {
+  return product(centred_by(node, b, node.input(0), 2, kRows),
+                 centred_by(node, b, node.input(1), 3, kColumns));
+}
+
+Value qlinear_matmul(const Node& node, Builder& b) {
+  const Expr sum = product(centred_by(node, b, node.input(0), 2, kRows),
+                           centred_by(node, b, node.input(3), 5, kColumns));
+  return requantize(sum, product_of_scales(node, 1, 4, sum),
+                    {parameter(node, b, 6, sum, kRows), parameter(node, b, 7, sum, kRows)});
+}
+
+Value matmul_integer_to_float(const Node& node, Builder& b) {
+  const Expr sum = product(centred_by(node, b, node.input(0), 4, kRows),
+                           centred_by(node, b, node.input(1), 5, kColumns));
+  const Expr y = rescale(sum, product_of_scales(node, 2, 3, sum));
+  return with_bias(node, 6, y).cast(node.input(2).dtype());
+}
+
+Value dynamic_quantize_matmul(const Node& node, Builder& b) {
+  const Expr x(b, node.input(0));
+  const Quantization q = quantization_for(x);
+  const Expr sum = product(centred(quantize(x, q), q.zero_point),
+                           centred_by(node, b, node.input(1), 3, kColumns));
+  return with_bias(node, 4, rescale(sum, q.scale * scale_at(node, b, 2, sum, kColumns)));
+}
+
+Value qgemm(const Node& node, Builder& b) {
+  const auto operand = [&](size_t index, std::string_view transposed, int axis) {
+    const Value x = node.input(index);
+    if (x.rank() != 2) {
+      fail("\"{}\" must be a matrix, but has shape {}", node.input_name(index),
+           to_string(x.shape()));
+    }
+    return centred_by(node, b, node.flag(transposed) ? transpose_matrices(b, x) : x, index + 2,
+                      axis);
+  };
+  const Expr sum =
+      with_bias(node, 6, product(operand(0, "transA", kRows), operand(3, "transB", kColumns)));
+  const Expr scale = node.real("alpha", 1) * scale_at(node, b, 1, sum, kRows) *
+                     scale_at(node, b, 4, sum, kColumns);
+  if (!node.has_input(7)) return rescale(sum, scale);
+  return requantize(sum, scale, whole_tensor(node, b, 7, node.input(0).dtype()));
+}
+
+// Centring comes first, so that the padding stands for the real number 0.
+Expr convolve(const Node& node, Builder& b, size_t weights, size_t weights_zero_point) {
+  return import_as("Conv", node, b,
+                   {centred_by(node, b, node.input(0), 2, 1),
+                    centred_by(node, b, node.input(weights), weights_zero_point, 0)});
+}
+
+Value conv_integer(const Node& node, Builder& b) { return convolve(node, b, 1, 3); }
+
+Value qlinear_conv(const Node& node, Builder& b) {
+  Expr sum = convolve(node, b, 3, 5);
+  if (node.has_input(8)) sum = sum + parameter(node, b, 8, sum, 1);
+  const Expr scale = as_scalar(b, node.input(1)) * scale_at(node, b, 4, sum, 1);
+  return requantize(sum, scale, whole_tensor(node, b, 6, node.input(0).dtype()));
+}
+
+// The weights of MatMulNBits. Each of their N columns is cut into blocks, which have a scale and a
+// zero point each.
+class BlockedWeights {
+ public:
+  BlockedWeights(const Node& node, Builder& b)
+      : node_(node),
+        b_(b),
+        depth_(size("K")),
+        columns_(size("N")),
+        block_(size("block_size")),
+        width_(read_width()) {}
+
+  Value matrix() const {
+    const Expr codes = unpacked(1, blocks() * block_);
+    const Expr scale = per_block(node_.input(2));
+    const Expr zero_point = read_zero_point();
+    if (node_.has_input(4)) {
+      // Each row names its block.
+      const auto by_row = [&](Value x) { return take(b_, x, node_.input(4), 1); };
+      return transpose_matrices(b_, real(first(codes, depth_), by_row(scale), by_row(zero_point)));
+    }
+    const Shape by_block{columns_, blocks(), 1};
+    const Expr weights = real(codes.reshape({columns_, blocks(), block_}), scale.reshape(by_block),
+                              zero_point.reshape(by_block));
+    return transpose_matrices(b_, first(weights.reshape(codes.shape()), depth_));
+  }
+
+ private:
+  int64_t size(std::string_view name) const {
+    const int64_t value = node_.integer(name);
+    if (value < 1 || value > INT32_MAX)
+      fail("{} is {}, but must lie between 1 and 2^31", name, value);
+    return value;
+  }
+
+  int read_width() const {
+    const int64_t bits = node_.integer("bits", 4);
+    if (bits != 2 && bits != 4 && bits != 8) fail("bits is {}, but must be 2, 4 or 8", bits);
+    return static_cast<int>(bits);
+  }
+
+  Dim blocks() const { return ceil_div(depth_, block_); }
+  Expr per_block(Value x) const { return Expr(b_, x).reshape({columns_, blocks()}); }
+  Expr first(const Expr& x, const Dim& count) const { return {b_, b_.slice(x, 1, 0, count)}; }
+
+  // `count` codes for each column, whose bytes are in input `index`.
+  Expr unpacked(size_t index, const Dim& count) const {
+    const Expr bytes(b_, node_.input(index));
+    if (bytes.dtype() != DType::U8) {
+      fail("\"{}\" must be u8, but is {}", node_.input_name(index), name(bytes.dtype()));
+    }
+    return first(split_bytes(bytes.reshape({columns_, ceil_div(count * width_, 8)}), width_),
+                 count);
+  }
+
+  Expr read_zero_point() const {
+    if (!node_.has_input(3))
+      return {b_, fill(b_, b_.scalar(DType::U8, 1 << (width_ - 1)), {columns_, blocks()})};
+    return is_float(node_.input(3).dtype()) ? per_block(node_.input(3)) : unpacked(3, blocks());
+  }
+
+  Expr real(const Expr& codes, Value scale, Value zero_point) const {
+    if (!is_float(zero_point.dtype())) return dequantize(codes, {scale, zero_point});
+    return rescale(codes.cast(DType::F32) - b_.cast(zero_point, DType::F32), scale);
+  }
+
+  const Node& node_;
+  Builder& b_;
+  int64_t depth_;
+  int64_t columns_;
+  int64_t block_;
+  int width_;
+};
+
+Value matmul_n_bits(const Node& node, Builder& b) {
+  if (node.flag("weight_prepacked")) fail("weights that are prepacked for a GPU are not supported");
+  const Expr x(b, node.input(0));
+  const Expr y(b, matrix_product(b, x.cast(DType::F32), BlockedWeights(node, b).matrix()));
+  return with_bias(node, 5, y).cast(x.dtype());
+}
+
+}  // namespace
+
+Operators quantized_product_operators() {
+  return {
+      {"ConvInteger", 10, conv_integer},
+      {"MatMulInteger", 10, matmul_integer},
+      {"QLinearConv", 10, qlinear_conv},
+      {"QLinearMatMul", 10, qlinear_matmul},
+  };
+}
+
+Operators microsoft_quantized_product_operators() {
+  return {
+      {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
+      {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
+      {"MatMulNBits", 1, matmul_n_bits},
+      {"QGemm", 1, qgemm},
+  };
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,86 @@
+#include "targets/cpu/widen_halves.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ops/builder.h"
+#include "ops/indexing.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "passes/rewrite.h"
+
+namespace kiln::cpu {
+namespace {
+
+bool is_half(Value x) { return x.dtype() == DType::F16 || x.dtype() == DType::BF16; }
+
+template <class... Ops>
+bool is_any_of(const Node& node) {
+  return (... || (node.as<Ops>() != nullptr));
+}
+
+bool computes(const Node& node) {
+  return is_any_of<Pointwise, Reduce, Conv, MatMul, Pool, Resize>(node);
+}
+
+// These follow their operands: they are worth widening only where those are wide already.
+bool follows(const Node& node) {
+  return is_any_of<Cast, Reshape, Transpose, Broadcast, Slice, Concat, Pad, Gather, Scatter>(node);
+}
+
+class Widener {
+ public:
+  explicit Widener(Graph& graph) : graph_(graph) {}
+
+  bool run() {
+    bool changed = false;
+    for (Node& node : graph_.nodes()) {
+      for (const auto& region : node.regions()) changed |= widen_halves(*region);
+      if (!should_widen(node)) continue;
+      widen(node);
+      changed = true;
+    }
+    remove_dead_nodes(graph_);
+    return changed;
+  }
+
+ private:
+  bool should_widen(const Node& node) const {
+    if (computes(node)) return std::ranges::any_of(node.inputs(), is_half);
+    if (node.as<Cast>() != nullptr && is_half(node.output())) return true;
+    return follows(node) &&
+           std::ranges::any_of(node.inputs(), [&](Value x) { return computed_.contains(x); });
+  }
+
+  // The node's users get a rounded copy of the wide result. Most never read it, and it dies.
+  void widen(Node& node) {
+    Builder b(graph_, node);
+    Values inputs;
+    for (const Value input : node.inputs()) inputs.push_back(wide(b, input));
+    const auto* cast = node.as<Cast>();
+    const Value result = cast != nullptr ? b.cast(inputs[0], cast->to) : b.add(node.op(), inputs);
+    const Value stand_in = b.cast(result, node.output().dtype());
+    if (is_half(stand_in)) computed_[stand_in] = b.cast(result, DType::F32);
+    if (stand_in.name().empty()) stand_in.set_name(node.output().name());
+    graph_.replace_uses(node.output(), stand_in);
+  }
+
+  Value wide(Builder& b, Value x) {
+    if (!is_half(x)) return x;
+    if (const auto found = computed_.find(x); found != computed_.end()) return found->second;
+    Value& copy = converted_[x];
+    if (!copy) copy = b.cast(x, DType::F32);
+    return copy;
+  }
+
+  Graph& graph_;
+  // The f32 form of each 16-bit value, by whether that form comes for free.
+  std::unordered_map<Value, Value> computed_;
+  std::unordered_map<Value, Value> converted_;
+};
+
+}  // namespace
+
+bool widen_halves(Graph& graph) { return Widener(graph).run(); }
+
+}  // namespace kiln::cpu

@@ -1,0 +1,97 @@
+#include <algorithm>
+
+#include "ops/constant.h"
+#include "ops/quantize.h"
+#include "targets/cpu/harness.h"
+
+namespace kiln::testing {
+namespace {
+
+using enum DType;
+
+template <class T>
+int64_t count_of(const Graph& graph) {
+  int64_t count = 0;
+  for (const Node& node : graph.nodes()) {
+    count += node.as<T>() != nullptr ? 1 : 0;
+    for (const auto& region : node.regions()) count += count_of<T>(*region);
+  }
+  return count;
+}
+
+DType type_of_largest_constant(const Graph& graph) {
+  Tensor largest(Bool, {0});
+  for (const Node& node : graph.nodes()) {
+    const auto* constant = node.as<Constant>();
+    if (constant != nullptr && constant->value.count() > largest.count()) largest = constant->value;
+  }
+  return largest.dtype();
+}
+
+TEST(CpuConversion, StorageTypesCastAsInRef) {
+  const std::vector<double> edges = {0,    -0.0, 0x1p-127, 1e-9, 0.75,  -1,    1.5,      2.5,
+                                     -7.9, 15,   17,       464,  61440, -3e38, INFINITY, NAN};
+  const Tensors inputs{Tensor::from_doubles(F32, {std::ssize(edges)}, edges)};
+  const Recipe recipe = [](Model& m) {
+    const Value x = m.input({"n"});
+    Values results;
+    for (int type = static_cast<int>(F8E4M3FN); type <= static_cast<int>(U2); ++type) {
+      const Value small = m.cast(x, static_cast<DType>(type));
+      results.insert(results.end(), {small, m.cast(small, I16), m.cast(small, U2)});
+    }
+    return results;
+  };
+  const Tensors wanted = Model(recipe).run_ref(inputs);
+  const Tensors got = Compiled(recipe).run(inputs);
+  for (size_t i = 0; i < wanted.size(); ++i) EXPECT_TRUE(same_bits(got[i], wanted[i])) << i;
+}
+
+TEST(CpuConversion, QuantisedWeightsStayNarrow) {
+  const Recipe recipe = [](Model& m) {
+    const Value weights = m.add(
+        Dequantize{}, m.align({m.weights({64, 48}, I8), m.scalar(F32, 0.25), m.scalar(I8, 3)}));
+    return Values{m.matmul(m.input({5, 64}), weights)};
+  };
+  Model model(recipe);
+  EXPECT_EQ(count_of<Dequantize>(model.graph()), 1);
+  cpu::fuse(model.graph());
+  EXPECT_EQ(count_of<Dequantize>(model.graph()), 0);
+  EXPECT_EQ(type_of_largest_constant(model.graph()), I8);
+  expect_like_ref(recipe);
+}
+
+TEST(CpuConversion, HalvesAreConvertedOnlyAtTheEnds) {
+  const Recipe recipe = [](Model& m) {
+    Value x = m.input({8, 8}, F16);
+    for (int layer = 0; layer < 3; ++layer) {
+      x = m.transpose(m.pointwise(Fn::Tanh, {m.matmul(x, m.weights({8, 8}, F16))}), {1, 0});
+    }
+    return Values{x};
+  };
+  Model model(recipe);
+  cpu::fuse(model.graph());
+  EXPECT_EQ(count_of<Cast>(model.graph()), 2);
+  EXPECT_EQ(type_of_largest_constant(model.graph()), F32);
+  expect_like_ref(recipe, {{}}, 1e-2);  // ref rounds after every op
+}
+
+TEST(CpuConversion, AnEmbeddingTableStaysNarrow) {
+  Model model([](Model& m) {
+    const Value rows = m.gather(m.weights({100, 8}, BF16), {0}, {m.input({3, 1}, I64)});
+    return Values{m.pointwise(Fn::Exp, {rows})};
+  });
+  cpu::fuse(model.graph());
+  EXPECT_EQ(type_of_largest_constant(model.graph()), BF16);
+}
+
+TEST(CpuConversion, AnExplicitCastStillRounds) {
+  const Compiled compiled([](Model& m) {
+    const Value half = m.cast(m.input({2}), F16);
+    return Values{m.cast(m.pointwise(Fn::Neg, {half}), F32)};
+  });
+  const Tensors results = compiled.run({Tensor::from_doubles(F32, {2}, {2049, 1e5})});
+  EXPECT_EQ(results[0].doubles(), (std::vector<double>{-2048, -INFINITY}));
+}
+
+}  // namespace
+}  // namespace kiln::testing
