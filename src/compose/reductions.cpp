@@ -43,14 +43,17 @@ Expr softmax(const Expr& x, const Axes& axes) {
   return (e * (1 / sum(e, axes))).cast(x.dtype());
 }
 
+// The sum leaves out the 1 that the maximum gives, which would swamp small terms.
+Expr log_sum_exp_of_shifted(const Expr& x, const Axes& axes) {
+  const Expr is_maximum = equal(x, 0);
+  const Expr ties = sum(is_maximum.cast(x.dtype()), axes) - 1;
+  return log1p(ties + sum(select(is_maximum, 0, exp(x)), axes));
+}
+
 Expr log_softmax(const Expr& x, const Axes& axes) {
   const Expr wide = widened(x);
   const Expr shifted = wide - wide.reduce(Reduction::Max, axes);
-  // The sum leaves out the 1 that the maximum gives, which would swamp small terms.
-  const Expr is_maximum = equal(shifted, 0);
-  const Expr ties = sum(is_maximum.cast(wide.dtype()), axes) - 1;
-  const Expr rest = sum(select(is_maximum, 0, exp(shifted)), axes);
-  return (shifted - log1p(ties + rest)).cast(x.dtype());
+  return (shifted - log_sum_exp_of_shifted(shifted, axes)).cast(x.dtype());
 }
 
 Standardized standardize(const Expr& x, const Axes& axes, double epsilon) {

@@ -8,7 +8,7 @@ int64_t simplify(Graph& graph, int64_t limit) {
   // Rules that remove work come before those that only move it.
   Rules all;
   for (const Rules& family : {rules::shapes(), rules::parts(), rules::algebra(), rules::linear(),
-                              rules::affine(), rules::sinking()}) {
+                              rules::affine(), rules::idioms(), rules::sinking()}) {
     all.insert(all.end(), family.begin(), family.end());
   }
   return apply_rules(graph, all, limit);

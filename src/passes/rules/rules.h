@@ -13,6 +13,7 @@ Rules parts();    // slices, concatenations and gathers
 Rules algebra();  // identities of pointwise functions and casts
 Rules linear();   // scales and padding that go into convolutions, products and pools
 Rules affine();   // float arithmetic with constants, which may round differently
+Rules idioms();   // functions that a model spells out, and that have a better formula
 Rules sinking();  // views that move below the operations that use them
 
 }  // namespace kiln::rules
