@@ -33,6 +33,7 @@ struct Arguments {
   int top = 5;
   std::string stage = "fuse";
   bool graphviz = false;
+  bool markdown = false;
   std::optional<double> tolerance;
 };
 

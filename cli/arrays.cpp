@@ -1,24 +1,40 @@
 #include "cli/arrays.h"
 
+#include <map>
+
 #include "api/dtype.h"
 
 namespace kiln::cli {
 
 graphkiln::Values to_values(const Arrays& arrays) {
   graphkiln::Values values;
-  for (const auto& [name, tensor] : arrays) {
-    values.add(name, graphkiln::Tensor::view(graphkiln::to_public(tensor.dtype()), tensor.sizes(),
-                                             tensor.data()));
+  std::map<std::string, std::vector<graphkiln::Tensor>> sequences;
+  for (const auto& [name, tensor, in_sequence] : arrays) {
+    const auto view = graphkiln::Tensor::view(graphkiln::to_public(tensor.dtype()), tensor.sizes(),
+                                              tensor.data());
+    if (in_sequence) {
+      sequences[name].push_back(view);
+    } else {
+      values.add(name, view);
+    }
   }
+  for (const auto& [name, views] : sequences) values.add(name, graphkiln::Value::sequence(views));
   return values;
 }
 
 Arrays to_arrays(const graphkiln::Values& values) {
   Arrays arrays;
-  for (const auto& [name, value] : values) {
-    const auto owner = std::make_shared<graphkiln::Tensor>(value.tensor());
+  const auto add = [&](const std::string& name, const graphkiln::Tensor& tensor) {
+    const auto owner = std::make_shared<graphkiln::Tensor>(tensor);
     arrays.push_back(
         {name, Tensor(to_internal(owner->dtype()), owner->shape(), owner->bytes().data(), owner)});
+  };
+  for (const auto& [name, value] : values) {
+    if (value.is_tensor()) add(name, value.tensor());
+    if (!value.is_sequence()) continue;
+    int index = 0;
+    for (const graphkiln::Tensor& tensor : value.tensors())
+      add(format("{}.{}", name, index++), tensor);
   }
   return arrays;
 }

@@ -86,12 +86,14 @@ class InputMaker {
   }
 
   void add(const Port& port, Tensor tensor) {
-    if (is_given(port)) fail("input \"{}\" is given twice", port.name);
     if (port.dtype && is_storage_only(to_internal(*port.dtype)) && tensor.dtype() == DType::U8) {
       tensor = Tensor(to_internal(*port.dtype), tensor.sizes(), tensor.data(), nullptr).clone();
     }
-    symbols_.learn(port, tensor.sizes());
-    arrays_.push_back({port.name, std::move(tensor)});
+    if (!port.is_sequence) {
+      if (is_given(port)) fail("input \"{}\" is given twice", port.name);
+      symbols_.learn(port, tensor.sizes());
+    }
+    arrays_.push_back({port.name, std::move(tensor), port.is_sequence});
   }
 
   bool is_given(const Port& port) const {

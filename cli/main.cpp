@@ -46,7 +46,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App* params = command("params", params_command, "List a model's inputs and outputs");
   CLI::App* perf = command("perf", perf_command, "Time a model, and each of its kernels");
   CLI::App* verify = command("verify", verify_command, "Compare a target's outputs with ref's");
-  command("ops", ops_command, "List the supported operators");
+  command("ops", ops_command, "List the supported operators")
+      ->add_flag("--markdown", arguments.markdown, "Print tables, with the first opset of each");
 
   for (CLI::App* each : {run, read, params, perf, verify}) add_model_flags(*each, arguments.model);
   for (CLI::App* each : {run, read, perf, verify}) add_input_flags(*each, arguments.inputs);

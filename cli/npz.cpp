@@ -72,7 +72,7 @@ Arrays read_npz(const std::string& path) {
 void write_npz(const std::string& path, const Arrays& arrays) {
   std::list<std::string> members;
   Archive archive = open_archive(path, ZIP_CREATE | ZIP_TRUNCATE);
-  for (const auto& [name, tensor] : arrays) {
+  for (const auto& [name, tensor, in_sequence] : arrays) {
     const std::string& bytes = members.emplace_back(encode_npy(tensor));
     if (!add_member(archive.get(), name + std::string(kSuffix), bytes)) {
       fail("cannot write array \"{}\": {}", name, zip_strerror(archive.get()));

@@ -44,7 +44,7 @@ void run_command(const Arguments& arguments) {
   } else {
     with_context([&] { return arguments.output; },
                  [&] { write_npz(arguments.output, session.outputs()); });
-    for (const auto& [name, tensor] : session.outputs()) {
+    for (const auto& [name, tensor, in_sequence] : session.outputs()) {
       print("{}: {}, written to {}", name, to_string(tensor.type()), arguments.output);
     }
   }

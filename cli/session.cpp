@@ -49,7 +49,8 @@ std::string type_text(const graphkiln::Port& port) {
   const auto spell = [](const graphkiln::Dim& dim) {
     return std::visit([](const auto& size) { return format("{}", size); }, dim);
   };
-  return format("{}[{}]", port.dtype ? name(*port.dtype) : "?",
+  return format("{}{}{}[{}]", port.is_optional ? "optional " : "",
+                port.is_sequence ? "sequence of " : "", port.dtype ? name(*port.dtype) : "?",
                 port.shape ? join(*port.shape, spell) : "...");
 }
 

@@ -40,7 +40,7 @@ std::vector<double> errors_of(const Tensor& got, const Tensor& want) {
 
 // Prints the verdict on one output, and returns whether it agrees.
 bool compare(const Array& output, const Tensor& want, std::optional<double> tolerance) {
-  const auto& [name, got] = output;
+  const auto& [name, got, in_sequence] = output;
   if (got.type() != want.type()) {
     print("{}: DIFFERS: {}, but ref gives {}", name, to_string(got.type()), to_string(want.type()));
     return false;
@@ -72,6 +72,10 @@ void verify_command(const Arguments& arguments) {
   const Arrays wanted =
       to_arrays(graphkiln::compile(arguments.model.path, options).run(session.inputs()));
 
+  if (session.outputs().size() != wanted.size()) {
+    fail("{}: {} gives {}, but ref gives {}", arguments.model.path, arguments.model.target,
+         counted(session.outputs().size(), "tensor"), wanted.size());
+  }
   int differing = 0;
   for (size_t index = 0; index < wanted.size(); ++index) {
     if (!compare(session.outputs()[index], wanted[index].tensor, arguments.tolerance)) ++differing;

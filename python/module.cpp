@@ -60,9 +60,33 @@ nb::list describe(const std::vector<Port>& ports) {
       shape.append(text != nullptr ? to_str(*text) : nb::cast(dim));
     }
     result.append(nb::make_tuple(to_str(port.name), port.dtype,
-                                 port.shape ? nb::object(nb::tuple(shape)) : nb::none()));
+                                 port.shape ? nb::object(nb::tuple(shape)) : nb::none(),
+                                 port.is_sequence, port.is_optional));
   }
   return result;
+}
+
+// `given` is None, a pair of an element type and an array, or a list of such pairs.
+Value borrow(nb::handle given, std::list<Buffer>& buffers) {
+  const auto view = [&](nb::handle pair) {
+    return buffers.emplace_back(pair[1]).as_tensor(nb::cast<DType>(pair[0]));
+  };
+  if (given.is_none()) return Value::none();
+  if (!nb::isinstance<nb::list>(given)) return view(given);
+  std::vector<Tensor> tensors;
+  for (const nb::handle pair : given) tensors.push_back(view(pair));
+  return Value::sequence(std::move(tensors));
+}
+
+nb::object lend(const Value& value) {
+  const auto triple = [](const Tensor& tensor) {
+    return nb::make_tuple(tensor.shape(), tensor.dtype(), Tensor(tensor));
+  };
+  if (value.is_none()) return nb::none();
+  if (value.is_tensor()) return triple(value.tensor());
+  nb::list triples;
+  for (const Tensor& tensor : value.tensors()) triples.append(triple(tensor));
+  return triples;
 }
 
 nb::list run(const Model& model, const nb::list& feed) {
@@ -70,14 +94,11 @@ nb::list run(const Model& model, const nb::list& feed) {
   Values inputs;
   for (const nb::handle item : feed) {
     const auto entry = nb::borrow<nb::tuple>(item);
-    const Buffer& buffer = buffers.emplace_back(entry[2]);
-    inputs.add(to_string(nb::cast<nb::bytes>(entry[0])),
-               buffer.as_tensor(nb::cast<DType>(entry[1])));
+    inputs.add(to_string(nb::cast<nb::bytes>(entry[0])), borrow(entry[1], buffers));
   }
   nb::list results;
   for (const NamedValue& output : without_gil([&] { return model.run(inputs); })) {
-    const Tensor tensor = output.value.tensor();
-    results.append(nb::make_tuple(tensor.shape(), tensor.dtype(), Tensor(tensor)));
+    results.append(lend(output.value));
   }
   return results;
 }

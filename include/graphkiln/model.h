@@ -18,11 +18,14 @@ namespace graphkiln {
 // A size: a number, or else a name or an expression over names, for one that varies between runs.
 using Dim = std::variant<int64_t, std::string>;
 
-// An input or output of a model. What only a run can tell is left empty.
+// An input or output of a model. What only a run can tell is left empty. The element type
+// and shape of a sequence are those of each of its tensors.
 struct Port {
   std::string name;
   std::optional<DType> dtype;
   std::optional<std::vector<Dim>> shape;
+  bool is_sequence = false;
+  bool is_optional = false;
 };
 
 struct Options {
@@ -42,7 +45,8 @@ class GRAPHKILN_API Model {
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
 
-  // Takes every input, in any order. Gives new, writable values, in the order of outputs().
+  // Takes every input, in any order; an optional that is left out is absent. Gives new, writable
+  // values, in the order of outputs().
   Values run(const Values& inputs) const;
 
   // How often it has been compiled or specialised: 0 while that waits for the first run.

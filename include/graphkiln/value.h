@@ -10,15 +10,27 @@
 
 namespace graphkiln {
 
-// What a model takes or gives under one name. Every value is a tensor in this release.
+// What a model takes or gives under one name: a tensor, a sequence of tensors, or none, which is an
+// absent optional. An optional that is present is just its content.
 class GRAPHKILN_API Value {
  public:
   Value(Tensor tensor);  // NOLINT(google-explicit-constructor)
+  static Value sequence(std::vector<Tensor> tensors);
+  static Value none();
 
-  Tensor tensor() const;  // shares the elements
+  bool is_tensor() const;
+  bool is_sequence() const;
+  bool is_none() const;
+
+  // These share the elements, and throw an Error for a value of another kind.
+  Tensor tensor() const;
+  std::vector<Tensor> tensors() const;  // of a sequence
 
  private:
   struct Impl;
+
+  explicit Value(Impl impl);
+
   std::shared_ptr<const Impl> impl_;
 };
 

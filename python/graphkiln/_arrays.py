@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from graphkiln._core import DType, Error
+from graphkiln._core import DType, Error, Tensor
 
 Array = npt.NDArray[Any]
+Dense = tuple[DType, Array]
+Lent = tuple[list[int], DType, Tensor]
 
 
 @cache
@@ -28,11 +30,29 @@ def _library_dtype(dtype: np.dtype[Any]) -> DType | None:
     return DType.__members__.get(dtype.name)
 
 
-def dense_input(name: str, value: object) -> tuple[bytes, DType, Array]:
-    """An input as the library takes it. Only one that is laid out otherwise is copied."""
+def to_library(name: str, value: object) -> tuple[bytes, Dense | list[Dense] | None]:
+    """An input as the library takes it. A list or a tuple is a sequence, never an array."""
     if not isinstance(name, str):
         raise ValueError(f"the name of an input must be a str, not {name!r}")
-    # Lists and None stand for sequences and optionals, so they are never read as arrays.
+    encoded = name.encode(errors="replace")
+    if isinstance(value, (list, tuple)):
+        return encoded, [_dense(f"{name}[{index}]", item) for index, item in enumerate(value)]
+    return encoded, None if value is None else _dense(name, value)
+
+
+def from_library(output: Lent | list[Lent] | None) -> Array | list[Array] | None:
+    if isinstance(output, list):
+        return [_array(tensor) for tensor in output]
+    return None if output is None else _array(output)
+
+
+def _array(tensor: Lent) -> Array:
+    shape, dtype, memory = tensor
+    return np.ndarray(shape, numpy_dtype(dtype), memory)
+
+
+def _dense(name: str, value: object) -> Dense:
+    """Only an array that is laid out otherwise than the library needs is copied."""
     if value is None or isinstance(value, (list, tuple)):
         raise ValueError(f'input "{name}" must be an array, not {type(value).__name__}')
     try:
@@ -44,4 +64,4 @@ def dense_input(name: str, value: object) -> tuple[bytes, DType, Array]:
         raise ValueError(f'input "{name}" has element type {array.dtype}, which no model takes')
     if not (array.dtype.isnative and array.flags.aligned):
         array = array.astype(array.dtype.newbyteorder("="))
-    return name.encode(errors="replace"), dtype, array
+    return dtype, array

@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from graphkiln import _core
-from graphkiln._arrays import Array, dense_input, numpy_dtype
+from graphkiln._arrays import from_library, numpy_dtype, to_library
 from graphkiln._core import Error
 
 _OPTION_TYPES = {
@@ -25,11 +25,14 @@ class Port:
     """An input or output of a model.
 
     A size that varies is a name, or an expression over names. What only a run can tell is None.
+    The `dtype` and `shape` of a sequence are those of each of its arrays.
     """
 
     name: str
     dtype: np.dtype[Any] | None
     shape: tuple[int | str, ...] | None
+    is_sequence: bool = False
+    is_optional: bool = False
 
 
 class Model:
@@ -54,10 +57,11 @@ class Model:
         """How often it has been compiled or specialised: 0 while that waits for the first run."""
         return self._compiled.compile_count()
 
-    def run(self, inputs: Mapping[str, npt.ArrayLike]) -> dict[str, Array]:
+    def run(self, inputs: Mapping[str, npt.ArrayLike | None]) -> dict[str, Any]:
         """Run on an array for each input, and return new, writable arrays in output order.
 
         An input may have any strides or byte order, but must have the model's element type.
+        A sequence is a list of arrays, and an absent optional is None.
         """
         if not hasattr(inputs, "items"):
             raise Error(
@@ -65,13 +69,11 @@ class Model:
                 f"not {type(inputs).__name__}"
             )
         try:
-            feed = [dense_input(name, value) for name, value in inputs.items()]
+            feed = [to_library(name, value) for name, value in inputs.items()]
         except ValueError as error:
             raise Error(f"{self._label}: {error}") from error.__cause__
-        results = {}
-        for index, (shape, dtype, memory) in enumerate(self._compiled.run(feed)):
-            results[self._outputs[index].name] = np.ndarray(shape, numpy_dtype(dtype), memory)
-        return results
+        results = zip(self._outputs, self._compiled.run(feed), strict=True)
+        return {port.name: from_library(result) for port, result in results}
 
     def __repr__(self) -> str:
         return f"<graphkiln.Model {self._label}>"
@@ -127,5 +129,13 @@ def _options(**given: object) -> _core.Options:
     return options
 
 
-def _port(name: str, dtype: _core.DType | None, shape: tuple[int | str, ...] | None) -> Port:
-    return Port(name, None if dtype is None else numpy_dtype(dtype), shape)
+def _port(
+    name: str,
+    dtype: _core.DType | None,
+    shape: tuple[int | str, ...] | None,
+    is_sequence: bool,
+    is_optional: bool,
+) -> Port:
+    return Port(
+        name, None if dtype is None else numpy_dtype(dtype), shape, is_sequence, is_optional
+    )

@@ -43,6 +43,22 @@ DeclaredSize to_size(const Dim& dim) {
   return {.name = std::get<std::string>(dim)};
 }
 
+kiln::Tensors tensors_in(const Value& value) {
+  if (value.is_none()) return {};
+  if (value.is_tensor()) return {detail::Access::unwrap(value.tensor())};
+  kiln::Tensors tensors;
+  for (const Tensor& tensor : value.tensors()) tensors.push_back(detail::Access::unwrap(tensor));
+  return tensors;
+}
+
+Value to_value(const kiln::Form& form, std::span<const kiln::Tensor> tensors) {
+  if (form.is_none()) return Value::none();
+  if (!form.is_sequence) return detail::Access::wrap(tensors[0]);
+  std::vector<Tensor> elements;
+  for (const kiln::Tensor& tensor : tensors) elements.push_back(detail::Access::wrap(tensor));
+  return Value::sequence(std::move(elements));
+}
+
 }  // namespace
 
 Error::~Error() = default;
@@ -76,7 +92,8 @@ kiln::driver::Options to_internal(const Options& options) {
 std::vector<Port> to_public(const kiln::driver::Ports& ports) {
   std::vector<Port> result;
   for (const kiln::Port& port : ports) {
-    Port& made = result.emplace_back(Port{.name = port.name});
+    Port& made = result.emplace_back(
+        Port{.name = port.name, .is_sequence = port.is_sequence, .is_optional = port.is_optional});
     if (port.dtype) made.dtype = to_public(*port.dtype);
     if (!port.shape) continue;
     std::vector<Dim>& shape = made.shape.emplace();
@@ -87,21 +104,34 @@ std::vector<Port> to_public(const kiln::driver::Ports& ports) {
   return result;
 }
 
-kiln::Tensors in_order(const kiln::driver::Ports& inputs, const Values& values) {
-  kiln::Tensors tensors(inputs.size());
-  std::vector<bool> given(inputs.size());
+kiln::Flat<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Values& values) {
+  std::vector<const Value*> given(inputs.size());
   for (const auto& [input, value] : values) {
     const size_t index = kiln::driver::find_input(inputs, input);
-    if (given[index]) fail("input \"{}\" is given twice", input);
-    given[index] = true;
-    tensors[index] = detail::Access::unwrap(value.tensor());
+    if (given[index] != nullptr) fail("input \"{}\" is given twice", input);
+    given[index] = &value;
   }
+  kiln::Flat<kiln::Tensor> flat;
   for (size_t index = 0; index < inputs.size(); ++index) {
-    if (given[index]) continue;
-    fail("input \"{}\" ({}) is missing; the model takes {}", inputs[index].name,
-         kiln::driver::type_text(inputs[index]), kiln::driver::quoted_names(inputs));
+    if (given[index] != nullptr) {
+      flat.add(tensors_in(*given[index]), given[index]->is_sequence());
+    } else if (inputs[index].is_optional) {
+      flat.add({}, /*is_sequence=*/false);
+    } else {
+      fail("input \"{}\" ({}) is missing; the model takes {}", inputs[index].name,
+           kiln::driver::type_text(inputs[index]), kiln::driver::quoted_names(inputs));
+    }
   }
-  return tensors;
+  return flat;
+}
+
+Values named(const std::vector<Port>& outputs, const kiln::Flat<kiln::Tensor>& results) {
+  Values values;
+  results.for_each(
+      [&](size_t index, const kiln::Form& form, std::span<const kiln::Tensor> tensors) {
+        values.add(outputs[index].name, to_value(form, tensors));
+      });
+  return values;
 }
 
 }  // namespace graphkiln

@@ -41,8 +41,9 @@ struct detail::Access {
 kiln::driver::Options to_internal(const Options& options);  // and checks them
 std::vector<Port> to_public(const kiln::driver::Ports& ports);
 
-// The tensors of `values`, in the order of `inputs`. Each must be there exactly once.
-kiln::Tensors in_order(const kiln::driver::Ports& inputs, const Values& values);
+// `values` in the order of `inputs`. Each must be there once, unless it is optional.
+kiln::Flat<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Values& values);
+Values named(const std::vector<Port>& outputs, const kiln::Flat<kiln::Tensor>& results);
 
 // Throws the exception that is being handled as an Error that starts with `label`.
 [[noreturn]] void rethrow_as_error(std::string_view label);

@@ -14,13 +14,13 @@ std::unique_ptr<kiln::Graph> import_somehow(const kiln::Source& source, const dr
                                             const MakeExample& make_example) {
   try {
     kiln::Facts facts;
-    return driver::import_graph(source, inputs, facts);
+    return driver::import_graph(source, inputs, driver::fixed_forms(inputs), facts).graph;
   } catch (const kiln::NeedsRun&) {
     const Values values = make_example(to_public(inputs));
-    const kiln::Tensors example = in_order(inputs, values);
+    const kiln::Flat<kiln::Tensor> example = in_order(inputs, values);
     driver::check_inputs(inputs, example);
-    kiln::Facts facts(example);
-    return driver::import_graph(source, inputs, facts);
+    kiln::Facts facts(example.tensors);
+    return driver::import_graph(source, inputs, example.forms, facts).graph;
   }
 }
 
@@ -42,12 +42,6 @@ void profile(const Model& model, const Values& inputs, kiln::Profile& profile) {
   detail::Access::unwrap(model).run(inputs, &profile);
 }
 
-std::vector<std::string> operators() {
-  std::vector<std::string> names;
-  for (const auto& [domain, op] : kiln::onnx::supported_operators()) {
-    names.push_back(domain.empty() ? op : kiln::format("{}.{}", domain, op));
-  }
-  return names;
-}
+std::vector<kiln::onnx::OperatorInfo> operators() { return kiln::onnx::supported_operators(); }
 
 }  // namespace graphkiln::debug

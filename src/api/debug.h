@@ -6,6 +6,7 @@
 
 #include "driver/pipeline.h"
 #include "graphkiln/model.h"
+#include "import/onnx/onnx.h"
 
 // What the program's debugging commands need beyond the public API. The library exports it, but
 // this header is not installed, and may change with any commit.
@@ -23,7 +24,6 @@ GRAPHKILN_API std::string read(const std::string& path, const Options& options,
 // Runs the model, and adds the cost of each step to `profile`.
 GRAPHKILN_API void profile(const Model& model, const Values& inputs, kiln::Profile& profile);
 
-// The supported operators, each after its domain unless that is the default one.
-GRAPHKILN_API std::vector<std::string> operators();
+GRAPHKILN_API std::vector<kiln::onnx::OperatorInfo> operators();
 
 }  // namespace graphkiln::debug

@@ -13,6 +13,16 @@ Model compile_source(const std::string& label, const Options& options, Open open
   });
 }
 
+void reject_constants(const kiln::driver::Model& model, const Values& values) {
+  for (const NamedValue& value : values) {
+    if (!model.is_constant_input(value.name)) continue;
+    kiln::fail(
+        R"(input "{}" has a value in the model, and was compiled as a constant; to feed it, )"
+        R"(list it with the other inputs in the option "inputs")",
+        value.name);
+  }
+}
+
 }  // namespace
 
 Model::Impl::Impl(std::string label, std::unique_ptr<kiln::Source> source,
@@ -24,11 +34,8 @@ Model::Impl::Impl(std::string label, std::unique_ptr<kiln::Source> source,
 
 Values Model::Impl::run(const Values& values, kiln::Profile* profile) {
   return guarded(label, [&] {
-    Values results;
-    for (kiln::Tensor& tensor : model.run(in_order(model.inputs(), values), profile)) {
-      results.add(outputs[results.size()].name, detail::Access::wrap(std::move(tensor)));
-    }
-    return results;
+    reject_constants(model, values);
+    return named(outputs, model.run(in_order(model.inputs(), values), profile));
   });
 }
 

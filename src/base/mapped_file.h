@@ -5,16 +5,26 @@
 
 namespace kiln {
 
+// Closes a file, unless its number is negative.
+struct Descriptor {
+  int number;
+  ~Descriptor();
+};
+
 // The contents of a regular file, read-only.
 class MappedFile {
  public:
-  explicit MappedFile(
-      const std::string& path);  // its errors leave it to the caller to name the file
+  // Their errors leave it to the caller to name the file.
+  explicit MappedFile(const std::string& path);
+  explicit MappedFile(const Descriptor& file);
   ~MappedFile();
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
 
   std::string_view bytes() const { return {static_cast<const char*>(data_), size_}; }
+
+  // Takes the pages of a part of bytes() out of the process's memory, until they are read again.
+  void release(std::string_view part) const;
 
  private:
   void* data_ = nullptr;

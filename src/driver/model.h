@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "driver/pipeline.h"
 #include "driver/specialisations.h"
@@ -17,20 +18,22 @@ class Model {
 
   const Ports& inputs() const { return inputs_; }
   const Ports& outputs() const { return outputs_; }  // as declared, if compilation was put off
+  bool is_constant_input(const std::string& name) const { return constant_inputs_.contains(name); }
   int64_t compile_count() const { return compile_count_; }
 
-  // Takes a tensor for each of inputs(). The results share memory with nothing.
-  Tensors run(const Tensors& inputs, Profile* profile = nullptr);
+  // Takes a value for each of inputs(). The results share memory with nothing.
+  Flat<Tensor> run(const Flat<Tensor>& inputs, Profile* profile = nullptr);
 
  private:
   void compile_ahead();
-  Match specialise(const Tensors& inputs);
-  std::shared_ptr<const Specialisation> compile(std::unique_ptr<Graph> imported, Facts facts);
+  Match specialise(const Flat<Tensor>& inputs);
+  std::shared_ptr<const Specialisation> compile(Imported imported, Forms input_forms, Facts facts);
 
   std::unique_ptr<Source> source_;  // null once no run can need another compilation
   Options options_;
   Ports inputs_;
   Ports outputs_;
+  std::set<std::string> constant_inputs_;
   Specialisations specialisations_;
   std::mutex compiling_;
   std::atomic<int64_t> compile_count_ = 0;

@@ -1,7 +1,6 @@
 #include "driver/open.h"
 
 #include <array>
-#include <filesystem>
 
 #include "base/error.h"
 #include "base/mapped_file.h"
@@ -62,20 +61,17 @@ void reject_lookalikes(std::string_view bytes) {
   }
 }
 
-std::unique_ptr<Source> decode(std::string_view bytes, const std::string& folder, const Cut& cut) {
-  reject_lookalikes(bytes);
-  return onnx::open(bytes, folder, cut);
-}
-
 }  // namespace
 
 std::unique_ptr<Source> open_file(const std::string& path, const Cut& cut) {
-  const MappedFile file(path);
-  return decode(file.bytes(), std::filesystem::absolute(path).parent_path(), cut);
+  const auto file = std::make_shared<const MappedFile>(path);
+  reject_lookalikes(file->bytes());
+  return onnx::open(file->bytes(), cut, path, file);
 }
 
 std::unique_ptr<Source> open_bytes(std::string_view bytes, const Cut& cut) {
-  return decode(bytes, "", cut);
+  reject_lookalikes(bytes);
+  return onnx::open(bytes, cut);
 }
 
 }  // namespace kiln::driver

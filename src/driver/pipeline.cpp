@@ -14,22 +14,23 @@ void verify_after(const char* stage, const Graph& graph) {
   with_context([&] { return format("internal error after {}", stage); }, [&] { verify(graph); });
 }
 
-std::unique_ptr<Graph> lower(const Source& source, const Ports& inputs, Facts& facts) {
+Imported lower(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts) {
   auto graph = std::make_unique<Graph>();
-  for (const Port& input : inputs) {
+  for (const Port& input : tensor_ports(inputs, forms)) {
     if (!input.dtype) fail("input \"{}\" has no element type", input.name);
     graph->add_parameter({*input.dtype, facts.add_input(input.shape)}, input.name);
   }
   Builder builder(*graph, facts);
-  graph->set_outputs(source.lower(builder, Values(graph->parameters())));
+  Flat<Value> outputs = source.lower(builder, {graph->parameters(), forms});
+  graph->set_outputs(std::move(outputs.tensors));
   verify_after("import", *graph);
-  return graph;
+  return {std::move(graph), std::move(outputs.forms)};
 }
 
-bool fails_for_every_input(const Source& source, const Ports& inputs) {
+bool fails_for_every_input(const Source& source, const Ports& inputs, const Forms& forms) {
   Facts facts = Facts::without_assumptions();
   try {
-    lower(source, inputs, facts);
+    lower(source, inputs, forms, facts);
     return false;
   } catch (const NeedsRun&) {
     return false;
@@ -40,11 +41,11 @@ bool fails_for_every_input(const Source& source, const Ports& inputs) {
 
 }  // namespace
 
-std::unique_ptr<Graph> import_graph(const Source& source, const Ports& inputs, Facts& facts) {
+Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts) {
   try {
-    return lower(source, inputs, facts);
+    return lower(source, inputs, forms, facts);
   } catch (const Error&) {
-    if (facts.may_have_misled() && !fails_for_every_input(source, inputs)) throw NeedsRun{};
+    if (facts.may_have_misled() && !fails_for_every_input(source, inputs, forms)) throw NeedsRun{};
     throw;
   }
 }

@@ -18,8 +18,13 @@ struct Options {
   Cut cut;
 };
 
+struct Imported {
+  std::unique_ptr<Graph> graph;
+  Forms output_forms;
+};
+
 // Records in `facts` what the graph takes for granted. It may throw NeedsRun.
-std::unique_ptr<Graph> import_graph(const Source& source, const Ports& inputs, Facts& facts);
+Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts);
 
 // Takes an imported graph through the CPU target's stages, up to and including `last`.
 void optimise(Graph& graph, Stage last);

@@ -45,6 +45,30 @@ void check_input(const Port& input, const Tensor& tensor) {
   if (input.shape && !fits(*input.shape, tensor.sizes())) reject("");
 }
 
+void check_form(const Port& input, const Form& form) {
+  if (form.is_none() ? input.is_optional : form.is_sequence == input.is_sequence) return;
+  const char* given = form.is_sequence ? "a sequence" : "a tensor";
+  fail("input \"{}\" must be {}, but is {}", input.name, type_text(input),
+       form.is_none() ? "absent" : given);
+}
+
+// The tensors of a sequence vary in size each on its own.
+Port element_port(const Port& sequence, size_t index) {
+  Port element{format("{}[{}]", sequence.name, index), sequence.dtype, sequence.shape};
+  if (!element.shape) return element;
+  for (Size& size : *element.shape) size.name += format("_{}", index);
+  return element;
+}
+
+std::vector<Size> sizes_of(Value value) {
+  std::vector<Size> sizes;
+  for (const Dim& dim : value.shape()) {
+    sizes.push_back(dim.is_constant() ? Size{.number = dim.constant()}
+                                      : Size{.name = to_string(dim)});
+  }
+  return sizes;
+}
+
 }  // namespace
 
 Ports declared_inputs(const Source& source, const InputShapes& overrides) {
@@ -61,16 +85,18 @@ Ports declared_inputs(const Source& source, const InputShapes& overrides) {
 
 Ports declared_outputs(const Source& source) { return with_named_sizes(source.outputs()); }
 
-Ports inferred_outputs(const Source& source, const Graph& graph) {
-  Ports outputs;
-  for (const Value value : graph.outputs()) {
-    std::vector<Size> shape;
-    for (const Dim& dim : value.shape()) {
-      shape.push_back(dim.is_constant() ? Size{.number = dim.constant()}
-                                        : Size{.name = to_string(dim)});
-    }
-    outputs.push_back({source.outputs().at(outputs.size()).name, value.dtype(), std::move(shape)});
-  }
+Ports inferred_outputs(const Source& source, const Flat<Value>& values) {
+  Ports outputs = declared_outputs(source);
+  values.for_each([&](size_t index, const Form& form, std::span<const Value> tensors) {
+    Port& output = outputs[index];
+    output.is_optional = output.is_optional || form.is_none();
+    if (!form.is_none()) output.is_sequence = form.is_sequence;
+    if (tensors.empty()) return;
+    const auto is_like_first = [&](Value x) { return x.shape() == tensors[0].shape(); };
+    output.dtype = tensors[0].dtype();
+    output.shape.reset();
+    if (std::ranges::all_of(tensors, is_like_first)) output.shape = sizes_of(tensors[0]);
+  });
   return outputs;
 }
 
@@ -82,8 +108,34 @@ size_t find_input(const Ports& inputs, std::string_view name) {
        inputs.empty() ? "none" : quoted_names(inputs));
 }
 
-void check_inputs(const Ports& inputs, const Tensors& tensors) {
-  for (size_t index = 0; index < inputs.size(); ++index) check_input(inputs[index], tensors[index]);
+void check_inputs(const Ports& inputs, const Flat<Tensor>& given) {
+  given.for_each([&](size_t index, const Form& form, std::span<const Tensor> tensors) {
+    check_form(inputs[index], form);
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (form.is_sequence) {
+        check_input(element_port(inputs[index], i), tensors[i]);
+      } else {
+        check_input(inputs[index], tensors[i]);
+      }
+    }
+  });
+}
+
+Forms fixed_forms(const Ports& inputs) {
+  for (const Port& input : inputs) {
+    if (input.is_sequence || input.is_optional) throw NeedsRun{};
+  }
+  return Forms(inputs.size());
+}
+
+Ports tensor_ports(const Ports& inputs, const Forms& forms) {
+  Ports ports;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    for (size_t i = 0; i < forms[index].count; ++i) {
+      ports.push_back(forms[index].is_sequence ? element_port(inputs[index], i) : inputs[index]);
+    }
+  }
+  return ports;
 }
 
 std::string quoted_names(const Ports& ports) {
@@ -94,7 +146,8 @@ std::string type_text(const Port& input) {
   const auto spell = [](const Size& size) {
     return size.number ? std::to_string(*size.number) : size.name;
   };
-  return format("{}[{}]", input.dtype ? name(*input.dtype) : "?",
+  return format("{}{}{}[{}]", input.is_optional ? "optional " : "",
+                input.is_sequence ? "sequence of " : "", input.dtype ? name(*input.dtype) : "?",
                 input.shape ? join(*input.shape, spell) : "...");
 }
 

@@ -15,13 +15,19 @@ using InputShapes = std::map<std::string, std::vector<Facts::DeclaredSize>>;
 
 Ports declared_inputs(const Source& source, const InputShapes& overrides);
 Ports declared_outputs(const Source& source);
-Ports inferred_outputs(const Source& source, const Graph& graph);
+Ports inferred_outputs(const Source& source, const Flat<Value>& values);
 
 // The position of the input called `name`. The error lists the names that there are.
 size_t find_input(const Ports& inputs, std::string_view name);
 
-// Throws unless each tensor has the element type, the rank and the fixed sizes of its input.
-void check_inputs(const Ports& inputs, const Tensors& tensors);
+// Throws unless each input has its form, and each tensor its element type, rank and fixed sizes.
+void check_inputs(const Ports& inputs, const Flat<Tensor>& given);
+
+// The forms that every run gives `inputs`. It throws NeedsRun for a sequence or an optional.
+Forms fixed_forms(const Ports& inputs);
+
+// A port for each tensor of `inputs`, when they have these forms.
+Ports tensor_ports(const Ports& inputs, const Forms& forms);
 
 std::string quoted_names(const Ports& ports);  // "image", "scale"
 std::string type_text(const Port& input);      // f32[1, 3, height]

@@ -11,11 +11,12 @@ Specialisation::~Specialisation() {
   plan.reset();
 }
 
-std::optional<Match> Specialisations::find(const Tensors& inputs) {
+std::optional<Match> Specialisations::find(const Flat<Tensor>& inputs) {
   const ForkGuard guard;
   const std::scoped_lock lock(mutex_);
   for (Entry& entry : entries_) {
-    if (std::optional<Bindings> bindings = entry.specialisation->facts.match(inputs)) {
+    if (entry.specialisation->input_forms != inputs.forms) continue;
+    if (std::optional<Bindings> bindings = entry.specialisation->facts.match(inputs.tensors)) {
       entry.last_use = ++clock_;
       return Match{entry.specialisation, std::move(*bindings)};
     }

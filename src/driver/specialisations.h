@@ -5,13 +5,16 @@
 #include <optional>
 #include <vector>
 
+#include "import/source.h"
 #include "ops/facts.h"
 #include "runtime/plan.h"
 
 namespace kiln::driver {
 
-// One compilation of a model, for the inputs of which its facts hold.
+// One compilation of a model, for the inputs that have its forms and of which its facts hold.
 struct Specialisation {
+  Forms input_forms;
+  Forms output_forms;
   Facts facts;
   std::unique_ptr<Plan> plan;
 
@@ -28,7 +31,7 @@ class Specialisations {
  public:
   static constexpr size_t kCapacity = 16;
 
-  std::optional<Match> find(const Tensors& inputs);
+  std::optional<Match> find(const Flat<Tensor>& inputs);
   void add(std::shared_ptr<const Specialisation> specialisation);
 
  private:

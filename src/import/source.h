@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -7,11 +9,46 @@
 
 namespace kiln {
 
-// An input or output, as the model declares it.
+// An input or output, as the model declares it. A sequence has the type of its tensors.
 struct Port {
   std::string name;
   std::optional<DType> dtype;  // inputs always have one
   Facts::DeclaredShape shape;
+  bool is_sequence = false;
+  bool is_optional = false;
+};
+
+// What a port holds in one run: a tensor, a sequence, or, as an absent optional, nothing.
+struct Form {
+  bool is_sequence = false;
+  size_t count = 1;  // of tensors
+
+  bool is_none() const { return !is_sequence && count == 0; }
+  friend bool operator==(const Form&, const Form&) = default;
+};
+
+using Forms = std::vector<Form>;
+
+// What a list of ports holds. Graphs and plans see only the tensors.
+template <class T>
+struct Flat {
+  std::vector<T> tensors;
+  Forms forms;
+
+  void add(const std::vector<T>& more, bool is_sequence) {
+    tensors.insert(tensors.end(), more.begin(), more.end());
+    forms.push_back({is_sequence, more.size()});
+  }
+
+  // Calls visit(index, form, tensors) for each port.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    std::span<const T> rest = tensors;
+    for (size_t index = 0; index < forms.size(); ++index) {
+      visit(index, forms[index], rest.first(forms[index].count));
+      rest = rest.subspan(forms[index].count);
+    }
+  }
 };
 
 // Tensor names at which to cut the model. Empty lists stand for the model's own.
@@ -20,16 +57,22 @@ struct Cut {
   std::vector<std::string> outputs;
 };
 
-// A decoded model file, all of whose operators are supported. It owns its weights.
+// A decoded model file, all of whose operators are supported. It reads its weights from the
+// file or the bytes that it came from, until it is detached.
 class Source {
  public:
   virtual ~Source() = default;
 
   virtual const std::vector<Port>& inputs() const = 0;
   virtual const std::vector<Port>& outputs() const = 0;
+  // What the model lists as inputs but has values for, unless a cut makes it one of inputs().
+  virtual std::set<std::string> constant_inputs() const = 0;
 
   // Builds what the outputs need. It is called again for each specialisation.
-  virtual Values lower(Builder& b, const Values& inputs) const = 0;
+  virtual Flat<Value> lower(Builder& b, const Flat<Value>& inputs) const = 0;
+
+  // Takes a private copy of the weights, which stays out of memory where it can.
+  virtual void detach() = 0;
 };
 
 }  // namespace kiln

@@ -79,6 +79,17 @@ TEST(Api, RefusesBadModelsAndInputs) {
   EXPECT_THROW(compile_subtraction().run({{"a", x}, {"b", x}, {"a", x}}), Error);
 }
 
+TEST(Api, ValuesKnowTheirKind) {
+  const Tensor x(DType::F32, {2});
+  const Value sequence = Value::sequence({x});
+  EXPECT_TRUE(Value(x).is_tensor() && sequence.is_sequence() && Value::none().is_none());
+  EXPECT_FALSE(sequence.is_tensor() || Value::sequence({}).is_none());
+  EXPECT_EQ(sequence.tensors().at(0).bytes().data(), x.bytes().data());
+  EXPECT_THROW(sequence.tensor(), Error);
+  EXPECT_THROW(Value::none().tensors(), Error);
+  EXPECT_THROW(compile_subtraction().run({{"a", x}, {"b", sequence}}), Error);
+}
+
 TEST(Api, RefusesMisusedTensors) {
   const std::array<int32_t, 2> data = {};
   const auto* unaligned = reinterpret_cast<const char*>(data.data()) + 1;

@@ -1,6 +1,8 @@
 import re
+from pathlib import Path
 
 import numpy as np
+import onnx.parser
 import pytest
 
 from tests import small_models as models
@@ -78,6 +80,22 @@ def test_verify_allows_rounding_unless_told_not_to(program):
 def test_verify_takes_nan_and_infinity_as_equal_to_themselves(program):
     np.save("x.npy", np.float32([np.nan, np.inf, 0]))
     assert "agrees" in program.printed("verify", models.identity([3]), "-i", "x.npy")
+
+
+def test_the_page_of_operators_is_current(program):
+    page = Path(__file__).parents[2] / "docs" / "operators.md"
+    advice = "run `graphkiln ops --markdown > docs/operators.md`"
+    assert page.read_text() == program.call_with("ops", "--markdown").stdout, advice
+
+
+def test_sequences(program):
+    text = "(seq(float[n]) s) => (seq(float[?]) y) { y = Identity(s) }"
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> test {text}')
+    np.save("a.npy", np.float32([1, 2]))
+    np.save("b.npy", np.float32([3]))
+    outputs = program.outputs(model.SerializeToString(), "-i", "s=a.npy", "-i", "s=b.npy")
+    assert {name: y.tolist() for name, y in outputs.items()} == {"y.0": [1, 2], "y.1": [3]}
+    assert "s: sequence of f32[n]" in program.printed("params", model.SerializeToString())
 
 
 def test_ops(program):

@@ -7,10 +7,7 @@
 namespace kiln::onnx::proto {
 namespace {
 
-// Bounds the recursion here, and in everything that walks subgraphs.
-constexpr int kMaxNesting = 64;
-
-Graph decode_graph(std::string_view bytes, int depth);
+Graph decode_graph(std::string_view bytes, Storage& storage, int depth);
 
 std::string canonical_domain(std::string_view domain) {
   return std::string(domain == "ai.onnx" ? "" : domain);
@@ -58,13 +55,28 @@ void decode_tensor_type(std::string_view bytes, ValueInfo& info) {
   }
 }
 
+// The type inside a sequence or an optional, both of which have it as their first field.
+std::string_view inner_type(std::string_view bytes) {
+  for (Message m(bytes); m.next(); m.skip()) {
+    if (m.field() == 1) return m.bytes();
+  }
+  return {};
+}
+
 void decode_type(std::string_view bytes, ValueInfo& info) {
-  enum : uint8_t { kTensor = 1, kDenotation = 6 };
+  enum : uint8_t { kTensor = 1, kSequence = 4, kDenotation = 6, kOptional = 9 };
   for (Message m(bytes); m.next();) {
-    switch (m.field()) {
-      case kTensor: decode_tensor_type(m.bytes(), info); break;
-      case kDenotation: m.skip(); break;
-      default: info.is_supported = false; m.skip();
+    if (m.field() == kTensor) {
+      decode_tensor_type(m.bytes(), info);
+    } else if (m.field() == kSequence && !info.is_sequence) {
+      info.is_sequence = true;
+      decode_type(inner_type(m.bytes()), info);
+    } else if (m.field() == kOptional && !info.is_sequence && !info.is_optional) {
+      info.is_optional = true;
+      decode_type(inner_type(m.bytes()), info);
+    } else {
+      if (m.field() != kDenotation) info.is_supported = false;
+      m.skip();
     }
   }
 }
@@ -82,19 +94,6 @@ ValueInfo decode_value_info(std::string_view bytes) {
   return info;
 }
 
-StoredTensor decode_sparse_tensor(std::string_view bytes) {
-  enum : uint8_t { kValues = 1 };
-  StoredTensor stored{.refusal = "sparse tensors are not supported"};
-  for (Message m(bytes); m.next();) {
-    if (m.field() == kValues) {
-      stored.name = decode_tensor(m.bytes()).name;
-    } else {
-      m.skip();
-    }
-  }
-  return stored;
-}
-
 // Writers may leave out a zero or an empty list, so that only the attribute's type is left.
 Attribute zero_attribute(int64_t type) {
   enum : uint8_t { kFloat = 1, kInt = 2, kString = 3, kFloats = 6, kInts = 7, kStrings = 8 };
@@ -109,7 +108,8 @@ Attribute zero_attribute(int64_t type) {
   }
 }
 
-std::pair<std::string, Attribute> decode_attribute(std::string_view bytes, int depth) {
+std::pair<std::string, Attribute> decode_attribute(std::string_view bytes, Storage& storage,
+                                                   int depth) {
   enum : uint8_t {
     kName = 1,
     kFloat = 2,
@@ -121,9 +121,11 @@ std::pair<std::string, Attribute> decode_attribute(std::string_view bytes, int d
     kInts = 8,
     kStrings = 9,
     kType = 20,
+    kReference = 21,
     kSparseTensor = 22
   };
   std::string name;
+  std::string reference;
   int64_t type = 0;
   Attribute value;
   std::vector<float> floats;
@@ -135,25 +137,37 @@ std::pair<std::string, Attribute> decode_attribute(std::string_view bytes, int d
       case kFloat: value = m.number<float>(); break;
       case kInt: value = m.number(); break;
       case kString: value = std::string(m.bytes()); break;
-      case kTensor: value = decode_tensor(m.bytes()); break;
-      case kGraph: value = std::make_shared<const Graph>(decode_graph(m.bytes(), depth + 1)); break;
+      case kTensor: value = decode_tensor(m.bytes(), storage); break;
+      case kGraph:
+        value = std::make_shared<const Graph>(decode_graph(m.bytes(), storage, depth + 1));
+        break;
       case kFloats: m.append_to(floats); break;
       case kInts: m.append_to(integers); break;
       case kStrings: strings.emplace_back(m.bytes()); break;
       case kType: type = m.number(); break;
-      case kSparseTensor: value = decode_sparse_tensor(m.bytes()); break;
+      case kReference: reference = m.bytes(); break;
+      case kSparseTensor: value = decode_sparse_tensor(m.bytes(), storage); break;
       default: m.skip();
     }
   }
   if (!floats.empty()) value = std::move(floats);
   if (!integers.empty()) value = std::move(integers);
   if (!strings.empty()) value = std::move(strings);
+  if (!reference.empty()) value = Reference{std::move(reference)};
   if (std::holds_alternative<std::monostate>(value)) value = zero_attribute(type);
   return {std::move(name), std::move(value)};
 }
 
-Node decode_node(std::string_view bytes, int depth) {
-  enum : uint8_t { kInput = 1, kOutput = 2, kName = 3, kOpType = 4, kAttribute = 5, kDomain = 7 };
+Node decode_node(std::string_view bytes, Storage& storage, int depth) {
+  enum : uint8_t {
+    kInput = 1,
+    kOutput = 2,
+    kName = 3,
+    kOpType = 4,
+    kAttribute = 5,
+    kDomain = 7,
+    kOverload = 8
+  };
   Node node;
   for (Message m(bytes); m.next();) {
     switch (m.field()) {
@@ -161,7 +175,8 @@ Node decode_node(std::string_view bytes, int depth) {
       case kOutput: node.outputs.emplace_back(m.bytes()); break;
       case kName: node.name = m.bytes(); break;
       case kOpType: node.op_type = m.bytes(); break;
-      case kAttribute: node.attributes.insert(decode_attribute(m.bytes(), depth)); break;
+      case kAttribute: node.attributes.insert(decode_attribute(m.bytes(), storage, depth)); break;
+      case kOverload: node.overload = m.bytes(); break;
       case kDomain: node.domain = canonical_domain(m.bytes()); break;
       default: m.skip();
     }
@@ -172,7 +187,7 @@ Node decode_node(std::string_view bytes, int depth) {
   return node;
 }
 
-Graph decode_graph(std::string_view bytes, int depth) {
+Graph decode_graph(std::string_view bytes, Storage& storage, int depth) {
   enum : uint8_t {
     kNode = 1,
     kInitializer = 5,
@@ -181,16 +196,18 @@ Graph decode_graph(std::string_view bytes, int depth) {
     kValueInfo = 13,
     kSparseInitializer = 15
   };
-  if (depth > kMaxNesting) fail("graphs are nested more than {} deep", kMaxNesting);
+  check_nesting(depth);
   Graph graph;
   for (Message m(bytes); m.next();) {
     switch (m.field()) {
-      case kNode: graph.nodes.push_back(decode_node(m.bytes(), depth)); break;
-      case kInitializer: graph.initializers.push_back(decode_tensor(m.bytes())); break;
+      case kNode: graph.nodes.push_back(decode_node(m.bytes(), storage, depth)); break;
+      case kInitializer: graph.initializers.push_back(decode_tensor(m.bytes(), storage)); break;
       case kInput: graph.inputs.push_back(decode_value_info(m.bytes())); break;
       case kOutput: graph.outputs.push_back(decode_value_info(m.bytes())); break;
       case kValueInfo: graph.value_info.push_back(decode_value_info(m.bytes())); break;
-      case kSparseInitializer: graph.initializers.push_back(decode_sparse_tensor(m.bytes())); break;
+      case kSparseInitializer:
+        graph.initializers.push_back(decode_sparse_tensor(m.bytes(), storage));
+        break;
       default: m.skip();
     }
   }
@@ -211,16 +228,52 @@ void decode_opset(std::string_view bytes, Opsets& opsets) {
   opsets[domain] = std::max(opsets[domain], version);
 }
 
-Model decode_fields(std::string_view bytes) {
-  enum : uint8_t { kIrVersion = 1, kGraph = 7, kOpsetImport = 8 };
+// A domain that the function does not import is at the model's version.
+void decode_function(std::string_view bytes, Storage& storage, Model& model) {
+  enum : uint8_t {
+    kName = 1,
+    kInput = 4,
+    kOutput = 5,
+    kNode = 7,
+    kOpsetImport = 9,
+    kDomain = 10,
+    kDefault = 11,
+    kOverload = 13
+  };
+  Functions::key_type key;
+  auto& [domain, name, overload] = key;
+  Function function;
+  for (Message m(bytes); m.next();) {
+    switch (m.field()) {
+      case kName: name = m.bytes(); break;
+      case kInput: function.body.inputs.push_back({std::string(m.bytes())}); break;
+      case kOutput: function.body.outputs.push_back({std::string(m.bytes())}); break;
+      case kNode: function.body.nodes.push_back(decode_node(m.bytes(), storage, 0)); break;
+      case kOpsetImport: decode_opset(m.bytes(), function.opsets); break;
+      case kDomain: domain = canonical_domain(m.bytes()); break;
+      case kDefault: function.defaults.insert(decode_attribute(m.bytes(), storage, 0)); break;
+      case kOverload: overload = m.bytes(); break;
+      default: m.skip();
+    }
+  }
+  function.opsets.insert(model.opsets.begin(), model.opsets.end());
+  if (!model.functions.emplace(key, std::move(function)).second) {
+    fail("it defines function \"{}\" twice", name);
+  }
+}
+
+Model decode_fields(std::string_view bytes, Storage& storage) {
+  enum : uint8_t { kIrVersion = 1, kGraph = 7, kOpsetImport = 8, kFunction = 25 };
   int64_t ir_version = 0;
   std::optional<std::string_view> graph;
+  std::vector<std::string_view> functions;
   Opsets opsets;
   for (Message m(bytes); m.next();) {
     switch (m.field()) {
       case kIrVersion: ir_version = m.number(); break;
       case kGraph: graph = m.bytes(); break;
       case kOpsetImport: decode_opset(m.bytes(), opsets); break;
+      case kFunction: functions.push_back(m.bytes()); break;
       default: m.skip();
     }
   }
@@ -228,16 +281,23 @@ Model decode_fields(std::string_view bytes) {
   // Opsets came with version 3 of the format.
   if (opsets.empty() && ir_version >= 3) fail("it imports no opset");
   if (opsets.empty()) opsets[""] = 1;
-  return {std::move(opsets), decode_graph(*graph, 0)};
+  Model model{std::move(opsets), decode_graph(*graph, storage, 0)};
+  for (const std::string_view function : functions) decode_function(function, storage, model);
+  return model;
 }
 
 }  // namespace
 
-Model decode_model(std::string_view bytes) {
+void check_nesting(int depth) {
+  constexpr int kMaxNesting = 64;
+  if (depth > kMaxNesting) fail("graphs and functions are nested more than {} deep", kMaxNesting);
+}
+
+Model decode_model(std::string_view bytes, Storage& storage) {
   return with_context([] { return "not a valid ONNX model"; },
                       [&] {
                         try {
-                          return decode_fields(bytes);
+                          return decode_fields(bytes, storage);
                         } catch (const protozero::end_of_buffer_exception&) {
                           fail("it ends in the middle of a field; the file may be cut short");
                         } catch (const protozero::exception&) {

@@ -1,10 +1,16 @@
 #pragma once
 
 #include "import/onnx/proto.h"
+#include "import/onnx/storage.h"
 
 namespace kiln::onnx::proto {
 
-Model decode_model(std::string_view bytes);
-StoredTensor decode_tensor(std::string_view bytes);
+// Large tensors stay in `storage`, of which `bytes` are a part.
+Model decode_model(std::string_view bytes, Storage& storage);
+StoredTensor decode_tensor(std::string_view bytes, Storage& storage);
+StoredTensor decode_sparse_tensor(std::string_view bytes, Storage& storage);  // as a dense one
+
+// Bounds the recursion of everything that walks subgraphs or functions.
+void check_nesting(int depth);
 
 }  // namespace kiln::onnx::proto

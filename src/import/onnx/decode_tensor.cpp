@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <cstring>
 
 #include "base/bits.h"
@@ -12,11 +13,30 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "raw_data is copied as it is");
 
+// Smaller tensors are decoded at once, which costs less than keeping track of them.
+constexpr int64_t kLeastDeferred = 16 << 10;  // bytes
+
+using Entries = std::map<std::string_view, std::string_view>;
+
+std::pair<std::string_view, std::string_view> read_entry(std::string_view bytes) {
+  enum : uint8_t { kKey = 1, kValue = 2 };
+  std::pair<std::string_view, std::string_view> entry;
+  for (Message m(bytes); m.next();) {
+    switch (m.field()) {
+      case kKey: entry.first = m.bytes(); break;
+      case kValue: entry.second = m.bytes(); break;
+      default: m.skip();
+    }
+  }
+  return entry;
+}
+
 struct TensorFields {
   std::string name;
   Sizes sizes;
   int64_t element_type = 0;
   bool is_external = false;
+  Entries external;
   // The elements are in one of these.
   std::string_view raw;
   std::vector<float> floats;
@@ -35,6 +55,7 @@ TensorFields read_fields(std::string_view bytes) {
     kRawData = 9,
     kDoubleData = 10,
     kUint64Data = 11,
+    kExternalData = 13,
     kDataLocation = 14
   };
   TensorFields fields;
@@ -49,6 +70,7 @@ TensorFields read_fields(std::string_view bytes) {
       case kName: fields.name = m.bytes(); break;
       case kRawData: fields.raw = m.bytes(); break;
       case kDoubleData: m.append_to(fields.doubles); break;
+      case kExternalData: fields.external.insert(read_entry(m.bytes())); break;
       case kDataLocation: fields.is_external = m.number() != 0; break;
       default: m.skip();
     }
@@ -101,7 +123,7 @@ Tensor copy_elements(const TensorFields& fields, DType dtype) {
     fail("shape {} has {} elements, but there is data for {}", to_string(fields.sizes), count,
          static_cast<double>(bytes.size()) / static_cast<double>(stride));
   }
-  Tensor tensor(dtype, fields.sizes);
+  Tensor tensor = allocate_weight(dtype, fields.sizes);
   char* data = tensor.mutable_data<char>();
   const int64_t size = size_of(dtype);
   if (dtype == DType::Bool) {
@@ -114,25 +136,62 @@ Tensor copy_elements(const TensorFields& fields, DType dtype) {
   return tensor;
 }
 
+int64_t raw_size(const Sizes& sizes, DType dtype) {
+  const int64_t bits = dtype == DType::Bool ? 8 : bit_width(dtype);
+  return (element_count(sizes) * bits + 7) / 8;
+}
+
+int64_t byte_count(const Entries& entries, std::string_view key, int64_t otherwise) {
+  if (!entries.contains(key)) return otherwise;
+  const std::string_view text = entries.at(key);
+  int64_t count = -1;
+  if (std::from_chars(text.begin(), text.end(), count).ptr != text.end() || count < 0) {
+    fail("the {} of its external data is \"{}\", which is no number of bytes", key, text);
+  }
+  return count;
+}
+
+Bytes external_bytes(const TensorFields& fields, DType dtype, Storage& storage) {
+  const Entries& entries = fields.external;
+  const int64_t size = raw_size(fields.sizes, dtype);
+  if (const int64_t length = byte_count(entries, "length", size); length != size) {
+    fail("shape {} takes {} bytes, but its external data has length {}", to_string(fields.sizes),
+         size, length);
+  }
+  const std::string location(entries.contains("location") ? entries.at("location") : "");
+  return storage.external(location, byte_count(entries, "offset", 0), size);
+}
+
+StoredTensor store(const TensorFields& fields, DType dtype, Storage& storage) {
+  Bytes raw = storage.inside(fields.raw);
+  try {
+    if (fields.is_external) raw = external_bytes(fields, dtype, storage);
+  } catch (const Error& error) {
+    return {.name = fields.name, .refusal = error.what()};
+  }
+  const Unpack unpack = [sizes = fields.sizes, dtype](std::string_view bytes) {
+    return copy_elements({.sizes = sizes, .raw = bytes}, dtype);
+  };
+  const int64_t size = std::ssize(raw.view);
+  if (size >= kLeastDeferred && size == raw_size(fields.sizes, dtype)) {
+    return {.name = fields.name, .elements = storage.defer(raw, unpack)};
+  }
+  return {fields.name, size > 0 ? unpack(raw.view) : copy_elements(fields, dtype)};
+}
+
 }  // namespace
 
 Tensor StoredTensor::get() const {
   if (!refusal.empty()) fail("tensor \"{}\": {}", name, refusal);
-  return value;
+  return elements ? elements->read() : value;
 }
 
-StoredTensor decode_tensor(std::string_view bytes) {
+StoredTensor decode_tensor(std::string_view bytes, Storage& storage) {
   const TensorFields fields = read_fields(bytes);
-  StoredTensor stored{.name = fields.name};
-  if (fields.is_external) {
-    stored.refusal = "external data is not supported; save the model as one file";
-  } else if (const auto dtype = find_dtype(fields.element_type)) {
-    stored.value = with_context([&] { return format("tensor \"{}\"", fields.name); },
-                                [&] { return copy_elements(fields, *dtype); });
-  } else {
-    stored.refusal = unsupported_type(fields.element_type);
-  }
-  return stored;
+  const auto dtype = find_dtype(fields.element_type);
+  if (!dtype) return {.name = fields.name, .refusal = unsupported_type(fields.element_type)};
+  return with_context([&] { return format("tensor \"{}\"", fields.name); },
+                      [&] { return store(fields, *dtype, storage); });
 }
 
 }  // namespace kiln::onnx::proto

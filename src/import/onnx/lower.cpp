@@ -1,63 +1,20 @@
 #include "import/onnx/lower.h"
 
 #include <algorithm>
-#include <climits>
 
+#include "import/onnx/decode.h"
 #include "import/onnx/registry.h"
+#include "import/onnx/support.h"
 
 namespace kiln::onnx {
-namespace {
 
-// A domain that the model forgets to import is taken at its first version.
-int opset_of(const proto::Node& node, const proto::Opsets& opsets) {
-  const auto found = opsets.find(node.domain);
-  if (found != opsets.end()) return static_cast<int>(std::min<int64_t>(found->second, INT_MAX));
-  if (node.domain.empty()) fail("the model imports no opset of the default domain");
-  return 1;
-}
+Scope::Scope(const proto::Model& model, Builder& b)
+    : Scope(model, model.graph, b, nullptr, nullptr, 0) {}
 
-std::string full_name(const proto::Node& node) {
-  return node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
-}
-
-// The nodes that use each unsupported operator.
-using Unsupported = std::map<std::string, Names>;
-
-void find_unsupported(const std::vector<const proto::Node*>& nodes, const proto::Opsets& opsets,
-                      Unsupported& unsupported) {
-  for (const proto::Node* node : nodes) {
-    const int opset = opset_of(*node, opsets);
-    if (find_operator(node->domain, node->op_type, opset) == nullptr) {
-      const bool comes_later = find_operator(node->domain, node->op_type, INT_MAX) != nullptr;
-      const std::string when = comes_later ? format(" at opset {}", opset) : "";
-      unsupported[full_name(*node) + when].emplace_back(node->name);
-    }
-    for (const proto::Graph* body : subgraphs(*node)) {
-      find_unsupported(schedule(*body, names_of(body->outputs)).nodes, opsets, unsupported);
-    }
-  }
-}
-
-}  // namespace
-
-void check_operators(const std::vector<const proto::Node*>& nodes, const proto::Opsets& opsets) {
-  if (const auto found = opsets.find(""); found != opsets.end() && found->second > kNewestOpset) {
-    fail("opset {} is not supported; export the model with opset {} or older", found->second,
-         kNewestOpset);
-  }
-  Unsupported unsupported;
-  find_unsupported(nodes, opsets, unsupported);
-  if (unsupported.empty()) return;
-  fail("unsupported operator{}: {}", unsupported.size() > 1 ? "s" : "",
-       join(unsupported, [](const auto& entry) {
-         const Names& users = entry.second;
-         const std::string more = users.size() > 1 ? format(" and {} more", users.size() - 1) : "";
-         return format("{} (node \"{}\"{})", entry.first, users.front(), more);
-       }));
-}
-
-Scope::Scope(const proto::Graph& graph, const proto::Opsets& opsets, Builder& b)
-    : opsets_(opsets), b_(b) {
+Scope::Scope(const proto::Model& model, const proto::Graph& graph, Builder& b, const Call* call,
+             Scope* outer, int depth)
+    : model_(model), graph_(graph), b_(b), call_(call), outer_(outer), depth_(depth) {
+  proto::check_nesting(depth);
   for (const proto::StoredTensor& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
 }
 
@@ -80,36 +37,94 @@ Item Scope::item(std::string_view name) {
   return items_.at(name);
 }
 
+void Scope::import(const proto::Node& node) {
+  const std::string kind = format("{}, opset {}", full_name(node), opset_of(node, opsets()));
+  const std::string path = call_ != nullptr ? call_->caller.origin_[0]->name + "/" : "";
+  origin_ = {std::make_shared<const SourceNode>(SourceNode{path + node.name, kind})};
+  b_.set_origin(origin_);
+  with_context([&] { return to_string(origin_); },
+               [&] {
+                 define_results(node,
+                                call_ != nullptr ? apply(without_references(node)) : apply(node));
+               });
+  b_.set_origin({});
+}
+
 Items Scope::lower(const proto::Graph& body, Builder& b, const Items& arguments) {
   if (arguments.size() != body.inputs.size()) {
     fail("the graph has {} inputs, but is given {}", body.inputs.size(), arguments.size());
   }
-  Scope inner(body, opsets_, b);
-  inner.outer_ = this;
-  for (size_t i = 0; i < arguments.size(); ++i) inner.define(body.inputs[i].name, arguments[i]);
-  const Names outputs = names_of(body.outputs);
-  for (const proto::Node* node : schedule(body, outputs).nodes) inner.import(*node);
+  Scope& home = home_of(body);
+  Scope inner(model_, body, b, home.call_, &home, depth_ + 1);
+  Items results = inner.build(arguments, names_of(body.outputs));
+  for (const Item& result : results) {
+    if (!result) fail("one of the graph's outputs is left out");
+  }
   b.set_origin(origin_);
-  Items results;
-  for (const std::string_view name : outputs) results.push_back(inner.item(name));
   return results;
 }
 
-void Scope::import(const proto::Node& node) {
-  const int opset = opset_of(node, opsets_);
-  origin_ = {std::make_shared<const SourceNode>(
-      SourceNode{node.name, format("{}, opset {}", full_name(node), opset)})};
-  b_.set_origin(origin_);
-  with_context([&] { return to_string(origin_); },
-               [&] {
-                 Items inputs;
-                 for (const std::string& name : node.inputs) {
-                   inputs.push_back(name.empty() ? Item() : item(name));
-                 }
-                 const Operator& op = *find_operator(node.domain, node.op_type, opset);
-                 define_results(node, op.import(Node(node, opset, std::move(inputs), *this), b_));
-               });
-  b_.set_origin({});
+const proto::Opsets& Scope::opsets() const {
+  return call_ != nullptr ? call_->function.opsets : model_.opsets;
+}
+
+// An attribute that neither the call nor the function's defaults give is left out.
+proto::Node Scope::without_references(const proto::Node& node) const {
+  proto::Node result = node;
+  for (const auto& [name, value] : node.attributes) {
+    const auto* reference = std::get_if<proto::Reference>(&value);
+    if (reference == nullptr) continue;
+    result.attributes.erase(name);
+    for (const proto::Attributes* given : {&call_->node.attributes, &call_->function.defaults}) {
+      const auto found = given->find(reference->name);
+      if (found != given->end()) result.attributes.emplace(name, found->second);
+    }
+  }
+  return result;
+}
+
+// A graph that is passed to a function sees the names around the node where it is written.
+Scope& Scope::home_of(const proto::Graph& body) {
+  if (call_ == nullptr) return *this;
+  const std::vector<const proto::Graph*> passed = subgraphs(call_->node);
+  const bool is_passed = std::find(passed.begin(), passed.end(), &body) != passed.end();
+  return is_passed ? call_->caller.home_of(body) : *this;
+}
+
+Items Scope::apply(const proto::Node& node) {
+  Items inputs;
+  for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Item() : item(name));
+  if (const proto::Function* function = find_function(model_, node)) {
+    return call(*function, node, std::move(inputs));
+  }
+  const int opset = opset_of(node, opsets());
+  const Operator* op = find_operator(node.domain, node.op_type, opset);
+  if (op == nullptr) fail("the operator is not supported");
+  return op->import(Node(node, opset, std::move(inputs), *this), b_);
+}
+
+Items Scope::call(const proto::Function& function, const proto::Node& node, Items arguments) {
+  const proto::Graph& body = function.body;
+  if (arguments.size() > body.inputs.size() || node.outputs.size() > body.outputs.size()) {
+    fail("the node has {} inputs and {} outputs, but the function has {} and {}", arguments.size(),
+         node.outputs.size(), body.inputs.size(), body.outputs.size());
+  }
+  arguments.resize(body.inputs.size());
+  Names outputs;
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    outputs.push_back(node.outputs[i].empty() ? std::string_view() : body.outputs[i].name);
+  }
+  const Call call{function, node, *this};
+  return Scope(model_, body, b_, &call, nullptr, depth_ + 1).build(arguments, outputs);
+}
+
+// An empty name among `outputs` leaves that result out.
+Items Scope::build(const Items& arguments, const Names& outputs) {
+  for (size_t i = 0; i < arguments.size(); ++i) define(graph_.inputs[i].name, arguments[i]);
+  for (const proto::Node* node : schedule(graph_, outputs).nodes) import(*node);
+  Items results;
+  for (const std::string_view name : outputs) results.push_back(name.empty() ? Item() : item(name));
+  return results;
 }
 
 void Scope::define_results(const proto::Node& node, const Items& results) {

@@ -8,30 +8,47 @@
 
 namespace kiln::onnx {
 
-// Throws one Error that lists every operator without an importer, in `nodes` and their subgraphs.
-void check_operators(const std::vector<const proto::Node*>& nodes, const proto::Opsets& opsets);
-
-// The values of one graph by name, while its nodes are imported.
+// The values of one graph, or of one call of a function, by name, while its nodes are imported.
 class Scope {
  public:
-  Scope(const proto::Graph& graph, const proto::Opsets& opsets, Builder& b);
+  Scope(const proto::Model& model, Builder& b);  // of the main graph
 
   // The first definition stands, so that a cut hides the node or initializer that it replaces.
   void define(std::string_view name, const Item& item);
   Item item(std::string_view name);
 
-  // Imports a node that check_operators() has passed, and whose inputs are defined.
+  // Imports a node whose inputs are defined.
   void import(const proto::Node& node);
 
   // Builds a subgraph of the node that is being imported: see Node::lower.
   Items lower(const proto::Graph& body, Builder& b, const Items& arguments);
 
  private:
+  struct Call {
+    const proto::Function& function;
+    const proto::Node& node;  // without references
+    Scope& caller;
+  };
+
+  // `call` is that of the innermost function whose text holds `graph`, if any.
+  Scope(const proto::Model& model, const proto::Graph& graph, Builder& b, const Call* call,
+        Scope* outer, int depth);
+
+  const proto::Opsets& opsets() const;
+  proto::Node without_references(const proto::Node& node) const;
+  Scope& home_of(const proto::Graph& body);
+
+  Items apply(const proto::Node& node);
+  Items call(const proto::Function& function, const proto::Node& node, Items arguments);
+  Items build(const Items& arguments, const Names& outputs);
   void define_results(const proto::Node& node, const Items& results);
 
-  const proto::Opsets& opsets_;
+  const proto::Model& model_;
+  const proto::Graph& graph_;
   Builder& b_;
-  Scope* outer_ = nullptr;
+  const Call* call_;
+  Scope* outer_;  // whose names this one sees
+  int depth_;
   Origin origin_;  // of the node that is being imported
   std::unordered_map<std::string_view, const proto::StoredTensor*> initializers_;
   std::unordered_map<std::string_view, Item> items_;

@@ -7,6 +7,8 @@
 #include "import/onnx/decode.h"
 #include "import/onnx/element_type.h"
 #include "import/onnx/lower.h"
+#include "import/onnx/support.h"
+#include "import/onnx/sweeper.h"
 
 namespace kiln::onnx {
 namespace {
@@ -86,8 +88,11 @@ void check_free_names(const proto::Graph& graph, const Schedule& plan) {
 
 Port port(std::string_view name, const proto::ValueInfo* info) {
   if (info == nullptr) return {std::string(name)};
-  if (!info->is_supported) fail("\"{}\" is not a tensor; only tensors are supported", name);
-  return {std::string(name), find_dtype(info->element_type), info->shape};
+  if (!info->is_supported) {
+    fail("\"{}\" is no tensor, sequence of tensors or optional; nothing else is supported", name);
+  }
+  return {std::string(name), find_dtype(info->element_type), info->shape, info->is_sequence,
+          info->is_optional};
 }
 
 Port input_port(std::string_view name, const proto::ValueInfo* info) {
@@ -100,9 +105,15 @@ Port input_port(std::string_view name, const proto::ValueInfo* info) {
   return input;
 }
 
+Item to_item(const Form& form, std::span<const Value> values) {
+  if (form.is_sequence) return Item::sequence({values.begin(), values.end()});
+  return form.is_none() ? Item::none() : values[0];
+}
+
 class OnnxSource final : public Source {
  public:
-  OnnxSource(proto::Model model, const Cut& cut) : model_(std::move(model)) {
+  OnnxSource(std::string_view bytes, proto::Storage storage, const Cut& cut)
+      : storage_(std::move(storage)), model_(proto::decode_model(bytes, storage_)) {
     const proto::Graph& graph = model_.graph;
     const Declarations declarations = declarations_of(graph);
     const Names outputs =
@@ -113,7 +124,7 @@ class OnnxSource final : public Source {
     check_distinct(inputs);
 
     const Schedule plan = schedule(graph, outputs, {inputs.begin(), inputs.end()});
-    check_operators(plan.nodes, model_.opsets);
+    check_operators(plan.nodes, model_);
     check_free_names(graph, plan);
     nodes_ = plan.nodes;
     for (const auto name : inputs) inputs_.push_back(input_port(name, declarations.at(name)));
@@ -124,14 +135,37 @@ class OnnxSource final : public Source {
   const std::vector<Port>& inputs() const override { return inputs_; }
   const std::vector<Port>& outputs() const override { return outputs_; }
 
-  Values lower(Builder& b, const Values& inputs) const override {
-    Scope scope(model_.graph, model_.opsets, b);
-    for (size_t i = 0; i < inputs_.size(); ++i) scope.define(inputs_[i].name, inputs[i]);
-    for (const proto::Node* node : nodes_) scope.import(*node);
-    Values results;
-    for (const Port& output : outputs_) results.push_back(scope.item(output.name).tensor());
+  std::set<std::string> constant_inputs() const override {
+    const NameSet initializers = initializer_names(model_.graph);
+    std::set<std::string> names;
+    for (const proto::ValueInfo& input : model_.graph.inputs) {
+      if (initializers.contains(input.name)) names.insert(input.name);
+    }
+    for (const Port& input : inputs_) names.erase(input.name);
+    return names;
+  }
+
+  Flat<Value> lower(Builder& b, const Flat<Value>& inputs) const override {
+    Scope scope(model_, b);
+    inputs.for_each([&](size_t index, const Form& form, std::span<const Value> values) {
+      scope.define(inputs_[index].name, to_item(form, values));
+    });
+    Names outputs;
+    for (const Port& output : outputs_) outputs.emplace_back(output.name);
+    Sweeper sweeper(b.graph(), scope, nodes_, outputs);
+    for (const proto::Node* node : nodes_) {
+      scope.import(*node);
+      sweeper.sweep_after(*node);
+    }
+    Flat<Value> results;
+    for (const std::string_view name : outputs) {
+      const Item result = scope.item(name);
+      results.add(result.values(), result.is_sequence());
+    }
     return results;
   }
+
+  void detach() override { storage_.detach(); }
 
  private:
   // A whole model keeps even the inputs that it ignores, since its callers supply them.
@@ -147,10 +181,16 @@ class OnnxSource final : public Source {
   // Frees the rest. Those that cannot be used fail here, even if lowering has to wait for a run.
   void keep_initializers(const NameSet& needed) {
     for (proto::StoredTensor& tensor : model_.graph.initializers) {
-      tensor.value = needed.contains(tensor.name) ? tensor.get() : Tensor();
+      if (!needed.contains(tensor.name)) {
+        tensor.value = {};
+        tensor.elements.reset();
+      } else if (!tensor.elements) {
+        tensor.get();
+      }
     }
   }
 
+  proto::Storage storage_;
   proto::Model model_;
   std::vector<const proto::Node*> nodes_;
   std::vector<Port> inputs_;
@@ -159,9 +199,9 @@ class OnnxSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open(std::string_view bytes, const std::string& /*folder*/,
-                             const Cut& cut) {
-  return std::make_unique<OnnxSource>(proto::decode_model(bytes), cut);
+std::unique_ptr<Source> open(std::string_view bytes, const Cut& cut, const std::string& path,
+                             std::shared_ptr<const MappedFile> file) {
+  return std::make_unique<OnnxSource>(bytes, proto::Storage(path, std::move(file)), cut);
 }
 
 }  // namespace kiln::onnx

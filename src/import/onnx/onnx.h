@@ -5,17 +5,20 @@
 #include <string_view>
 #include <vector>
 
+#include "base/mapped_file.h"
 #include "import/source.h"
 
 namespace kiln::onnx {
 
-// Decodes a model. `bytes` need not outlive the call. `folder` is where its external data lies, and
-// is empty for a model that came from memory. All unsupported operators are reported at once.
-std::unique_ptr<Source> open(std::string_view bytes, const std::string& folder, const Cut& cut);
+// Decodes a model. `file`, at `path`, holds the bytes; a model that came from memory has neither,
+// and so no external data. All unsupported operators are reported at once.
+std::unique_ptr<Source> open(std::string_view bytes, const Cut& cut, const std::string& path = {},
+                             std::shared_ptr<const MappedFile> file = nullptr);
 
 struct OperatorInfo {
   std::string domain;  // empty for the default one
   std::string name;
+  int since;  // the first opset
 };
 
 std::vector<OperatorInfo> supported_operators();  // sorted

@@ -80,7 +80,7 @@ const Operator* find_operator(std::string_view domain, std::string_view name, in
 std::vector<OperatorInfo> supported_operators() {
   std::vector<OperatorInfo> operators;
   for (const auto& [key, versions] : registry()) {
-    operators.push_back({std::string(key.first), std::string(key.second)});
+    operators.push_back({std::string(key.first), std::string(key.second), versions.begin()->first});
   }
   return operators;
 }

@@ -54,7 +54,7 @@ def test_tensor_encodings(dtype, raw):
         ({"dims": [2**39], "raw_data": b"1234"}, "there is data for 1"),
         ({"dims": [2**40, 2**40]}, ""),
         ({"dims": [-1]}, ""),
-        ({"data_location": TensorProto.EXTERNAL}, "external data is not supported"),
+        ({"data_location": TensorProto.EXTERNAL}, "external data has no valid location"),
         ({"data_type": TensorProto.STRING}, "element type STRING is not supported"),
         ({"data_type": 99}, "element type 99 is unknown"),
     ],
@@ -129,6 +129,20 @@ def test_unsupported_operators_are_listed_at_once():
         r'Mish at opset 13 \(node "d"\), Nest \(node "y"\), vendor.Relu \(node "c"\)'
     )
     refused(model, listed)
+
+
+@pytest.mark.parametrize(
+    ("operator", "reason"),
+    [
+        ("StringSplit", "text"),
+        ("ImageDecoder", "decoding images"),
+        ("ai.onnx.ml.Binarizer", "classical machine learning"),
+        ("ai.onnx.preview.training.Adam", "training"),
+    ],
+)
+def test_what_is_left_out_by_design(operator, reason):
+    model = parse(f"(float[3] x) => (float[3] y) {{ y = {operator}(x) }}")
+    refused(model, rf'{operator} \(node "y"; {reason} is not supported\)')
 
 
 def test_a_future_opset():

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "import/onnx/proto.h"
+
+// What a node calls, and whether that is supported.
+namespace kiln::onnx {
+
+int opset_of(const proto::Node& node, const proto::Opsets& opsets);
+std::string full_name(const proto::Node& node);  // after its domain, unless that is the default one
+
+// The model's own definition of the node's operator, which comes before the registry's, or null.
+const proto::Function* find_function(const proto::Model& model, const proto::Node& node);
+
+// Throws one Error that lists every operator without an importer, in `nodes`, their subgraphs and
+// the functions that they call. It also refuses functions that cannot be inlined.
+void check_operators(const std::vector<const proto::Node*>& nodes, const proto::Model& model);
+
+}  // namespace kiln::onnx

@@ -1,0 +1,136 @@
+"""Sequences and optionals, inside a graph and as its inputs and outputs."""
+
+import numpy as np
+import pytest
+
+import graphkiln
+
+from .cases import assert_same, parse, rand
+
+
+def assert_same_list(got, want):
+    assert isinstance(got, list)
+    assert_same(dict(enumerate(got)), want)
+
+
+def test_one_compilation_for_each_length(check):
+    model = check.compile(
+        parse("""(seq(float[n, 2]) s) => (float[?, 2] y, seq(float[?, 2]) rest) {
+            y = ConcatFromSequence <axis = 0> (s)
+            rest = SequenceErase(s)
+        }""")
+    )
+    assert model.inputs[0] == graphkiln.Port("s", np.float32, ("n", 2), is_sequence=True)
+    assert [port.is_sequence for port in model.outputs] == [False, True]
+    for rows, count in [((2, 2), 1), ((1, 5), 1), ((3,), 2), ((4, 1), 2)]:
+        arrays = [rand(n, 2, seed=i) for i, n in enumerate(rows)]
+        results = model.run({"s": arrays})
+        np.testing.assert_array_equal(results["y"], np.concatenate(arrays))
+        assert_same_list(results["rest"], arrays[:-1])
+        assert not any(np.shares_memory(x, arrays[0]) for x in results["rest"])
+        assert model.compile_count == count
+
+
+def test_a_sequence_of_one_is_not_a_tensor(check):
+    model = check.compile(parse("(seq(float[2]) s) => (seq(float[2]) y) { y = Identity(s) }"))
+    assert model.run({"s": []}) == {"y": []}
+    assert_same_list(model.run({"s": (rand(2),)})["y"], [rand(2)])
+    for value, message in [
+        (rand(2), r'"s" must be sequence of f32\[2\], but is a tensor'),
+        (None, "but is absent"),
+        ([rand(2), rand(3)], r'"s\[1\]" must be f32\[2\], but is f32\[3\]'),
+    ]:
+        with pytest.raises(graphkiln.Error, match=message):
+            model.run({"s": value})
+
+
+def test_optionals(check):
+    model = check.compile(
+        parse("""(optional(float[2]) o) => (bool has, optional(float[2]) same) {
+            has = OptionalHasElement(o)
+            same = Identity(o)
+        }""")
+    )
+    assert model.inputs[0].is_optional
+    assert_same(model.run({"o": rand(2)}), [True, rand(2)])
+    assert model.run({"o": None}) == model.run({}) == {"has": False, "same": None}
+    assert model.compile_count == 2
+
+
+def test_the_element_of_an_absent_optional(check):
+    text = "(optional(seq(float[2])) o) => (seq(float[2]) y) { y = OptionalGetElement(o) }"
+    model = check.compile(parse(text))
+    with pytest.raises(graphkiln.Error, match='the optional "o" is absent'):
+        model.run({"o": None})
+    assert model.run({"o": []}) == {"y": []}
+
+
+@pytest.mark.parametrize("second", ["n", "m"])
+def test_a_position_that_depends_on_data(check, second):
+    model = check.compile(
+        parse(f"""(float[n] a, float[{second}] b, int64[2000] votes) => (float[?] y) {{
+            s = SequenceConstruct(a, b)
+            position = ReduceSum <keepdims = 0> (votes)
+            y = SequenceAt(s, position)
+        }}""")
+    )
+
+    def run(position, size):
+        votes = np.pad(np.int64([position]), (0, 1999))
+        return model.run({"a": rand(size), "b": -rand(size), "votes": votes})
+
+    for position, size, sign in [(0, 3, 1), (1, 5, -1), (-2, 4, 1)]:
+        assert_same(run(position, size), [sign * rand(size)])
+    assert model.compile_count == 1
+    with pytest.raises(graphkiln.Error, match="SequenceAt"):
+        run(2, 3)
+
+
+def test_a_position_among_different_ranks(check):
+    model = check.compile(
+        parse("""(float[2] a, float[2, 3] b, int32 i) => (float[] y) {
+            s = SequenceConstruct(a, b)
+            y = SequenceAt(s, i)
+        }""")
+    )
+    feed = {"a": rand(2), "b": rand(2, 3)}
+    assert_same(model.run({**feed, "i": np.int32(-1)}), [feed["b"]])
+    assert_same(model.run({**feed, "i": np.int32(0)}), [feed["a"]])
+
+
+def test_splitting_specialises_only_on_the_number_of_parts(check):
+    text = "(float[n] x) => (seq(float[?]) y) <int64 size = {3}> { y = SplitToSequence(x, size) }"
+    model = check.compile(parse(text))
+    for size in (7, 8, 9):
+        assert_same_list(model.run({"x": rand(size)})["y"], np.split(rand(size), [3, 6]))
+    assert model.compile_count == 1
+    assert model.run({"x": rand(0)}) == {"y": []}
+
+
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        ("SequenceAt(s, two)", "position 2 is out of range for a sequence of length 1"),
+        ("SequenceInsert(s, x, two)", "position 2 is out of range"),
+        ("SequenceErase(empty)", "out of range for a sequence of length 0"),
+        ("SequenceInsert(s, two)", "cannot hold both f32 and i64"),
+        ("ConcatFromSequence <axis = 0> (empty)", "the sequence is empty"),
+        ("SplitToSequence(x, zero)", "split is 0, but must be positive"),
+        ("SequenceLength(x)", "expected a sequence, but got a tensor"),
+        ("Neg(s)", "input 0 must be a tensor, but is a sequence of 1 tensor"),
+    ],
+)
+def test_refusals(check, node, message):
+    text = f"""(float[2] x) => (float[] y) <int64 two = {{2}}, int64 zero = {{0}}> {{
+        s = SequenceConstruct(x)
+        empty = SequenceEmpty()
+        y = {node}
+    }}"""
+    with pytest.raises(graphkiln.Error, match=message):
+        check.compile(parse(text))
+
+
+@pytest.mark.parametrize("kind", ["seq(seq(float[2]))", "map(int64, float[2])"])
+def test_other_containers_are_refused(check, kind):
+    with pytest.raises(graphkiln.Error, match='"x" is no tensor, sequence of tensors or optional'):
+        check.compile(parse(f"({kind} x) => ({kind} y) {{ y = Identity(x) }}"))
