@@ -1,7 +1,6 @@
 """Runs one model beside ONNX Runtime."""
 
 import re
-import statistics
 import subprocess
 import time
 from dataclasses import dataclass
@@ -45,7 +44,7 @@ class Result:
         return faults + [f"{kind} is on the fallback" for kind in self.fallbacks - MAY_FALL_BACK]
 
 
-def check(path: Path, original: Path | None = None, rounds: int = 3) -> Result:
+def check(path: Path, original: Path | None = None) -> Result:
     """`original` is the f32 model, where the one at `path` is a rounded copy of it."""
     engine = OnnxRuntime()
     oracle, rival = engine.load(path, 1, optimise=False), engine.load(path, 1)
@@ -58,9 +57,8 @@ def check(path: Path, original: Path | None = None, rounds: int = 3) -> Result:
         want = oracle(feed)
         limit = max(TOLERANCE, relative_error(unrounded(feed), want)) if unrounded else TOLERANCE
         error = relative_error(list(model.run(feed).values()), want)
-        ours, theirs = alternate([lambda: model.run(feed), lambda: rival(feed)], rounds)
-        latencies_ms = 1e3 * statistics.median(ours), 1e3 * statistics.median(theirs)
-        return Run(_shapes(feed), error, limit, model.compile_count, *latencies_ms)
+        [ours], [theirs] = alternate([lambda: model.run(feed), lambda: rival(feed)], rounds=1)
+        return Run(_shapes(feed), error, limit, model.compile_count, 1e3 * ours, 1e3 * theirs)
 
     runs = [run(load_arrays(inputs)) for inputs in run_paths(path)]
     return Result(compile_s, _fallbacks(path), runs)
