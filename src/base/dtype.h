@@ -42,6 +42,8 @@ bool is_float(DType dtype);
 bool is_integer(DType dtype);  // Bool is not
 bool is_signed(DType dtype);   // floats are, except F8E8M0
 
+inline bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
+
 // The types after F64: they can be moved, selected and converted, but have no arithmetic.
 inline bool is_storage_only(DType dtype) { return dtype > DType::F64; }
 

@@ -27,7 +27,11 @@ Expr Expr::like(const Operand& number) const {
   return {builder(), number.value(builder(), dtype())};
 }
 
-Expr Expr::cast(DType to) const { return {builder(), builder().cast(value_, to)}; }
+Expr Expr::cast(DType to) const {
+  Builder& b = builder();
+  if (dtype() == DType::F32 && is_half(to)) return {b, b.add(Cast{to, true}, {value_})};
+  return {b, b.cast(value_, to)};
+}
 
 Expr Expr::reshape(const Shape& shape) const {
   return {builder(), builder().reshape(value_, shape)};
@@ -39,8 +43,6 @@ Expr Expr::reduce(Reduction reduction, const Axes& axes) const {
 
 Expr as_real(const Expr& x) { return is_float(x.dtype()) ? widened(x) : x.cast(DType::F64); }
 
-Expr widened(const Expr& x) {
-  return x.dtype() == DType::F16 || x.dtype() == DType::BF16 ? x.cast(DType::F32) : x;
-}
+Expr widened(const Expr& x) { return is_half(x.dtype()) ? x.cast(DType::F32) : x; }
 
 }  // namespace kiln

@@ -42,7 +42,7 @@ class Expr {
   int rank() const { return value_.rank(); }
 
   Expr like(const Operand& number) const;  // as a scalar of this value's type
-  Expr cast(DType to) const;
+  Expr cast(DType to) const;  // unlike the Builder's, it need not round an f32 to a 16-bit float
   Expr reshape(const Shape& shape) const;
   Expr reduce(Reduction reduction, const Axes& axes) const;  // keeps the axes; over none, itself
 

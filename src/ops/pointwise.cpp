@@ -256,7 +256,10 @@ void Pointwise::evaluate(Evaluation& e) const {
   });
 }
 
-void Cast::fields(Fields& f) const { f.add("to", name(to)); }
+void Cast::fields(Fields& f) const {
+  f.add("to", name(to));
+  if (may_stay_wide) f.add("may_stay_wide", 1);
+}
 
 Types Cast::infer(const Types& inputs) const {
   expect_operands(kName, inputs, 1);

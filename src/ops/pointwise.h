@@ -76,6 +76,8 @@ struct Pointwise {
 // Anything but zero is true. SmallFloat::encode says how the smallest floats round and overflow.
 struct Cast {
   DType to;
+  // It only returns a formula's f32 result to a 16-bit float, so a target may keep the precision.
+  bool may_stay_wide = false;
 
   static constexpr std::string_view kName = "cast";
   void fields(Fields& f) const;

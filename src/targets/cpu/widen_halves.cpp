@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ops/builder.h"
+#include "ops/cumulate.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -12,20 +13,24 @@
 namespace kiln::cpu {
 namespace {
 
-bool is_half(Value x) { return x.dtype() == DType::F16 || x.dtype() == DType::BF16; }
-
 template <class... Ops>
 bool is_any_of(const Node& node) {
   return (... || (node.as<Ops>() != nullptr));
 }
 
 bool computes(const Node& node) {
-  return is_any_of<Pointwise, Reduce, Conv, MatMul, Pool, Resize>(node);
+  return is_any_of<Pointwise, Reduce, Cumulate, Conv, MatMul, Pool, Resize>(node);
 }
 
 // These follow their operands: they are worth widening only where those are wide already.
 bool follows(const Node& node) {
   return is_any_of<Cast, Reshape, Transpose, Broadcast, Slice, Concat, Pad, Gather, Scatter>(node);
+}
+
+Value apply(Builder& b, const Node& node, const Values& wide_inputs) {
+  const auto* cast = node.as<Cast>();
+  if (cast == nullptr) return b.add(node.op(), wide_inputs);
+  return cast->may_stay_wide ? wide_inputs[0] : b.cast(wide_inputs[0], cast->to);
 }
 
 class Widener {
@@ -46,8 +51,8 @@ class Widener {
 
  private:
   bool should_widen(const Node& node) const {
-    if (computes(node)) return std::ranges::any_of(node.inputs(), is_half);
-    if (node.as<Cast>() != nullptr && is_half(node.output())) return true;
+    if (computes(node)) return std::ranges::any_of(node.inputs(), is_half, &Value::dtype);
+    if (node.as<Cast>() != nullptr && is_half(node.output().dtype())) return true;
     return follows(node) &&
            std::ranges::any_of(node.inputs(), [&](Value x) { return computed_.contains(x); });
   }
@@ -57,16 +62,15 @@ class Widener {
     Builder b(graph_, node);
     Values inputs;
     for (const Value input : node.inputs()) inputs.push_back(wide(b, input));
-    const auto* cast = node.as<Cast>();
-    const Value result = cast != nullptr ? b.cast(inputs[0], cast->to) : b.add(node.op(), inputs);
+    const Value result = apply(b, node, inputs);
     const Value stand_in = b.cast(result, node.output().dtype());
-    if (is_half(stand_in)) computed_[stand_in] = b.cast(result, DType::F32);
+    if (is_half(stand_in.dtype())) computed_[stand_in] = b.cast(result, DType::F32);
     if (stand_in.name().empty()) stand_in.set_name(node.output().name());
     graph_.replace_uses(node.output(), stand_in);
   }
 
   Value wide(Builder& b, Value x) {
-    if (!is_half(x)) return x;
+    if (!is_half(x.dtype())) return x;
     if (const auto found = computed_.find(x); found != computed_.end()) return found->second;
     Value& copy = converted_[x];
     if (!copy) copy = b.cast(x, DType::F32);

@@ -5,9 +5,9 @@
 namespace kiln::cpu {
 
 // Moves all arithmetic on F16 and BF16 to F32, in regions too, and returns whether there was any.
-// Constants that it reads are converted now. A value is rounded to 16 bits only where a Cast says
-// so, or where something needs it in that form, as an output does. What is only moved, such as an
-// embedding table, stays narrow until it is computed with.
+// Constants that it reads are converted now. A value is rounded to 16 bits only where a Cast
+// insists, or where something needs it in that form, as an output does. What is only moved, such as
+// an embedding table, stays narrow until it is computed with.
 bool widen_halves(Graph& graph);
 
 }  // namespace kiln::cpu

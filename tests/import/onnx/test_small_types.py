@@ -7,7 +7,7 @@ from onnx import helper, numpy_helper
 
 import graphkiln
 
-from .cases import Const, declare, ints, make_model, one_node
+from .cases import Const, declare, ints, make_model, one_node, parse
 
 FLOAT8 = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"]
 FLOATS = [*FLOAT8, "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"]
@@ -141,3 +141,17 @@ def test_a_cast_through_a_small_float_is_kept(check):
     ]
     model = check.compile(make_model(nodes, [declare("x", "uint8", [2])], ["y"]))
     assert model.run({"x": np.array([9, 11], np.uint8)})["y"].tolist() == [8, 12]
+
+
+def test_halves_are_rounded_only_where_the_model_casts():
+    model = parse("""(float16[n] x) => (kept, rounded) {
+        sum = ReduceSum(x)
+        kept = Log(sum)
+        wide = Cast<to = 1>(x)
+        wide_sum = ReduceSum(wide)
+        narrow = Cast<to = 10>(wide_sum)
+        rounded = Log(narrow)
+    }""")
+    results = graphkiln.compile(model.SerializeToString()).run({"x": np.float16([1, 2**-12])})
+    assert results["kept"] == np.float16(np.log1p(2**-12))
+    assert results["rounded"] == 0

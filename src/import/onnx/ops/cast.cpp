@@ -41,7 +41,7 @@ Expr to_small_float(const Node& node, const Expr& x, DType to) {
 
 Value convert(const Node& node, Builder& b, DType to) {
   const Expr x(b, node.input(0));
-  if (x.dtype() == to || !is_storage_only(to)) return x.cast(to);
+  if (x.dtype() == to || !is_storage_only(to)) return b.cast(x, to);
   if (is_float(to)) return to_small_float(node, x, to);
   if (!is_float(x.dtype())) return x.cast(to);
   // The specification leaves a float that is out of range undefined. Its reference gives 0.

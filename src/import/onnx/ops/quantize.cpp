@@ -59,7 +59,7 @@ Value quantize_linear(const Node& node, Builder& b) {
   // Like ONNX Runtime, this divides in f32 unless `precision` asks for something else.
   if (const DType precision = type_or(node, "precision", DType::F32); precision != DType::F32) {
     const auto rounded = [&](Value y) { return as_real({b, b.cast(y, precision)}); };
-    x = (rounded(x) / rounded(q.scale)).cast(precision);
+    x = rounded(rounded(x) / rounded(q.scale));
     q.scale = x.like(1);
   }
   return quantize(x, q, node.flag("saturate", true)).reshape(node.input(0).shape());

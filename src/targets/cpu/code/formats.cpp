@@ -87,9 +87,7 @@ Val encode_float(Val x, const SmallFloat& format) {
 
 }  // namespace
 
-DType widened(DType stored) {
-  return stored == DType::F16 || stored == DType::BF16 ? DType::F32 : stored;
-}
+DType widened(DType stored) { return is_half(stored) ? DType::F32 : stored; }
 
 Val widen(Val stored) {
   if (widened(stored.dtype()) == stored.dtype()) return stored;
