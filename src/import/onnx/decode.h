@@ -1,7 +1,7 @@
 #pragma once
 
+#include "import/common/storage.h"
 #include "import/onnx/proto.h"
-#include "import/onnx/storage.h"
 
 namespace kiln::onnx::proto {
 

@@ -181,11 +181,6 @@ StoredTensor store(const TensorFields& fields, DType dtype, Storage& storage) {
 
 }  // namespace
 
-Tensor StoredTensor::get() const {
-  if (!refusal.empty()) fail("tensor \"{}\": {}", name, refusal);
-  return elements ? elements->read() : value;
-}
-
 StoredTensor decode_tensor(std::string_view bytes, Storage& storage) {
   const TensorFields fields = read_fields(bytes);
   const auto dtype = find_dtype(fields.element_type);

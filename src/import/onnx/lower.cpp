@@ -15,7 +15,7 @@ Scope::Scope(const proto::Model& model, const proto::Graph& graph, Builder& b, c
              Scope* outer, int depth)
     : model_(model), graph_(graph), b_(b), call_(call), outer_(outer), depth_(depth) {
   proto::check_nesting(depth);
-  for (const proto::StoredTensor& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
+  for (const StoredTensor& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
 }
 
 void Scope::define(std::string_view name, const Item& item) {

@@ -50,7 +50,7 @@ class Scope {
   Scope* outer_;  // whose names this one sees
   int depth_;
   Origin origin_;  // of the node that is being imported
-  std::unordered_map<std::string_view, const proto::StoredTensor*> initializers_;
+  std::unordered_map<std::string_view, const StoredTensor*> initializers_;
   std::unordered_map<std::string_view, Item> items_;
 };
 

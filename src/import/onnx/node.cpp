@@ -67,7 +67,7 @@ const std::vector<std::string>& Node::texts(std::string_view name) const {
 }
 
 Tensor Node::tensor(std::string_view name) const {
-  return attribute<proto::StoredTensor>(name, "a tensor").get();
+  return attribute<StoredTensor>(name, "a tensor").get();
 }
 
 const proto::Graph& Node::graph(std::string_view name) const {

@@ -49,7 +49,7 @@ Names find_names(const std::vector<std::string>& wanted, const Declarations& dec
 
 NameSet initializer_names(const proto::Graph& graph) {
   NameSet names;
-  for (const proto::StoredTensor& tensor : graph.initializers) names.insert(tensor.name);
+  for (const StoredTensor& tensor : graph.initializers) names.insert(tensor.name);
   return names;
 }
 
@@ -112,7 +112,7 @@ Item to_item(const Form& form, std::span<const Value> values) {
 
 class OnnxSource final : public Source {
  public:
-  OnnxSource(std::string_view bytes, proto::Storage storage, const Cut& cut)
+  OnnxSource(std::string_view bytes, Storage storage, const Cut& cut)
       : storage_(std::move(storage)), model_(proto::decode_model(bytes, storage_)) {
     const proto::Graph& graph = model_.graph;
     const Declarations declarations = declarations_of(graph);
@@ -180,7 +180,7 @@ class OnnxSource final : public Source {
 
   // Frees the rest. Those that cannot be used fail here, even if lowering has to wait for a run.
   void keep_initializers(const NameSet& needed) {
-    for (proto::StoredTensor& tensor : model_.graph.initializers) {
+    for (StoredTensor& tensor : model_.graph.initializers) {
       if (!needed.contains(tensor.name)) {
         tensor.value = {};
         tensor.elements.reset();
@@ -190,7 +190,7 @@ class OnnxSource final : public Source {
     }
   }
 
-  proto::Storage storage_;
+  Storage storage_;
   proto::Model model_;
   std::vector<const proto::Node*> nodes_;
   std::vector<Port> inputs_;
@@ -201,7 +201,7 @@ class OnnxSource final : public Source {
 
 std::unique_ptr<Source> open(std::string_view bytes, const Cut& cut, const std::string& path,
                              std::shared_ptr<const MappedFile> file) {
-  return std::make_unique<OnnxSource>(bytes, proto::Storage(path, std::move(file)), cut);
+  return std::make_unique<OnnxSource>(bytes, Storage(path, std::move(file)), cut);
 }
 
 }  // namespace kiln::onnx

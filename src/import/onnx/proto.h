@@ -9,24 +9,13 @@
 #include <variant>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "import/common/stored_tensor.h"
 #include "ops/facts.h"
 
 // The messages of onnx.proto as plain structs that own their contents.
 namespace kiln::onnx::proto {
 
 struct Graph;
-class StoredElements;
-
-// A well-formed tensor that graphkiln cannot hold is an error only if the outputs need it.
-struct StoredTensor {
-  std::string name;
-  Tensor value;
-  std::shared_ptr<const StoredElements> elements;  // instead of a value that is read on demand
-  std::string refusal;                             // why there is neither
-
-  Tensor get() const;  // throws the refusal, if any
-};
 
 // In the body of a function: stands for an attribute of the node that calls it.
 struct Reference {

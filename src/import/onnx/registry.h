@@ -3,34 +3,14 @@
 #include <string_view>
 #include <vector>
 
+#include "import/common/importer.h"
 #include "import/onnx/node.h"
 
 // To add an operator, write its importer in a file under ops/ and list it in that file's table.
 // A new file's table is declared below, and listed with its domain in registry.cpp.
 namespace kiln::onnx {
 
-// Builds a node's results. Where there are several, those that the node leaves out may be null or
-// missing.
-class Importer {
- public:
-  using OneResult = Value (*)(const Node&, Builder&);
-  using ManyResults = Values (*)(const Node&, Builder&);
-  using ItemResults = Items (*)(const Node&, Builder&);  // for sequences and optionals
-
-  Importer(OneResult function) : one_(function) {}      // NOLINT(google-explicit-constructor)
-  Importer(ManyResults function) : many_(function) {}   // NOLINT(google-explicit-constructor)
-  Importer(ItemResults function) : items_(function) {}  // NOLINT(google-explicit-constructor)
-
-  Items operator()(const Node& node, Builder& b) const {
-    if (one_ != nullptr) return {one_(node, b)};
-    return many_ != nullptr ? to_items(many_(node, b)) : items_(node, b);
-  }
-
- private:
-  OneResult one_ = nullptr;
-  ManyResults many_ = nullptr;
-  ItemResults items_ = nullptr;
-};
+using Importer = BasicImporter<Node, Item>;
 
 // An entry serves the opsets from `since` until that of the next entry with the same name.
 struct Operator {

@@ -94,7 +94,7 @@ Names names_of(const std::vector<proto::ValueInfo>& values) {
 NameSet inputs_and_initializers(const proto::Graph& graph) {
   NameSet names;
   for (const proto::ValueInfo& input : graph.inputs) names.insert(input.name);
-  for (const proto::StoredTensor& tensor : graph.initializers) names.insert(tensor.name);
+  for (const StoredTensor& tensor : graph.initializers) names.insert(tensor.name);
   return names;
 }
 

@@ -1,4 +1,4 @@
-#include "import/onnx/storage.h"
+#include "import/common/storage.h"
 
 #include <sys/mman.h>
 
@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/scratch_file.h"
 
-namespace kiln::onnx::proto {
+namespace kiln {
 namespace {
 
 namespace fs = std::filesystem;
@@ -45,6 +45,11 @@ fs::path find_data_file(const fs::path& model, const fs::path& location) {
 
 void Bytes::release() const {
   if (file) file->release(view);
+}
+
+Tensor StoredTensor::get() const {
+  if (!refusal.empty()) fail("tensor \"{}\": {}", name, refusal);
+  return elements ? elements->read() : value;
 }
 
 Tensor StoredElements::read() const {
@@ -132,4 +137,4 @@ Tensor allocate_weight(DType dtype, const Sizes& sizes) {
           std::shared_ptr<void>(data, [bytes](void* pages) { munmap(pages, bytes); })};
 }
 
-}  // namespace kiln::onnx::proto
+}  // namespace kiln

@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "base/mapped_file.h"
-#include "ir/tensor.h"
+#include "import/common/stored_tensor.h"
 
 // Weights stay in their files until a compilation asks for them. It then has the only copy in
 // memory, so each is freed as soon as it has been folded or packed.
-namespace kiln::onnx::proto {
+namespace kiln {
 
 struct Bytes {
   std::string_view view;
@@ -70,4 +70,4 @@ class Storage {
 // An uninitialised tensor whose memory, if it is large, goes back to the system when it is freed.
 Tensor allocate_weight(DType dtype, const Sizes& sizes);
 
-}  // namespace kiln::onnx::proto
+}  // namespace kiln

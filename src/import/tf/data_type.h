@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "import/tf/proto.h"
+
+namespace kiln::tf {
+
+std::optional<DType> find_dtype(proto::DataType type);
+DType to_dtype(proto::DataType type);                // throws for a type that is not supported
+std::string unsupported_type(proto::DataType type);  // the message that it throws
+
+}  // namespace kiln::tf

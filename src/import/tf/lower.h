@@ -1,0 +1,39 @@
+#pragma once
+
+#include "import/tf/item.h"
+#include "import/tf/proto.h"
+#include "ops/builder.h"
+
+namespace kiln::tf {
+
+// Builds `outputs` of the model's main graph, in which `inputs` stand for `arguments`.
+Items lower(const proto::Model& model, Builder& b, const proto::Endpoints& inputs,
+            const Items& arguments, const proto::Endpoints& outputs);
+
+// The values of the main graph, or of one call of a function, while its nodes are imported.
+class Scope {
+ public:
+  // `path` goes in front of the names of nodes.
+  Scope(const proto::Model& model, const proto::Graph& graph, Builder& b, std::string path);
+
+  // Imports `nodes`, which are a schedule, and returns `outputs`.
+  Items build(const std::vector<int>& nodes, const proto::Endpoints& inputs, const Items& arguments,
+              const proto::Endpoints& outputs);
+
+  // Builds a function for the node that is being imported: see Node::call.
+  Items call(std::string_view name, Builder& b, const Items& arguments);
+
+ private:
+  void define(proto::Endpoint endpoint, const Item& item);
+  const Item& item(proto::Endpoint endpoint) const;
+  void import(int index);
+
+  const proto::Model& model_;
+  const proto::Graph& graph_;
+  Builder& b_;
+  std::string path_;
+  Origin origin_;  // of the node that is being imported
+  std::map<proto::Endpoint, Item> items_;
+};
+
+}  // namespace kiln::tf

@@ -1,0 +1,117 @@
+#include "import/tf/node.h"
+
+#include "compose/shapes.h"
+#include "import/tf/data_type.h"
+#include "import/tf/lower.h"
+
+namespace kiln::tf {
+
+const Item& Node::item(size_t index) const {
+  if (index >= inputs_.size() || !inputs_[index]) fail("input {} is missing", index);
+  return inputs_[index];
+}
+
+Value Node::input(size_t index) const {
+  const Item& given = item(index);
+  if (!given.is_tensor()) {
+    fail("input {} must be a tensor of numbers, but is {}", index, given.describe());
+  }
+  return given.tensor();
+}
+
+Values Node::inputs(size_t begin, size_t end) const {
+  Values values;
+  for (size_t i = begin; i < end; ++i) values.push_back(input(i));
+  return values;
+}
+
+Values Node::inputs() const { return inputs(0, std::max<size_t>(inputs_.size(), 1)); }
+
+Value Node::integer_input(size_t index) const {
+  const Value x = input(index);
+  if (!is_integer(x.dtype())) {
+    fail("input {} must hold integers, but is {}", index, to_string(x.type()));
+  }
+  return x;
+}
+
+Shape Node::dims(Builder& b, size_t index) const { return elements_of(b, integer_input(index)); }
+
+Dim Node::dim(Builder& b, size_t index) const { return only_element_of(b, integer_input(index)); }
+
+Sizes Node::known(Builder& b, size_t index) const {
+  return b.known(integer_input(index)).integers();
+}
+
+int64_t Node::known_integer(Builder& b, size_t index) const {
+  const Sizes all = known(b, index);
+  if (all.size() != 1) fail("input {} must be one integer, but has {}", index, all.size());
+  return all[0];
+}
+
+int Node::known_axis(Builder& b, size_t index, int rank) const {
+  return resolve_axis(known_integer(b, index), rank);
+}
+
+template <class T>
+const T& Node::attribute(std::string_view name, std::string_view kind) const {
+  const auto found = proto_.attributes.find(name);
+  if (found == proto_.attributes.end()) fail("attribute \"{}\" is missing", name);
+  const T* value = std::get_if<T>(&found->second);
+  if (value == nullptr) fail("attribute \"{}\" must be {}", name, kind);
+  return *value;
+}
+
+bool Node::flag(std::string_view name, bool otherwise) const {
+  return has(name) ? attribute<bool>(name, "true or false") : otherwise;
+}
+
+int64_t Node::integer(std::string_view name, std::optional<int64_t> otherwise) const {
+  return otherwise && !has(name) ? *otherwise : attribute<int64_t>(name, "an integer");
+}
+
+double Node::real(std::string_view name, std::optional<double> otherwise) const {
+  return otherwise && !has(name) ? *otherwise : attribute<float>(name, "a float");
+}
+
+std::string Node::text(std::string_view name, std::optional<std::string> otherwise) const {
+  if (otherwise && !has(name)) return std::move(*otherwise);
+  return attribute<std::string>(name, "a string");
+}
+
+DType Node::dtype(std::string_view name, std::optional<DType> otherwise) const {
+  return otherwise && !has(name) ? *otherwise
+                                 : to_dtype(attribute<proto::DataType>(name, "an element type"));
+}
+
+proto::PartialShape Node::shape(std::string_view name) const {
+  return has(name) ? attribute<proto::PartialShape>(name, "a shape") : std::nullopt;
+}
+
+Tensor Node::tensor(std::string_view name) const {
+  return attribute<StoredTensor>(name, "a tensor").get();
+}
+
+const std::string& Node::function(std::string_view name) const {
+  return attribute<proto::FunctionName>(name, "a function").name;
+}
+
+Sizes Node::integers(std::string_view name, std::optional<Sizes> otherwise) const {
+  if (otherwise && !has(name)) return std::move(*otherwise);
+  return attribute<proto::List>(name, "a list of integers").integers;
+}
+
+const proto::List& Node::list(std::string_view name) const {
+  static const proto::List empty;
+  return has(name) ? attribute<proto::List>(name, "a list") : empty;
+}
+
+Items Node::call(std::string_view attribute, Builder& b, const Items& arguments) const {
+  return scope_.call(function(attribute), b, arguments);
+}
+
+Items Node::call(const proto::FunctionName& function, Builder& b, const Items& arguments) const {
+  return scope_.call(function.name, b, arguments);
+}
+
+}  // namespace kiln::tf

@@ -1,0 +1,40 @@
+#include "import/tf/registry.h"
+
+#include <map>
+
+namespace kiln::tf {
+namespace {
+
+using Family = Operators (*)();
+
+constexpr Family kFamilies[] = {
+    basic_operators,  //
+};
+
+using Registry = std::map<std::string_view, Operator>;
+
+const Registry& registry() {
+  static const Registry all = [] {
+    Registry entries;
+    for (const Family family : kFamilies) {
+      for (const Operator& op : family()) entries.emplace(op.name, op);
+    }
+    return entries;
+  }();
+  return all;
+}
+
+}  // namespace
+
+const Operator* find_operator(std::string_view name) {
+  const auto found = registry().find(name);
+  return found != registry().end() ? &found->second : nullptr;
+}
+
+std::vector<std::string_view> operator_names() {
+  std::vector<std::string_view> names;
+  for (const auto& entry : registry()) names.push_back(entry.first);
+  return names;
+}
+
+}  // namespace kiln::tf

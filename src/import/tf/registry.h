@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "import/common/importer.h"
+#include "import/tf/node.h"
+
+// To add an operator, write its importer in a file under ops/ and list it in that file's table.
+// A new file's table is declared below, and listed in registry.cpp. An operator that has several
+// named outputs also needs a line in output_names.cpp.
+namespace kiln::tf {
+
+using Importer = BasicImporter<Node, Item>;
+
+struct Operator {
+  std::string_view name;
+  Importer import;
+};
+
+using Operators = std::vector<Operator>;
+
+Operators array_operators();
+Operators audio_operators();
+Operators basic_operators();
+Operators control_operators();
+Operators image_operators();
+Operators indexing_operators();
+Operators linalg_operators();
+Operators list_operators();
+Operators math_operators();
+Operators nn_operators();
+Operators random_operators();
+Operators recurrent_operators();
+Operators reduction_operators();
+Operators slice_operators();
+Operators variable_operators();
+Operators window_operators();
+
+const Operator* find_operator(std::string_view name);  // or null
+std::vector<std::string_view> operator_names();        // sorted
+
+}  // namespace kiln::tf
