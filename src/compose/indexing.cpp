@@ -242,10 +242,11 @@ Value cumulate(Builder& b, Reduction reduction, Value x, int axis, Scan scan) {
     const Shape none(x.rank());
     Shape before = none;
     before[axis] = 1;
-    const Value identity = b.constant(identity_of(reduction, x.dtype()));
+    const Value identity =
+        b.constant(identity_of(scan.of_logarithms ? Reduction::Max : reduction, x.dtype()));
     x = b.slice(b.pad(x, before, none, identity), axis, 0, x.dim(axis));
   }
-  x = b.add(Cumulate{reduction, axis}, {x});
+  x = b.add(Cumulate{reduction, axis, scan.of_logarithms}, {x});
   return scan.reverse ? reverse(b, x, axis) : x;
 }
 

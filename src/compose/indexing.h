@@ -36,8 +36,9 @@ Value reverse(Builder& b, Value x, int axis);
 Value reverse_prefixes(Builder& b, Value x, Value lengths, int batch_axis, int axis);
 
 struct Scan {
-  bool exclusive = false;  // an element is left out of its own total
-  bool reverse = false;    // the totals run from the end
+  bool exclusive = false;      // an element is left out of its own total
+  bool reverse = false;        // the totals run from the end
+  bool of_logarithms = false;  // see Cumulate
 };
 
 // Running totals along `axis`.

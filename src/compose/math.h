@@ -7,13 +7,20 @@ namespace kiln {
 
 Expr is_nan(const Expr& x);
 Expr is_finite(const Expr& x);
+Expr is_infinite(const Expr& x);
 Expr sign(const Expr& x);
+Expr erfc(const Expr& x);  // 1 - erf(x), but precise where that is tiny
+Expr floor_div(const Expr& a, const Expr& b);
 Expr floor_mod(const Expr& a, const Expr::Operand& divisor);  // has the sign of the divisor
 Expr power(const Expr& base, const Expr& exponent);           // of any types; has that of the base
+
+constexpr double kSeluAlpha = 1.6732632423543772;
+constexpr double kSeluScale = 1.0507009873554805;
 
 Expr leaky_relu(const Expr& x, const Expr::Operand& slope);
 Expr elu(const Expr& x, double alpha);
 Expr softplus(const Expr& x);
+Expr softsign(const Expr& x);
 Expr gelu(const Expr& x);
 Expr tanh_gelu(const Expr& x);
 

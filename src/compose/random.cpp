@@ -11,9 +11,16 @@ Expr draw(Builder& b, Distribution distribution, const Type& type, std::optional
   return {b, b.add(Random{distribution, type, seed}, {})};
 }
 
+Expr draw_classes(const Expr& logits, const Dim& samples, std::optional<int64_t> seed) {
+  return draw_classes(logits, samples, [&](const Type& type) {
+    return draw(logits.builder(), Distribution::Uniform, type, seed);
+  });
+}
+
 // The classes share a line by their weights. A point on it lies past the ends of as many as its own
 // class has before it.
-Expr draw_classes(const Expr& logits, const Dim& samples, std::optional<int64_t> seed) {
+Expr draw_classes(const Expr& logits, const Dim& samples,
+                  const std::function<Expr(const Type&)>& uniform) {
   if (logits.rank() != 2) fail("the logits must be a matrix, but have rank {}", logits.rank());
   Builder& b = logits.builder();
   const Dim rows = logits.dim(0);
@@ -21,8 +28,7 @@ Expr draw_classes(const Expr& logits, const Dim& samples, std::optional<int64_t>
   b.require(at_least(classes, 1), "there is no class to draw");
   const Expr x = logits.cast(DType::F64).reshape({rows, 1, classes});
   const Value ends = cumulate(b, Reduction::Sum, exp(x - x.reduce(Reduction::Max, {2})), 2);
-  const Expr point = draw(b, Distribution::Uniform, {DType::F64, {rows, samples, 1}}, seed) *
-                     b.slice(ends, 2, classes - 1, 1);
+  const Expr point = uniform({DType::F64, {rows, samples, 1}}) * b.slice(ends, 2, classes - 1, 1);
   return (ends <= point).cast(DType::I64).reduce(Reduction::Sum, {2}).reshape({rows, samples});
 }
 

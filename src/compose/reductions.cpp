@@ -16,6 +16,11 @@ Expr mean(const Expr& x, const Axes& axes) {
   return (total * (1 / total.like(count))).cast(x.dtype());
 }
 
+Expr euclidean_norm(const Expr& x, const Axes& axes) {
+  const Expr real = as_real(x);
+  return sqrt(sum(real * real, axes)).cast(x.dtype());
+}
+
 Expr log_sum_exp(const Expr& x, const Axes& axes) {
   const Expr real = as_real(x);
   const Expr largest = real.reduce(Reduction::Max, axes);

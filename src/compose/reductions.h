@@ -7,6 +7,7 @@ namespace kiln {
 
 Expr sum(const Expr& x, const Axes& axes);
 Expr mean(const Expr& x, const Axes& axes);
+Expr euclidean_norm(const Expr& x, const Axes& axes);
 Expr log_sum_exp(const Expr& x, const Axes& axes);
 // The same for an `x` whose maximum over `axes` is 0. It is precise even where the result is tiny.
 Expr log_sum_exp_of_shifted(const Expr& x, const Axes& axes);

@@ -9,6 +9,11 @@ using Family = Operators (*)();
 
 constexpr Family kFamilies[] = {
     basic_operators,  //
+    linalg_operators,
+    math_operators,
+    random_operators,
+    recurrent_operators,
+    reduction_operators,
 };
 
 using Registry = std::map<std::string_view, Operator>;

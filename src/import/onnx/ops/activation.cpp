@@ -41,8 +41,8 @@ Expr mish(const Node& /*node*/, const Expr& x) { return x * tanh(kiln::softplus(
 // Opset 6 gave the defaults more digits.
 Expr selu(const Node& node, const Expr& x) {
   const bool precise = node.opset() >= 6;
-  return kiln::elu(x, node.real("alpha", precise ? 1.6732632423543772 : 1.6732)) *
-         node.real("gamma", precise ? 1.0507009873554805 : 1.0507);
+  return kiln::elu(x, node.real("alpha", precise ? kSeluAlpha : 1.6732)) *
+         node.real("gamma", precise ? kSeluScale : 1.0507);
 }
 
 Expr shrink(const Node& node, const Expr& x) {
@@ -53,7 +53,7 @@ Expr shrink(const Node& node, const Expr& x) {
 
 Expr softplus(const Node& /*node*/, const Expr& x) { return kiln::softplus(x); }
 
-Expr softsign(const Node& /*node*/, const Expr& x) { return x / (abs(x) + 1); }
+Expr softsign(const Node& /*node*/, const Expr& x) { return kiln::softsign(x); }
 
 Expr swish(const Node& node, const Expr& x) { return x * sigmoid(x * node.real("alpha", 1)); }
 

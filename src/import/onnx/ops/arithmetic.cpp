@@ -30,7 +30,7 @@ Value is_inf(const Node& node, Builder& b) {
   const Expr x(b, node.input(0));
   const bool positive = node.flag("detect_positive", true);
   const bool negative = node.flag("detect_negative", true);
-  if (positive && negative) return equal(abs(x), HUGE_VAL);
+  if (positive && negative) return is_infinite(x);
   if (positive || negative) return equal(x, positive ? HUGE_VAL : -HUGE_VAL);
   return fill(b, b.scalar(DType::Bool, 0), x.shape());
 }

@@ -38,7 +38,6 @@ Expr plain(const Expr& x, const Axes& axes) {
 
 Expr l1(const Expr& x, const Axes& axes) { return sum(abs(x), axes); }
 Expr sum_square(const Expr& x, const Axes& axes) { return sum(x * x, axes); }
-Expr l2(const Expr& x, const Axes& axes) { return sqrt(sum_square(as_real(x), axes)); }
 Expr log_sum(const Expr& x, const Axes& axes) { return log(sum(as_real(x), axes)); }
 
 template <Reduction extreme>
@@ -74,7 +73,7 @@ Operators reduction_operators() {
       {"Hardmax", 1, hardmax},
       {"LogSoftmax", 1, over_rows<log_softmax>},
       {"ReduceL1", 1, reduce<l1>},
-      {"ReduceL2", 1, reduce<l2>},
+      {"ReduceL2", 1, reduce<euclidean_norm>},
       {"ReduceLogSum", 1, reduce<log_sum>},
       {"ReduceLogSumExp", 1, reduce<log_sum_exp>},
       {"ReduceMax", 1, reduce<plain<Reduction::Max>>},
