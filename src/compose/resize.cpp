@@ -21,12 +21,17 @@ constexpr float kLargestExact = 1 << 24;  // f32 has every integer up to here
 class Tables {
  public:
   Tables(Builder& b, Dim from, const ResizedAxis& axis, const Resampling& how)
-      : b_(b), from_(std::move(from)), axis_(axis), how_(how), source_(source_coordinates()) {}
+      : b_(b),
+        from_(std::move(from)),
+        axis_(axis),
+        how_(how),
+        source_(subdivided(source_coordinates())) {}
 
   Value nearest() const { return indices(rounded()); }
 
   // The positions of the taps, and their weights.
   Values filtered() const {
+    if (how_.filter == Filter::Area) return averaged();
     const int64_t reach = taps_each_side();
     const Expr at = floor(source_) + (positions(b_, 2 * reach, 1, 2, DType::F32) - Dim(reach - 1));
     Expr distance = abs(at - source_);
@@ -45,6 +50,10 @@ class Tables {
  private:
   Expr real(const Dim& size) const { return {b_, b_.from_dim(size, DType::F32)}; }
   Expr scale() const { return real(axis_.scale.numerator) / real(axis_.scale.denominator); }
+  Expr inverse_scale() const { return real(axis_.scale.denominator) / real(axis_.scale.numerator); }
+  Expr unscaled(const Expr& at) const {
+    return how_.times_inverse ? at * inverse_scale() : at / scale();
+  }
   Expr is_inside(const Expr& at) const { return (at >= 0) & (at <= from_ - 1); }
   Expr indices(const Expr& at) const { return clamp(at.cast(DType::I32), 0, max(from_ - 1, 0)); }
 
@@ -52,9 +61,9 @@ class Tables {
   Expr source_coordinates() const {
     const Dim& to = axis_.size;
     const Expr i = positions(b_, to, 0, 2, DType::F32);
-    const auto centre = [&] { return (i + 0.5) / scale(); };
+    const auto centre = [&] { return unscaled(i + 0.5); };
     switch (how_.coordinates) {
-      case Coordinates::Asymmetric: return i / scale();
+      case Coordinates::Asymmetric: return unscaled(i);
       case Coordinates::HalfPixel: return centre() - 0.5;
       case Coordinates::HalfPixelOrZero: return select(real(to) > 1, centre() - 0.5, 0);
       case Coordinates::HalfPixelSymmetric:
@@ -68,6 +77,19 @@ class Tables {
     const Dim last = from_ - 1;
     return select(real(to) > 1, start * last + i * (end - start) * last / max(to - 1, 1),
                   (start + end) * 0.5 * last);
+  }
+
+  Expr subdivided(const Expr& at) const {
+    return how_.subdivisions == 0 ? at : round(at * how_.subdivisions) / how_.subdivisions;
+  }
+
+  // Each old element weighs as much as the new one covers of it.
+  Values averaged() const {
+    const auto& [numerator, denominator] = axis_.scale;
+    const int64_t taps = b_.known(ceil_div(denominator, max(numerator, 1))) + 1;
+    const Expr end = unscaled(positions(b_, axis_.size, 0, 2, DType::F32) + 1);
+    const Expr at = floor(source_) + positions(b_, taps, 1, 2, DType::F32);
+    return {indices(at), max(min(at + 1, end) - max(at, source_), 0) / inverse_scale()};
   }
 
   Expr rounded() const {

@@ -41,7 +41,8 @@ enum class Coordinates : uint8_t {
   Crop,                // AlignCorners within a window, which may reach outside the input
 };
 
-enum class Filter : uint8_t { Nearest, Linear, Cubic };
+// Area averages the old elements from the coordinate of i to that of i + 1, for Asymmetric ones.
+enum class Filter : uint8_t { Nearest, Linear, Cubic, Area };
 
 enum class Rounding : uint8_t { HalfDown, HalfUp, Down, Up, UpIfShrinking };
 
@@ -52,8 +53,10 @@ struct Resampling {
   double cubic_a = -0.75;
   bool antialias = false;  // widens the filter when shrinking
   bool exclude_outside =
-      false;                // taps outside the input have no weight, and do not repeat the edge
-  double outside_crop = 0;  // the result where a Crop leaves the input
+      false;                   // taps outside the input have no weight, and do not repeat the edge
+  double outside_crop = 0;     // the result where a Crop leaves the input
+  bool times_inverse = false;  // multiplies by 1 / scale, which rounds differently from dividing
+  int subdivisions = 0;        // if not 0, coordinates are rounded to so many parts of an element
 };
 
 // Keys' cubic convolution kernel, for distances `d` up to 1, and from 1 to 2.

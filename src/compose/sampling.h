@@ -15,7 +15,7 @@ enum class Outside : uint8_t {
 };
 
 struct Sampling {
-  Filter filter;
+  Filter filter;  // any but Area
   Outside outside;
   Fn combine = Fn::Add;  // of the weighted taps
 };

@@ -64,8 +64,7 @@ Expr average_pool(const Expr& x, const Window& window, const Window& counted) {
   return (total * (1 / window_counts(wide, window, counted))).cast(x.dtype());
 }
 
-// Gathers every window, as [batch, channels, output size, window size, output size, ...].
-Expr max_pool_offsets(const Expr& x, const Window& window, const Expr& maxima) {
+WindowTaps window_taps(const Expr& x, const Window& window) {
   Builder& b = x.builder();
   const int rank = kFirstSpatial + 2 * window.rank();
   Axes output_axes;
@@ -73,12 +72,11 @@ Expr max_pool_offsets(const Expr& x, const Window& window, const Expr& maxima) {
   Values indices;
   Expr offset(b, b.scalar(DType::I64, 0));
   Expr inside(b, b.scalar(DType::Bool, 1));
-  Dim area = 1;
   for (int i = 0; i < window.rank(); ++i) {
     const Dim size = x.dim(kFirstSpatial + i);
     output_axes.push_back(kFirstSpatial + 2 * i);
     tap_axes.push_back(output_axes.back() + 1);
-    const Expr start = positions(b, maxima.dim(kFirstSpatial + i), output_axes.back(), rank) *
+    const Expr start = positions(b, window.output_size(i, size), output_axes.back(), rank) *
                            Dim(window.stride[i]) -
                        window.pad_before[i];
     const Expr at =
@@ -86,12 +84,17 @@ Expr max_pool_offsets(const Expr& x, const Window& window, const Expr& maxima) {
     indices.push_back(clamp(at, 0, size - 1));
     inside = inside & (at >= 0) & (at < size);
     offset = offset * size + at;
-    area *= size;
   }
-  const Expr taps(b, b.gather(unsqueeze(b, x, tap_axes), output_axes, indices));
-  const Expr is_best = equal(taps, unsqueeze(b, maxima, tap_axes)) | is_nan(taps);
-  return select(inside & is_best, offset, area)
-      .reduce(Reduction::Min, tap_axes)
+  return {{b, b.gather(unsqueeze(b, x, tap_axes), output_axes, indices)}, inside, offset, tap_axes};
+}
+
+Expr max_pool_offsets(const Expr& x, const Window& window, const Expr& maxima) {
+  const WindowTaps taps = window_taps(x, window);
+  const Expr is_best =
+      equal(taps.values, unsqueeze(x.builder(), maxima, taps.axes)) | is_nan(taps.values);
+  const Dim area = element_count(Shape(x.shape().begin() + kFirstSpatial, x.shape().end()));
+  return select(taps.is_inside & is_best, taps.offsets, area)
+      .reduce(Reduction::Min, taps.axes)
       .reshape(maxima.shape());
 }
 

@@ -17,6 +17,16 @@ Window rounded_up(Window window, const Shape& input);
 // `counted` is `window` with only as much of its padding as counts toward the divisor.
 Expr average_pool(const Expr& x, const Window& window, const Window& counted);
 
+// Every window, as [batch, channels, output size, window size, output size, window size, ...].
+struct WindowTaps {
+  Expr values;  // a tap in the padding repeats the edge
+  Expr is_inside;
+  Expr offsets;  // into the row-major spatial axes
+  Axes axes;     // those of the window's sizes
+};
+
+WindowTaps window_taps(const Expr& x, const Window& window);
+
 // For each element of `maxima`, which is the Max pool of `x`: the position of its first occurrence
 // in the window, as an offset into the row-major spatial axes of `x`.
 Expr max_pool_offsets(const Expr& x, const Window& window, const Expr& maxima);

@@ -92,6 +92,18 @@ TEST(Linear, FoldsPaddingAcrossATranspose) {
             "transpose conv");
 }
 
+TEST(Linear, FoldsPaddingAcrossAReshapeOnlyIfItKeepsTheAxes) {
+  const auto conv = [](const Shape& shape) {
+    return simplified({1, 2, 4}, [&](Model& m, Value x) {
+      x = m.pad(x, {0, 0, 2}, {0, 0, 0}, m.scalar(DType::F32, 0));
+      return conv3(m, m.reshape(x, shape), 3);
+    });
+  };
+  EXPECT_EQ(conv({1, 2, 1, 6}), "reshape conv");
+  EXPECT_EQ(conv({1, 2, 2, 3}), "pad reshape conv");
+  EXPECT_EQ(conv({2, 6, 1, 1}), "pad reshape conv");
+}
+
 TEST(Linear, FoldsOnlyItsIdentityIntoAPool) {
   const auto pool = [](Reduction reduction, double fill) {
     return simplified({1, 2, "n", 4}, [&](Model& m, Value x) {

@@ -8,12 +8,16 @@ namespace {
 using Family = Operators (*)();
 
 constexpr Family kFamilies[] = {
-    basic_operators,  //
-    linalg_operators,
-    math_operators,
-    random_operators,
-    recurrent_operators,
-    reduction_operators,
+    basic_operators,        //
+    image_operators,        //
+    linalg_operators,       //
+    math_operators,         //
+    nn_operators,           //
+    random_operators,       //
+    recurrent_operators,    //
+    reduction_operators,    //
+    suppression_operators,  //
+    window_operators,       //
 };
 
 using Registry = std::map<std::string_view, Operator>;

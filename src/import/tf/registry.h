@@ -34,6 +34,7 @@ Operators random_operators();
 Operators recurrent_operators();
 Operators reduction_operators();
 Operators slice_operators();
+Operators suppression_operators();
 Operators variable_operators();
 Operators window_operators();
 

@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <cmath>
 
 #include "ops/constant.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/reordering.h"
 #include "passes/rules/match.h"
 #include "passes/rules/rules.h"
 
@@ -11,6 +13,8 @@ namespace {
 
 // Scaling weights that other nodes share makes a copy of them.
 constexpr int64_t kMaxCopiedBytes = 1 << 16;
+// How many reorderings may lie between padding and the window that takes it over.
+constexpr size_t kMaxViews = 4;
 
 // `weights` times one factor, or one for each position on `axis`, unless a product is not finite.
 // This is a loop of its own because nearly every weight of a network passes through it.
@@ -65,25 +69,32 @@ Value fold_scale(Node& node, Builder& b) {
 }
 
 // If `x` is spatial padding with the identity of `reduction`, moves that into `window`, and returns
-// the value without it. A channels-last model pads before it transposes.
+// the value without it. A channels-last model pads before it transposes, or adds an axis of size 1.
 Value absorb_padding(Builder& b, Value x, Reduction reduction, Window& window) {
-  const auto* transpose = x.made_by<Transpose>();
-  const Value padded = transpose != nullptr ? x.node()->input(0) : x;
+  Value padded = x;
+  Values views;
+  Axes order = all_axes(x.rank());  // the axis of `padded` for each of `x`
+  while (const auto sources = views.size() < kMaxViews ? source_axes(padded) : std::nullopt) {
+    for (int& axis : order) axis = axis == kNewAxis ? kNewAxis : (*sources)[axis];
+    views.insert(views.begin(), padded);
+    padded = padded.node()->input(0);
+  }
   const auto* pad = padded.made_by<Pad>();
   if (pad == nullptr) return {};
   const Tensor* fill = constant_of(padded.node()->input(1));
   if (fill == nullptr || !same_bits(fill->reshaped({}), identity_of(reduction, x.dtype())))
     return {};
 
-  const Axes order = transpose != nullptr ? transpose->permutation : all_axes(x.rank());
-  const Shape before = permuted(pad->before, order);
-  const Shape after = permuted(pad->after, order);
-  if (before[0] != 0 || before[1] != 0 || after[0] != 0 || after[1] != 0) return {};
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    window.pad_before[axis] += before[axis + 2];
-    window.pad_after[axis] += after[axis + 2];
+  for (int axis = 0; axis < padded.rank(); ++axis) {
+    if (pad->before[axis] == 0 && pad->after[axis] == 0) continue;
+    const auto spatial = std::find(order.begin() + 2, order.end(), axis) - order.begin() - 2;
+    if (spatial == window.rank()) return {};
+    window.pad_before[spatial] += pad->before[axis];
+    window.pad_after[spatial] += pad->after[axis];
   }
-  return b.transpose(padded.node()->input(0), order);
+  Value unpadded = padded.node()->input(0);
+  for (const Value view : views) unpadded = reorder_like(b, view, unpadded);
+  return unpadded;
 }
 
 Value fold_padding_into_conv(Node& node, Builder& b) {

@@ -1,6 +1,5 @@
+#include "compose/normalization.h"
 #include "compose/blocks.h"
-#include "compose/indexing.h"
-#include "compose/math.h"
 #include "compose/reductions.h"
 #include "compose/shapes.h"
 #include "import/onnx/element_type.h"
@@ -38,8 +37,7 @@ Values batch_normalization(const Node& node, Builder& b) {
   };
   // Before opset 14, a node asks for training by having more outputs.
   if (!(node.opset() >= 14 ? node.flag("training_mode") : node.output_count() > 1)) {
-    const Expr factor = scale / sqrt(variance + epsilon);
-    return {like_input(x * factor + (bias - mean * factor), 0)};
+    return {like_input(batch_norm(x, scale, bias, mean, variance, epsilon), 0)};
   }
   Axes axes = all_axes(x.rank());
   axes.erase(axes.begin() + 1, node.flag("spatial", true) ? axes.begin() + 2 : axes.end());
@@ -133,23 +131,12 @@ Values skip_group_norm(const Node& node, Builder& b) {
   return {like_input(y), like_input(total)};
 }
 
-// The neighbouring channels get an axis of their own, which is reduced.
 Value local_response_normalization(const Node& node, Builder& b) {
-  const Value input = with_channels(node, b);
-  const Expr x(b, unsqueeze(b, input, {2}));
   const int64_t size = node.integer("size");
   if (size < 1) fail("size is {}, but must be positive", size);
-  const Dim& channels = x.dim(1);
-  const Expr at =
-      positions(b, channels, 1, x.rank()) + (positions(b, size, 2, x.rank()) - Dim((size - 1) / 2));
-  const Expr index = clamp(at, 0, channels - 1);
-  const Expr is_inside = equal(at, index);
-  const Expr near = widened({b, b.gather(x, {1}, {index})});
-  const Expr squares = sum(select(is_inside, near * near, 0), {2});
-  const Expr base =
-      squares * (node.real("alpha", 1e-4) / static_cast<double>(size)) + node.real("bias", 1);
-  const Expr y = widened(x) / power(base, base.like(node.real("beta", 0.75)));
-  return y.cast(x.dtype()).reshape(input.shape());
+  return local_response_norm(with_channels(node, b), size, node.real("bias", 1),
+                             node.real("alpha", 1e-4) / static_cast<double>(size),
+                             node.real("beta", 0.75));
 }
 
 Value lp_normalization(const Node& node, Builder& b) {
