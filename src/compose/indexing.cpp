@@ -34,6 +34,10 @@ Dim resolve_bound(Builder& b, const Dim& bound, const Dim& size, const Dim& low,
 Expr fold_inside(const Expr& i, const Dim& size, Border border) {
   if (border == Border::Edge) return clamp(i, 0, size - 1);
   if (border == Border::Wrap) return floor_mod(i, size);
+  if (border == Border::Mirror) {
+    const Expr phase = floor_mod(i, max(2 * size, 1));
+    return min(phase, 2 * size - 1 - phase);
+  }
   const Dim period = max(2 * size - 2, 1);
   const Expr phase = abs(i) % period;
   return min(phase, period - phase);
@@ -70,10 +74,6 @@ Value pad_from_inside(Builder& b, Value x, const Shape& before, const Shape& aft
     indices.push_back(fold_inside(i, x.dim(axis), border));
   }
   return axes.empty() ? x : b.gather(x, axes, indices);
-}
-
-Shape sizes_between(Value x, int begin, int end) {
-  return {x.shape().begin() + begin, x.shape().begin() + end};
 }
 
 // What gather_nd and scatter_nd address, as operands for Gather and Scatter.
@@ -121,12 +121,12 @@ void expect_same_rank(Value x, Value indices) {
   fail("the indices have rank {}, but the data has rank {}", indices.rank(), x.rank());
 }
 
-Dim range_count(Builder& b, Value start, Value limit, Value step) {
+Dim range_count(Builder& b, Value start, Value limit, Value step, DType precision) {
   constexpr const char* kZeroStep = "the step must not be 0";
   if (is_float(start.dtype())) {
     b.require(equal(only_element_of(b, equal(Expr(b, step), 0)), 0), kZeroStep);
-    const Expr span = Expr(b, limit).cast(DType::F64) - b.cast(start, DType::F64);
-    return only_element_of(b, ceil(span / b.cast(step, DType::F64)).cast(DType::I64));
+    const Expr span = Expr(b, limit).cast(precision) - b.cast(start, precision);
+    return only_element_of(b, ceil(span / b.cast(step, precision)).cast(DType::I64));
   }
   const Dim stride = only_element_of(b, step);
   b.require(!equal(stride, 0), kZeroStep);
@@ -141,14 +141,17 @@ Expr positions(Builder& b, const Dim& count, int axis, int rank, DType dtype) {
   return {b, place_at(b, b.cast(b.iota(count), dtype), axis, rank)};
 }
 
-Value slice_between(Builder& b, Value x, int axis, const Dim& start, const Dim& end, int64_t step) {
+Value slice_between(Builder& b, Value x, int axis, const Dim& start, const Dim& end, int64_t step,
+ EarlyStart early) {
   if (step == 0) fail("the step on axis {} must not be 0", axis);
   step = std::clamp(step, -kMaxSize, kMaxSize);
   const Dim size = x.dim(axis);
   const bool forward = step > 0;
   const Dim high = forward ? size : size - 1;
-  const Dim first = min(resolve_bound(b, start, size, 0, high), high);
-  const Dim stop = resolve_bound(b, end, size, forward ? 0 : -1, high);
+  const Dim low = forward ? 0 : -1;
+  const Dim lowest_start = early == EarlyStart::MovesToFirst ? 0 : low;
+  const Dim first = min(resolve_bound(b, start, size, lowest_start, high), high);
+  const Dim stop = resolve_bound(b, end, size, low, high);
   const Dim count = max(ceil_div(forward ? stop - first : first - stop, std::abs(step)), 0);
   return b.slice(x, axis, max(first, 0), count, step);
 }
@@ -259,8 +262,8 @@ Value pad_or_crop(Builder& b, Value x, const Shape& before, const Shape& after, 
   return pad_from_inside(b, crop(b, x, before, after), added_before, added_after, border);
 }
 
-Value range(Builder& b, Value start, Value limit, Value step) {
-  const Dim count = max(range_count(b, start, limit, step), 0);
+Value range(Builder& b, Value start, Value limit, Value step, DType precision) {
+  const Dim count = max(range_count(b, start, limit, step, precision), 0);
   const Expr first = widened({b, start});
   return (positions(b, count, 0, 1, first.dtype()) * widened({b, step}) + first)
       .cast(start.dtype());

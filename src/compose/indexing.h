@@ -8,9 +8,13 @@ namespace kiln {
 // 0, 1, ..., count - 1 along `axis`, with size 1 on the other axes.
 Expr positions(Builder& b, const Dim& count, int axis, int rank, DType dtype = DType::I64);
 
+// What a backward slice does if it starts before the first element.
+enum class EarlyStart : uint8_t { TakesNothing, MovesToFirst };
+
 // x[start:end:step] on one axis, as in Python: a negative bound counts from the end, and both are
 // clamped.
-Value slice_between(Builder& b, Value x, int axis, const Dim& start, const Dim& end, int64_t step);
+Value slice_between(Builder& b, Value x, int axis, const Dim& start, const Dim& end, int64_t step,
+                    EarlyStart early = EarlyStart::TakesNothing);
 
 // Consecutive parts, whose sizes must add up to that of the axis.
 Values split(Builder& b, Value x, int axis, const Shape& sizes);
@@ -48,6 +52,7 @@ enum class Border : uint8_t {
   Constant,
   Edge,     // a a | a b c | c c
   Reflect,  // c b | a b c | b a
+  Mirror,   // b a | a b c | c b
   Wrap,     // b c | a b c | a b
 };
 
@@ -57,6 +62,7 @@ Value pad_or_crop(Builder& b, Value x, const Shape& before, const Shape& after, 
                   Value fill);
 
 // start, start + step, ..., up to but not including `limit`. These are scalars of one type.
-Value range(Builder& b, Value start, Value limit, Value step);
+// For floats, `precision` is the type in which their number is worked out.
+Value range(Builder& b, Value start, Value limit, Value step, DType precision = DType::F64);
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 #include "compose/selection.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 #include "compose/indexing.h"
@@ -48,6 +49,19 @@ Distinct unique(Builder& b, Value x, int axis, bool sorted) {
   const Values groups =
       b.add_multi(Unique{count, sorted}, {flatten(b, b.transpose(x, axis_first), 1)});
   return {take(b, x, groups[0], axis), groups[0], groups[1], groups[2]};
+}
+
+// A binary search that settles one bit of the count at a time, so that it needs no branches.
+Value search_sorted(Builder& b, Value sorted, Value values, bool after_equals) {
+  const Dim size = sorted.dim(1);
+  const Value from_one = b.pad(sorted, {0, 1}, {0, 0}, b.scalar(sorted.dtype(), 0));
+  Expr count(b, fill(b, b.scalar(DType::I64, 0), values.shape()));
+  for (auto bit = std::bit_floor<uint64_t>(std::min(size.upper(), kMaxSize)); bit > 0; bit /= 2) {
+    const Expr more = min(count + static_cast<double>(bit), size);
+    const Expr last(b, b.gather(from_one, {1}, {more}));
+    count = select(after_equals ? !(values < last) : last < values, more, count);
+  }
+  return count;
 }
 
 Value non_max_suppression(Builder& b, Value boxes, Value scores, const Dim& most,

@@ -27,6 +27,10 @@ struct Distinct {
 
 Distinct unique(Builder& b, Value x, int axis, bool sorted);
 
+// For each of `values` [rows, m], how many elements in its row of `sorted` [rows, n] lie below it
+// or, if `after_equals`, not above it. A single row serves all.
+Value search_sorted(Builder& b, Value sorted, Value values, bool after_equals);
+
 // See NonMaxSuppression. The floats may be of any type, and `score_bar` may be null.
 Value non_max_suppression(Builder& b, Value boxes, Value scores, const Dim& most,
                           Value overlap_limit, Value score_bar);

@@ -40,6 +40,13 @@ Axes axis_range(int begin, int end) {
   return axes;
 }
 
+Shape sizes_between(Value x, int begin, int end) {
+  if (begin < 0 || end < begin || end > x.rank()) {
+    fail("\"{}\" has shape {}, which has too few axes", x.name(), to_string(x.shape()));
+  }
+  return {x.shape().begin() + begin, x.shape().begin() + end};
+}
+
 Shape elements_of(Builder& b, Value x) {
   return b.dims(b.reshape(x, {b.known(element_count(x.shape()))}));
 }
@@ -74,6 +81,8 @@ Value flatten(Builder& b, Value x, int axis) {
   return b.reshape(x, {element_count(Shape(x.shape().begin(), cut)),
                        element_count(Shape(cut, x.shape().end()))});
 }
+
+Value as_vector(Builder& b, Value x) { return b.reshape(x, {element_count(x.shape())}); }
 
 Value as_scalar(Builder& b, Value x) {
   b.require(

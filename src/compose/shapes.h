@@ -12,6 +12,7 @@ int resolve_axis(int64_t axis, int rank);
 Axes resolve_axes(const Sizes& axes, int rank);  // keeps their order
 
 Axes axis_range(int begin, int end);
+Shape sizes_between(Value x, int begin, int end);  // throws if `x` lacks those axes
 
 // The elements of a small integer tensor. It specialises on their number, if that varies.
 Shape elements_of(Builder& b, Value x);
@@ -27,6 +28,7 @@ void require_shape(Builder& b, std::string_view what, Value x, const Shape& shap
 
 // `x` as a matrix whose rows are the axes before `axis`.
 Value flatten(Builder& b, Value x, int axis);
+Value as_vector(Builder& b, Value x);
 Value as_scalar(Builder& b, Value x);  // `x` has one element
 Value squeeze(Builder& b, Value x, const Axes& axes);
 Value unsqueeze(Builder& b, Value x, const Axes& axes);  // axes of the result

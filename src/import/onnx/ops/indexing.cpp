@@ -130,7 +130,7 @@ Value non_zero(const Node& node, Builder& b) {
 std::pair<Value, int> along_axis_or_flat(const Node& node, Builder& b) {
   const Value x = node.input(0);
   if (node.has("axis")) return {x, node.axis("axis")};
-  return {b.reshape(x, {element_count(x.shape())}), 0};
+  return {as_vector(b, x), 0};
 }
 
 Value compress(const Node& node, Builder& b) {

@@ -94,7 +94,7 @@ Value slice(const Node& node, Builder& b) {
          starts.size(), ends.size(), axes.size(), steps.size());
   }
   for (size_t i = 0; i < axes.size(); ++i)
-    x = slice_between(b, x, axes[i], starts[i], ends[i], steps[i]);
+    x = slice_between(b, x, axes[i], starts[i], ends[i], steps[i], EarlyStart::MovesToFirst);
   return x;
 }
 
