@@ -142,7 +142,7 @@ Expr positions(Builder& b, const Dim& count, int axis, int rank, DType dtype) {
 }
 
 Value slice_between(Builder& b, Value x, int axis, const Dim& start, const Dim& end, int64_t step,
- EarlyStart early) {
+                    EarlyStart early) {
   if (step == 0) fail("the step on axis {} must not be 0", axis);
   step = std::clamp(step, -kMaxSize, kMaxSize);
   const Dim size = x.dim(axis);

@@ -40,6 +40,12 @@ Axes axis_range(int begin, int end) {
   return axes;
 }
 
+Axes unit_axes(Builder& b, Value x) {
+  Axes axes = all_axes(x.rank());
+  std::erase_if(axes, [&](int axis) { return !b.decide(equal(x.dim(axis), 1), false); });
+  return axes;
+}
+
 Shape sizes_between(Value x, int begin, int end) {
   if (begin < 0 || end < begin || end > x.rank()) {
     fail("\"{}\" has shape {}, which has too few axes", x.name(), to_string(x.shape()));

@@ -12,6 +12,7 @@ int resolve_axis(int64_t axis, int rank);
 Axes resolve_axes(const Sizes& axes, int rank);  // keeps their order
 
 Axes axis_range(int begin, int end);
+Axes unit_axes(Builder& b, Value x);               // those of size 1, on which it specialises
 Shape sizes_between(Value x, int begin, int end);  // throws if `x` lacks those axes
 
 // The elements of a small integer tensor. It specialises on their number, if that varies.

@@ -9,13 +9,20 @@ using Family = Operators (*)();
 
 constexpr Family kFamilies[] = {
     basic_operators,        //
+    diagonal_operators,     //
     image_operators,        //
+    indexing_operators,     //
     linalg_operators,       //
     math_operators,         //
+    movement_operators,     //
     nn_operators,           //
     random_operators,       //
     recurrent_operators,    //
     reduction_operators,    //
+    segment_operators,      //
+    selection_operators,    //
+    shape_operators,        //
+    slice_operators,        //
     suppression_operators,  //
     window_operators,       //
 };

@@ -20,19 +20,23 @@ struct Operator {
 
 using Operators = std::vector<Operator>;
 
-Operators array_operators();
 Operators audio_operators();
 Operators basic_operators();
 Operators control_operators();
+Operators diagonal_operators();
 Operators image_operators();
 Operators indexing_operators();
 Operators linalg_operators();
 Operators list_operators();
 Operators math_operators();
+Operators movement_operators();
 Operators nn_operators();
 Operators random_operators();
 Operators recurrent_operators();
 Operators reduction_operators();
+Operators segment_operators();
+Operators selection_operators();
+Operators shape_operators();
 Operators slice_operators();
 Operators suppression_operators();
 Operators variable_operators();

@@ -40,13 +40,8 @@ Value flatten(const Node& node, Builder& b) {
 
 Value squeeze(const Node& node, Builder& b) {
   const Value x = node.input(0);
-  Axes axes = resolve_axes(node.known(b, "axes", 1, Sizes()), x.rank());
-  if (axes.empty()) {
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if (b.decide(equal(x.dim(axis), 1), false)) axes.push_back(axis);
-    }
-  }
-  return kiln::squeeze(b, x, axes);
+  const Axes axes = resolve_axes(node.known(b, "axes", 1, Sizes()), x.rank());
+  return kiln::squeeze(b, x, axes.empty() ? unit_axes(b, x) : axes);
 }
 
 Value unsqueeze(const Node& node, Builder& b) {
