@@ -1,15 +1,17 @@
 #include "driver/open.h"
 
 #include <array>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "import/onnx/onnx.h"
+#include "import/tf/tf.h"
 
 namespace kiln::driver {
 namespace {
 
-// Something that people pass for a model, and that no ONNX file starts like.
+// Something that people pass for a model, and that no model starts like.
 struct Lookalike {
   size_t offset;
   std::string_view magic;
@@ -18,19 +20,28 @@ struct Lookalike {
 };
 
 constexpr std::string_view kExport = "export the model to ONNX";
+constexpr std::string_view kExportKeras =
+    "load it in Keras, and write a SavedModel folder with model.export()";
+constexpr std::string_view kWriteBinary =
+    "write it in binary, with tf.io.write_graph(..., as_text=False)";
 constexpr std::string_view kCheckPath = "check the file name";
 
 constexpr auto kLookalikes = std::to_array<Lookalike>({
     {0, "version https://git-lfs", "a Git LFS pointer", "fetch the model with `git lfs pull`"},
     {0, "<", "an HTML or XML page", "download the model itself, not the page that shows it"},
     {0, "{", "JSON text", kCheckPath},
+    {30, "metadata.json", "a Keras file", kExportKeras},
     {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint",
      "unpack it, or export it to ONNX"},
     {0, "\x1f\x8b", "a gzip archive", "unpack it"},
     {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint", kExport},
-    {0, "\x89HDF", "an HDF5 file, such as a Keras model", kExport},
+    {0, "\x89HDF", "an HDF5 file, such as a Keras model", kExportKeras},
     {0, "GGUF", "a GGUF file", kExport},
-    {4, "TFL3", "a TensorFlow Lite model", kExport},
+    {4, "TFL3", "a TensorFlow Lite model",
+     "use the SavedModel or frozen graph that it was converted from"},
+    {0, "node {", "a TensorFlow graph in text format", kWriteBinary},
+    {0, "node: {", "a TensorFlow graph in text format", kWriteBinary},
+    {0, "saved_model_schema_version", "a SavedModel in text format", "save it with as_text=False"},
     {4, "ORTM", "a model in ONNX Runtime's own format", "use the ONNX file that it was made from"},
     {8, "{\"", "a safetensors file, which holds only weights", kExport},
     {0, "\x93NUMPY", "a numpy array", kCheckPath},
@@ -42,36 +53,84 @@ constexpr auto kLookalikes = std::to_array<Lookalike>({
 constexpr char kIrVersionTag = '\x08';  // of an ONNX ModelProto
 constexpr char kNodeTag = '\x0a';       // of a TensorFlow GraphDef
 
+// The first byte of the message that follows a tag and a length at the start of `bytes`.
+char first_inner_byte(std::string_view bytes) {
+  size_t last = 1;  // of the length
+  while (last < bytes.size() && (bytes[last] & 0x80) != 0) ++last;
+  return last + 1 < bytes.size() ? bytes[last + 1] : '\0';
+}
+
+// Both a node and a MetaGraphDef start with a field 1 that has a length, and so with kNodeTag.
+std::optional<tf::Format> tensorflow_format(std::string_view bytes) {
+  if (bytes.starts_with(kNodeTag) && first_inner_byte(bytes) == kNodeTag) {
+    return tf::Format::GraphDef;
+  }
+  if (bytes.starts_with("\x08\x01\x12") && first_inner_byte(bytes.substr(2)) == kNodeTag) {
+    return tf::Format::SavedModel;
+  }
+  return std::nullopt;
+}
+
+// Without the white space and the comments that a text may start with.
+std::string_view text_in(std::string_view bytes) {
+  while (true) {
+    bytes.remove_prefix(std::min(bytes.find_first_not_of(" \t\r\n"), bytes.size()));
+    if (!bytes.starts_with('#')) return bytes;
+    bytes.remove_prefix(std::min(bytes.find('\n'), bytes.size()));
+  }
+}
+
 void reject_lookalikes(std::string_view bytes) {
-  if (bytes.empty()) fail("this is empty, not an ONNX model");
+  if (bytes.empty()) fail("this is empty, not a model");
   if (bytes.front() == kIrVersionTag) return;
 
-  const size_t text_start = bytes.find_first_not_of(" \t\r\n");
+  const std::string_view text = text_in(bytes);
   for (const auto& [offset, magic, what, advice] : kLookalikes) {
-    // A page may start with white space; a GraphDef starts with a newline and any byte.
-    const bool is_page =
-        magic == "<" && text_start < bytes.size() &&
-        (bytes.substr(text_start, 2) == "<!" || bytes.substr(text_start, 2) == "<h");
-    if (is_page || (offset < bytes.size() && bytes.substr(offset).starts_with(magic))) {
-      fail("this looks like {}, not an ONNX model; {}", what, advice);
+    const bool is_text = magic == "<" || magic.starts_with("node");
+    const std::string_view start = is_text ? text : bytes.substr(std::min(offset, bytes.size()));
+    if (start.starts_with(magic)) {
+      fail("this looks like {}, not a model that graphkiln reads; {}", what, advice);
     }
   }
   if (bytes.front() == kNodeTag) {
-    fail("this looks like a TensorFlow graph, not an ONNX model; {}", kExport);
+    fail(
+        "this looks like the .meta file of a TensorFlow checkpoint, or a damaged graph; freeze the "
+        "graph, or export a SavedModel");
   }
+}
+
+std::unique_ptr<Source> open_model(std::string_view bytes, const Cut& cut, const std::string& path,
+                                   std::shared_ptr<const MappedFile> file) {
+  const std::optional<tf::Format> format = tensorflow_format(bytes);
+  if (!format) reject_lookalikes(bytes);
+  if (!cut.signature.empty() && format != tf::Format::SavedModel) {
+    fail("only a TensorFlow SavedModel has signatures; leave that option out");
+  }
+  return format ? tf::open(*format, bytes, cut, path, std::move(file))
+                : onnx::open(bytes, cut, path, std::move(file));
+}
+
+// A folder stands for the SavedModel in it.
+std::string model_file(const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  if (!fs::is_directory(path, ignored)) return path;
+  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
+    if (fs::exists(fs::path(path) / name, ignored)) return fs::path(path) / name;
+  }
+  fail("this is a folder without a saved_model.pb; name a model file, or a SavedModel's folder");
 }
 
 }  // namespace
 
 std::unique_ptr<Source> open_file(const std::string& path, const Cut& cut) {
-  const auto file = std::make_shared<const MappedFile>(path);
-  reject_lookalikes(file->bytes());
-  return onnx::open(file->bytes(), cut, path, file);
+  const std::string file_path = model_file(path);
+  const auto file = std::make_shared<const MappedFile>(file_path);
+  return open_model(file->bytes(), cut, file_path, file);
 }
 
 std::unique_ptr<Source> open_bytes(std::string_view bytes, const Cut& cut) {
-  reject_lookalikes(bytes);
-  return onnx::open(bytes, cut);
+  return open_model(bytes, cut, {}, nullptr);
 }
 
 }  // namespace kiln::driver

@@ -55,6 +55,7 @@ struct Flat {
 struct Cut {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  std::string signature;  // of a SavedModel; empty for its default
 };
 
 // A decoded model file, all of whose operators are supported. It reads its weights from the

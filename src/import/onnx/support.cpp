@@ -3,15 +3,13 @@
 #include <algorithm>
 #include <climits>
 
+#include "import/common/unsupported.h"
 #include "import/onnx/decode.h"
 #include "import/onnx/registry.h"
 #include "import/onnx/schedule.h"
 
 namespace kiln::onnx {
 namespace {
-
-// A few functions that each call the next twice stand for any number of nodes.
-constexpr int64_t kMaxNodes = 1 << 22;
 
 // Why an operator is left out by design, or else nothing.
 std::string_view reason_against(const proto::Node& node) {
@@ -46,27 +44,14 @@ class Survey {
       count += 1 + (function != nullptr ? visit(*function, *node, depth + 1) : 0);
       if (function == nullptr) look_up(*node, opset_of(*node, opsets));
       for (const proto::Graph* body : subgraphs(*node)) count += visit(*body, opsets, depth + 1);
-      if (count > kMaxNodes) fail("with its functions inlined, it has over {} nodes", kMaxNodes);
+      check_inlined_size(count);
     }
     return count;
   }
 
-  void report() const {
-    if (unsupported_.empty()) return;
-    fail("unsupported operator{}: {}", unsupported_.size() > 1 ? "s" : "",
-         join(unsupported_, [](const auto& entry) { return describe(entry.first, entry.second); }));
-  }
+  void report() const { unsupported_.report(); }
 
  private:
-  using Users = std::vector<const proto::Node*>;
-
-  static std::string describe(const std::string& name, const Users& users) {
-    const std::string_view reason = reason_against(*users.front());
-    return format("{} (node \"{}\"{}{})", name, users.front()->name,
-                  users.size() > 1 ? format(" and {} more", users.size() - 1) : "",
-                  reason.empty() ? "" : format("; {} is not supported", reason));
-  }
-
   int64_t visit(const proto::Graph& body, const proto::Opsets& opsets, int depth) {
     return visit(schedule(body, names_of(body.outputs)).nodes, opsets, depth);
   }
@@ -82,11 +67,11 @@ class Survey {
     if (find_operator(node.domain, node.op_type, opset) != nullptr) return;
     const bool comes_later = find_operator(node.domain, node.op_type, INT_MAX) != nullptr;
     const std::string when = comes_later ? format(" at opset {}", opset) : "";
-    unsupported_[full_name(node) + when].push_back(&node);
+    unsupported_.add(full_name(node) + when, node.name, reason_against(node));
   }
 
   const proto::Model& model_;
-  std::map<std::string, Users> unsupported_;
+  UnsupportedOperators unsupported_;
   std::map<const proto::Function*, std::optional<int64_t>> sizes_;  // empty during its visit
 };
 

@@ -1,5 +1,6 @@
 // Constants, inputs, calls, and the operators that pass their inputs on.
 #include "compose/shapes.h"
+#include "import/tf/inspect.h"
 #include "import/tf/registry.h"
 
 namespace kiln::tf {
@@ -16,8 +17,10 @@ class Unusable final : public Object {
 };
 
 Items constant(const Node& node, Builder& b) {
-  const auto value = node.proto().attributes.find("value");
-  const auto* stored = node.has("value") ? std::get_if<StoredTensor>(&value->second) : nullptr;
+  if (find_attribute<proto::List>(node.proto(), "value") != nullptr) {
+    return {Item(std::make_shared<Unusable>("text is not supported"))};
+  }
+  const auto* stored = find_attribute<StoredTensor>(node.proto(), "value");
   if (stored != nullptr && !stored->refusal.empty()) {
     return {Item(std::make_shared<Unusable>(stored->refusal))};
   }

@@ -1,0 +1,116 @@
+#include "import/tf/checkpoint.h"
+
+#include <filesystem>
+#include <protozero/varint.hpp>
+
+#include "base/error.h"
+#include "import/tf/decode.h"
+
+namespace kiln::tf {
+namespace {
+
+using proto::field_of;
+using proto::integer_field_of;
+using Table = std::map<std::string, std::string>;
+
+constexpr std::string_view kIndex = "variables/variables.index";
+
+[[noreturn]] void fail_as_damaged() { fail("the file is damaged or cut short"); }
+
+std::string_view take(std::string_view& bytes, uint64_t count) {
+  if (count > bytes.size()) fail_as_damaged();
+  const std::string_view taken = bytes.substr(0, count);
+  bytes.remove_prefix(count);
+  return taken;
+}
+
+uint64_t take_varint(std::string_view& bytes) {
+  const char* next = bytes.data();
+  const uint64_t value = protozero::decode_varint(&next, next + bytes.size());
+  bytes.remove_prefix(next - bytes.data());
+  return value;
+}
+
+// The index is a LevelDB table. A handle is the offset and size of a block, after which a byte
+// tells its compression.
+std::string_view take_block(std::string_view& handle, std::string_view file) {
+  take(file, take_varint(handle));
+  const std::string_view block = take(file, take_varint(handle));
+  if (take(file, 1)[0] != 0) fail("a compressed index is not supported");
+  return block;
+}
+
+// Each key shares its start with the one before. A block ends with a list of 32-bit offsets, which
+// only a search needs, and their number.
+void read_block(std::string_view block, Table& table) {
+  uint32_t offsets = 0;
+  if (block.size() < sizeof offsets) fail_as_damaged();
+  block.copy(reinterpret_cast<char*>(&offsets), sizeof offsets, block.size() - sizeof offsets);
+  std::string_view entries = take(block, block.size() - (uint64_t{offsets} + 1) * sizeof offsets);
+  std::string key;
+  while (!entries.empty()) {
+    const uint64_t shared = take_varint(entries);
+    const uint64_t own = take_varint(entries);
+    const uint64_t value_size = take_varint(entries);
+    if (shared > key.size()) fail_as_damaged();
+    key.resize(shared);
+    key += take(entries, own);
+    table[key] = take(entries, value_size);
+  }
+}
+
+Table read_table(std::string_view file) {
+  constexpr size_t kFooterSize = 48;
+  if (file.size() < kFooterSize || !file.ends_with("\x57\xfb\x80\x8b\x24\x75\x47\xdb")) {
+    fail_as_damaged();
+  }
+  std::string_view footer = file.substr(file.size() - kFooterSize);
+  take_block(footer, file);  // of metadata
+  Table handles;
+  read_block(take_block(footer, file), handles);
+  Table table;
+  for (const auto& entry : handles) {
+    std::string_view handle = entry.second;
+    read_block(take_block(handle, file), table);
+  }
+  return table;
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(const std::string& model_path, Storage& storage) : storage_(storage) {
+  const std::filesystem::path index = std::filesystem::path(model_path).parent_path() / kIndex;
+  std::error_code ignored;
+  if (model_path.empty() || !std::filesystem::exists(index, ignored)) {
+    fail("the model's variables are in {}, which is missing; compile the whole SavedModel folder",
+         kIndex);
+  }
+  entries_ = with_context([] { return kIndex; },
+                          [&] { return read_table(MappedFile(index.string()).bytes()); });
+  const std::string& header = entries_[""];
+  if (integer_field_of(header, 2) != 0) fail("big-endian variables are not supported");
+  shard_count_ = integer_field_of(header, 1);
+}
+
+StoredTensor Checkpoint::tensor(const std::string& key) const {
+  const auto found = entries_.find(key);
+  if (found == entries_.end()) {
+    return {.name = key, .refusal = format("{} lacks it, and may belong to another model", kIndex)};
+  }
+  const std::string& entry = found->second;
+  if (!field_of(entry, 7).empty()) {
+    return {.name = key, .refusal = "a variable that is saved in slices is not supported"};
+  }
+  const std::string shard =
+      format("variables/variables.data-{:05}-of-{:05}", integer_field_of(entry, 3), shard_count_);
+  const int64_t offset = integer_field_of(entry, 4);
+  const int64_t size = integer_field_of(entry, 5);
+  if (offset < 0 || size < 0) fail("{} is damaged", kIndex);
+  StoredTensor tensor =
+      proto::raw_tensor({integer_field_of(entry, 1)}, proto::decode_shape(field_of(entry, 2)),
+                        storage_.external(shard, offset, size), storage_);
+  tensor.name = key;
+  return tensor;
+}
+
+}  // namespace kiln::tf

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "import/common/storage.h"
+#include "import/tf/proto.h"
+
+namespace kiln::tf {
+
+// The tensors in the folder "variables" of a SavedModel.
+class Checkpoint {
+ public:
+  // `model_path` is that of saved_model.pb, and of `storage`.
+  Checkpoint(const std::string& model_path, Storage& storage);
+
+  StoredTensor tensor(const std::string& key) const;
+
+ private:
+  Storage& storage_;
+  std::map<std::string, std::string> entries_;  // each a BundleEntryProto
+  int64_t shard_count_ = 1;
+};
+
+}  // namespace kiln::tf

@@ -1,0 +1,108 @@
+#include "import/tf/tf.h"
+
+#include <protozero/exception.hpp>
+
+#include "import/tf/checkpoint.h"
+#include "import/tf/decode.h"
+#include "import/tf/inspect.h"
+#include "import/tf/lower.h"
+#include "import/tf/registry.h"
+#include "import/tf/saved_model.h"
+#include "import/tf/schedule.h"
+#include "import/tf/support.h"
+
+namespace kiln::tf {
+namespace {
+
+class TensorFlowSource final : public Source {
+ public:
+  TensorFlowSource(Format format, std::string_view bytes, const Cut& cut, const std::string& path,
+                   std::shared_ptr<const MappedFile> file)
+      : storage_(path, std::move(file)) {
+    Contents contents = format == Format::SavedModel
+                            ? decode_saved_model(bytes, cut.signature, storage_)
+                            : Contents{proto::decode_graph(bytes, storage_)};
+    model_ = std::move(contents.model);
+    const proto::Graph& graph = model_.graph;
+    const Signature signature = apply_cut(graph, contents.signature, cut);
+    input_ends_ = endpoints_of(signature.inputs);
+    output_ends_ = endpoints_of(signature.outputs);
+
+    const std::vector<int> nodes = schedule(graph, output_ends_, input_ends_);
+    read_variables(nodes, contents.checkpoint_keys, path);
+    check_operators(model_, nodes);
+    for (const Terminal& input : signature.inputs) inputs_.push_back(input_port(graph, input));
+    for (const Terminal& output : signature.outputs) outputs_.push_back(output_port(graph, output));
+    keep_constants(nodes);
+  }
+
+  const std::vector<Port>& inputs() const override { return inputs_; }
+  const std::vector<Port>& outputs() const override { return outputs_; }
+
+  std::set<std::string> constant_inputs() const override {
+    std::set<std::string> names;
+    for (const proto::Node& node : model_.graph.nodes) {
+      if (node.op == "PlaceholderWithDefault") names.insert(node.name);
+    }
+    for (const proto::Endpoint input : input_ends_) names.erase(model_.graph.nodes[input.node].name);
+    return names;
+  }
+
+  Flat<Value> lower(Builder& b, const Flat<Value>& inputs) const override {
+    const Items items = tf::lower(model_, b, input_ends_, to_items(inputs.tensors), output_ends_);
+    Flat<Value> results;
+    for (size_t i = 0; i < items.size(); ++i) {
+      with_context([&] { return format("output \"{}\"", outputs_[i].name); },
+                   [&] { results.add({items[i].tensor()}, false); });
+    }
+    return results;
+  }
+
+  void detach() override { storage_.detach(); }
+
+ private:
+  void read_variables(const std::vector<int>& nodes, const std::map<int, std::string>& keys,
+                      const std::string& path) {
+    std::optional<Checkpoint> checkpoint;
+    for (const int index : nodes) {
+      proto::Node& node = model_.graph.nodes[index];
+      if (!is_variable(node) || !keys.contains(index)) continue;
+      if (!checkpoint) checkpoint.emplace(path, storage_);
+      node.attributes["value"] = with_context([&] { return format("variable \"{}\"", node.name); },
+                                              [&] { return checkpoint->tensor(keys.at(index)); });
+    }
+  }
+
+  // Frees the rest, so that detaching does not copy them.
+  void keep_constants(const std::vector<int>& nodes) {
+    const std::set<int> needed(nodes.begin(), nodes.end());
+    for (int i = 0; i < model_.graph.nodes.size(); ++i) {
+      if (!needed.contains(i)) model_.graph.nodes[i].attributes.erase("value");
+    }
+  }
+
+  Storage storage_;
+  proto::Model model_;
+  proto::Endpoints input_ends_;
+  proto::Endpoints output_ends_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> open(Format format, std::string_view bytes, const Cut& cut,
+                             const std::string& path, std::shared_ptr<const MappedFile> file) {
+  try {
+    return std::make_unique<TensorFlowSource>(format, bytes, cut, path, std::move(file));
+  } catch (const protozero::exception&) {
+    fail("this is not a valid TensorFlow model; the file may be damaged or cut short");
+  }
+}
+
+std::vector<std::string> supported_operators() {
+  const std::vector<std::string_view> names = operator_names();
+  return {names.begin(), names.end()};
+}
+
+}  // namespace kiln::tf
