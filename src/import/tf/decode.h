@@ -17,7 +17,6 @@ PartialShape decode_shape(std::string_view bytes);
 StoredTensor raw_tensor(DataType type, const PartialShape& shape, const Bytes& bytes,
                         Storage& storage);
 
-
 // Each value of a field that holds strings or messages, and the last one, which is the one that
 // counts unless the field is repeated.
 std::vector<std::string_view> all_of_field(std::string_view message, uint32_t field);

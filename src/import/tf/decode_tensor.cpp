@@ -8,7 +8,7 @@
 namespace kiln::tf::proto {
 namespace {
 
-constexpr int64_t kString = 7;  // a DataType
+constexpr int64_t kString = 7;                // a DataType
 constexpr int64_t kLeastDeferred = 16 << 10;  // bytes
 // A few bytes may stand for any number of equal elements.
 constexpr int64_t kMostRepeated = int64_t{4} << 30;  // bytes
@@ -128,7 +128,8 @@ StoredTensor raw_tensor(DataType type, const PartialShape& shape, const Bytes& b
   const std::optional<DType> dtype = find_dtype(type);
   if (!dtype) return {.refusal = unsupported_type(type)};
   const int64_t size = byte_count(*dtype, shape);
-  if (size != bytes.view.size()) fail("a tensor needs {} bytes, but has {}", size, bytes.view.size());
+  if (size != bytes.view.size())
+    fail("a tensor needs {} bytes, but has {}", size, bytes.view.size());
   const auto unpack = [dtype = *dtype, sizes = shape.value_or(Sizes{})](std::string_view elements) {
     Tensor tensor = allocate_weight(dtype, sizes);
     std::copy(elements.begin(), elements.end(), tensor.mutable_data<char>());

@@ -127,9 +127,9 @@ Model link(UnlinkedGraph graph, UnlinkedFunctions functions) {
   Linker(model.graph, functions).link(graph.inputs);
   spell_out_calls(model.graph, functions);
   for (auto& entry : functions) {
-    model.functions.emplace(
-        entry.first, with_context([&] { return format("function \"{}\"", entry.first); },
-                                  [&] { return link_function(entry.second, functions); }));
+    model.functions.emplace(entry.first,
+                            with_context([&] { return format("function \"{}\"", entry.first); },
+                                         [&] { return link_function(entry.second, functions); }));
   }
   return model;
 }

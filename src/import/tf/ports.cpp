@@ -101,8 +101,8 @@ proto::DataType type_of(const proto::Node& node, int index) {
     const auto* list = find_attribute<proto::List>(node, name);
     if (list != nullptr && index < list->types.size()) return list->types[index];
   }
-  if (is_one_of(node.op, {"Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual", "All",
-                          "Any", "IsNan", "IsInf", "IsFinite"}) ||
+  if (is_one_of(node.op, {"Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual",
+                          "All", "Any", "IsNan", "IsInf", "IsFinite"}) ||
       node.op.starts_with("Logical")) {
     return kBool;
   }
@@ -139,7 +139,8 @@ Signature apply_cut(const proto::Graph& graph, const Signature& own, const Cut& 
   Signature result{find_terminals(graph, own.inputs, cut.inputs),
                    find_terminals(graph, own.outputs, cut.outputs)};
   if (cut.outputs.empty()) result.outputs = own.outputs.empty() ? loose_ends(graph) : own.outputs;
-  if (cut.inputs.empty()) result.inputs = own_inputs(graph, own, result.outputs, cut.outputs.empty());
+  if (cut.inputs.empty())
+    result.inputs = own_inputs(graph, own, result.outputs, cut.outputs.empty());
   check_inputs(graph, result);
   return result;
 }

@@ -9,6 +9,7 @@ using Family = Operators (*)();
 
 constexpr Family kFamilies[] = {
     basic_operators,        //
+    variable_operators,     //
     diagonal_operators,     //
     image_operators,        //
     indexing_operators,     //

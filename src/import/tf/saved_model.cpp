@@ -112,7 +112,8 @@ std::map<int, std::string> checkpoint_keys(const proto::Model& model, std::optio
 
 }  // namespace
 
-Contents decode_saved_model(std::string_view bytes, const std::string& signature, Storage& storage) {
+Contents decode_saved_model(std::string_view bytes, const std::string& signature,
+                            Storage& storage) {
   const std::string_view meta_graph = find_meta_graph(bytes);
   const std::string_view chosen = find_signature(meta_graph, signature);
   Contents contents{proto::decode_graph(field_of(meta_graph, 2), storage)};

@@ -72,7 +72,8 @@ class Survey {
   void look_up(const proto::Node& node) {
     if (is_variable(node) && !node.attributes.contains("value")) {
       fail(
-          "the file has no value for the variable \"{}\", so this graph was never frozen; freeze it "
+          "the file has no value for the variable \"{}\", so this graph was never frozen; freeze "
+          "it "
           "with TensorFlow's convert_variables_to_constants, or export a SavedModel",
           node.name);
     }

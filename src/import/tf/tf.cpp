@@ -44,7 +44,8 @@ class TensorFlowSource final : public Source {
     for (const proto::Node& node : model_.graph.nodes) {
       if (node.op == "PlaceholderWithDefault") names.insert(node.name);
     }
-    for (const proto::Endpoint input : input_ends_) names.erase(model_.graph.nodes[input.node].name);
+    for (const proto::Endpoint input : input_ends_)
+      names.erase(model_.graph.nodes[input.node].name);
     return names;
   }
 

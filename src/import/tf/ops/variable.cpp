@@ -22,7 +22,9 @@ class Variable final : public Object {
   const proto::Node& node_;
 };
 
-Items handle(const Node& node, Builder&) { return {Item(std::make_shared<Variable>(node.proto()))}; }
+Items handle(const Node& node, Builder&) {
+  return {Item(std::make_shared<Variable>(node.proto()))};
+}
 
 Value old_variable(const Node& node, Builder& b) { return b.constant(node.tensor("value")); }
 
