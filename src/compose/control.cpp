@@ -121,6 +121,10 @@ bool mentions_any(const Dim& dim, const Shape& symbols) {
   });
 }
 
+bool varies_in(const Region& body, const Loop& op, const Dim& size) {
+  return body.b.binds_part_of(size) || mentions_any(size, op.symbols);
+}
+
 void add_stacks(Builder& b, Loop& op, const Region& body, const Values& slices) {
   if (slices.empty()) return;
   const bool is_counted = op.count && !op.has_condition;
@@ -128,11 +132,19 @@ void add_stacks(Builder& b, Loop& op, const Region& body, const Values& slices) 
   for (const Value slice : slices) {
     Shape shape = {length};
     for (const Dim& size : slice.shape()) {
-      const bool is_inner = body.b.binds_part_of(size) || mentions_any(size, op.symbols);
+      const bool is_inner = varies_in(body, op, size);
       shape.push_back(is_inner ? add_symbol(b, op.symbols, "stacked_size") : size);
     }
     op.stacked.push_back({slice.dtype(), std::move(shape)});
   }
+}
+
+// Gives the iteration number and the carried values.
+std::pair<Value, Values> add_parameters(Region& body, const Loop& op) {
+  const Value iteration = body.graph->add_parameter({DType::I64, {}});
+  Values carried;
+  for (const Type& type : op.carried) carried.push_back(body.graph->add_parameter(type));
+  return {iteration, carried};
 }
 
 Values add_loop(Builder& b, Loop op, const LoopState& start, Region& body, const LoopState& next) {
@@ -195,11 +207,19 @@ Values loop(Builder& b, const std::optional<Dim>& count, const LoopState& start,
   // Each round turns at least one more carried size into a symbol.
   while (true) {
     Region region(b);
-    const Value iteration = region.graph->add_parameter({DType::I64, {}});
-    Values carried;
-    for (const Type& type : op.carried) carried.push_back(region.graph->add_parameter(type));
+    const auto [iteration, carried] = add_parameters(region, op);
     const LoopState next = body(region.b, iteration, carried);
     if (!widen_carried(b, op, next.carried)) return add_loop(b, std::move(op), start, region, next);
+  }
+}
+
+void rehearse_loop(Builder& b, const Values& start, const TrialBody& body) {
+  Loop op{std::nullopt, false, types_of(start)};
+  while (true) {
+    Region region(b);
+    const Values next = body(region.b, add_parameters(region, op).second,
+                             [&](const Dim& size) { return varies_in(region, op, size); });
+    if (!widen_carried(b, op, next)) return;
   }
 }
 

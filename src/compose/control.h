@@ -33,6 +33,13 @@ using LoopBody = std::function<LoopState(Builder&, Value iteration, const Values
 Values loop(Builder& b, const std::optional<Dim>& count, const LoopState& start,
             const LoopBody& body);
 
+using SizeFilter = std::function<bool(const Dim&)>;
+using TrialBody = std::function<Values(Builder&, const Values& carried, const SizeFilter& varies)>;
+
+// Builds a body as `loop` does, to learn about it, and adds no loop. Its last call has the final
+// types of the carried values. `varies` tells the sizes that may change between iterations.
+void rehearse_loop(Builder& b, const Values& start, const TrialBody& body);
+
 // Builds each iteration in turn, specialising on the count and the conditions, for a loop whose
 // structure changes as it runs. Both may be null; `body` gives the next condition.
 void unroll(Builder& b, Value count, Value condition,

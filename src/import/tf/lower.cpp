@@ -1,5 +1,6 @@
 #include "import/tf/lower.h"
 
+#include "import/tf/nesting.h"
 #include "import/tf/registry.h"
 #include "import/tf/schedule.h"
 
@@ -17,10 +18,18 @@ Scope::Scope(const proto::Model& model, const proto::Graph& graph, Builder& b, s
 Items Scope::build(const std::vector<int>& nodes, const proto::Endpoints& inputs,
                    const Items& arguments, const proto::Endpoints& outputs) {
   for (size_t i = 0; i < inputs.size(); ++i) define(inputs[i], arguments[i]);
-  for (const int node : nodes) import(node);
-  Items results;
-  for (const proto::Endpoint output : outputs) results.push_back(item(output));
-  return results;
+  const Nesting nesting(graph_, nodes, inputs);
+  for (const proto::Endpoint output : outputs) {
+    if (nesting.context_of(output) == Nesting::kTop) continue;
+    fail(
+        "node \"{}\" is inside a branch or a loop, so it cannot be an output; name the Merge or "
+        "the Exit that follows it",
+        graph_.nodes[output.node].name);
+  }
+  nesting_ = &nesting;
+  import_all(nesting.top_nodes());
+  nesting_ = nullptr;
+  return items(outputs);
 }
 
 // Opening the model has checked that the function exists, and that calls nest only so deep.
@@ -49,6 +58,7 @@ void Scope::define(proto::Endpoint endpoint, const Item& item) {
 const Item& Scope::item(proto::Endpoint endpoint) const {
   const auto found = items_.find(endpoint);
   if (found == items_.end()) {
+    if (outer_ != nullptr) return outer_->item(endpoint);
     const proto::Node& node = graph_.nodes[endpoint.node];
     fail("output {} of node \"{}\" ({}) does not exist or is not supported", endpoint.index,
          node.name, node.op);
@@ -56,21 +66,41 @@ const Item& Scope::item(proto::Endpoint endpoint) const {
   return found->second;
 }
 
+Items Scope::items(const proto::Endpoints& endpoints) const {
+  Items found;
+  for (const proto::Endpoint endpoint : endpoints) found.push_back(item(endpoint));
+  return found;
+}
+
+void Scope::import_all(const std::vector<int>& nodes) {
+  for (auto next = nodes.begin(); next != nodes.end();) {
+    const int first = *next;
+    const int group = nesting_->group_of(first);
+    std::vector<int> together = {*next++};
+    while (group >= 0 && next != nodes.end() && nesting_->group_of(*next) == group)
+      together.push_back(*next++);
+
+    const proto::Node& node = graph_.nodes[first];
+    origin_ = {std::make_shared<const SourceNode>(SourceNode{path_ + node.name, node.op})};
+    b_.set_origin(origin_);
+    with_context([&] { return format("node \"{}\" ({})", node.name, node.op); },
+                 [&] {
+                   const Nesting::Role role = nesting_->role_of(first);
+                   if (role == Nesting::Role::Plain) import(first);
+                   if (role == Nesting::Role::BranchResult) import_conditional(together);
+                   if (role == Nesting::Role::LoopResult) import_loop(together);
+                 });
+    b_.set_origin({});
+  }
+}
+
 void Scope::import(int index) {
   const proto::Node& node = graph_.nodes[index];
-  origin_ = {std::make_shared<const SourceNode>(SourceNode{path_ + node.name, node.op})};
-  b_.set_origin(origin_);
-  const Items results = with_context([&] { return format("node \"{}\" ({})", node.name, node.op); },
-                                     [&] {
-                                       const Operator* op = find_operator(node.op);
-                                       if (op == nullptr) fail("the operator is not supported");
-                                       Items inputs;
-                                       for (const proto::Endpoint input : inputs_read_by(node))
-                                         inputs.push_back(item(input));
-                                       return op->import(Node(node, std::move(inputs), *this), b_);
-                                     });
+  const Operator* op = find_operator(node.op);
+  if (op == nullptr) fail("the operator is not supported");
+  const std::span<const proto::Endpoint> inputs = inputs_read_by(node);
+  const Items results = op->import(Node(node, items({inputs.begin(), inputs.end()}), *this), b_);
   for (int i = 0; i < results.size(); ++i) define({index, i}, results[i]);
-  b_.set_origin({});
 }
 
 }  // namespace kiln::tf

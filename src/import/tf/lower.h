@@ -6,11 +6,14 @@
 
 namespace kiln::tf {
 
+class Nesting;
+
 // Builds `outputs` of the model's main graph, in which `inputs` stand for `arguments`.
 Items lower(const proto::Model& model, Builder& b, const proto::Endpoints& inputs,
             const Items& arguments, const proto::Endpoints& outputs);
 
-// The values of the main graph, or of one call of a function, while its nodes are imported.
+// The values of the main graph, of one call of a function, or of a branch or a loop in either,
+// while its nodes are imported.
 class Scope {
  public:
   // `path` goes in front of the names of nodes.
@@ -26,13 +29,24 @@ class Scope {
  private:
   void define(proto::Endpoint endpoint, const Item& item);
   const Item& item(proto::Endpoint endpoint) const;
+  Items items(const proto::Endpoints& endpoints) const;
+  void import_all(const std::vector<int>& nodes);
   void import(int index);
+
+  // In lower_nested.cpp.
+  Items build_inside(int context, Builder& b, const proto::Endpoints& inputs,
+                     const Items& arguments, const proto::Endpoints& outputs,
+                     std::vector<int> effects = {});
+  void import_conditional(const std::vector<int>& merges);
+  void import_loop(const std::vector<int>& exits);
 
   const proto::Model& model_;
   const proto::Graph& graph_;
   Builder& b_;
   std::string path_;
-  Origin origin_;  // of the node that is being imported
+  const Nesting* nesting_ = nullptr;
+  const Scope* outer_ = nullptr;  // of a branch or a loop
+  Origin origin_;                 // of the node that is being imported
   std::map<proto::Endpoint, Item> items_;
 };
 

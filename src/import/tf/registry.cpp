@@ -8,6 +8,8 @@ namespace {
 using Family = Operators (*)();
 
 constexpr Family kFamilies[] = {
+    control_operators,      //
+    list_operators,         //
     basic_operators,        //
     variable_operators,     //
     diagonal_operators,     //

@@ -1,7 +1,5 @@
 #include "import/tf/schedule.h"
 
-#include <set>
-
 #include "base/error.h"
 
 namespace kiln::tf {
@@ -26,17 +24,6 @@ class Walk {
  private:
   enum class State : uint8_t { New, Open, Done };
 
-  std::vector<int> predecessors(const proto::Node& node) const {
-    std::vector<int> nodes;
-    for (const proto::Endpoint input : inputs_read_by(node)) {
-      if (!given_.contains(input)) nodes.push_back(input.node);
-    }
-    for (const int other : node.control_inputs) {
-      if (!given_.contains({other, 0})) nodes.push_back(other);
-    }
-    return nodes;
-  }
-
   void visit(int root) {
     struct Step {
       int node;
@@ -57,7 +44,7 @@ class Walk {
       }
       states_[node] = State::Open;
       stack.push_back({node, true});
-      const std::vector<int> before = predecessors(graph_.nodes[node]);
+      const std::vector<int> before = predecessors(graph_.nodes[node], given_);
       for (auto other = before.rbegin(); other != before.rend(); ++other) {
         if (graph_.nodes[*other].op == "NextIteration") {
           roots_.push_back(*other);
@@ -81,6 +68,17 @@ std::span<const proto::Endpoint> inputs_read_by(const proto::Node& node) {
   const std::span<const proto::Endpoint> all = node.inputs;
   if (node.op == "Assert" || node.op == "PrintV2") return {};
   return node.op == "Print" && !all.empty() ? all.first(1) : all;
+}
+
+std::vector<int> predecessors(const proto::Node& node, const std::set<proto::Endpoint>& given) {
+  std::vector<int> nodes;
+  for (const proto::Endpoint input : inputs_read_by(node)) {
+    if (!given.contains(input)) nodes.push_back(input.node);
+  }
+  for (const int other : node.control_inputs) {
+    if (!given.contains({other, 0})) nodes.push_back(other);
+  }
+  return nodes;
 }
 
 std::vector<int> schedule(const proto::Graph& graph, const proto::Endpoints& wanted,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <vector>
 
@@ -9,6 +10,9 @@ namespace kiln::tf {
 
 // The inputs whose values matter. What is only printed or asserted is not computed.
 std::span<const proto::Endpoint> inputs_read_by(const proto::Node& node);
+
+// The nodes that must run before `node`, once `given` have values.
+std::vector<int> predecessors(const proto::Node& node, const std::set<proto::Endpoint>& given);
 
 // The nodes that `wanted` need once `given` have values, control inputs included. Each comes after
 // those that it depends on, except that a loop's Merge comes before its NextIteration. Throws for
