@@ -10,6 +10,7 @@ import pytest
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
+from onnx.reference import ReferenceEvaluator
 
 import graphkiln
 import graphkiln.backend
@@ -71,12 +72,38 @@ def check(case, oracle=None):
         assert_similar(list(prepared.run(plain(inputs))), wanted, case)
 
 
+def run_in_f64(model, inputs):
+    """The reference implementation, without its rounding errors."""
+    names = [x.name for x in model.graph.input]
+    wide = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in inputs]
+    outputs = ReferenceEvaluator(model).run(None, dict(zip(names, wide, strict=True)))
+    return [y.astype(inputs[0].dtype) for y in outputs]
+
+
+ORACLES = {"disputed": run_onnxruntime, "imprecise": run_in_f64}
+
+
+def check_draws(case):
+    """Each element is 1 with the probability that the input gives."""
+    model, [(inputs, [want])] = load(case)
+    prepared = graphkiln.backend.prepare(model)
+    [draws] = prepared.run(inputs)
+    assert (draws.dtype, draws.shape) == (want.dtype, want.shape)
+    assert set(draws.flat) <= {0, 1}
+    # onnx's own expansion of Bernoulli compares the wrong way round.
+    for probability, drawn in enumerate((1, 0) if case.name.endswith("_expanded") else (0, 1)):
+        assert (prepared.run([np.full_like(inputs[0], probability)])[0] == drawn).all()
+
+
 @pytest.mark.parametrize("name", sorted(CASES))
 def test_case(name):
+    kind = REMAINING.get(name, "").partition(":")[0]
     if name not in REMAINING:
         check(CASES[name])
-    elif REMAINING[name].startswith("disputed:"):
-        check(CASES[name], run_onnxruntime)
+    elif kind == "random":
+        check_draws(CASES[name])
+    elif kind in ORACLES:
+        check(CASES[name], ORACLES[kind])
         with pytest.raises(AssertionError, match="Not equal to tolerance"):
             check(CASES[name])
     else:

@@ -26,6 +26,7 @@ constexpr Family kFamilies[] = {
     {"", mask_operators},                                      //
     {"", matmul_operators},                                    //
     {"", movement_operators},                                  //
+    {"", ngram_operators},                                     //
     {"", normalization_operators},                             //
     {"", recurrent_operators},                                 //
     {"", reduction_operators},                                 //

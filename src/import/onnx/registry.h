@@ -39,6 +39,7 @@ Operators indexing_operators();
 Operators matmul_operators();
 Operators microsoft_layer_operators();
 Operators movement_operators();
+Operators ngram_operators();
 Operators normalization_operators();
 Operators preview_operators();
 Operators recurrent_operators();

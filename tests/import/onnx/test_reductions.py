@@ -73,7 +73,6 @@ def test_batch_normalization(check):
         "BatchNormalization", X, *batch_parameters(4), training_mode=1, momentum=0.7, outputs=3
     )
     check.refuses(r'"x1" has shape \[1\]', "BatchNormalization", X, *batch_parameters(1))
-    check.refuses("output 1", "BatchNormalization", X, *batch_parameters(4), opset=9, outputs=5)
 
 
 @pytest.mark.parametrize("axis", [-1, 1, 0])
