@@ -15,6 +15,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections)
 
+find_package(LLVM 19.1 CONFIG REQUIRED)
+
 include(cmake/layer.cmake)
 add_subdirectory(src)
 add_subdirectory(cli)
@@ -26,4 +28,8 @@ endif()
 if(GRAPHKILN_TESTS)
   enable_testing()
   add_subdirectory(tests)
+
+  # The benchmark's yardstick.
+  add_executable(fma_peak bench/fma_peak.cpp)
+  target_compile_options(fma_peak PRIVATE -march=native -ffp-contract=fast)
 endif()

@@ -2,14 +2,16 @@
 
 import argparse
 import itertools
+import os
 import signal
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench import models
-from bench.engines import ENGINES
+from bench import models, peak
+from bench.chart import chart
+from bench.engines import ENGINES, MAX_ISA
 from bench.measure import compare
 from bench.report import Report, describe_cpu
 from bench.worker import BLOCK_SECONDS, EngineError
@@ -48,6 +50,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--threads", nargs="+", type=positive, default=[1, 2], metavar="N", help="default: 1 2")
     add("--rounds", type=positive, default=10, metavar="N", help="blocks per engine (default: 10)")
     add("--json", type=Path, metavar="FILE", help="also write every measurement to this file")
+    add("--chart", type=Path, metavar="FILE", help="also draw the speed-ups in this SVG file")
+    add("--max-isa", choices=peak.VECTOR_BYTES, help="cap graphkiln's vectors, and the peak's")
     options = parser.parse_args(arguments)
     if len(set(options.engines)) < len(options.engines):
         parser.error("--engines names an engine twice")
@@ -57,6 +61,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 def benchmark(options: argparse.Namespace) -> Report:
     report = Report(describe_cpu(), options.rounds)
     paths = models.find(options.models, options.folder)
+    os.environ[MAX_ISA] = options.max_isa or ""
+    report.core_peak_gflops = peak.core_peak_gflops(options.max_isa)
     for threads, path in itertools.product(options.threads, paths):
         label = f"{path.stem}, threads={threads}"
         try:
@@ -66,6 +72,7 @@ def benchmark(options: argparse.Namespace) -> Report:
             print(f"{label}: failed", file=sys.stderr)
         else:
             report.comparisons.append(comparison)
+            report.gflop[comparison.model] = peak.model_gflop(path)
             times = (f"{e} {t.latency_ms:.2f} ms" for e, t in comparison.timings.items())
             print(f"{label}: {', '.join(times)}", file=sys.stderr)
     return report
@@ -78,6 +85,8 @@ def main(arguments: Sequence[str]) -> int:
         print(report.markdown())
         if options.json:
             options.json.write_text(report.json() + "\n")
+        if options.chart and report.comparisons:
+            options.chart.write_text(chart(report.by_threads()))
     except (OSError, subprocess.CalledProcessError) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

@@ -11,6 +11,9 @@ from bench.arrays import Array
 # Takes inputs by name, and returns new arrays in the order of the model's outputs.
 Runner = Callable[[dict[str, Array]], list[Array]]
 
+# The variable through which the workers learn of --max-isa.
+MAX_ISA = "BENCH_MAX_ISA"
+
 
 class Engine(Protocol):
     def load(self, model: Path, threads: int) -> Runner: ...
@@ -27,7 +30,7 @@ class Graphkiln:
         self.version = graphkiln.__version__
 
     def load(self, model: Path, threads: int) -> Runner:
-        compiled = self.compile(model, threads=threads)
+        compiled = self.compile(model, threads=threads, max_isa=os.environ.get(MAX_ISA) or None)
         return lambda inputs: list(compiled.run(inputs).values())
 
 

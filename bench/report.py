@@ -33,41 +33,55 @@ class Report:
     rounds: int
     comparisons: list[Comparison] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    core_peak_gflops: float | None = None
+    gflop: dict[str, float | None] = field(default_factory=dict)  # By model.
 
     def markdown(self) -> str:
         versions = ", ".join(f"{engine} {version}" for engine, version in self._versions().items())
         parts = [f"- CPU: {self.cpu}\n- Engines: {versions}\n- Rounds: {self.rounds}"]
-        for threads, group in self._by_threads().items():
-            parts += [f"### Threads: {threads}", _speed_table(group), _cost_table(group)]
+        if self.core_peak_gflops:
+            parts[0] += f"\n- FMA peak: {self.core_peak_gflops:.0f} GFLOP/s for each core"
+        for threads, group in self.by_threads().items():
+            speeds = _speed_table(group, [self._share_of_peak(c) for c in group])
+            parts += [f"### Threads: {threads}", speeds, _cost_table(group)]
         if self.failures:
             parts += ["### Failed, and in no mean", "\n".join(f"- {f}" for f in self.failures)]
         return "\n\n".join(parts)
 
     def json(self) -> str:
-        means = {threads: geometric_means(group) for threads, group in self._by_threads().items()}
+        means = {threads: geometric_means(group) for threads, group in self.by_threads().items()}
         comparisons = [asdict(c) | {"speedups": c.speedups()} for c in self.comparisons]
         content = asdict(self) | {"comparisons": comparisons, "geometric_means": means}
         return json.dumps(content, indent=2)
 
+    def _share_of_peak(self, comparison: Comparison) -> str:
+        gflop = self.gflop.get(comparison.model)
+        if not gflop or not self.core_peak_gflops:
+            return ""
+        seconds = next(iter(comparison.timings.values())).latency_ms / 1e3
+        return f"{gflop / seconds / (self.core_peak_gflops * comparison.threads):.0%}"
+
     def _versions(self) -> dict[str, str]:
         return {engine: t.version for c in self.comparisons for engine, t in c.timings.items()}
 
-    def _by_threads(self) -> dict[int, list[Comparison]]:
+    def by_threads(self) -> dict[int, list[Comparison]]:
         groups: dict[int, list[Comparison]] = {}
         for comparison in self.comparisons:
             groups.setdefault(comparison.threads, []).append(comparison)
         return groups
 
 
-def _speed_table(group: Sequence[Comparison]) -> str:
+def _speed_table(group: Sequence[Comparison], shares: Sequence[str]) -> str:
     engines, means = list(group[0].timings), geometric_means(group)
-    rows = [["model", *(f"{e} ms" for e in engines), *(f"vs {rival}" for rival in means)]]
-    for comparison in group:
+    rows = [
+        ["model", *(f"{e} ms" for e in engines), *(f"vs {rival}" for rival in means), "of peak"]
+    ]
+    for comparison, share in zip(group, shares, strict=True):
         latencies = [f"{timing.latency_ms:#.4g}" for timing in comparison.timings.values()]
-        rows.append([comparison.model, *latencies, *_ratios(comparison.speedups())])
+        rows.append([comparison.model, *latencies, *_ratios(comparison.speedups()), share])
     if means:
-        rows.append(["geometric mean", *[""] * len(engines), *_ratios(means)])
-    return table(rows)
+        rows.append(["geometric mean", *[""] * len(engines), *_ratios(means), ""])
+    return table(rows if any(shares) else [row[:-1] for row in rows])
 
 
 def _cost_table(group: Sequence[Comparison]) -> str:

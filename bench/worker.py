@@ -93,7 +93,8 @@ class Worker:
 
 def _serve(pipe: Connection, name: str, model: Path, threads: int, cache: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
-    os.environ["XDG_CACHE_HOME"] = cache  # Empty, so that every start is cold.
+    # Empty, so that every start is cold and untuned.
+    os.environ["XDG_CACHE_HOME"] = os.environ["GRAPHKILN_CACHE_DIR"] = cache
     try:
         engine = ENGINES[name]()
         inputs = inputs_of(model)

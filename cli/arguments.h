@@ -12,6 +12,7 @@ struct ModelArguments {
   std::string path;
   std::string target = "cpu";
   std::optional<int> threads;
+  std::optional<std::string> max_isa;
   std::vector<std::string> input_shapes;  // NAME=1,3,height,width
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;
@@ -29,6 +30,7 @@ struct Arguments {
   ModelArguments model;
   InputArguments inputs;
   std::optional<int> iterations;
+  bool exhaustive_tune = false;
   std::string output;
   int top = 5;
   std::string stage = "fuse";

@@ -19,6 +19,8 @@ void add_model_flags(CLI::App& app, ModelArguments& model) {
   app.add_option("model", model.path, "The model's file")->required()->type_name("FILE");
   app.add_option("--target", model.target, "cpu (the default), or ref")->type_name("NAME");
   app.add_option("--threads", model.threads, "Default: all that the process may use");
+  app.add_option("--max-isa", model.max_isa, "On x86, use at most sse4, avx2 or avx512")
+      ->type_name("NAME");
   add_list(app, "--input-shape", model.input_shapes, "NAME=1,3,h,w",
            "An input's shape, in place of the declared one");
   add_list(app, "--input-names", model.input_names, "A,B", "Cut the graph: start at these tensors")
@@ -54,6 +56,10 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   for (CLI::App* each : {run, perf}) {
     each->add_option("-n,--iterations", arguments.iterations, "How many runs to time")
         ->check(CLI::Range(1, 100'000'000).description(""));
+  }
+  for (CLI::App* each : {run, perf, verify}) {
+    each->add_flag("--exhaustive-tune", arguments.exhaustive_tune,
+                   "First time each layer's variants, and remember the winners");
   }
   run->add_option("-o,--output", arguments.output, "Write the outputs to this .npz file")
       ->type_name("FILE");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "api/debug.h"
 #include "base/error.h"
 #include "cli/inputs.h"
 #include "cli/text.h"
@@ -35,7 +36,8 @@ graphkiln::Options to_options(const ModelArguments& arguments) {
   graphkiln::Options options{.target = arguments.target,
                              .threads = arguments.threads,
                              .inputs = arguments.input_names,
-                             .outputs = arguments.output_names};
+                             .outputs = arguments.output_names,
+                             .max_isa = arguments.max_isa};
   for (const std::string& setting : arguments.input_shapes) {
     const auto [input, sizes] = parse_setting(setting, "--input-shape", "images=1,3,height,width");
     std::vector<graphkiln::Dim> shape;
@@ -60,6 +62,13 @@ Session::Session(const Arguments& arguments)
           [&] { return graphkiln::compile(arguments.model.path, to_options(arguments.model)); })),
       input_arrays_(make_inputs(model_.inputs(), arguments.inputs)),
       inputs_(to_values(input_arrays_)) {
+  if (arguments.exhaustive_tune) {
+    const graphkiln::Options options = to_options(arguments.model);
+    const auto summary = graphkiln::debug::tune(arguments.model.path, options, inputs_);
+    print("tuned {}, and found a quicker variant for {}", counted(summary.layers, "layer"),
+          summary.improved);
+    model_ = timed(compile_ms_, [&] { return graphkiln::compile(arguments.model.path, options); });
+  }
   const int64_t compile_count = model_.compile_count();
   outputs_ = to_arrays(timed(first_run_ms_, [&] { return model_.run(inputs_); }));
   first_run_compiled_ = model_.compile_count() > compile_count;

@@ -162,6 +162,7 @@ void bind_model(nb::module_& m) {
       .def(nb::init<>())
       .def_rw("target", &Options::target)
       .def_rw("threads", &Options::threads)
+      .def_rw("max_isa", &Options::max_isa)
       .def_rw("precision", &Options::precision)
       .def_rw("input_shapes", &Options::input_shapes)
       .def_rw("inputs", &Options::inputs)

@@ -1,5 +1,4 @@
 find_package(Threads REQUIRED)
-find_package(LLVM 19.1 CONFIG REQUIRED)
 llvm_map_components_to_libnames(llvm_libraries orcjit native)
 
 kiln_layer(kiln_base base)

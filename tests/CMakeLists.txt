@@ -20,4 +20,5 @@ kiln_test(ir kiln_ir)
 kiln_test(ops kiln_ops kiln_ref)
 kiln_test(passes kiln_passes kiln_ref)
 kiln_test(runtime kiln_runtime)
-kiln_test(targets kiln_cpu kiln_ref)
+# The kernel tests also generate code for AArch64, and run it under qemu.
+kiln_test(targets kiln_cpu kiln_ref LLVMAArch64CodeGen)

@@ -29,14 +29,14 @@ struct Port {
 };
 
 struct Options {
-  std::string target =
-      "cpu";  // or "ref", the slow, plain evaluation that others are checked against
+  std::string target = "cpu";     // or "ref", the slow oracle that others are checked against
   std::optional<int> threads;     // by default, what the affinity mask and the cgroup quota allow
   std::string precision = "f32";  // "bf16", "f16": permission to compute in less
   std::map<std::string, std::vector<Dim>> input_shapes;  // in place of the declared ones
   // Tensor names at which to cut the graph. Empty lists stand for the model's own.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  std::optional<std::string> max_isa;  // on x86: at most "sse4", "avx2" or "avx512"
 };
 
 // A compiled model. It is a handle: copies share it. Any number of threads may use it at once.

@@ -41,6 +41,7 @@ Tensor: TypeAlias = bytearray
 class Options:
     target: str
     threads: int | None
+    max_isa: str | None
     precision: str
     input_shapes: Mapping[str, Sequence[int | str]]
     inputs: Sequence[str]

@@ -17,6 +17,7 @@ _OPTION_TYPES = {
     "input_shapes": "a dict from input names to sequences of ints and names",
     "inputs": "a list of tensor names",
     "outputs": "a list of tensor names",
+    "max_isa": "a str or None",
 }
 
 
@@ -87,6 +88,8 @@ def compile(
     input_shapes: Mapping[str, Sequence[int | str]] | None = None,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
+    *,
+    max_isa: str | None = None,
 ) -> Model:
     """Compile a model for this machine.
 
@@ -98,6 +101,7 @@ def compile(
         input_shapes: Shapes in place of the declared ones: {"images": (1, 3, "height", "width")}.
         inputs: Tensor names at which to cut the graph, in place of the model's own inputs.
         outputs: Likewise, in place of its outputs.
+        max_isa: On x86, use at most "sse4", "avx2" or "avx512". By default, all there is.
 
     Raises:
         Error: The model or an option is bad, or the model needs what is not supported.
@@ -109,6 +113,7 @@ def compile(
         input_shapes=input_shapes,
         inputs=inputs,
         outputs=outputs,
+        max_isa=max_isa,
     )
     if isinstance(source, (bytes, bytearray, memoryview)):
         return Model(_core.compile_bytes(bytes(source), options), "<bytes>")

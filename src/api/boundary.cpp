@@ -31,6 +31,14 @@ int parse_threads(std::optional<int> threads) {
   return *threads;
 }
 
+kiln::cpu::InstructionSet parse_isa(const std::optional<std::string>& isa) {
+  using kiln::cpu::InstructionSet;
+  if (!isa || isa == "avx512") return InstructionSet::Avx512;
+  if (isa == "avx2") return InstructionSet::Avx2;
+  if (isa == "sse4") return InstructionSet::Sse4;
+  fail(R"(there is no instruction set "{}"; use "sse4", "avx2" or "avx512")", *isa);
+}
+
 // A lower precision is a permission, of which no target makes use.
 void check_precision(const std::string& precision) {
   if (precision != "f32" && precision != "bf16" && precision != "f16") {
@@ -82,6 +90,7 @@ kiln::driver::Options to_internal(const Options& options) {
   check_precision(options.precision);
   kiln::driver::Options result{.target = parse_target(options.target),
                                .threads = parse_threads(options.threads),
+                               .instruction_set = parse_isa(options.max_isa),
                                .cut = {options.inputs, options.outputs}};
   for (const auto& [input, shape] : options.input_shapes) {
     std::ranges::transform(shape, std::back_inserter(result.input_shapes[input]), to_size);

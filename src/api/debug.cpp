@@ -38,6 +38,21 @@ std::string read(const std::string& path, const Options& options, driver::Stage 
   });
 }
 
+driver::TuningSummary tune(const std::string& path, const Options& options, const Values& inputs) {
+  return guarded(path, [&] {
+    return driver::tune([&](const kiln::cpu::Tuning& tuning) {
+      driver::Options checked = to_internal(options);
+      checked.tuning = tuning;
+      auto source = driver::open_file(path, checked.cut);
+      return [&inputs, model = detail::Access::wrap(path, std::move(source), std::move(checked))] {
+        kiln::Profile steps;
+        profile(model, inputs, steps);
+        return steps;
+      };
+    });
+  });
+}
+
 void profile(const Model& model, const Values& inputs, kiln::Profile& profile) {
   detail::Access::unwrap(model).run(inputs, &profile);
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "driver/pipeline.h"
+#include "driver/tuning.h"
 #include "graphkiln/model.h"
 #include "import/onnx/onnx.h"
 
@@ -20,6 +21,10 @@ using MakeExample = std::function<Values(const std::vector<Port>& inputs)>;
 GRAPHKILN_API std::string read(const std::string& path, const Options& options,
                                kiln::driver::Stage stage, Notation notation,
                                const MakeExample& make_example);
+
+// Times the variants of each layer on one run's inputs, and remembers the winners.
+GRAPHKILN_API kiln::driver::TuningSummary tune(const std::string& path, const Options& options,
+                                               const Values& inputs);
 
 // Runs the model, and adds the cost of each step to `profile`.
 GRAPHKILN_API void profile(const Model& model, const Values& inputs, kiln::Profile& profile);

@@ -1,6 +1,7 @@
 #include "driver/pipeline.h"
 
 #include "base/error.h"
+#include "driver/tuning.h"
 #include "ops/verify.h"
 #include "passes/simplify.h"
 #include "targets/cpu/cpu.h"
@@ -64,7 +65,10 @@ void optimise(Graph& graph, Stage last) {
 std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& options) {
   if (options.target == Target::Ref) return ref::compile(std::move(imported));
   optimise(*imported, Stage::Fuse);
-  return cpu::compile(std::move(imported), {.threads = options.threads});
+  return cpu::compile(std::move(imported),
+                      {.threads = options.threads,
+                       .machine = cpu::host_machine(options.instruction_set),
+                       .tuning = options.tuning ? options.tuning : remembered_tuning()});
 }
 
 }  // namespace kiln::driver

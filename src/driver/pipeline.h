@@ -4,6 +4,7 @@
 
 #include "driver/ports.h"
 #include "runtime/plan.h"
+#include "targets/cpu/cpu.h"
 
 // The stages from a decoded model to a Plan. The graph is verified after each.
 namespace kiln::driver {
@@ -14,6 +15,8 @@ enum class Stage : uint8_t { Import, Simplify, Fuse };
 struct Options {
   Target target = Target::Cpu;
   int threads = 1;
+  cpu::InstructionSet instruction_set = cpu::InstructionSet::Avx512;
+  cpu::Tuning tuning;  // by default, what is remembered
   InputShapes input_shapes;
   Cut cut;
 };

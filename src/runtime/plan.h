@@ -14,6 +14,7 @@ struct StepProfile {
   bool is_fallback = false;  // ran through the plain evaluation
   double seconds = 0;
   double flops = 0;
+  std::string layer;  // the name under which it is tuned, if it can be
 };
 
 // Empty before the first run, which gives it an entry for each step.

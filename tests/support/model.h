@@ -67,11 +67,16 @@ class Model : private ModelParts, public Builder {
     return inputs;
   }
 
+  Bindings bindings(const Tensors& inputs) const {
+    const std::optional<Bindings> found = facts.match(inputs);
+    if (!found) fail("the inputs do not fit what the model assumes");
+    return *found;
+  }
+
   // `plan` was made from this model's graph.
   Tensors run(const Plan& plan, const Tensors& inputs, Profile* profile = nullptr) const {
-    std::optional<Bindings> bindings = facts.match(inputs);
-    if (!bindings) fail("the inputs do not fit what the model assumes");
-    return plan.run(inputs, *bindings, profile);
+    Bindings symbols = bindings(inputs);
+    return plan.run(inputs, symbols, profile);
   }
 
   Tensors run_ref(const Tensors& inputs) const {

@@ -4,12 +4,14 @@
 
 #include "runtime/plan.h"
 #include "targets/cpu/machine.h"
+#include "targets/cpu/tuning.h"
 
 namespace kiln::cpu {
 
 struct Options {
   int threads = 1;
   Machine machine = host_machine();
+  Tuning tuning;  // without one, the cost model decides
 };
 
 // Rewrites a simplified graph into the primitives that have kernels, and groups them.

@@ -78,6 +78,12 @@ class FusedLowering {
     steps_.add_kernel(anchor_name + describe(fusion_.body, anchor_), emit);
   }
 
+  void name_layer(Kernel& k) const {
+    k.launch().layer = format("{}, {} lanes, {} threads: {} of {} and {}", k.machine().cpu,
+                              k.machine().lanes(), k.context().threads, k.launch().description,
+                              to_string(anchor_->input(0).type()), to_string(operand(1).shape));
+  }
+
   View with_contiguous_channels(const View& x) {
     return steps_.contiguous(x, channels_last(x.rank()));
   }
@@ -109,7 +115,10 @@ class FusedLowering {
 
   void lower_matmul() {
     const View left = steps_.contiguous(operand(0), all_axes(operand(0).rank()));
-    add_kernel("matmul", [&](Kernel& k) { emit_matmul(k, left, operand(1), result(), fusion_); });
+    add_kernel("matmul", [&](Kernel& k) {
+      name_layer(k);
+      emit_matmul(k, left, operand(1), result(), fusion_);
+    });
   }
 
   void lower_pool(const Pool& pool) {
@@ -136,8 +145,9 @@ class FusedLowering {
     const View x = has_few_channels && conv.window.size.back() > 1
                        ? absorb_padding(operand(0), conv.window)
                        : with_contiguous_channels(operand(0));
-    const std::optional<int> side = choose_winograd(steps_.context(), conv, weights, fusion_.shape);
     add_kernel("conv " + describe(conv.window), [&](Kernel& k) {
+      name_layer(k);
+      const std::optional<int> side = choose_winograd(k, conv, weights, fusion_.shape);
       if (side) return emit_winograd(k, *side, conv.window, x, weights, result(), fusion_);
       emit_conv(k, conv, x, weights, result(), fusion_);
     });

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "base/format.h"
@@ -21,8 +22,22 @@ std::string spell_features(const llvm::StringMap<bool>& features) {
   return join(flags, [](const std::string& flag) { return flag; }, ",");
 }
 
-Machine detect() {
-  const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+bool is_beyond(llvm::StringRef feature, InstructionSet most) {
+  const bool is_avx512 = feature.starts_with("avx512") || feature.starts_with("avx10") ||
+                         feature.starts_with("amx") || feature == "evex512";
+  if (is_avx512) return most < InstructionSet::Avx512;
+  // Asking for any of these would bring AVX back with it.
+  constexpr std::array<llvm::StringRef, 9> kNeedAvx{"f16c", "fma",  "fma4",       "sha512", "sm3",
+                                                    "sm4",  "vaes", "vpclmulqdq", "xop"};
+  return most < InstructionSet::Avx2 &&
+         (feature.starts_with("avx") || std::ranges::count(kNeedAvx, feature) > 0);
+}
+
+}  // namespace
+
+Machine host_machine(InstructionSet most) {
+  llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+  for (auto& entry : features) entry.getValue() &= !is_beyond(entry.getKey(), most);
   Machine machine{llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(),
                   spell_features(features)};
   if (features.lookup("avx")) machine.vector_bytes = 32;
@@ -31,13 +46,6 @@ Machine detect() {
   // glibc answers 0 where the processor does not tell.
   if (const long bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) machine.l1_bytes = bytes;
   if (const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) machine.l2_bytes = bytes;
-  return machine;
-}
-
-}  // namespace
-
-const Machine& host_machine() {
-  static const Machine machine = detect();
   return machine;
 }
 

@@ -24,6 +24,9 @@ struct Machine {
   static int registers_for(DType dtype) { return size_of(dtype) == 8 ? 2 : 1; }
 };
 
-const Machine& host_machine();
+// The widest x86 vector instructions that code may use. Other processors have only one kind.
+enum class InstructionSet : uint8_t { Sse4, Avx2, Avx512 };
+
+Machine host_machine(InstructionSet most = InstructionSet::Avx512);
 
 }  // namespace kiln::cpu

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "targets/cpu/harness.h"
 
 namespace kiln::testing {
@@ -51,6 +53,8 @@ INSTANTIATE_TEST_SUITE_P(
         {"Patches", {1, 3, 16, 24}, 24, square_window(8, 8)},
         {"OneChannelEachWay", {"n", 1, "h", "w"}, 1, square_window(5, 1, 2)},
         {"FewOutputs", {"n", 9, "h", "w"}, 2, square_window(3, 1, 1)},
+        {"FewOutputsInGroups", {2, 62, 5, 4}, 4, square_window(3, 1, 1), 2},
+        {"LongFilter", {"n", 1, 3, 150}, 1, {{1, 77}, {1, 2}, {1, 1}, {0, 5}, {0, 5}}},
         {"Lopsided", {1, 5, 9, 10}, 6, {{2, 3}, {1, 2}, {3, 2}, {0, 4}, {2, 1}}},
         {"WiderThanInput", {1, 8, 2, 2}, 8, square_window(5, 1, 2)},
         {"Grouped", {"n", 12, "h", "w"}, 18, square_window(3, 1, 1), 3},
@@ -64,6 +68,35 @@ INSTANTIATE_TEST_SUITE_P(
         {"DepthwiseThreeAxes", {1, 4, 5, 6, 7}, 4, square_window(3, 2, 1, 3), 4},
     }),
     [](const auto& info) { return info.param.name; });
+
+TEST(ConvKernel, TakesDotProductsOnlyWhereColumnsAreFewAndDeep) {
+  const auto takes_dots = [](int channels, int64_t outputs) {
+    const Compiled compiled([&](Model& m) {
+      return Values{convolve(m, {"", {1, channels, 1, 1}, outputs, square_window(1)})};
+    });
+    return compiled.profile()[0].kernel.ends_with("[dot products]");
+  };
+  EXPECT_TRUE(takes_dots(128, 1));
+  EXPECT_FALSE(takes_dots(8, 1));
+  EXPECT_FALSE(takes_dots(128, 16));
+}
+
+TEST(ConvKernel, EveryVariantMatchesRefAndTheyDiffer) {
+  const Recipe recipe = [](Model& m) {
+    return Values{convolve(m, {"", {1, 20, 11, 13}, 70, square_window(3, 1, 1)})};
+  };
+  const Model model(recipe);
+  const Tensors inputs = model.random_inputs();
+  const Tensors expected = model.run_ref(inputs);
+  std::set<std::string> kernels;
+  for (int number = 0; number < cpu::Variant::kCount; ++number) {
+    const Compiled compiled(recipe,
+                            {.tuning = [=](const std::string&) { return cpu::Variant{number}; }});
+    EXPECT_TRUE(is_close(compiled.run(inputs), expected));
+    kernels.insert(compiled.profile()[1].kernel);
+  }
+  EXPECT_EQ(kernels.size(), cpu::Variant::kCount);
+}
 
 TEST(ConvKernel, TakesWeightsAtRunTime) {
   for (const int64_t groups : {1, 2, 10}) {

@@ -1,3 +1,4 @@
+#include "targets/cpu/aarch64.h"
 #include "targets/cpu/harness.h"
 
 namespace kiln::testing {
@@ -19,10 +20,18 @@ Tensors pairs_of_edges(DType dtype) {
           Tensor::from_doubles(dtype, {std::ssize(second)}, second)};
 }
 
+Tensors on_host(const Recipe& recipe, const Tensors& inputs) {
+  return Compiled(recipe).run(inputs);
+}
+Tensors on_aarch64(const Recipe& recipe, const Tensors& inputs) {
+  return run_on_aarch64(recipe, inputs).value();
+}
+
 // Unlike is_close(), it holds each element to its own magnitude.
-void expect_each_close(const Recipe& recipe, const Tensors& inputs, double tolerance) {
+void expect_each_close(const Recipe& recipe, const Tensors& inputs, double tolerance,
+                       decltype(on_host) run = on_host) {
   const Tensors expected = Model(recipe).run_ref(inputs);
-  const Tensors actual = Compiled(recipe).run(inputs);
+  const Tensors actual = run(recipe, inputs);
   for (size_t i = 0; i < expected.size(); ++i) {
     const std::vector<double> got = actual[i].doubles();
     const std::vector<double> wanted = expected[i].doubles();
@@ -118,7 +127,10 @@ TEST(Elementwise, InlineFunctionsAreAccurateOverTheirRange) {
     }
     return results;
   };
-  expect_each_close(recipe, {Tensor::from_doubles(DType::F32, {std::ssize(values)}, values)}, 5e-7);
+  values.insert(values.end(), kEdges.begin(), kEdges.end());
+  const Tensors inputs{Tensor::from_doubles(DType::F32, {std::ssize(values)}, values)};
+  expect_each_close(recipe, inputs, 5e-7);
+  expect_each_close(recipe, inputs, 5e-7, on_aarch64);
 }
 
 }  // namespace

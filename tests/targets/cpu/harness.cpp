@@ -1,5 +1,7 @@
 #include "targets/cpu/harness.h"
 
+#include "targets/cpu/aarch64.h"
+
 namespace kiln::testing {
 namespace {
 
@@ -14,6 +16,9 @@ void compare(const Recipe& recipe, const std::vector<Tensors>& runs, double tole
       EXPECT_TRUE(is_close(compiled.run(runs[i]), expected[i], tolerance))
           << "in run " << i << " with " << options.machine.lanes() << " lanes";
     }
+  }
+  if (const std::optional<Tensors> results = run_on_aarch64(recipe, runs.back())) {
+    EXPECT_TRUE(is_close(*results, expected.back(), tolerance)) << "on AArch64";
   }
 }
 
@@ -38,16 +43,13 @@ std::string Compiled::steps(const SymbolValues& symbols) const {
 }
 
 std::vector<cpu::Options> every_vector_width() {
-  std::vector<cpu::Options> all;
-  for (const int bytes : {16, 32, 64}) {
-    cpu::Options options{.threads = bytes == 16 ? 1 : 2};
-    options.machine.vector_bytes = bytes;
-    options.machine.vector_registers = bytes == 64 ? 32 : 16;
-    // Small caches make small tests span several blocks.
-    if (bytes == 16) options.machine.l2_bytes = 16 << 10;
-    all.push_back(options);
-  }
-  return all;
+  using cpu::InstructionSet;
+  cpu::Options narrow{1, cpu::host_machine(InstructionSet::Sse4)};
+  narrow.machine.l2_bytes = 16 << 10;  // so that small tests span several blocks
+  cpu::Options wide{2};
+  wide.machine.vector_bytes = 64;
+  wide.machine.vector_registers = 32;
+  return {narrow, {2, cpu::host_machine(InstructionSet::Avx2)}, wide};
 }
 
 void expect_like_ref(const Recipe& recipe, const std::vector<SymbolValues>& sizes,

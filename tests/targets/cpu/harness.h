@@ -21,11 +21,12 @@ class Compiled {
   std::unique_ptr<Plan> plan_;
 };
 
-// The host, and the host generating code for 4 lanes and for 16 lanes with 32 registers, which
-// LLVM fits to whatever it really has.
+// The host held to SSE4, the host held to AVX2, and 16 lanes with 32 registers, which LLVM fits to
+// whatever the host really has.
 std::vector<cpu::Options> every_vector_width();
 
-// Compiles once for each vector width, and compares with `ref` at each of `sizes`.
+// Compiles once for each vector width, and compares with `ref` at each of `sizes`. It also
+// runs the last of those on AArch64.
 void expect_like_ref(const Recipe& recipe, const std::vector<SymbolValues>& sizes = {{}},
                      double tolerance = 1e-5);
 void expect_like_ref_on(const Recipe& recipe, const Tensors& inputs, double tolerance = 1e-5);

@@ -82,7 +82,7 @@ TEST(Layout, ViewsOfViewsMatchRef) {
       kSizes);
 }
 
-TEST(Executor, SizesThatDependOnDataStartANewSegment) {
+TEST(Frame, SizesThatDependOnDataStartANewSegment) {
   const Recipe recipe = [](Model& m) {
     const Value x = m.pointwise(Fn::Neg, {m.input({20})});
     const Value given = m.input({1}, DType::F32);
@@ -101,7 +101,7 @@ TEST(Executor, SizesThatDependOnDataStartANewSegment) {
   }
 }
 
-TEST(Executor, ThreadsRunOnePlanAtDifferentSizesAndGetTheSameBits) {
+TEST(Frame, ThreadsRunOnePlanAtDifferentSizesAndGetTheSameBits) {
   const Recipe recipe = [](Model& m) { return Values{conv(m, conv(m, image(m), 64), 32)}; };
   const Compiled compiled(recipe, {.threads = 2});
   const Compiled alone(recipe, {.threads = 1});

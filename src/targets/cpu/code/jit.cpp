@@ -48,10 +48,8 @@ llvm::orc::JITTargetMachineBuilder describe(const Machine& machine) {
   return target;
 }
 
-std::string symbol_name(size_t number) { return format("kernel{}", number); }
-
-// Null if the target cannot write objects.
-std::unique_ptr<llvm::MemoryBuffer> emit_object(llvm::TargetMachine& target, llvm::Module& module) {
+// Empty if the target cannot write objects.
+std::string emit_object(llvm::TargetMachine& target, llvm::Module& module) {
   module.setDataLayout(target.createDataLayout());
   module.setTargetTriple(target.getTargetTriple().str());
   llvm::SmallVector<char, 0> bytes;
@@ -61,16 +59,16 @@ std::unique_ptr<llvm::MemoryBuffer> emit_object(llvm::TargetMachine& target, llv
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createDeadCodeEliminationPass());
   llvm::MCContext* context = nullptr;
-  if (target.addPassesToEmitMC(passes, context, stream)) return nullptr;
+  if (target.addPassesToEmitMC(passes, context, stream)) return {};
   passes.run(module);
-  return llvm::MemoryBuffer::getMemBufferCopy({bytes.data(), bytes.size()});
+  return {bytes.data(), bytes.size()};
 }
 
 // Compiles functions on several threads, each with a TargetMachine of its own.
 struct Batch {
   std::vector<std::unique_ptr<Code::State>>& sources;
   std::vector<std::unique_ptr<llvm::TargetMachine>> targets;
-  std::vector<std::unique_ptr<llvm::MemoryBuffer>> objects;
+  std::vector<std::string> objects;
   std::atomic<size_t> next = 0;
 
   static void work(void* context, int64_t /*begin*/, int64_t /*end*/, int member) {
@@ -117,26 +115,32 @@ int Jit::add(Code& code) {
   return entry->second;
 }
 
-void Jit::compile(int threads) {
+std::string Jit::symbol_name(size_t number) { return format("kernel{}", number); }
+
+std::vector<std::string> Jit::compile(int threads) {
   State& s = *state_;
   s.numbers = {};
-  if (s.sources.empty()) return;
+  if (s.sources.empty()) return {};
   threads = std::min(threads, static_cast<int>(s.sources.size()));
-
   Batch batch{s.sources};
   batch.objects.resize(s.sources.size());
   for (int i = 0; i < threads; ++i) {
     batch.targets.push_back(checked(describe(s.machine).createTargetMachine()));
   }
   Team(threads).share({Batch::work, &batch, threads});
+  if (batch.objects[0].empty()) fail("cannot generate code for {}", s.machine.triple);
+  return std::move(batch.objects);
+}
 
+void Jit::link(const std::vector<std::string>& objects) {
+  State& s = *state_;
+  if (objects.empty()) return;
   s.linker =
       checked(llvm::orc::LLJITBuilder().setJITTargetMachineBuilder(describe(s.machine)).create());
   s.linker->getMainJITDylib().addGenerator(
       checked(llvm::orc::DynamicLibrarySearchGenerator::Load("libm.so.6", '\0')));
-  for (size_t i = 0; i < batch.objects.size(); ++i) {
-    if (!batch.objects[i]) fail("cannot generate code for {}", s.machine.triple);
-    check(s.linker->addObjectFile(std::move(batch.objects[i])));
+  for (size_t i = 0; i < objects.size(); ++i) {
+    check(s.linker->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(objects[i])));
     s.functions.push_back(checked(s.linker->lookup(symbol_name(i))).toPtr<KernelFunction>());
   }
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "targets/cpu/code/code.h"
 #include "targets/cpu/machine.h"
@@ -17,8 +19,11 @@ class Jit {
 
   // Finishes `code`, and returns its number. Equal functions get one number.
   int add(Code& code);
-  // Compiles all that was added. Call it once.
-  void compile(int threads);
+  // Compiles all that was added, and gives an object file for each number.
+  std::vector<std::string> compile(int threads);
+  static std::string symbol_name(size_t number);
+  // Makes those objects callable.
+  void link(const std::vector<std::string>& objects);
   KernelFunction function(int number) const;
 
  private:

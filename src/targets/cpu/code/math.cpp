@@ -25,14 +25,14 @@ Val polynomial(Val x, Coefficients coefficients) {
   return sum;
 }
 
-Val clamp(Val x, double limit) { return no_less_than(no_more_than(x, limit), -limit); }
-
-// x * p(x^2) / q(x^2), for an odd function that reaches 1 in f32 before `flat`. The fits minimise
-// the relative error, and rise above 1 at `flat`, so that the last clamp makes the ends exact.
-Val saturating_ratio(Val x, double flat, Coefficients p, Coefficients q) {
-  x = clamp(x, flat);
-  const Val square = x * x;
-  return clamp(x * polynomial(square, p) / polynomial(square, q), 1.0);
+// An odd function that reaches 1 in f32 before `flat`, as w / (w + k) with w = (1 + |x| p(|x|))^16
+// - 1. In this form it keeps its digits both near zero and in its distance from 1, which a GELU
+// takes.
+Val saturating(Val x, double flat, double k, Coefficients p) {
+  const Val magnitude = no_more_than(abs(x), flat);
+  Val w = magnitude * polynomial(magnitude, p);
+  for (int i = 0; i < 4; ++i) w = w * (w + 2.0);
+  return from_bits(bits_of(w / (w + k)) | (bits_of(x) & std::numeric_limits<int32_t>::min()));
 }
 
 // Two factors of e^(sign * x). With sign * x = n ln 2 + r, they are 2^(n-1) and 2 e^r. Halving the
@@ -75,16 +75,17 @@ Val log_f32(Val x) {
   return select((x > 0.0) & (x < kInfinity), result, outside);
 }
 
+// The coefficients here and in exp_factors() are minimax fits.
 Val tanh_f32(Val x) {
-  return saturating_ratio(x, 10.0, {1, 0.133810148, 0.00349557609, 2.06088826e-05, 1.33543807e-08},
-                          {1, 0.467143297, 0.0258769356, 0.000328561495, 7.77644402e-07});
+  return saturating(
+      x, 9.5, 2,
+      {0.125, 0.00781250559, 0.000325505272, 1.01886508e-05, 2.47019813e-07, 6.74199319e-09});
 }
 
 Val erf_f32(Val x) {
-  return saturating_ratio(
-      x, 4.25,
-      {1.12837911, 0.193547443, 0.0531020276, 0.00388343842, 0.000284566748, 1.98674661e-06},
-      {1, 0.504859507, 0.115350954, 0.0152074397, 0.0011855918, 3.74198498e-05});
+  return saturating(x, 4.0, 1,
+                    {0.0705237016, 0.0422750786, 0.00929262117, 0.000129812921, 0.000268947362,
+                     6.96521602e-05, -1.54852969e-05, 2.83065447e-06});
 }
 
 }  // namespace kiln::cpu

@@ -1,191 +1,44 @@
 #include "targets/cpu/kernels/gemm.h"
 
-#include <algorithm>
-
-#include "base/format.h"
-#include "targets/cpu/kernels/register_tile.h"
-#include "targets/cpu/kernels/tile.h"
+#include "targets/cpu/kernels/blocked_gemm.h"
+#include "targets/cpu/kernels/dots.h"
 
 namespace kiln::cpu {
-namespace {
 
-// A work item is one panel of columns times one block of rows. The panels of a block follow each
-// other, so its rows stay in cache while the right operand streams past.
-class GemmEmitter {
- public:
-  GemmEmitter(Kernel& kernel, const Gemm& gemm, const Fusion& fusion)
-      : k_(kernel),
-        gemm_(gemm),
-        dtype_(gemm.result.dtype()),
-        columns_(gemm.right.columns()),
-        is_prepacked_(gemm.right.view.is_constant()),
-        tile_(choose_tile(kernel.machine(), dtype_, gemm.rows, columns_)),
-        width_(tile_.vectors * kernel.machine().lanes()),
-        panels_(ceil_div(columns_, width_)),
-        panel_bytes_(gemm.right.depth() * width_ * size_of(dtype_)),
-        start_(kernel, fusion, {gemm.column_axis}) {
-    const Dim tiles = ceil_div(gemm.rows, tile_.rows);
-    blocks_ = ceil_div(tiles, most_tiles_in_block());
-    block_tiles_ = max(ceil_div(tiles, max(blocks_, 1)), 1);
-    blocks_ = ceil_div(tiles, block_tiles_);
-    table_ = k_.reserve_scratch(block_tiles_ * tile_.rows * gemm.taps * kAddressBytes);
-    right_ = is_prepacked_ ? k_.address(pack_panels(k_.context().weights, gemm.right, width_))
-                           : k_.reserve_scratch(panel_bytes_);
+Val Gemm::first_column(Kernel& k, Val batch) const {
+  return batch_axes.empty() ? batch * k.size(right.columns()) : Val(0);
+}
+
+RowTable::RowTable(Kernel& kernel, const Gemm& gemm, const Dim& capacity)
+    : k_(kernel),
+      gemm_(gemm),
+      start_(kernel.reserve_scratch(capacity * gemm.taps * kAddressBytes)) {}
+
+Val RowTable::entry(Val row, Val tap) const {
+  return start_ + row * (gemm_.taps * kAddressBytes) + tap * kAddressBytes;
+}
+
+void RowTable::fill(Val batch, Val first, Val existing, Val count) const {
+  k_.loop(count, [&](Val row) {
+    gemm_.locate(batch, first + no_more_than(row, existing - 1),
+                 [&](Val tap, Val address) { k_.store(entry(row, tap), address); });
+  });
+}
+
+std::vector<Val> RowTable::addresses(Val first, int count, Val tap) const {
+  const Val corner = entry(first, tap);
+  std::vector<Val> rows(count);
+  for (int r = 0; r < count; ++r) {
+    rows[r] = k_.load(DType::I64, corner + r * gemm_.taps * kAddressBytes);
   }
-
-  void emit() {
-    Launch& launch = k_.launch();
-    const Dim products = gemm_.right.batches() * gemm_.rows * gemm_.right.depth();
-    launch.description += format(" [{}x{}]", tile_.rows, width_);
-
-    launch.flops = 2 * products * columns_;
-    launch.instructions = products * ceil_div(columns_, k_.machine().lanes());
-
-    k_.for_each_block(gemm_.right.batches() * blocks_, panels_, [&](Val i, Val from, Val to) {
-      const std::vector<Val> place = k_.coordinates(i, {gemm_.right.batches(), blocks_});
-      const Val block_rows = k_.size(block_tiles_ * tile_.rows);
-      const Val first_row = place[1] * block_rows;
-      const Block block{place[0], first_row,
-                        no_more_than(block_rows, k_.size(gemm_.rows) - first_row)};
-      fill_table(block);
-      k_.loop(from, to, 1, [&](Val panel) {
-        with_columns_of(k_, panel, columns_, width_, [&](const std::vector<Lanes>& columns) {
-          emit_panel(block, panel, columns);
-        });
-      });
-    });
-  }
-
- private:
-  struct Block {
-    Val batch;
-    Val first_row;
-    Val rows;
-  };
-
-  int64_t most_tiles_in_block() const {
-    const Machine& machine = k_.machine();
-    const int64_t tile_bytes =
-        std::max<int64_t>(typical(gemm_.fresh_depth), 1) * size_of(dtype_) * tile_.rows;
-    // Weights that stay in L2 are cheap to read again, so the rows can stay in L1.
-    if (is_prepacked_ && typical(panel_bytes_ * panels_) <= machine.l2_bytes / 4) {
-      return std::clamp<int64_t>(machine.l1_bytes / 2 / tile_bytes, 4, 8);
-    }
-    return std::clamp<int64_t>(machine.l2_bytes * 3 / 8 / tile_bytes, 8, 64);
-  }
-
-  Val table_entry(Val row, Val tap) const {
-    return table_ + row * (gemm_.taps * kAddressBytes) + tap * kAddressBytes;
-  }
-
-  // Lists where each row's taps are. Rows past the end, which fill the last tile, repeat the last.
-  void fill_table(const Block& block) {
-    const Val whole_tiles = quotient(block.rows + (tile_.rows - 1), tile_.rows);
-    k_.loop(whole_tiles * tile_.rows, [&](Val row) {
-      gemm_.locate(block.batch, block.first_row + no_more_than(row, block.rows - 1),
-                   [&](Val tap, Val address) { k_.store(table_entry(row, tap), address); });
-    });
-  }
-
-  void emit_panel(const Block& block, Val panel, const std::vector<Lanes>& columns) {
-    Val first_column = panel * width_;
-    Val right = right_;
-    if (is_prepacked_) {
-      right = right + (block.batch * k_.size(panels_) + panel) * k_.size(panel_bytes_);
-    } else {
-      emit_pack_panel(k_, gemm_.right, block.batch, first_column, columns, width_, right);
-    }
-    if (gemm_.batch_axes.empty()) first_column = first_column + block.batch * k_.size(columns_);
-    const Expression matrix = start_.at(gemm_.batch_axes, block.batch);
-    const auto emit_tile = [&](Val row, int rows, Val valid_rows) {
-      const auto at_row = [&](Val r) {
-        return matrix.at(gemm_.row_axes, block.first_row + row + r);
-      };
-      prefetch_results(at_row, rows, first_column + width_);
-      RegisterTile sums(k_, dtype_, {rows, static_cast<int>(columns.size())});
-      if (rows > 1) prefetch_operands(sums, panel, right, row);
-      multiply(sums, row, rows, right);
-      const Tile tile{sums.values(), valid_rows, first_column, columns};
-      finish_tile(k_, tile, gemm_.result, typical(gemm_.right.depth()), at_row);
-    };
-    const auto whole_tiles = [&] {
-      k_.loop(0, block.rows, tile_.rows, [&](Val row) {
-        const bool is_whole = floor_mod(gemm_.rows, tile_.rows) == 0;
-        emit_tile(row, tile_.rows, is_whole ? Val(tile_.rows) : block.rows - row);
-      });
-    };
-    if (!gemm_.often_has_one_row || gemm_.rows.is_constant()) return whole_tiles();
-    k_.when(
-        block.rows <= tile_.rows / 3,
-        [&] { k_.loop(block.rows, [&](Val row) { emit_tile(row, 1, 1); }); }, whole_tiles);
-  }
-
-  // Whether so many elements will have left L2 since an earlier step touched them.
-  bool is_large(const Dim& elements) const {
-    return typical(elements) * size_of(dtype_) > k_.machine().l2_bytes / 2;
-  }
-
-  // The epilogue's memory for a tile that comes later: it is too scattered to be foreseen.
-  void prefetch_results(const RowFinder& at_row, int rows, Val first_column) const {
-    if (!is_large(gemm_.rows * columns_)) return;
-    for (int row = 0; row < rows; ++row) {
-      for (int64_t last = width_ - 1; last >= 0; last -= kCacheLineBytes / size_of(dtype_)) {
-        at_row(row).across(first_column + last, {}).prefetch(gemm_.row_axes);
-      }
-    }
-  }
-
-  // Each tile fetches its share of the next panel, and of the next block.
-  void prefetch_operands(RegisterTile& sums, Val panel, Val right, Val row) {
-    const Dim block_rows = block_tiles_ * tile_.rows;
-    const int64_t turn_bytes = RegisterTile::kUnroll * size_of(dtype_);
-    if (is_prepacked_ && typical(panel_bytes_ * panels_) > k_.machine().l1_bytes) {
-      sums.prefetch_ahead(
-          right + k_.size(panel_bytes_) + row * k_.size(floor_div(panel_bytes_, block_rows)),
-          k_.size(ceil_div(turn_bytes * width_, block_tiles_)));
-    }
-    if (gemm_.rows_are_dense && blocks_ != 1 && is_large(gemm_.rows * gemm_.tap_depth)) {
-      const Dim row_bytes = gemm_.tap_depth * size_of(dtype_);
-      const Val next_block = k_.load(DType::I64, table_) + k_.size(block_rows * row_bytes);
-      sums.prefetch_ahead(
-          next_block + (panel * k_.size(block_rows) + row) * k_.size(ceil_div(row_bytes, panels_)),
-          k_.size(ceil_div(turn_bytes * tile_.rows, panels_)));
-    }
-  }
-
-  void multiply(RegisterTile& sums, Val first_row, int row_count, Val panel) {
-    const int64_t panel_stride = width_ * size_of(dtype_);
-    k_.loop(gemm_.taps, [&](Val tap) {
-      const Val entry = table_entry(first_row, tap);
-      std::vector<Val> rows(row_count);
-      for (int r = 0; r < row_count; ++r) {
-        rows[r] = k_.load(DType::I64, entry + r * gemm_.taps * kAddressBytes);
-      }
-      sums.accumulate(rows, panel + tap * k_.size(gemm_.tap_depth * panel_stride), panel_stride,
-                      gemm_.tap_depth);
-    });
-  }
-
-  Kernel& k_;
-  const Gemm& gemm_;
-  DType dtype_;
-  Dim columns_;
-  bool is_prepacked_;
-  TileShape tile_;
-  int64_t width_;  // of a panel
-  Dim panels_;
-  Dim panel_bytes_;
-  Expression start_;
-  Dim blocks_;
-  Dim block_tiles_;
-  Val table_;
-  Val right_;
-};
-
-}  // namespace
+  return rows;
+}
 
 void emit_gemm(Kernel& k, const Gemm& gemm, const Fusion& fusion) {
-  GemmEmitter(k, gemm, fusion).emit();
+  const Dim products = gemm.right.batches() * gemm.rows * gemm.right.depth();
+  k.launch().flops = 2 * products * gemm.right.columns();
+  k.launch().instructions = products * ceil_div(gemm.right.columns(), k.machine().lanes());
+  (prefers_dots(k.machine(), gemm) ? emit_dots : emit_blocked_gemm)(k, gemm, fusion);
 }
 
 }  // namespace kiln::cpu

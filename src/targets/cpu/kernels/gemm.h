@@ -26,6 +26,26 @@ struct Gemm {
   Axes batch_axes;
   Axes row_axes;
   int column_axis;
+
+  Val first_column(Kernel& k, Val batch) const;
+};
+
+// Where the taps of some rows are, listed once so that every panel can use the list.
+class RowTable {
+ public:
+  RowTable(Kernel& kernel, const Gemm& gemm, const Dim& capacity);
+
+  // Lists `count` rows from `first`. Past the `existing` ones, it repeats the last.
+  void fill(Val batch, Val first, Val existing, Val count) const;
+  // Of one tap of `count` listed rows.
+  std::vector<Val> addresses(Val first, int count, Val tap) const;
+
+ private:
+  Val entry(Val row, Val tap) const;
+
+  Kernel& k_;
+  const Gemm& gemm_;
+  Val start_;
 };
 
 void emit_gemm(Kernel& k, const Gemm& gemm, const Fusion& fusion);

@@ -4,6 +4,10 @@ namespace kiln::cpu {
 
 Dim round_up(const Dim& size, int64_t multiple) { return ceil_div(size, multiple) * multiple; }
 
+Variant Kernel::variant() const {
+  return context_.tuning ? context_.tuning(launch_.layer) : Variant();
+}
+
 Val Kernel::pass(const Argument& argument) {
   std::vector<Argument>& arguments = launch_.arguments;
   for (size_t i = 0; i < arguments.size(); ++i) {

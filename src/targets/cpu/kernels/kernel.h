@@ -4,6 +4,7 @@
 
 #include "targets/cpu/code/code.h"
 #include "targets/cpu/machine.h"
+#include "targets/cpu/tuning.h"
 #include "targets/cpu/view.h"
 #include "targets/cpu/weight_store.h"
 
@@ -24,6 +25,7 @@ struct Argument {
 // How to call a generated function.
 struct Launch {
   std::string description;
+  std::string layer;  // its name for Tuning, if it has variants
   std::vector<Argument> arguments;
   Dim items;
   Dim scratch_bytes;  // for each thread
@@ -35,6 +37,7 @@ struct Launch {
 struct Context {
   Machine machine;
   int threads;
+  Tuning tuning;
   WeightStore weights;
 };
 
@@ -46,6 +49,7 @@ class Kernel : public Code {
   Context& context() const { return context_; }
   const Machine& machine() const { return context_.machine; }
   Launch& launch() { return launch_; }
+  Variant variant() const;
 
   Val size(const Dim& dim);
   Val address(const View& view);

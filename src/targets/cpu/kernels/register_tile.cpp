@@ -1,7 +1,6 @@
 #include "targets/cpu/kernels/register_tile.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace kiln::cpu {
 namespace {
@@ -45,7 +44,8 @@ double cycles_for(const Machine& machine, TileShape tile, const Dim& rows, const
           (left_over > 0 ? cycles({tile.rows, left_over}) : 0));
 }
 
-TileShape choose_tile(const Machine& machine, DType dtype, const Dim& rows, const Dim& columns) {
+TileShape choose_tile(const Machine& machine, DType dtype, const Dim& rows, const Dim& columns,
+                      int rank) {
   // An integer product needs a register between the multiplication and the addition.
   const int registers =
       machine.vector_registers / Machine::registers_for(dtype) - (is_float(dtype) ? 0 : 1);
@@ -53,18 +53,18 @@ TileShape choose_tile(const Machine& machine, DType dtype, const Dim& rows, cons
   const Dim column_count = typical(columns);
   const int64_t most_vectors =
       std::min<int64_t>(kMostVectors, typical_count(columns, machine.lanes()));
-  TileShape best{1, 1};
-  double least = std::numeric_limits<double>::infinity();
-  for (int vectors = 1; vectors <= most_vectors; ++vectors) {
-    for (TileShape tile{1, vectors}; tile.rows <= kMostRows && fits(tile, registers); ++tile.rows) {
-      const double total = cycles_for(machine, tile, row_count, column_count);
-      if (total < least) {
-        least = total;
-        best = tile;
-      }
+  const auto cost = [&](TileShape tile) {
+    return std::pair(cycles_for(machine, tile, row_count, column_count), tile.vectors);
+  };
+  std::vector<TileShape> ranking;
+  for (int vectors = 1; vectors <= most_vectors && fits({1, vectors}, registers); ++vectors) {
+    TileShape& best = ranking.emplace_back(TileShape{1, vectors});
+    for (TileShape tile = best; tile.rows <= kMostRows && fits(tile, registers); ++tile.rows) {
+      if (cost(tile) < cost(best)) best = tile;
     }
   }
-  return best;
+  std::ranges::sort(ranking, {}, cost);
+  return ranking[std::min<size_t>(rank, ranking.size() - 1)];
 }
 
 RegisterTile::RegisterTile(Kernel& kernel, DType dtype, TileShape shape)

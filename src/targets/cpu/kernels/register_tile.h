@@ -11,8 +11,10 @@ struct TileShape {
   int vectors;
 };
 
-// The shape that takes the fewest cycles over a result of this size.
-TileShape choose_tile(const Machine& machine, DType dtype, const Dim& rows, const Dim& columns);
+// The shape that takes the fewest cycles over a result of this size, or one `rank` places behind.
+// Each width is ranked once, at its best height.
+TileShape choose_tile(const Machine& machine, DType dtype, const Dim& rows, const Dim& columns,
+                      int rank = 0);
 
 // What `tile` takes for one step of the depth of a result of this size.
 double cycles_for(const Machine& machine, TileShape tile, const Dim& rows, const Dim& columns);

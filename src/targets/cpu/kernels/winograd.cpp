@@ -1,6 +1,7 @@
 #include "targets/cpu/kernels/winograd.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/format.h"
@@ -40,7 +41,8 @@ class WinogradEmitter {
         outputs_(weights.shape[0]),
         grid_(patch_grid(shape_, side)),
         patches_(element_count(grid_)),
-        tile_(choose_tile(kernel.machine(), kFloat, patches_, outputs_)),
+        tile_(choose_tile(kernel.machine(), kFloat, patches_, outputs_,
+                          kernel.variant().tile_rank())),
         width_(int64_t{tile_.vectors} * lanes_),
         panels_(ceil_div(outputs_, width_).constant()),
         matrix_bytes_(channels_ * width_ * kBytes),
@@ -230,10 +232,10 @@ bool is_finite(const Tensor& tensor) {
 
 // In cycles of one core: the multiply-adds, the transforms, and the reading of the weights, which
 // come from memory on each run. Side 1 stands for direct convolution.
-double estimate(const Context& context, int side, const Shape& weights, const Shape& result) {
+double estimate(const Machine& machine, int side, const Shape& weights, const Shape& result) {
   constexpr double kBytesInACycle = 4;
   constexpr double kCyclesToTransformAPoint = 3;
-  const Machine& machine = context.machine;
+
   const double points = (side + 2) * (side + 2);
   const auto channels = static_cast<double>(weights[1].constant());
   const auto outputs = static_cast<double>(weights[0].constant());
@@ -250,7 +252,7 @@ double estimate(const Context& context, int side, const Shape& weights, const Sh
 
 }  // namespace
 
-std::optional<int> choose_winograd(const Context& context, const Conv& conv, const View& weights,
+std::optional<int> choose_winograd(const Kernel& k, const Conv& conv, const View& weights,
                                    const Shape& result_shape) {
   const Window& window = conv.window;
   if (window.size != Sizes{3, 3} || window.stride != Sizes{1, 1} ||
@@ -259,9 +261,12 @@ std::optional<int> choose_winograd(const Context& context, const Conv& conv, con
       !is_finite(weights.buffer->contents)) {
     return std::nullopt;
   }
-  const auto cost = [&](int side) { return estimate(context, side, weights.shape, result_shape); };
-  const int best = std::ranges::min({1, 2, 4}, {}, cost);
-  return best > 1 ? std::optional(best) : std::nullopt;
+  std::array<int, Variant::kAlgorithms> sides{1, 2, 4};
+  std::ranges::sort(sides, {}, [&](int side) {
+    return estimate(k.machine(), side, weights.shape, result_shape);
+  });
+  const int side = sides[k.variant().algorithm_rank()];
+  return side > 1 ? std::optional(side) : std::nullopt;
 }
 
 void emit_winograd(Kernel& k, int side, const Window& window, const View& x, const View& weights,

@@ -6,7 +6,7 @@
 namespace kiln::cpu {
 
 // The side of the Winograd tile that is expected to beat direct convolution by most, if any does.
-std::optional<int> choose_winograd(const Context& context, const Conv& conv, const View& weights,
+std::optional<int> choose_winograd(const Kernel& k, const Conv& conv, const View& weights,
                                    const Shape& result_shape);
 
 // The channels of `x` are contiguous.

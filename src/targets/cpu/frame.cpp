@@ -1,0 +1,184 @@
+#include "targets/cpu/frame.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+
+#include "base/error.h"
+
+namespace kiln::cpu {
+namespace {
+
+// Below this, handing work to another core and fetching its results takes longer than the work.
+constexpr int64_t kInstructionsWorthSharing = 24'000;
+
+int64_t address_of(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
+
+// One call of a kernel, as the thread pool sees it.
+struct Invocation {
+  KernelFunction function;
+  const int64_t* arguments;
+  std::byte* scratch;
+  int64_t scratch_bytes;
+  std::atomic<int> status = 0;
+
+  static void run(void* context, int64_t begin, int64_t end, int member) {
+    auto& self = *static_cast<Invocation*>(context);
+    const int status =
+        self.function(self.arguments, begin, end, self.scratch + member * self.scratch_bytes);
+    if (status != 0) self.status.store(status, std::memory_order_relaxed);
+  }
+};
+
+// Runs `work`, and adds to the profile the time that its regions' steps have not claimed.
+template <class Work>
+void profiled(RunState& state, size_t entry, const Step& step, Work work) {
+  if (state.profile == nullptr) return work();
+  const double claimed = state.profiled_seconds;
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  StepProfile& profile = (*state.profile)[entry];
+  profile.seconds += elapsed.count() - (state.profiled_seconds - claimed);
+  state.profiled_seconds = claimed + elapsed.count();
+  if (const auto* call = std::get_if<KernelCall>(&step.call)) {
+    profile.flops += static_cast<double>(call->launch.flops.evaluate(state.bindings));
+  }
+}
+
+}  // namespace
+
+Frame::Frame(const Schedule& schedule, int threads)
+    : schedule_(schedule),
+      threads_(threads),
+      addresses_(schedule.buffers.size()),
+      tensors_(schedule.buffers.size()) {
+  for (size_t slot = 1; slot < schedule.buffers.size(); ++slot) {
+    hold(static_cast<int>(slot), schedule.buffers[slot]->contents);
+  }
+  for (const Schedule::Stage& stage : schedule.stages) {
+    std::vector<Call>& calls = stages_.emplace_back().calls;
+    for (const Schedule::Task& task : stage.tasks) {
+      std::vector<Frame>& regions = calls.emplace_back().regions;
+      for (const Schedule& region : task.regions) regions.emplace_back(region, threads);
+    }
+  }
+}
+
+void Frame::hold(int slot, Tensor tensor) {
+  addresses_[slot] = address_of(tensor.data());
+  tensors_[slot] = std::move(tensor);
+}
+
+void Frame::prepare(const Schedule::Stage& stage, Prepared& prepared, const Bindings& bindings) {
+  const auto is_unchanged = [&](int64_t value, int symbol) { return value == bindings[symbol]; };
+  if (prepared.symbol_values &&
+      std::ranges::equal(*prepared.symbol_values, stage.symbols, is_unchanged)) {
+    return;
+  }
+  for (const auto& entry : stage.segment->checks) {
+    with_context([&] { return to_string(entry.second); }, [&] { entry.first.enforce(bindings); });
+  }
+  place_temporaries(stage, prepared.arena, bindings);
+  for (size_t i = 0; i < stage.tasks.size(); ++i) {
+    if (const auto* kernel = std::get_if<KernelCall>(&stage.tasks[i].step->call)) {
+      prepare_call(kernel->launch, prepared.calls[i], bindings);
+    }
+  }
+  scratch_.reserve(scratch_bytes_ * threads_);
+  prepared.symbol_values = permuted(bindings, stage.symbols);
+}
+
+void Frame::place_temporaries(const Schedule::Stage& stage, Arena& arena,
+                              const Bindings& bindings) {
+  std::vector<Lifetime> lifetimes = stage.lifetimes;
+  for (size_t i = 0; i < lifetimes.size(); ++i) {
+    const Type& type = schedule_.buffers[stage.temporaries[i]]->type;
+    lifetimes[i].bytes = element_count(evaluate(type.shape, bindings)) * size_of(type.dtype);
+  }
+  const ArenaLayout layout = plan_arena(lifetimes);
+  arena.reserve(layout.bytes);
+  for (size_t i = 0; i < lifetimes.size(); ++i) {
+    addresses_[stage.temporaries[i]] = address_of(arena.data()) + layout.offsets[i];
+  }
+}
+
+void Frame::prepare_call(const Launch& launch, Call& call, const Bindings& bindings) {
+  call.offsets.clear();
+  for (const Argument& argument : launch.arguments) {
+    call.offsets.push_back(argument.value.evaluate(bindings));
+  }
+  call.items = launch.items.evaluate(bindings);
+  call.is_shared = threads_ > 1 && call.items > 1 &&
+                   launch.instructions.evaluate(bindings) >= kInstructionsWorthSharing;
+  // Threads whose scratch shared a page would disturb each other through the prefetchers.
+  const Dim bytes = round_up(launch.scratch_bytes.evaluate(bindings), 4096);
+  scratch_bytes_ = std::max(scratch_bytes_, bytes.constant());
+}
+
+void Frame::run_kernel(const Schedule::Task& task, const Call& call, Team& team) {
+  if (call.items <= 0) return;
+  arguments_.resize(task.slots.size());
+  for (size_t i = 0; i < task.slots.size(); ++i) {
+    arguments_[i] = addresses_[task.slots[i]] + call.offsets[i];
+  }
+  Invocation invocation{task.function, arguments_.data(), scratch_.data(), scratch_bytes_};
+  if (call.is_shared) {
+    team.share({Invocation::run, &invocation, call.items});
+  } else {
+    Invocation::run(&invocation, 0, call.items, 0);
+  }
+  if (invocation.status == kIndexOutOfRange) fail("an index is out of range");
+}
+
+void Frame::run_on_host(const Schedule::Task& task, Call& call, RunState& state) {
+  const auto& host = std::get<HostCall>(task.step->call);
+  auto slot = task.slots.begin();
+  Tensors inputs;
+  inputs.reserve(host.inputs.size());
+  for (const View& view : host.inputs) {
+    const int64_t offset = view.offset.evaluate(state.bindings) * size_of(view.dtype());
+    inputs.emplace_back(view.dtype(), evaluate(view.shape, state.bindings),
+                        reinterpret_cast<const void*>(addresses_[*slot++] + offset), nullptr);
+  }
+  const auto run_region = [&](int region, const Tensors& arguments) {
+    return call.regions[region].run(arguments, state);
+  };
+  for (Tensor& output : evaluate(host.op, inputs, task.result_types, state.bindings, run_region)) {
+    // It may be an input, whose place in the arena is soon given to another buffer.
+    hold(*slot++, output.is_sole_owner() ? std::move(output) : output.clone());
+  }
+}
+
+void Frame::run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState& state) {
+  prepare(stage, prepared, state.bindings);
+  for (const int slot : stage.results) {
+    const Type& type = schedule_.buffers[slot]->type;
+    hold(slot, Tensor(type.dtype, evaluate(type.shape, state.bindings)));
+  }
+  for (size_t i = 0; i < stage.tasks.size(); ++i) {
+    const Schedule::Task& task = stage.tasks[i];
+    const auto run_task = [&] {
+      if (task.function != nullptr) return run_kernel(task, prepared.calls[i], state.team);
+      run_on_host(task, prepared.calls[i], state);
+    };
+    with_context([&] { return to_string(task.step->origin); },
+                 [&] { profiled(state, task.profile_entry, *task.step, run_task); });
+  }
+}
+
+Tensors Frame::run(const Tensors& inputs, RunState& state) {
+  for (size_t i = 0; i < inputs.size(); ++i) hold(schedule_.parameter_slots[i], inputs[i]);
+  for (size_t i = 0; i < stages_.size(); ++i) run_stage(schedule_.stages[i], stages_[i], state);
+  Tensors results;
+  results.reserve(schedule_.result_slots.size());
+  for (size_t i = 0; i < schedule_.result_slots.size(); ++i) {
+    const Shape& shape = schedule_.program->results[i].shape;
+    results.push_back(
+        tensors_[schedule_.result_slots[i]].reshaped(evaluate(shape, state.bindings)));
+  }
+  for (const int slot : schedule_.tensor_slots) tensors_[slot] = {};
+  return results;
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "runtime/thread_pool.h"
+#include "targets/cpu/schedule.h"
+
+namespace kiln::cpu {
+
+// What one run shares among its program and the programs of its regions.
+struct RunState {
+  Bindings& bindings;
+  Team& team;
+  Profile* profile;
+  double profiled_seconds = 0;
+};
+
+// All that running a schedule changes. A frame serves one run at a time, and a run at the last
+// run's sizes plans nothing and allocates only its results. After a run fails, drop the frame.
+class Frame {
+ public:
+  Frame(const Schedule& schedule, int threads);
+
+  Tensors run(const Tensors& inputs, RunState& state);
+
+ private:
+  // A task's sizes, for the values that the symbols had when its stage was prepared.
+  struct Call {
+    Sizes offsets;
+    int64_t items = 0;
+    bool is_shared = false;
+    std::vector<Frame> regions;
+  };
+
+  struct Prepared {
+    std::optional<Sizes> symbol_values;
+    std::vector<Call> calls;
+    Arena arena;
+  };
+
+  void prepare(const Schedule::Stage& stage, Prepared& prepared, const Bindings& bindings);
+  void place_temporaries(const Schedule::Stage& stage, Arena& arena, const Bindings& bindings);
+  void prepare_call(const Launch& launch, Call& call, const Bindings& bindings);
+
+  void run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState& state);
+  void run_kernel(const Schedule::Task& task, const Call& call, Team& team);
+  void run_on_host(const Schedule::Task& task, Call& call, RunState& state);
+  void hold(int slot, Tensor tensor);
+
+  const Schedule& schedule_;
+  int threads_;
+  Sizes addresses_;  // these two by slot
+  Tensors tensors_;
+  std::vector<Prepared> stages_;
+  Sizes arguments_;
+  Arena scratch_;
+  int64_t scratch_bytes_ = 0;  // of one thread
+};
+
+}  // namespace kiln::cpu

@@ -1,0 +1,172 @@
+#include "targets/cpu/kernels/blocked_gemm.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "targets/cpu/kernels/register_tile.h"
+#include "targets/cpu/kernels/tile.h"
+
+namespace kiln::cpu {
+namespace {
+
+// A work item is one panel of columns times one block of rows. The panels of a block follow each
+// other, so its rows stay in cache while the right operand streams past.
+class GemmEmitter {
+ public:
+  GemmEmitter(Kernel& kernel, const Gemm& gemm, const Fusion& fusion)
+      : k_(kernel),
+        gemm_(gemm),
+        dtype_(gemm.result.dtype()),
+        columns_(gemm.right.columns()),
+        is_prepacked_(gemm.right.view.is_constant()),
+        tile_(choose_tile(kernel.machine(), dtype_, gemm.rows, columns_,
+                          kernel.variant().tile_rank())),
+        width_(tile_.vectors * kernel.machine().lanes()),
+        panels_(ceil_div(columns_, width_)),
+        panel_bytes_(gemm.right.depth() * width_ * size_of(dtype_)),
+        block_tiles_(choose_block_tiles()),
+        blocks_(ceil_div(ceil_div(gemm.rows, tile_.rows), block_tiles_)),
+        start_(kernel, fusion, {gemm.column_axis}),
+        table_(kernel, gemm, block_tiles_ * tile_.rows),
+        right_(is_prepacked_ ? k_.address(pack_panels(k_.context().weights, gemm.right, width_))
+                             : k_.reserve_scratch(panel_bytes_)) {}
+
+  void emit() {
+    k_.launch().description += format(" [{}x{}]", tile_.rows, width_);
+    k_.for_each_block(gemm_.right.batches() * blocks_, panels_, [&](Val i, Val from, Val to) {
+      const std::vector<Val> place = k_.coordinates(i, {gemm_.right.batches(), blocks_});
+      const Val block_rows = k_.size(block_tiles_ * tile_.rows);
+      const Val first_row = place[1] * block_rows;
+      const Block block{place[0], first_row,
+                        no_more_than(block_rows, k_.size(gemm_.rows) - first_row)};
+      const Val tiles = quotient(block.rows + (tile_.rows - 1), tile_.rows);
+      table_.fill(block.batch, first_row, block.rows, tiles * tile_.rows);
+      k_.loop(from, to, 1, [&](Val panel) {
+        with_columns_of(k_, panel, columns_, width_, [&](const std::vector<Lanes>& columns) {
+          emit_panel(block, panel, columns);
+        });
+      });
+    });
+  }
+
+ private:
+  struct Block {
+    Val batch;
+    Val first_row;
+    Val rows;
+  };
+
+  int64_t most_tiles_in_block() const {
+    const Machine& machine = k_.machine();
+    const int64_t tile_bytes =
+        std::max<int64_t>(typical(gemm_.fresh_depth), 1) * size_of(dtype_) * tile_.rows;
+    // Weights that stay in L2 are cheap to read again, so the rows can stay in L1.
+    if (is_prepacked_ && typical(panel_bytes_ * panels_) <= machine.l2_bytes / 4) {
+      return std::clamp<int64_t>(machine.l1_bytes / 2 / tile_bytes, 4, 8);
+    }
+    return std::clamp<int64_t>(machine.l2_bytes * 3 / 8 / tile_bytes, 8, 64);
+  }
+
+  // Blocks of equal size, so that none is left with too few tiles to prefetch for.
+  Dim choose_block_tiles() const {
+    const Dim tiles = ceil_div(gemm_.rows, tile_.rows);
+    return max(ceil_div(tiles, max(ceil_div(tiles, most_tiles_in_block()), 1)), 1);
+  }
+
+  void emit_panel(const Block& block, Val panel, const std::vector<Lanes>& columns) {
+    Val right = right_;
+    if (is_prepacked_) {
+      right = right + (block.batch * k_.size(panels_) + panel) * k_.size(panel_bytes_);
+    } else {
+      emit_pack_panel(k_, gemm_.right, block.batch, panel * width_, columns, width_, right);
+    }
+    const Val first_column = gemm_.first_column(k_, block.batch) + panel * width_;
+    const Expression matrix = start_.at(gemm_.batch_axes, block.batch);
+    const auto emit_tile = [&](Val row, int rows, Val valid_rows) {
+      const auto at_row = [&](Val r) {
+        return matrix.at(gemm_.row_axes, block.first_row + row + r);
+      };
+      prefetch_results(at_row, rows, first_column + width_);
+      RegisterTile sums(k_, dtype_, {rows, static_cast<int>(columns.size())});
+      if (rows > 1) prefetch_operands(sums, panel, right, row);
+      multiply(sums, row, rows, right);
+      const Tile tile{sums.values(), valid_rows, first_column, columns};
+      finish_tile(k_, tile, gemm_.result, typical(gemm_.right.depth()), at_row);
+    };
+    const auto whole_tiles = [&] {
+      k_.loop(0, block.rows, tile_.rows, [&](Val row) {
+        const bool is_whole = floor_mod(gemm_.rows, tile_.rows) == 0;
+        emit_tile(row, tile_.rows, is_whole ? Val(tile_.rows) : block.rows - row);
+      });
+    };
+    if (!gemm_.often_has_one_row || gemm_.rows.is_constant()) return whole_tiles();
+    k_.when(
+        block.rows <= tile_.rows / 3,
+        [&] { k_.loop(block.rows, [&](Val row) { emit_tile(row, 1, 1); }); }, whole_tiles);
+  }
+
+  // Whether so many elements will have left L2 since an earlier step touched them.
+  bool is_large(const Dim& elements) const {
+    return typical(elements) * size_of(dtype_) > k_.machine().l2_bytes / 2;
+  }
+
+  // The epilogue's memory for a tile that comes later: it is too scattered to be foreseen.
+  void prefetch_results(const RowFinder& at_row, int rows, Val first_column) const {
+    if (!is_large(gemm_.rows * columns_)) return;
+    for (int row = 0; row < rows; ++row) {
+      for (int64_t last = width_ - 1; last >= 0; last -= kCacheLineBytes / size_of(dtype_)) {
+        at_row(row).across(first_column + last, {}).prefetch(gemm_.row_axes);
+      }
+    }
+  }
+
+  // Each tile fetches its share of the next panel, and of the next block.
+  void prefetch_operands(RegisterTile& sums, Val panel, Val right, Val row) {
+    const Dim block_rows = block_tiles_ * tile_.rows;
+    const int64_t turn_bytes = RegisterTile::kUnroll * size_of(dtype_);
+    if (is_prepacked_ && typical(panel_bytes_ * panels_) > k_.machine().l1_bytes) {
+      sums.prefetch_ahead(
+          right + k_.size(panel_bytes_) + row * k_.size(floor_div(panel_bytes_, block_rows)),
+          k_.size(ceil_div(turn_bytes * width_, block_tiles_)));
+    }
+    if (gemm_.rows_are_dense && blocks_ != 1 && is_large(gemm_.rows * gemm_.tap_depth)) {
+      const Dim row_bytes = gemm_.tap_depth * size_of(dtype_);
+      const Val next_block = table_.addresses(0, 1, 0)[0] + k_.size(block_rows * row_bytes);
+      sums.prefetch_ahead(
+          next_block + (panel * k_.size(block_rows) + row) * k_.size(ceil_div(row_bytes, panels_)),
+          k_.size(ceil_div(turn_bytes * tile_.rows, panels_)));
+    }
+  }
+
+  void multiply(RegisterTile& sums, Val first_row, int row_count, Val panel) {
+    const int64_t panel_stride = width_ * size_of(dtype_);
+    k_.loop(gemm_.taps, [&](Val tap) {
+      sums.accumulate(table_.addresses(first_row, row_count, tap),
+                      panel + tap * k_.size(gemm_.tap_depth * panel_stride), panel_stride,
+                      gemm_.tap_depth);
+    });
+  }
+
+  Kernel& k_;
+  const Gemm& gemm_;
+  DType dtype_;
+  Dim columns_;
+  bool is_prepacked_;
+  TileShape tile_;
+  int64_t width_;  // of a panel
+  Dim panels_;
+  Dim panel_bytes_;
+  Dim block_tiles_;
+  Dim blocks_;
+  Expression start_;
+  RowTable table_;
+  Val right_;
+};
+
+}  // namespace
+
+void emit_blocked_gemm(Kernel& k, const Gemm& gemm, const Fusion& fusion) {
+  GemmEmitter(k, gemm, fusion).emit();
+}
+
+}  // namespace kiln::cpu

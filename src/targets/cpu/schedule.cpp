@@ -1,0 +1,122 @@
+#include "targets/cpu/schedule.h"
+
+#include <set>
+#include <unordered_map>
+
+#include "ops/constant.h"
+
+namespace kiln::cpu {
+namespace {
+
+StepProfile describe(const Step& step) {
+  if (const auto* call = std::get_if<KernelCall>(&step.call)) {
+    return {.kernel = call->launch.description, .origin = step.origin, .layer = call->launch.layer};
+  }
+  const auto& call = std::get<HostCall>(step.call);
+  // Control flow and reading sizes are the host's own work.
+  const bool is_fallback = call.regions.empty() && call.op.as<Bind>() == nullptr;
+  return {std::string(call.op.name()), step.origin, is_fallback};
+}
+
+class Scheduler {
+ public:
+  Scheduler(const Program& program, const Jit& jit, Profile& blank_profile)
+      : jit_(jit), blank_profile_(blank_profile), schedule_{&program} {
+    slot_of(nullptr);
+    for (const auto& buffer : program.parameters)
+      schedule_.parameter_slots.push_back(slot_of(buffer));
+    for (const Segment& segment : program.segments) add_stage(segment);
+    for (const View& result : program.results)
+      schedule_.result_slots.push_back(slot_of(result.buffer));
+    find_lifetimes();
+  }
+
+  Schedule take() { return std::move(schedule_); }
+
+ private:
+  // A buffer comes to life in the stage that first mentions it.
+  int slot_of(const std::shared_ptr<Buffer>& buffer) {
+    const auto [entry, is_new] = slots_.try_emplace(buffer.get(), schedule_.buffers.size());
+    const int slot = entry->second;
+    if (!is_new) return slot;
+    schedule_.buffers.push_back(buffer.get());
+    if (buffer == nullptr || buffer->kind == Buffer::Kind::Constant) return slot;
+    if (buffer->kind == Buffer::Kind::Temporary) {
+      schedule_.stages.back().temporaries.push_back(slot);
+      for (const Dim& size : buffer->type.shape) depend_on(size);
+      return slot;
+    }
+    if (buffer->kind == Buffer::Kind::Result) schedule_.stages.back().results.push_back(slot);
+    schedule_.tensor_slots.push_back(slot);
+    return slot;
+  }
+
+  void depend_on(const Dim& dim) {
+    for (const Symbol* symbol : dim.symbols()) symbols_.insert(symbol->id);
+  }
+
+  void add_stage(const Segment& segment) {
+    Schedule::Stage& stage = schedule_.stages.emplace_back(Schedule::Stage{&segment});
+    symbols_.clear();
+    for (const auto& [check, origin] : segment.checks) depend_on(check.condition.value);
+    for (const Step& step : segment.steps) {
+      Schedule::Task& task = stage.tasks.emplace_back(Schedule::Task{&step, blank_profile_.size()});
+      blank_profile_.push_back(describe(step));
+      std::visit([&](const auto& call) { fill(task, call); }, step.call);
+    }
+    stage.symbols.assign(symbols_.begin(), symbols_.end());
+  }
+
+  void fill(Schedule::Task& task, const KernelCall& call) {
+    task.function = jit_.function(call.function);
+    depend_on(call.launch.items);
+    depend_on(call.launch.scratch_bytes);
+    depend_on(call.launch.instructions);
+    for (const Argument& argument : call.launch.arguments) {
+      task.slots.push_back(slot_of(argument.buffer));
+      depend_on(argument.value);
+    }
+  }
+
+  void fill(Schedule::Task& task, const HostCall& call) {
+    for (const View& input : call.inputs) task.slots.push_back(slot_of(input.buffer));
+    for (const auto& output : call.outputs) {
+      task.slots.push_back(slot_of(output));
+      task.result_types.push_back(output->type);
+    }
+    for (const Program& region : call.regions) {
+      task.regions.push_back(make_schedule(region, jit_, blank_profile_));
+    }
+  }
+
+  void find_lifetimes() {
+    std::vector<std::optional<Lifetime>> lifetimes(schedule_.buffers.size());
+    int time = 0;
+    for (const Schedule::Stage& stage : schedule_.stages) {
+      for (const Schedule::Task& task : stage.tasks) {
+        for (const int slot : task.slots) {
+          if (!lifetimes[slot]) lifetimes[slot] = {0, time, time};
+          lifetimes[slot]->last = time;
+        }
+        ++time;
+      }
+    }
+    for (Schedule::Stage& stage : schedule_.stages) {
+      for (const int slot : stage.temporaries) stage.lifetimes.push_back(*lifetimes[slot]);
+    }
+  }
+
+  const Jit& jit_;
+  Profile& blank_profile_;
+  Schedule schedule_;
+  std::unordered_map<const Buffer*, int> slots_;
+  std::set<int> symbols_;  // of the stage being added
+};
+
+}  // namespace
+
+Schedule make_schedule(const Program& program, const Jit& jit, Profile& blank_profile) {
+  return Scheduler(program, jit, blank_profile).take();
+}
+
+}  // namespace kiln::cpu

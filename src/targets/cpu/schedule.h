@@ -1,0 +1,43 @@
+#pragma once
+
+#include "runtime/arena.h"
+#include "runtime/plan.h"
+#include "targets/cpu/code/jit.h"
+#include "targets/cpu/program.h"
+
+namespace kiln::cpu {
+
+// All that can be worked out about running a program before its sizes are known. Each buffer has a
+// number, its slot; slot 0 stands for no buffer, at address 0.
+struct Schedule {
+  struct Task {
+    const Step* step;
+    size_t profile_entry;
+    std::vector<int> slots;  // of a kernel's arguments, or of a host call's inputs and then outputs
+    KernelFunction function = nullptr;
+    Types result_types;  // of a host call
+    std::vector<Schedule> regions;
+  };
+
+  // A segment, with the buffers that come to life in it.
+  struct Stage {
+    const Segment* segment;
+    std::vector<Task> tasks;
+    std::vector<int> symbols;  // on which its checks, sizes and arguments depend
+    std::vector<int> results;
+    std::vector<int> temporaries;
+    std::vector<Lifetime> lifetimes;  // of the temporaries, without their sizes
+  };
+
+  const Program* program;
+  std::vector<const Buffer*> buffers;  // by slot
+  std::vector<int> parameter_slots;
+  std::vector<int> result_slots;
+  std::vector<int> tensor_slots;  // those that hold a tensor during a run
+  std::vector<Stage> stages;
+};
+
+// Adds an entry to `blank_profile` for each step. The program and `jit` must outlive the schedule.
+Schedule make_schedule(const Program& program, const Jit& jit, Profile& blank_profile);
+
+}  // namespace kiln::cpu

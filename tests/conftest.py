@@ -1,0 +1,9 @@
+import pytest
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache_folder(tmp_path_factory):
+    """Keeps the user's remembered tuning out of the tests, and theirs out of the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GRAPHKILN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -1,0 +1,131 @@
+#include "targets/cpu/aarch64.h"
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+#include "targets/cpu/cpu.h"
+#include "targets/cpu/lower.h"
+
+// NOLINTBEGIN(readability-identifier-naming): the library itself knows only the host's processor.
+extern "C" void LLVMInitializeAArch64TargetInfo();
+extern "C" void LLVMInitializeAArch64Target();
+extern "C" void LLVMInitializeAArch64TargetMC();
+extern "C" void LLVMInitializeAArch64AsmPrinter();
+// NOLINTEND(readability-identifier-naming)
+
+namespace kiln::testing {
+namespace {
+
+cpu::Machine neon_machine() {
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+  return {"aarch64-unknown-linux-gnu", "cortex-a72", "+neon", 16, 32};
+}
+
+// One run of a program, as assembly that calls each kernel and writes the results to stdout.
+class Replay {
+ public:
+  explicit Replay(Bindings bindings) : bindings_(std::move(bindings)) {
+    std::string name = std::filesystem::temp_directory_path() / "graphkiln-XXXXXX";
+    folder_ = mkdtemp(name.data());
+  }
+  Replay(const Replay&) = delete;
+  Replay& operator=(const Replay&) = delete;
+  ~Replay() { std::filesystem::remove_all(folder_); }
+
+  void add_object(const std::string& bytes) { write(format("{}.o", objects_++), bytes); }
+
+  void set(const cpu::Buffer& buffer, const Tensor& contents) {
+    const std::string& label = labels_[&buffer] = format("buffer{}", labels_.size());
+    write(label, {contents.data<char>(), static_cast<size_t>(contents.byte_count())});
+    data_ += format(".balign 64\n{0}: .incbin \"{0}\"\n", label);
+  }
+
+  void call(const cpu::KernelCall& call) {
+    const int64_t items = call.launch.items.evaluate(bindings_);
+    if (items <= 0) return;
+    std::string arguments;
+    for (const auto& [buffer, value] : call.launch.arguments) {
+      arguments +=
+          format(".quad {} + {}\n", buffer ? label_of(*buffer) : "0", value.evaluate(bindings_));
+    }
+    data_ += format(".balign 64\narguments{}:\n{}", calls_, arguments);
+    scratch_bytes_ = std::max(scratch_bytes_, call.launch.scratch_bytes.evaluate(bindings_));
+    text_ += format(
+        "ldr x0, =arguments{}\nmov x1, 0\nldr x2, ={}\nldr x3, =scratch\nbl {}\n"
+        "cbnz w0, leave\n",
+        calls_++, items, cpu::Jit::symbol_name(call.function));
+  }
+
+  Tensors run(const std::vector<cpu::View>& views) {
+    Tensors results;
+    for (const cpu::View& view : views) {
+      results.emplace_back(view.dtype(), evaluate(view.shape, bindings_));
+      text_ += format("mov x0, 1\nldr x1, ={}\nldr x2, ={}\nmov x8, {}\nsvc 0\n",
+                      label_of(*view.buffer), results.back().byte_count(), kWrite);
+    }
+    write("main.s", format(".globl _start\n_start:\n{}mov x0, 0\nleave: mov x8, {}\nsvc 0\n"
+                           ".data\n{}.balign 64\nscratch: .zero {}\n",
+                           text_, kExit, data_, scratch_bytes_));
+    const std::string command = format(
+        "cd '{}' && clang-19 --target=aarch64-linux-gnu -nostdlib -static -fuse-ld=lld *.[so] && "
+        "qemu-aarch64 a.out > results",
+        folder_.string());
+    if (std::system(command.c_str()) != 0) fail("this failed: {}", command);
+    std::ifstream file(folder_ / "results", std::ios::binary);
+    for (Tensor& result : results) file.read(result.mutable_data<char>(), result.byte_count());
+    return results;
+  }
+
+ private:
+  static constexpr int kWrite = 64;  // system calls
+  static constexpr int kExit = 93;
+
+  void write(const std::string& name, std::string_view bytes) const {
+    std::ofstream(folder_ / name, std::ios::binary) << bytes;
+  }
+
+  const std::string& label_of(const cpu::Buffer& buffer) {
+    if (!labels_.contains(&buffer)) {
+      set(buffer,
+          buffer.kind == cpu::Buffer::Kind::Constant
+              ? buffer.contents
+              : random_tensor(buffer.type.dtype, evaluate(buffer.type.shape, bindings_), 0));
+    }
+    return labels_.at(&buffer);
+  }
+
+  Bindings bindings_;
+  std::filesystem::path folder_;
+  std::map<const cpu::Buffer*, std::string> labels_;
+  std::string text_;
+  std::string data_;
+  int objects_ = 0;
+  int calls_ = 0;
+  int64_t scratch_bytes_ = 0;
+};
+
+}  // namespace
+
+std::optional<Tensors> run_on_aarch64(const Recipe& recipe, const Tensors& inputs) {
+  const Model model(recipe);
+  cpu::fuse(model.graph());
+  cpu::Context context{neon_machine(), 1};
+  cpu::Jit jit(context.machine);
+  const cpu::Program program = cpu::lower(model.graph(), context, jit);
+
+  Replay replay(model.bindings(inputs));
+  for (size_t i = 0; i < inputs.size(); ++i) replay.set(*program.parameters[i], inputs[i]);
+  for (const cpu::Step& step : program.segments[0].steps) {
+    const auto* call = std::get_if<cpu::KernelCall>(&step.call);
+    if (call == nullptr) return std::nullopt;
+    replay.call(*call);
+  }
+  for (const std::string& object : jit.compile(1)) replay.add_object(object);
+  return replay.run(program.results);
+}
+
+}  // namespace kiln::testing
