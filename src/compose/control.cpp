@@ -242,8 +242,4 @@ Value slice_at(Builder& b, Value x, Value iteration) {
   return b.gather(x, {0}, {place_at(b, iteration, 0, x.rank())});
 }
 
-Value reversed(Builder& b, Value x, int axis) {
-  return b.slice(x, axis, max(x.dim(axis) - 1, 0), x.dim(axis), -1);
-}
-
 }  // namespace kiln

@@ -48,6 +48,4 @@ void unroll(Builder& b, Value count, Value condition,
 // x[iteration:iteration + 1], in a form that fuses with the pointwise work of a loop's body.
 Value slice_at(Builder& b, Value x, Value iteration);
 
-Value reversed(Builder& b, Value x, int axis);
-
 }  // namespace kiln

@@ -42,7 +42,7 @@ Value within_lengths(Builder& b, const Recurrence& layer) {
 }
 
 RecurrenceResult recur(Builder& b, const Recurrence& layer, Value bias, const Cell& cell) {
-  const auto in_order = [&](Value x) { return layer.is_reversed ? reversed(b, x, 0) : x; };
+  const auto in_order = [&](Value x) { return layer.is_reversed ? reverse(b, x, 0) : x; };
   const Dim time = layer.input.dim(0);
   const Value projected = Expr(b, b.matmul(in_order(layer.input), layer.input_weights)) + bias;
   const Value is_within = layer.lengths ? within_lengths(b, layer) : Value();

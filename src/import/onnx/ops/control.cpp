@@ -182,7 +182,7 @@ Values scan_rows(const Node& node, Builder& b, const Values& states, Values sour
   const Dim length = common_size(b, sources, 0);
   const Sizes is_reversed = entries(node, directions, sources.size());
   for (size_t i = 0; i < sources.size(); ++i) {
-    if (is_reversed[i] != 0) sources[i] = reversed(b, sources[i], 0);
+    if (is_reversed[i] != 0) sources[i] = reverse(b, sources[i], 0);
   }
   const auto body = [&](Builder& inner, Value iteration, const Values& carried) {
     const Items arguments = to_items(chained(carried, slices_at(inner, sources, iteration)));
@@ -205,7 +205,7 @@ Values scan(const Node& node, Builder& b) {
   const Sizes is_reversed = entries(node, "scan_output_directions", output_axes.size());
   for (size_t i = 0; i < output_axes.size(); ++i) {
     Value& stack = results[states + i];
-    if (is_reversed[i] != 0) stack = reversed(b, stack, 0);
+    if (is_reversed[i] != 0) stack = reverse(b, stack, 0);
     stack = b.transpose(stack, first_axis_to(output_axes[i], stack.rank()));
   }
   return results;
