@@ -8,6 +8,7 @@ namespace {
 using Family = Operators (*)();
 
 constexpr Family kFamilies[] = {
+    audio_operators,
     control_operators,      //
     list_operators,         //
     basic_operators,        //
