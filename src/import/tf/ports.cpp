@@ -111,7 +111,8 @@ proto::DataType type_of(const proto::Node& node, int index) {
     if (const auto* type = find_attribute<proto::DataType>(node, name)) return *type;
   }
   if (is_one_of(node.op, {"Where", "ArgMax", "ArgMin"})) return kInt64;
-  if (is_one_of(node.op, {"Shape", "Size", "Rank"}) || (node.op == "TopKV2" && index == 1)) {
+  if (is_one_of(node.op, {"Shape", "Size", "Rank"}) ||
+      (is_one_of(node.op, {"TopKV2", "DecodeWav"}) && index == 1)) {
     return kInt32;
   }
   const auto* type = find_attribute<proto::DataType>(node, "T");

@@ -77,6 +77,11 @@ class Survey {
           "with TensorFlow's convert_variables_to_constants, or export a SavedModel",
           node.name);
     }
+    if (node.op == "DecodeWav") {
+      fail(R"(node "{}" (DecodeWav): decoding files is not supported; )"
+           R"(name "{}" (the samples) and "{}:1" (their rate) as the inputs)",
+           node.name, node.name, node.name);
+    }
     if (find_operator(node.op) == nullptr) {
       unsupported_.add(node.op, node.name, reason_against(node.op));
     }
