@@ -16,6 +16,7 @@ struct ModelArguments {
   std::vector<std::string> input_shapes;  // NAME=1,3,height,width
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;
+  std::string signature;
 };
 
 // What to run it on.

@@ -16,7 +16,9 @@ CLI::Option* add_list(CLI::App& app, const char* flag, std::vector<std::string>&
 }
 
 void add_model_flags(CLI::App& app, ModelArguments& model) {
-  app.add_option("model", model.path, "The model's file")->required()->type_name("FILE");
+  app.add_option("model", model.path, "The model's file, or a SavedModel's folder")
+      ->required()
+      ->type_name("FILE");
   app.add_option("--target", model.target, "cpu (the default), or ref")->type_name("NAME");
   app.add_option("--threads", model.threads, "Default: all that the process may use");
   app.add_option("--max-isa", model.max_isa, "On x86, use at most sse4, avx2 or avx512")
@@ -27,6 +29,8 @@ void add_model_flags(CLI::App& app, ModelArguments& model) {
       ->delimiter(',');
   add_list(app, "--output-names", model.output_names, "A,B", "Cut the graph: end at these tensors")
       ->delimiter(',');
+  app.add_option("--signature", model.signature, "Of a SavedModel, if not its default")
+      ->type_name("NAME");
 }
 
 void add_input_flags(CLI::App& app, InputArguments& inputs) {

@@ -10,25 +10,30 @@ namespace {
 void print_markdown() {
   print("# Operators\n");
   print(
-      "`graphkiln ops --markdown > docs/operators.md` writes this page. Each operator is "
+      "`graphkiln ops --markdown > docs/operators.md` writes this page. Each ONNX operator is "
       "supported");
-  print("from the opset shown. [ONNX models](onnx.md) says what is refused.");
+  print("from the opset shown. [ONNX models](onnx.md) and [TensorFlow models](tensorflow.md) say");
+  print("what is refused.");
   std::optional<std::string> section;
-  for (const auto& [domain, name, since] : graphkiln::debug::operators()) {
+  for (const auto& [domain, name, since] : graphkiln::debug::onnx_operators()) {
     if (std::exchange(section, domain) != domain) {
       print("\n## {}\n\n| operator | from opset |\n|---|---|", domain.empty() ? "ai.onnx" : domain);
     }
     print("| {} | {} |", name, since);
   }
+  print("\n## TensorFlow\n");
+  for (const std::string& name : graphkiln::debug::tensorflow_operators()) print("- {}", name);
 }
 
 }  // namespace
 
 void ops_command(const Arguments& arguments) {
   if (arguments.markdown) return print_markdown();
-  for (const auto& [domain, name, since] : graphkiln::debug::operators()) {
+  for (const auto& [domain, name, since] : graphkiln::debug::onnx_operators()) {
     print("{}{}{}", domain, domain.empty() ? "" : ".", name);
   }
+  for (const std::string& name : graphkiln::debug::tensorflow_operators())
+    print("tensorflow.{}", name);
 }
 
 }  // namespace kiln::cli

@@ -37,7 +37,8 @@ graphkiln::Options to_options(const ModelArguments& arguments) {
                              .threads = arguments.threads,
                              .inputs = arguments.input_names,
                              .outputs = arguments.output_names,
-                             .max_isa = arguments.max_isa};
+                             .max_isa = arguments.max_isa,
+                             .signature = arguments.signature};
   for (const std::string& setting : arguments.input_shapes) {
     const auto [input, sizes] = parse_setting(setting, "--input-shape", "images=1,3,height,width");
     std::vector<graphkiln::Dim> shape;

@@ -166,7 +166,8 @@ void bind_model(nb::module_& m) {
       .def_rw("precision", &Options::precision)
       .def_rw("input_shapes", &Options::input_shapes)
       .def_rw("inputs", &Options::inputs)
-      .def_rw("outputs", &Options::outputs);
+      .def_rw("outputs", &Options::outputs)
+      .def_rw("signature", &Options::signature);
 
   nb::class_<Model>(m, "Model")
       .def("inputs", [](const Model& model) { return describe(model.inputs()); })

@@ -37,6 +37,7 @@ struct Options {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::optional<std::string> max_isa;  // on x86: at most "sse4", "avx2" or "avx512"
+  std::string signature;               // of a TensorFlow SavedModel; empty for its default
 };
 
 // A compiled model. It is a handle: copies share it. Any number of threads may use it at once.

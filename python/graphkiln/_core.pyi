@@ -46,6 +46,7 @@ class Options:
     input_shapes: Mapping[str, Sequence[int | str]]
     inputs: Sequence[str]
     outputs: Sequence[str]
+    signature: str
 
 _Port: TypeAlias = tuple[str, DType | None, tuple[int | str, ...] | None, bool, bool]
 _Input: TypeAlias = tuple[DType, npt.NDArray[Any]]

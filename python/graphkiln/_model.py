@@ -18,6 +18,7 @@ _OPTION_TYPES = {
     "inputs": "a list of tensor names",
     "outputs": "a list of tensor names",
     "max_isa": "a str or None",
+    "signature": "a str",
 }
 
 
@@ -90,6 +91,7 @@ def compile(
     outputs: Sequence[str] | None = None,
     *,
     max_isa: str | None = None,
+    signature: str | None = None,
 ) -> Model:
     """Compile a model for this machine.
 
@@ -102,6 +104,7 @@ def compile(
         inputs: Tensor names at which to cut the graph, in place of the model's own inputs.
         outputs: Likewise, in place of its outputs.
         max_isa: On x86, use at most "sse4", "avx2" or "avx512". By default, all there is.
+        signature: Which signature of a TensorFlow SavedModel, if not its default.
 
     Raises:
         Error: The model or an option is bad, or the model needs what is not supported.
@@ -114,6 +117,7 @@ def compile(
         inputs=inputs,
         outputs=outputs,
         max_isa=max_isa,
+        signature=signature,
     )
     if isinstance(source, (bytes, bytearray, memoryview)):
         return Model(_core.compile_bytes(bytes(source), options), "<bytes>")

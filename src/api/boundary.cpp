@@ -91,7 +91,7 @@ kiln::driver::Options to_internal(const Options& options) {
   kiln::driver::Options result{.target = parse_target(options.target),
                                .threads = parse_threads(options.threads),
                                .instruction_set = parse_isa(options.max_isa),
-                               .cut = {options.inputs, options.outputs}};
+                               .cut = {options.inputs, options.outputs, options.signature}};
   for (const auto& [input, shape] : options.input_shapes) {
     std::ranges::transform(shape, std::back_inserter(result.input_shapes[input]), to_size);
   }

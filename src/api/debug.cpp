@@ -3,6 +3,7 @@
 #include "api/boundary.h"
 #include "driver/open.h"
 #include "import/onnx/onnx.h"
+#include "import/tf/tf.h"
 #include "ir/print.h"
 
 namespace graphkiln::debug {
@@ -57,6 +58,8 @@ void profile(const Model& model, const Values& inputs, kiln::Profile& profile) {
   detail::Access::unwrap(model).run(inputs, &profile);
 }
 
-std::vector<kiln::onnx::OperatorInfo> operators() { return kiln::onnx::supported_operators(); }
+std::vector<kiln::onnx::OperatorInfo> onnx_operators() { return kiln::onnx::supported_operators(); }
+
+std::vector<std::string> tensorflow_operators() { return kiln::tf::supported_operators(); }
 
 }  // namespace graphkiln::debug

@@ -29,6 +29,7 @@ GRAPHKILN_API kiln::driver::TuningSummary tune(const std::string& path, const Op
 // Runs the model, and adds the cost of each step to `profile`.
 GRAPHKILN_API void profile(const Model& model, const Values& inputs, kiln::Profile& profile);
 
-GRAPHKILN_API std::vector<kiln::onnx::OperatorInfo> operators();
+GRAPHKILN_API std::vector<kiln::onnx::OperatorInfo> onnx_operators();
+GRAPHKILN_API std::vector<std::string> tensorflow_operators();
 
 }  // namespace graphkiln::debug

@@ -99,7 +99,8 @@ def test_sequences(program):
 
 
 def test_ops(program):
-    assert {"Conv", "Hardmax", "Where"} <= set(program.call_with("ops").stdout.splitlines())
+    listed = set(program.call_with("ops").stdout.splitlines())
+    assert {"Conv", "Hardmax", "Where", "tensorflow.Conv2D"} <= listed
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_bad_options(options, message):
         (b"PK\x03\x04rest", "zip archive"),
         (gzip.compress(b"model"), "gzip"),
         (b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
-        (b"\x0a\x3c\x0a\x01x", "TensorFlow graph"),
+        (b"\x0a\x3c\x0a\x01x", "not a valid TensorFlow model"),
         (models.identity([2])[:30], ""),
     ],
 )
