@@ -1,4 +1,4 @@
-"""Time graphkiln beside ONNX Runtime and OpenVINO, and print the results as Markdown."""
+"""Time graphkiln beside ONNX Runtime, OpenVINO or TensorFlow, and print the results as Markdown."""
 
 import argparse
 import itertools
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bench import models, peak
 from bench.chart import chart
-from bench.engines import ENGINES, MAX_ISA
+from bench.engines import DEFAULT_ENGINES, ENGINES, MAX_ISA
 from bench.measure import compare
 from bench.report import Report, describe_cpu
 from bench.worker import BLOCK_SECONDS, EngineError
@@ -31,7 +31,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         nargs="*",
         default=models.STANDARD,
         metavar="MODEL",
-        help="a name in the folder, or an .onnx file with its inputs in an .npz beside it "
+        help="a name in the folder, or an .onnx or .pb file with its inputs in an .npz beside it "
+        f"and, for a .pb, its outputs' names in an .outputs; or {', '.join(models.FROZEN)} "
         f"(default: {' '.join(models.STANDARD)})",
     )
     add(
@@ -44,8 +45,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         "--engines",
         nargs="+",
         choices=ENGINES,
-        default=list(ENGINES),
-        help="the first is compared with the others (default: all)",
+        help="the first is compared with the others (default: all for the models' format)",
     )
     add("--threads", nargs="+", type=positive, default=[1, 2], metavar="N", help="default: 1 2")
     add("--rounds", type=positive, default=10, metavar="N", help="blocks per engine (default: 10)")
@@ -53,6 +53,10 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--chart", type=Path, metavar="FILE", help="also draw the speed-ups in this SVG file")
     add("--max-isa", choices=peak.VECTOR_BYTES, help="cap graphkiln's vectors, and the peak's")
     options = parser.parse_args(arguments)
+    suffix, *others = {models.path_of(name, options.folder).suffix for name in options.models}
+    if others:
+        parser.error("ONNX and TensorFlow models have different rivals; time them separately")
+    options.engines = options.engines or DEFAULT_ENGINES[suffix]
     if len(set(options.engines)) < len(options.engines):
         parser.error("--engines names an engine twice")
     return options

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from bench.arrays import Array
+from bench.models import outputs_of
 
 # Takes inputs by name, and returns new arrays in the order of the model's outputs.
 Runner = Callable[[dict[str, Array]], list[Array]]
@@ -30,7 +31,8 @@ class Graphkiln:
         self.version = graphkiln.__version__
 
     def load(self, model: Path, threads: int) -> Runner:
-        compiled = self.compile(model, threads=threads, max_isa=os.environ.get(MAX_ISA) or None)
+        max_isa = os.environ.get(MAX_ISA) or None
+        compiled = self.compile(model, threads=threads, outputs=outputs_of(model), max_isa=max_isa)
         return lambda inputs: list(compiled.run(inputs).values())
 
 
@@ -72,8 +74,41 @@ class OpenVino:
         return lambda inputs: list(request.infer(inputs, share_inputs=True).to_tuple())
 
 
+class TensorFlow:
+    def __init__(self) -> None:
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
+        import tensorflow
+
+        self.library = tensorflow.compat.v1
+        self.version: str = tensorflow.__version__
+
+    def load(self, model: Path, threads: int) -> Runner:
+        def tensor(name: str) -> str:
+            return name if ":" in name else f"{name}:0"
+
+        with self.library.Graph().as_default() as graph:
+            definition = self.library.GraphDef.FromString(model.read_bytes())
+            self.library.import_graph_def(definition, name="")
+        # Running several operators at once would take more threads than the other engines have.
+        settings = self.library.ConfigProto(
+            intra_op_parallelism_threads=threads,
+            inter_op_parallelism_threads=1,
+            device_count={"GPU": 0},
+        )
+        session = self.library.Session(graph=graph, config=settings)
+        outputs = [graph.get_tensor_by_name(tensor(name)) for name in outputs_of(model) or []]
+        return lambda inputs: session.run(outputs, {tensor(n): x for n, x in inputs.items()})
+
+
 ENGINES: dict[str, Callable[[], Engine]] = {
     "graphkiln": Graphkiln,
     "onnxruntime": OnnxRuntime,
     "openvino": OpenVino,
+    "tensorflow": TensorFlow,
+}
+
+# By the suffix of a model's file.
+DEFAULT_ENGINES = {
+    ".onnx": ["graphkiln", "onnxruntime", "openvino"],
+    ".pb": ["graphkiln", "tensorflow"],
 }

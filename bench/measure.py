@@ -75,8 +75,8 @@ def compare(
 
 
 def check_agreement(starts: dict[str, Start]) -> dict[str, float]:
-    """Each engine's error against ONNX Runtime, or else the first. Wrong results are not timed."""
-    reference = "onnxruntime" if "onnxruntime" in starts else next(iter(starts))
+    """Each engine's error against the format's own, or else the first. Wrong ones are not timed."""
+    reference = next(name for name in ("onnxruntime", "tensorflow", *starts) if name in starts)
     want = starts[reference].outputs
     errors = {engine: relative_error(start.outputs, want) for engine, start in starts.items()}
     for engine, error in errors.items():

@@ -65,3 +65,25 @@ def test_a_model_without_inputs_is_refused(model, capsys):
     model.with_suffix(".npz").unlink()
     assert main([str(model)]) == 1
     assert f"its inputs in {model.with_suffix('.npz')}" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_frozen_graph_is_timed_beside_tensorflow(tmp_path):
+    import tensorflow as tf
+
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder(tf.float32, [None, 4], "x")
+        tf.exp(tf.split(x, 2, 1, name="halves")[0], "y")
+    (tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    (tmp_path / "m.outputs").write_text("halves:1\ny\n")
+    np.savez(tmp_path / "m.npz", x=np.float32([[1, 2, 3, 4]]))
+    flags = f"--threads 1 --rounds 1 --json {tmp_path / 'out.json'}".split()
+    assert main([str(tmp_path / "m.pb"), *flags]) == 0
+    [comparison] = json.loads((tmp_path / "out.json").read_text())["comparisons"]
+    assert list(comparison["timings"]) == ["graphkiln", "tensorflow"]
+
+
+def test_models_of_both_formats_are_refused(capsys):
+    with pytest.raises(SystemExit):
+        main(["resnet50", "keras_mobilenet_v2"])
+    assert "time them separately" in capsys.readouterr().err
