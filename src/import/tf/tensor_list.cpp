@@ -7,7 +7,6 @@
 #include "compose/shapes.h"
 #include "ops/constant.h"
 #include "ops/indexing.h"
-#include "ops/movement.h"
 
 namespace kiln::tf {
 namespace {
@@ -24,6 +23,14 @@ Dim total(Builder& b, Reduction reduction, Value vector) {
   return only_element_of(b, b.reduce(reduction, vector, {0}));
 }
 
+// Whether `x` is a cast of positions, or has been multiplied by 1 or moved by 0, as a range is.
+bool keeps_values(Value x) {
+  if (x.made_by<Cast>() != nullptr) return x.dtype() == DType::I32 || x.dtype() == DType::I64;
+  const auto* op = x.made_by<Pointwise>();
+  if (op == nullptr || (op->fn != Fn::Add && op->fn != Fn::Mul)) return false;
+  return scalar_of(x.node()->input(1)) == (op->fn == Fn::Mul ? 1 : 0);
+}
+
 // Whether `indices` is plainly 0, 1, ..., count - 1.
 bool counts_up(Value indices, const Dim& count) {
   if (indices.shape() != Shape{count}) return false;
@@ -32,8 +39,8 @@ bool counts_up(Value indices, const Dim& count) {
     const Sizes all = constant->integers();
     return std::all_of(all.begin(), all.end(), [&](int64_t index) { return index == expected++; });
   }
-  if (indices.made_by<Cast>() != nullptr) indices = indices.node()->input(0);
-  return indices.made_by<Iota>() != nullptr;
+  while (keeps_values(indices)) indices = indices.node()->input(0);
+  return indices.made_by<Iota>() != nullptr && indices.dim(0) == count;
 }
 
 Dim position_in(Builder& b, Value index, const Dim& length) {
@@ -192,13 +199,14 @@ TensorList TensorList::write(Builder& b, Value index, Value element) const {
   check_type(element);
   index = as_index(b, index);
   TensorList list = ready_for(b, element.shape());
-  if (grows_) list = list.resize(b, max(length(), only_element_of(b, index) + 1));
+  const Value before = list.tensors_[0];
+  if (grows_) list = list.resize(b, max(max(length(), only_element_of(b, index) + 1), 1));
   const Values held = list.tensors_;
   const Shape rest = tail(held[0].shape());
   if (list.layout() == Layout::Stacked) {
     element = as_element(b, element, rest);
     list = holding({with_row(b, held[0], index, element)});
-    list.last_write_ = {held[0], index, element};
+    list.last_write_ = {before, index, element};
     return list;
   }
   element = as_element(b, element, joined({element.rank() > 0 ? element.dim(0) : 1}, rest));
@@ -216,8 +224,8 @@ TensorList TensorList::scatter(Builder& b, Value indices, Value elements) const 
   if (counts_up(indices, count) &&
       (length() == count || (grows_ && always(at_most(length(), count)))))
     return holding({elements});
-  TensorList list = zeroed(b, tail(elements.shape()));
-  if (grows_) list = list.resize(b, max(length(), max(total(b, Reduction::Max, indices), -1) + 1));
+  const Dim needed = grows_ ? max(total(b, Reduction::Max, indices), -1) + 1 : 0;
+  const TensorList list = resize(b, max(length(), needed)).zeroed(b, tail(elements.shape()));
   return holding({scatter_nd(b, list.stack(b), unsqueeze(b, indices, {1}), elements)});
 }
 

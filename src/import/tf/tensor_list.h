@@ -44,6 +44,7 @@ class TensorList final : public Object {
 
   Dim length() const;
   Layout layout() const { return static_cast<Layout>(tensors_.size()); }
+  bool grows() const { return grows_; }
   ShapeHint element_shape() const;
   const Values& tensors() const { return tensors_; }
   const std::optional<Write>& last_write() const { return last_write_; }

@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "compose/control.h"
+#include "compose/expr.h"
+#include "compose/shapes.h"
 #include "import/tf/flow.h"
 #include "ops/constant.h"
 
@@ -13,7 +15,9 @@ namespace {
 enum class Role : uint8_t {
   Fixed,      // the body gives it back as it is, and so sees the value from outside
   Carried,    // from each iteration to the next
+  Counter,    // follows from the number of the iteration, in a loop with a count
   Collected,  // a list whose element i comes from iteration i, and that the loop does not read
+  Extended,   // the same, for a list that grows to take them
 };
 
 struct Plan {
@@ -112,7 +116,11 @@ class Rehearsal {
     plan.count = count_of(test(body_, now_));
     if (!plan.count) test(body_, next_);  // which may read a list
     for (size_t i = 0; i < now_.size(); ++i) {
-      if (is_collected(i)) plan.roles[i] = Role::Collected;
+      if (now_[i].is_tensor()) {
+        if (plan.count && counts_from(now_[i].tensor())) plan.roles[i] = Role::Counter;
+      } else if (is_collected(i)) {
+        plan.roles[i] = next_[i].as<TensorList>()->grows() ? Role::Extended : Role::Collected;
+      }
     }
   }
 
@@ -121,7 +129,7 @@ class Rehearsal {
 
   // The first value of `x`, if it is a variable that goes up by 1 from a constant.
   std::optional<int64_t> counts_from(Value x) const {
-    if (x.rank() != 0 || !is_integer(x.dtype())) return std::nullopt;
+    if (x.rank() != 0 || (x.dtype() != DType::I32 && x.dtype() != DType::I64)) return std::nullopt;
     for (size_t i = 0; i < now_.size(); ++i) {
       if (plan_.roles[i] != Role::Carried || !now_[i].is_tensor() || now_[i].tensor() != x)
         continue;
@@ -205,15 +213,58 @@ Plan make_plan(Builder& b, Items start, const LoopTest& test, const LoopStep& st
   return plan;
 }
 
-// `list` with its first elements replaced by those of `stack`.
-Item overwritten(Builder& b, const TensorList& list, Value stack) {
+// What a counter holds after this many iterations.
+Value counted(Builder& b, Value first, Value iterations) {
+  const Expr steps = Expr(b, iterations).cast(first.dtype());
+  return scalar_of(first) == 0 ? steps : steps + first;
+}
+
+// A collected list for the body to write to. Only its shape matters, since nothing reads it.
+Item stand_in(Builder& body, const TensorList& list, bool grows, Value iteration) {
+  const Value held = list.tensors()[0];
+  Shape shape = held.shape();
+  if (grows) shape[0] = max(shape[0], only_element_of(body, iteration));
+  return list.holding({body.broadcast(body.scalar(held.dtype(), 0), shape)}).item();
+}
+
+// `list` with the elements of `stack` in place of its first ones.
+Item overwritten(Builder& b, const TensorList& list, bool grows, Value stack) {
   const Dim count = stack.dim(0);
-  b.require(at_most(count, list.length()), "the loop writes {} elements to a list of {}",
-            {count, list.length()});
-  if (count == list.length()) return list.holding({stack}).item();
+  const Dim length = grows ? max(list.length(), count) : list.length();
+  b.require(at_most(count, length), "the loop writes {} elements to a list of {}", {count, length});
+  if (count == length) return list.holding({stack}).item();
   const Value before = list.tensors()[0];
-  const Value rest = b.slice(before, 0, count, list.length() - count);
-  return list.holding({b.reshape(b.concat({stack, rest}, 0), before.shape())}).item();
+  const Value rest = b.slice(before, 0, min(count, list.length()), length - count);
+  Shape shape = before.shape();
+  shape[0] = length;
+  return list.holding({b.reshape(b.concat({stack, rest}, 0), shape)}).item();
+}
+
+bool is_stacked(Role role) { return role == Role::Collected || role == Role::Extended; }
+
+Items variables_in(Builder& body, const Plan& plan, Value iteration, const Values& carried) {
+  Items items = plan.variables(carried);
+  for (size_t i = 0; i < items.size(); ++i) {
+    const Role role = plan.roles[i];
+    if (role == Role::Counter) items[i] = counted(body, items[i].tensor(), iteration);
+    if (is_stacked(role))
+      items[i] = stand_in(body, *items[i].as<TensorList>(), role == Role::Extended, iteration);
+  }
+  return items;
+}
+
+Items variables_after(Builder& b, const Plan& plan, const Values& results) {
+  Items items = plan.variables(results);
+  size_t stack = plan.carried(items).size();
+  for (size_t i = 0; i < items.size(); ++i) {
+    const Role role = plan.roles[i];
+    if (role == Role::Counter)
+      items[i] = counted(b, items[i].tensor(), b.from_dim(max(plan.count.value(), 0)));
+    if (is_stacked(role))
+      items[i] =
+          overwritten(b, *items[i].as<TensorList>(), role == Role::Extended, results[stack++]);
+  }
+  return items;
 }
 
 }  // namespace
@@ -223,25 +274,17 @@ Items while_loop(Builder& b, Items start, const LoopTest& test, const LoopStep& 
   if (scalar_of(enters) == 0) return start;
   const Plan plan = make_plan(b, std::move(start), test, step);
 
+  const auto iterate = [&](Builder& body, Value iteration, const Values& carried) {
+    const Items next = advance(body, step, variables_in(body, plan, iteration, carried));
+    LoopState state{plan.count ? Value() : test(body, next), plan.carried(next)};
+    for (size_t i = 0; i < next.size(); ++i) {
+      if (is_stacked(plan.roles[i]))
+        state.slices.push_back(next[i].as<TensorList>()->last_write().value().element);
+    }
+    return state;
+  };
   const LoopState first{plan.count ? Value() : enters, plan.carried(plan.start)};
-  const Values results =
-      loop(b, plan.count, first, [&](Builder& body, Value, const Values& carried) {
-        const Items next = advance(body, step, plan.variables(carried));
-        LoopState state{plan.count ? Value() : test(body, next), plan.carried(next)};
-        for (size_t i = 0; i < next.size(); ++i) {
-          if (plan.roles[i] == Role::Collected)
-            state.slices.push_back(next[i].as<TensorList>()->last_write().value().element);
-        }
-        return state;
-      });
-
-  Items items = plan.variables(results);
-  size_t stack = first.carried.size();
-  for (size_t i = 0; i < items.size(); ++i) {
-    if (plan.roles[i] == Role::Collected)
-      items[i] = overwritten(b, *items[i].as<TensorList>(), results[stack++]);
-  }
-  return items;
+  return variables_after(b, plan, loop(b, plan.count, first, iterate));
 }
 
 }  // namespace kiln::tf

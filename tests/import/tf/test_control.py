@@ -1,14 +1,18 @@
 """Branches, loops and lists, in each of the forms that TensorFlow writes them."""
 
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 import graphkiln
 
-from .cases import Checker, Graph, assert_same, build, feed_of, rand, tf
+from .cases import Graph, assert_same, build, feed_of, rand, tf
 
 v1 = tf.compat.v1
+PROGRAM = Path(graphkiln.__file__).parent / "bin" / "graphkiln"
 
 
 @pytest.fixture(params=["v1", "v2"])
@@ -114,6 +118,41 @@ def test_a_recurrence(check, generation):
     check.every_size(recurrence, [[None, None, 4], []], runs)
 
 
+def halvings(x, reserved):
+    """Its length depends on the data, and each element on the length so far."""
+
+    def step(i, y, steps):
+        return i + 1, y / 2, steps.write(i, y + tf.cast(steps.size(), tf.float32))
+
+    steps = tf.TensorArray(tf.float32, reserved, dynamic_size=True, element_shape=[2])
+    return tf.while_loop(lambda _, y, __: y[0] > 1, step, [0, x, steps])[2].stack()
+
+
+def test_a_list_grows_until_a_condition_fails(check, generation):
+    runs = [[np.float32([top, 3]), i32(n)] for top, n in [(20, 0), (20, 2), (0, 0), (3, 4)]]
+    check.every_size(halvings, [[2], []], runs)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "is_counted"), [(recurrence, [None, 2, 4], True), (halvings, [2], False)]
+)
+def test_a_loop_stacks_what_it_only_writes(generation, tmp_path, function, shape, is_counted):
+    path = tmp_path / "model.pb"
+    path.write_bytes(build(function, [rand(1), i32(2)], [shape, []]).serialize())
+    output = "y1" if is_counted else "y0"
+    text = subprocess.check_output([PROGRAM, "read", path, "--output-names", output], text=True)
+    assert text.count("carried f32") == text.count("stacked f32") == 1
+    assert ("has_condition=0, carried f32" in text) == is_counted
+    assert "scatter" not in text
+
+
+def test_counters_end_where_they_should(check, generation):
+    def function(n):
+        return tf.while_loop(lambda i, _: i < n, lambda i, j: (i + 1, j + 1), [2, -7])
+
+    check.every_size(function, [[]], [[i32(n)] for n in (6, 2, -3)])
+
+
 def test_a_loop_reads_what_it_wrote(check, generation):
     def function(x):
         def step(i, sums):
@@ -160,7 +199,9 @@ def test_list_operators(check):
         shorter, last = ops.TensorListPopBack(input_handle=items, **of)
         parts = ops.TensorListSplit(tensor=x, element_shape=-1, lengths=[1, 0, 2])
         return (
-            ops.TensorListStack(input_handle=ops.TensorListResize(input_handle=items, size=6), **of),
+            ops.TensorListStack(
+                input_handle=ops.TensorListResize(input_handle=items, size=6), **of
+            ),
             ops.TensorListGather(input_handle=shorter, indices=order[::-1], **of),
             ops.TensorListLength(input_handle=shorter),
             ops.TensorListGetItem(input_handle=parts, index=order[0], **of),
@@ -193,3 +234,20 @@ def test_frozen_control_flow(check):
     for arrays in [rand(5, 2, 4), i32(5)], [rand(3, 1, 4), i32(2)]:
         wanted = [y.numpy() for y in frozen(*map(tf.constant, arrays))]
         assert_same(compiled.run(feed_of(arrays)), wanted)
+
+
+def test_a_merge_of_unrelated_branches_is_refused(check):
+    def function(x, p, q):
+        inputs = [tf.raw_ops.Switch(data=x, pred=p)[0], tf.raw_ops.Switch(data=x, pred=q)[1]]
+        return tf.raw_ops.Merge(inputs=inputs)[0]
+
+    check.refuses("one input from each branch", function, rand(3), True, False)
+
+
+def test_a_loop_that_overruns_its_list_fails(check, generation):
+    def function(x, n):
+        start = [0, tf.TensorArray(tf.float32, 2)]
+        _, ys = tf.while_loop(lambda i, _: i < n, lambda i, ys: (i + 1, ys.write(i, x)), start)
+        return ys.stack()
+
+    check.refuses("3 elements to a list of 2|index 2 is out of range", function, rand(3), i32(3))
