@@ -54,11 +54,6 @@ inline Value with(Model& m, Fn fn, Value x, double constant) {
   return m.pointwise(fn, {x, m.scalar(x.dtype(), constant)});
 }
 
-inline Value filled(Model& m, const Sizes& sizes, double value, DType dtype = DType::F32) {
-  const std::vector<double> values(element_count(sizes), value);
-  return m.constant(Tensor::from_doubles(dtype, sizes, values));
-}
-
 // A 3x3 convolution that keeps the size.
 inline Value conv3(Model& m, Value x, int64_t channels) {
   return m.conv(x, m.weights({channels, x.dim(1).constant(), 3, 3}), square_window(3, 1, 1), 1);

@@ -91,6 +91,11 @@ class Model : private ModelParts, public Builder {
   uint32_t weight_count_ = 0;
 };
 
+inline Value filled(Model& m, const Sizes& sizes, double value, DType dtype = DType::F32) {
+  const std::vector<double> values(element_count(sizes), value);
+  return m.constant(Tensor::from_doubles(dtype, sizes, values));
+}
+
 // A square window with the same padding on every side.
 inline Window square_window(int64_t size, int64_t stride = 1, int64_t padding = 0, int rank = 2) {
   return {Sizes(rank, size), Sizes(rank, stride), Sizes(rank, 1), Shape(rank, padding),
