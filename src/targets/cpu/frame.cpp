@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <utility>
 
 #include "base/error.h"
 
@@ -20,12 +21,15 @@ struct Invocation {
   const int64_t* arguments;
   std::byte* scratch;
   int64_t scratch_bytes;
+  int64_t serial;  // of this launch, within its frame
   std::atomic<int> status = 0;
 
   static void run(void* context, int64_t begin, int64_t end, int member) {
     auto& self = *static_cast<Invocation*>(context);
-    const int status =
-        self.function(self.arguments, begin, end, self.scratch + member * self.scratch_bytes);
+    auto* scratch = reinterpret_cast<int64_t*>(self.scratch + member * self.scratch_bytes);
+    // The second word tells which launch this thread last took part in.
+    if (std::exchange(scratch[1], self.serial) != self.serial) scratch[0] = 0;
+    const int status = self.function(self.arguments, begin, end, scratch);
     if (status != 0) self.status.store(status, std::memory_order_relaxed);
   }
 };
@@ -86,6 +90,9 @@ void Frame::prepare(const Schedule::Stage& stage, Prepared& prepared, const Bind
     }
   }
   scratch_.reserve(scratch_bytes_ * threads_);
+  for (int member = 0; member < threads_ && scratch_bytes_ > 0; ++member) {
+    std::fill_n(scratch_.data() + member * scratch_bytes_, kCacheLineBytes, std::byte());
+  }
   prepared.symbol_values = permuted(bindings, stage.symbols);
 }
 
@@ -122,7 +129,8 @@ void Frame::run_kernel(const Schedule::Task& task, const Call& call, Team& team)
   for (size_t i = 0; i < task.slots.size(); ++i) {
     arguments_[i] = addresses_[task.slots[i]] + call.offsets[i];
   }
-  Invocation invocation{task.function, arguments_.data(), scratch_.data(), scratch_bytes_};
+  Invocation invocation{task.function, arguments_.data(), scratch_.data(), scratch_bytes_,
+                        ++launches_};
   if (call.is_shared) {
     team.share({Invocation::run, &invocation, call.items});
   } else {

@@ -53,6 +53,7 @@ class Frame {
   Sizes arguments_;
   Arena scratch_;
   int64_t scratch_bytes_ = 0;  // of one thread
+  int64_t launches_ = 0;
 };
 
 }  // namespace kiln::cpu

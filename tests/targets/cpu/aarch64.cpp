@@ -55,7 +55,7 @@ class Replay {
     data_ += format(".balign 64\narguments{}:\n{}", calls_, arguments);
     scratch_bytes_ = std::max(scratch_bytes_, call.launch.scratch_bytes.evaluate(bindings_));
     text_ += format(
-        "ldr x0, =arguments{}\nmov x1, 0\nldr x2, ={}\nldr x3, =scratch\nbl {}\n"
+        "ldr x0, =arguments{}\nmov x1, 0\nldr x2, ={}\nldr x3, =scratch\nstr xzr, [x3]\nbl {}\n"
         "cbnz w0, leave\n",
         calls_++, items, cpu::Jit::symbol_name(call.function));
   }

@@ -40,7 +40,8 @@ class GemmEmitter {
       const Block block{place[0], first_row,
                         no_more_than(block_rows, k_.size(gemm_.rows) - first_row)};
       const Val tiles = quotient(block.rows + (tile_.rows - 1), tile_.rows);
-      table_.fill(block.batch, first_row, block.rows, tiles * tile_.rows);
+      k_.fill_scratch_for(
+          i, [&] { table_.fill(block.batch, first_row, block.rows, tiles * tile_.rows); });
       k_.loop(from, to, 1, [&](Val panel) {
         with_columns_of(k_, panel, columns_, width_, [&](const std::vector<Lanes>& columns) {
           emit_panel(block, panel, columns);

@@ -97,6 +97,13 @@ void Kernel::for_each_block(const Dim& blocks, const Dim& parts,
   });
 }
 
+void Kernel::fill_scratch_for(Val block, const std::function<void()>& fill) {
+  when(~(load(DType::I64, scratch()) == block + 1), [&] {
+    fill();
+    store(scratch(), block + 1);
+  });
+}
+
 void Kernel::sweep(Val from, Val to, const Dim& count,
                    const std::function<void(Val, Lanes)>& body) {
   const int width = machine().lanes();

@@ -28,8 +28,10 @@ struct Launch {
   std::string layer;  // its name for Tuning, if it has variants
   std::vector<Argument> arguments;
   Dim items;
-  Dim scratch_bytes;  // for each thread
-  Dim instructions;   // a rough total, to tell whether it is worth sharing among threads
+  // For each thread. Its first word is 0 at the thread's first call of a launch, and is the
+  // kernel's own to keep from call to call.
+  Dim scratch_bytes = kCacheLineBytes;
+  Dim instructions;  // a rough total, to tell whether it is worth sharing among threads
   Dim flops;
 };
 
@@ -73,6 +75,8 @@ class Kernel : public Code {
   // of, with the range of its parts.
   void for_each_block(const Dim& blocks, const Dim& parts,
                       const std::function<void(Val block, Val from, Val to)>& body);
+  // Emits `fill`, but skips it if this thread's scratch is still filled for that block.
+  void fill_scratch_for(Val block, const std::function<void()>& fill);
   // Visits [from, to) of `count` elements a vector at a time. The bounds are multiples of the
   // vector's width, or `count`.
   void sweep(Val from, Val to, const Dim& count, const std::function<void(Val, Lanes)>& body);

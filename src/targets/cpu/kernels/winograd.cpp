@@ -69,7 +69,8 @@ class WinogradEmitter {
       const Val first = index * block_rows_;
       const Val count = no_more_than(block_rows_, k_.size(patches_) - first);
 
-      k_.loop(count, [&](Val row) { transform_input(first + row, row); });
+      k_.fill_scratch_for(
+          index, [&] { k_.loop(count, [&](Val row) { transform_input(first + row, row); }); });
       k_.loop(from, to, 1, [&](Val panel) {
         with_columns_of(k_, panel, outputs_, width_, [&](const std::vector<Lanes>& columns) {
           multiply(panel, count, static_cast<int>(columns.size()));
