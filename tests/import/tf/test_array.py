@@ -73,6 +73,10 @@ CASES = {
         X,
         ints([-1, 6]),
     ),
+    "reshape nothing": (
+        lambda x: [tf.reshape(x, s) for s in ([3, 0, -1], [-1, 0], [-1, 3])],
+        EMPTY,
+    ),
     "unit axes": (
         lambda x: (tf.expand_dims(x, -1), tf.squeeze(x), tf.squeeze(x, [-1])),
         floats(1, 3, 1),

@@ -1,4 +1,6 @@
 // Operators that read or change a shape, or make a tensor from one.
+#include <algorithm>
+
 #include "compose/indexing.h"
 #include "compose/masks.h"
 #include "compose/shapes.h"
@@ -41,8 +43,24 @@ Values concat_offset(const Node& node, Builder& b) {
   return offsets;
 }
 
+Dim product_of_positive(const Shape& sizes) {
+  Dim product = 1;
+  for (const Dim& size : sizes) product *= max(size, 1);
+  return product;
+}
+
+// Beside a size of 0, a -1 is worked out as if neither shape had its empty axes.
 Value reshape(const Node& node, Builder& b) {
-  return reshape_inferring(b, node.input(0), node.dims(b, 1));
+  const Value x = node.input(0);
+  Shape sizes = node.dims(b, 1);
+  const auto is_zero = [&](const Dim& size) {
+    return size.from_inputs() && b.decide(equal(size, 0), false);
+  };
+  const auto wild = std::find(sizes.begin(), sizes.end(), Dim(-1));
+  if (wild != sizes.end() && std::any_of(sizes.begin(), sizes.end(), is_zero)) {
+    *wild = floor_div(product_of_positive(x.shape()), product_of_positive(sizes));
+  }
+  return reshape_inferring(b, x, sizes);
 }
 
 Value expand_dims(const Node& node, Builder& b) {
