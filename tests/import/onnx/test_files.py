@@ -187,7 +187,9 @@ def test_nesting_is_bounded():
 
 
 def test_every_truncation_is_refused():
-    data = parse(CHAIN).SerializeToString()
+    model = parse(CHAIN)
+    del model.opset_import[1:]  # the model is whole without a domain that it does not use
+    data = model.SerializeToString()
     for size in range(len(data)):
         with pytest.raises(graphkiln.Error):
             graphkiln.compile(data[:size], target="ref")
