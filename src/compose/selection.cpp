@@ -20,11 +20,11 @@ Dim count_between(Builder& b, std::string name, int64_t least, int64_t most) {
 
 }  // namespace
 
-Chosen top_k(Builder& b, Value x, int axis, const Dim& k, bool largest) {
+Chosen top_k(Builder& b, Value x, int axis, const Dim& k, bool largest, bool sorted) {
   b.require(at_least(k, 0), "k is {}, but must not be negative", {k});
   b.require(at_most(k, x.dim(axis)), "k is {}, but axis {} has only {} elements",
             {k, axis, x.dim(axis)});
-  const Value positions = b.add(TopK{axis, k, largest}, {x});
+  const Value positions = b.add(TopK{axis, k, largest, sorted}, {x});
   return {b.gather(x, {axis}, {positions}), positions};
 }
 

@@ -10,7 +10,7 @@ struct Chosen {
   Value positions;
 };
 
-Chosen top_k(Builder& b, Value x, int axis, const Dim& k, bool largest);
+Chosen top_k(Builder& b, Value x, int axis, const Dim& k, bool largest, bool sorted = true);
 
 // The coordinates of the elements that are not zero, as [count, rank].
 Value non_zero(Builder& b, Value x);

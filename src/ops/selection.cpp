@@ -68,6 +68,23 @@ void find_least(std::span<const uint64_t> keys, uint64_t flip, int64_t k,
   std::sort(best.begin(), best.end());
 }
 
+// The same keys, for `k` below their number, left in a heap with the worst on top. Nothing
+// specifies this order, but it is the one that TensorFlow's users see.
+void find_least_unsorted(std::span<const uint64_t> keys, uint64_t flip, int64_t k,
+                         std::vector<Ranked>& best) {
+  best.clear();
+  for (int64_t i = 0; i <= k; ++i) best.emplace_back(keys[i] ^ flip, i);
+  std::make_heap(best.begin(), best.end());
+  std::pop_heap(best.begin(), best.end());
+  best.pop_back();
+  for (int64_t i = k + 1; i < std::ssize(keys); ++i) {
+    if ((keys[i] ^ flip) >= best.front().first) continue;
+    std::pop_heap(best.begin(), best.end());
+    best.back() = {keys[i] ^ flip, i};
+    std::push_heap(best.begin(), best.end());
+  }
+}
+
 // The rows of a matrix in rising order, and where in that order each group of equal ones starts.
 struct Groups {
   Sizes rows;
@@ -103,6 +120,7 @@ void TopK::fields(Fields& f) const {
   f.add("axis", int64_t{axis});
   f.add("k", k);
   f.add("largest", int64_t{largest});
+  if (!sorted) f.add("sorted", int64_t{0});
 }
 
 Types TopK::infer(const Types& inputs) const {
@@ -129,7 +147,8 @@ void TopK::evaluate(Evaluation& e) const {
   for (int64_t line = 0; line < lines; ++line) {
     const int64_t outer = line / inner;
     load_keys(x, outer * size * inner + line % inner, inner, size, keys.data());
-    find_least({keys.data(), static_cast<size_t>(size)}, largest ? UINT64_MAX : 0, taken, best);
+    (sorted || taken == size ? find_least : find_least_unsorted)(
+        {keys.data(), static_cast<size_t>(size)}, largest ? UINT64_MAX : 0, taken, best);
     int64_t* positions = result.mutable_data<int64_t>() + outer * taken * inner + line % inner;
     for (int64_t i = 0; i < taken; ++i) positions[i * inner] = best[i].second;
   }

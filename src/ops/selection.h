@@ -14,6 +14,7 @@ struct TopK {
   int axis;
   Dim k;
   bool largest;
+  bool sorted = true;  // if not, some of the axis comes in the order of a heap
 
   static constexpr std::string_view kName = "top_k";
   void fields(Fields& f) const;

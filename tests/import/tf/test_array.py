@@ -162,6 +162,10 @@ CASES = {
     "unique": (lambda x: (*tf.unique_with_counts(x[0]), *ops.UniqueV2(x=x % 2, axis=[1])), TIES),
     "list diff": (lambda x, y: tuple(ops.ListDiff(x=x, y=y)), TIES[0], ints([1, 7])),
     "top k": (lambda x, k: tuple(tf.math.top_k(x, k)), TIES, ints(3)),
+    "unsorted top k": (
+        lambda x: [tf.math.top_k(x, k, sorted=False).indices for k in (1, 2, 7, 39, 40)],
+        np.random.default_rng(0).integers(0, 30, (20, 40)).astype(np.float32),
+    ),
     "nth": (
         lambda x, n: [ops.NthElement(input=x, n=n, reverse=r) for r in (False, True)],
         X,

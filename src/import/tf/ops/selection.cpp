@@ -44,10 +44,10 @@ Dim k_of(const Node& node, Builder& b, size_t index) {
   return node.input_count() > index ? node.dim(b, index) : node.integer("k");
 }
 
-// Any order will do when `sorted` is false, and so does the sorted one.
 Values top_k(const Node& node, Builder& b) {
   const Value x = node.input(0);
-  const Chosen top = kiln::top_k(b, x, resolve_axis(-1, x.rank()), k_of(node, b, 1), true);
+  const Chosen top = kiln::top_k(b, x, resolve_axis(-1, x.rank()), k_of(node, b, 1), true,
+                                 node.flag("sorted", true));
   return {top.values, b.cast(top.positions, node.dtype("index_type", DType::I32))};
 }
 
