@@ -34,6 +34,15 @@ Terminals find_terminals(const proto::Graph& graph, const Terminals& own,
   return terminals;
 }
 
+// A constant, a placeholder, or a result that a branch or a loop has whether it is wanted or not.
+bool is_leftover(const proto::Graph& graph, const proto::Node& node) {
+  if (node.inputs.empty() || node.op == "Exit" || node.op == "Switch") return true;
+  // TensorFlow 2 puts an Identity, in the loop's own scope, behind each result of a loop.
+  const proto::Node& source = graph.nodes[node.inputs[0].node];
+  return node.op == "Identity" && is_one_of(source.op, {"While", "StatelessWhile"}) &&
+         node.name.starts_with(source.name + "/");
+}
+
 // The nodes that nothing uses, without those that only have effects or that freezing left behind.
 Terminals loose_ends(const proto::Graph& graph) {
   std::vector<bool> is_used(graph.nodes.size());
@@ -49,8 +58,7 @@ Terminals loose_ends(const proto::Graph& graph) {
         is_one_of(node.op, {"Assert", "NoOp", "PrintV2", "SaveV2", "VarIsInitializedOp"})) {
       continue;
     }
-    const bool is_leftover = node.inputs.empty() || node.op == "Exit" || node.op == "Switch";
-    (is_leftover ? leftovers : results).push_back({node.name, {i, 0}});
+    (is_leftover(graph, node) ? leftovers : results).push_back({node.name, {i, 0}});
   }
   if (results.empty() && leftovers.empty()) fail("the model has no outputs");
   return results.empty() ? leftovers : results;

@@ -251,3 +251,10 @@ def test_a_loop_that_overruns_its_list_fails(check, generation):
         return ys.stack()
 
     check.refuses("3 elements to a list of 2|index 2 is out of range", function, rand(3), i32(3))
+
+
+def test_a_loops_unused_results_are_no_default_outputs():
+    function = tf.function(lambda x: tf.map_fn(lambda row: row * 2, x))
+    graph = function.get_concrete_function(tf.TensorSpec([None, 2])).graph.as_graph_def()
+    x = rand(3, 2)
+    assert_same(graphkiln.compile(graph.SerializeToString()).run({"x": x}), [x * 2])

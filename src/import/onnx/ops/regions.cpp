@@ -28,8 +28,10 @@ std::vector<Expr> region_columns(const Node& node, Builder& b, int count) {
   require_shape(b, format("\"{}\"", node.input_name(1)), regions,
                 {regions.rank() > 0 ? regions.dim(0) : 1, count});
   std::vector<Expr> columns;
-  for (int i = 0; i < count; ++i)
+  columns.reserve(count);
+  for (int i = 0; i < count; ++i) {
     columns.push_back(as_real({b, place_at(b, b.slice(regions, 1, i, 1), 0, kRank)}));
+  }
   return columns;
 }
 
