@@ -34,9 +34,13 @@ Terminals find_terminals(const proto::Graph& graph, const Terminals& own,
   return terminals;
 }
 
-// A constant, a placeholder, or a result that a branch or a loop has whether it is wanted or not.
+// A constant, a placeholder, a new list, or a result that a branch or a loop has whether it is
+// wanted or not.
 bool is_leftover(const proto::Graph& graph, const proto::Node& node) {
-  if (node.inputs.empty() || node.op == "Exit" || node.op == "Switch") return true;
+  if (node.inputs.empty() || is_one_of(node.op, {"Exit", "Switch", "EmptyTensorList",
+                                                 "TensorListReserve", "TensorArrayV3"})) {
+    return true;
+  }
   // TensorFlow 2 puts an Identity, in the loop's own scope, behind each result of a loop.
   const proto::Node& source = graph.nodes[node.inputs[0].node];
   return node.op == "Identity" && is_one_of(source.op, {"While", "StatelessWhile"}) &&
