@@ -58,6 +58,17 @@ TEST(LoopKernel, ReductionOverNothingGivesItsIdentity) {
   });
 }
 
+TEST(LoopKernel, LongSumsDoNotDrift) {
+  const Compiled compiled([](Model& m) {
+    const Value x = m.input({"n", 9});
+    return Values{m.reduce(Reduction::Sum, x, {0}), m.reduce(Reduction::Sum, x, {0, 1})};
+  });
+  const Tensors sums =
+      compiled.run({Tensor::from_doubles(DType::F32, {200'000, 9}, std::vector(1'800'000, 0.1))});
+  EXPECT_FLOAT_EQ(sums[0].data<float>()[8], 20'000);
+  EXPECT_FLOAT_EQ(sums[1].data<float>()[0], 180'000);
+}
+
 TEST(LoopKernel, ReducesBools) {
   expect_like_ref([](Model& m) {
     const Value x = m.input({21, 2}, DType::Bool);

@@ -33,9 +33,9 @@ TEST(Winograd, LargeMapsGetLargeTiles) {
 }
 
 TEST(Winograd, SmallMapsGetSmallTilesWhoseWeightsAreQuickerToRead) {
-  const Recipe recipe = layer({1, 64, 7, 7}, 64, square_window(3, 1, 1));
+  const Recipe recipe = layer({"n", 64, 7, 7}, 64, square_window(3, 1, 1));
   EXPECT_EQ(side_of(recipe), 2);
-  expect_like_ref(recipe);
+  expect_like_ref(recipe, {{{"n", 1}}, {{"n", 3}}});
 }
 
 TEST(Winograd, TakesAnySizePaddingAndChannelCount) {

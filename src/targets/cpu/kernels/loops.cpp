@@ -225,13 +225,22 @@ class LoopEmitter {
                             identity_of(reduce.as<Reduce>()->reduction, reduce.output().dtype()));
   }
 
+  // In f32, the errors of a long sum need not cancel: a million tenths come out 1% too high.
+  DType total_type(const Node& reduce) const {
+    const DType dtype = widened(reduce.output().dtype());
+    const int64_t most_terms = int64_t{4096} * (schedule_.reduces_lanes ? width_ : 1);
+    const bool is_long_sum = reduce.as<Reduce>()->reduction == Reduction::Sum &&
+                             size(schedule_.reduced).upper() > most_terms;
+    return dtype == DType::F32 && is_long_sum ? DType::F64 : dtype;
+  }
+
   void emit_pass(const Pass& pass, std::vector<Expression>& rows, const Range& range) {
     std::vector<std::vector<Var>> totals(rows.size());
     for (size_t r = 0; r < rows.size(); ++r) {
       rows[r].hoist(pass.roots,
                     range ? joined(schedule_.inner, schedule_.vector) : schedule_.inner);
       for (const Node* reduce : pass.reductions) {
-        totals[r].emplace_back(splat(identity(*reduce), width_));
+        totals[r].emplace_back(splat(convert(identity(*reduce), total_type(*reduce)), width_));
       }
     }
     k_.loop(k_.size(size(schedule_.inner)), [&](Val i) {
@@ -247,9 +256,9 @@ class LoopEmitter {
     for (size_t r = 0; r < rows.size(); ++r) {
       for (size_t i = 0; i < pass.reductions.size(); ++i) {
         const Node& reduce = *pass.reductions[i];
-        const Val total = totals[r][i].get();
-        rows[r].define(reduce.output(),
-                       range ? combine_lanes(reduce.as<Reduce>()->reduction, total) : total);
+        Val total = totals[r][i].get();
+        if (range) total = combine_lanes(reduce.as<Reduce>()->reduction, total);
+        rows[r].define(reduce.output(), convert(total, widened(reduce.output().dtype())));
       }
     }
   }
@@ -280,7 +289,8 @@ class LoopEmitter {
       if (schedule_.reduces_lanes && !here.lanes().is_full()) {
         x = select(k_.mask(here.lanes()), x, identity(reduce));
       }
-      totals[i].set(combine(reduce.as<Reduce>()->reduction, totals[i].get(), x));
+      totals[i].set(
+          combine(reduce.as<Reduce>()->reduction, totals[i].get(), convert(x, total_type(reduce))));
     }
     for (const size_t output : pass.outputs) here.store(output);
   }

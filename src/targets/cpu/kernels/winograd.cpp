@@ -68,7 +68,6 @@ class WinogradEmitter {
     k_.for_each_block(ceil_div(patches_, block_rows_), panels_, [&](Val index, Val from, Val to) {
       const Val first = index * block_rows_;
       const Val count = no_more_than(block_rows_, k_.size(patches_) - first);
-
       k_.fill_scratch_for(
           index, [&] { k_.loop(count, [&](Val row) { transform_input(first + row, row); }); });
       k_.loop(from, to, 1, [&](Val panel) {
@@ -240,7 +239,9 @@ double estimate(const Machine& machine, int side, const Shape& weights, const Sh
   const double points = (side + 2) * (side + 2);
   const auto channels = static_cast<double>(weights[1].constant());
   const auto outputs = static_cast<double>(weights[0].constant());
-  const Dim patches = element_count(patch_grid(result, side));
+  Shape grid = patch_grid(result, side);
+  if (!grid[0].is_constant()) grid[0] = 1;  // a batch that may vary is most often one image
+  const Dim patches = element_count(grid);
   const TileShape tile = choose_tile(machine, kFloat, patches, weights[0]);
   const double products = points * channels * cycles_for(machine, tile, patches, weights[0]);
   const double transforms = side == 1 ? 0
