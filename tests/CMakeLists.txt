@@ -10,6 +10,7 @@ function(kiln_test folder)
   add_executable(${folder}_test ${sources})
   # Tests spend their time in the library, so optimising them only slows the build.
   target_compile_options(${folder}_test PRIVATE -O0)
+  target_precompile_headers(${folder}_test PRIVATE ${kiln_common_headers} <gtest/gtest.h>)
   target_include_directories(${folder}_test PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
   target_link_libraries(${folder}_test PRIVATE ${ARGN} GTest::gtest_main)
   gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)

@@ -18,9 +18,8 @@ std::pair<std::string_view, std::string_view> split_last(std::string_view name) 
 
 std::optional<int> to_index(std::string_view digits) {
   uint16_t index = 0;
-  const char* const end = digits.data() + digits.size();
-  const auto [last, error] = std::from_chars(digits.data(), end, index);
-  return error == std::errc{} && last == end ? std::optional<int>(index) : std::nullopt;
+  const auto [last, error] = std::from_chars(digits.begin(), digits.end(), index);
+  return error == std::errc{} && last == digits.end() ? std::optional<int>(index) : std::nullopt;
 }
 
 class Linker {

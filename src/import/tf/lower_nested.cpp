@@ -76,6 +76,7 @@ void Scope::import_conditional(const std::vector<int>& merges) {
 void Scope::import_loop(const std::vector<int>& exits) {
   const int frame = nesting_->context_of(graph_.nodes[exits[0]].inputs[0]);
   std::vector<int> roots;
+  roots.reserve(exits.size());
   for (const int exit : exits) roots.push_back(graph_.nodes[exit].inputs[0].node);
 
   proto::Endpoints variables;

@@ -152,7 +152,7 @@ TensorList TensorList::in_form(Builder& b, const Form& form) const {
 
 // The list in a layout that can take an element of this shape.
 TensorList TensorList::ready_for(Builder& b, const Shape& element) const {
-  const TensorList list = length() == 0 ? resize(b, 0).zeroed(b, element) : zeroed(b, element);
+  TensorList list = length() == 0 ? resize(b, 0).zeroed(b, element) : zeroed(b, element);
   const Shape held = tail(list.tensors_[0].shape());
   if (list.layout() == Layout::Ragged || held.empty() || element.empty()) return list;
   const Condition fits = equal(held[0], element[0]);

@@ -73,6 +73,7 @@ class Lowering {
     if (const auto* op = node.as<Scatter>()) return define(node.output(), scatter(*op, node));
     if (const auto* op = node.as<Cumulate>()) return define(node.output(), cumulate(*op, node));
     std::vector<View> inputs;
+    inputs.reserve(node.inputs().size());
     for (const Value input : node.inputs()) inputs.push_back(view(input));
     const std::vector<View> results = node.as<Fused>()
                                           ? lower_fused(node, std::move(inputs), *layout_, steps_)
@@ -145,6 +146,7 @@ class Lowering {
     steps_.copy(view(node.input(0)), result);
     const View updates = in_memory(node.input(1));
     std::vector<View> indices;
+    indices.reserve(op.axes.size());
     for (size_t i = 0; i < op.axes.size(); ++i) indices.push_back(in_memory(node.input(2 + i)));
     steps_.add_kernel("scatter", [&](Kernel& k) { emit_scatter(k, op, result, updates, indices); });
     return result;

@@ -24,7 +24,19 @@ TEST(CumulateKernel, RunsAlongEachAxis) {
   expect_like_ref(along_each_axis(DType::F16, Reduction::Sum), kSizes, 1e-3);
   expect_like_ref(along_each_axis(DType::I16, Reduction::Product), kSizes);
   expect_like_ref(along_each_axis(DType::Bool, Reduction::Max), kSizes);
-  expect_like_ref(along_each_axis(DType::F32, Reduction::Sum, true), kSizes);
+}
+
+// It calls the C library, which the AArch64 harness does not link.
+TEST(CumulateKernel, SumsLogarithms) {
+  const Recipe recipe = along_each_axis(DType::F32, Reduction::Sum, true);
+  const Model oracle(recipe);
+  for (const cpu::Options& options : every_vector_width()) {
+    const Compiled compiled(recipe, options);
+    for (const SymbolValues& sizes : kSizes) {
+      const Tensors inputs = oracle.random_inputs(sizes);
+      EXPECT_TRUE(is_close(compiled.run(inputs), oracle.run_ref(inputs)));
+    }
+  }
 }
 
 TEST(CumulateKernel, ReadsThroughViews) {

@@ -1,6 +1,5 @@
 #include "targets/cpu/code/math.h"
 
-#include <initializer_list>
 #include <iterator>
 #include <limits>
 #include <numbers>
@@ -16,9 +15,9 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kLn2High = 355.0 / 512;
 constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
 
-using Coefficients = std::initializer_list<double>;  // the constant term first
+using Coefficients = std::vector<double>;  // the constant term first
 
-Val polynomial(Val x, Coefficients coefficients) {
+Val polynomial(Val x, const Coefficients& coefficients) {
   auto next = std::rbegin(coefficients);
   Val sum = *next++;
   while (next != std::rend(coefficients)) sum = multiply_add(sum, x, *next++);
@@ -30,9 +29,13 @@ Val polynomial(Val x, Coefficients coefficients) {
 // takes.
 Val saturating(Val x, double flat, double k, Coefficients p) {
   const Val magnitude = no_more_than(abs(x), flat);
+  // w is carried times `scale`, so that a tiny one is not flushed to zero on the way.
+  double scale = 16;
+  for (double& coefficient : p) coefficient *= scale;
   Val w = magnitude * polynomial(magnitude, p);
-  for (int i = 0; i < 4; ++i) w = w * (w + 2.0);
-  return from_bits(bits_of(w / (w + k)) | (bits_of(x) & std::numeric_limits<int32_t>::min()));
+  for (int i = 0; i < 4; ++i, scale *= scale) w = w * (w + 2 * scale);
+  return from_bits(bits_of(w / (w + k * scale)) |
+                   (bits_of(x) & std::numeric_limits<int32_t>::min()));
 }
 
 // Two factors of e^(sign * x). With sign * x = n ln 2 + r, they are 2^(n-1) and 2 e^r. Halving the

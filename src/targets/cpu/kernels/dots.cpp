@@ -45,6 +45,7 @@ class DotEmitter {
   std::vector<std::vector<Val>> multiply(Val right) {
     const Val zeros = k_.typed(0, dtype_, k_.machine().lanes());
     std::vector<Var> sums;  // row after row
+    sums.reserve(rows_ * columns_);
     for (int64_t i = 0; i < rows_ * columns_; ++i) sums.emplace_back(zeros);
     const int64_t depth = gemm_.tap_depth.constant();
     k_.loop(gemm_.taps, [&](Val tap) {

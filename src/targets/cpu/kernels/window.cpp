@@ -133,6 +133,7 @@ class WindowEmitter {
 
   std::vector<std::vector<Val>> accumulate(Val channel, const Lanes& lanes) {
     std::vector<Var> totals;
+    totals.reserve(pixels_);
     for (int64_t i = 0; i < pixels_; ++i) totals.emplace_back(splat(identity_, lanes.width));
     k_.loop(lines_, [&](Val line) {
       const auto weights =
