@@ -93,7 +93,7 @@ def test_bad_options(options, message):
         (b"<!DOCTYPE html>", "HTML"),
         (b"\n\n<html>", "HTML"),
         (b"PK\x03\x04rest", "zip archive"),
-        (gzip.compress(b"model"), "gzip"),
+        (gzip.compress(b"model", mtime=0), "gzip"),
         (b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
         (b"\x0a\x3c\x0a\x01x", "not a valid TensorFlow model"),
         (models.identity([2])[:30], ""),
