@@ -1,0 +1,124 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+// What the GPU target asks of a driver. Every failure is an Error that names the call and the
+// cause.
+namespace kiln::gpu {
+
+enum class Api : uint8_t { Cuda, OpenCl };
+
+// All that shapes the code for a device. The defaults are those of a small integrated GPU.
+struct Machine {
+  Api api = Api::OpenCl;
+  int architecture = 0;  // CUDA's compute capability: 75, 90
+  int multiprocessors = 8;
+  int most_threads = 256;           // in a work-group
+  int64_t local_bytes = 32 * 1024;  // the most that a work-group can have
+  bool has_f64 = true;
+};
+
+struct DeviceInfo {
+  Machine machine;
+  int number;  // among the devices of its Api
+  std::string name;
+  std::string driver;  // its name and version
+  int64_t memory_bytes;
+  bool is_gpu;  // PoCL, for one, is not
+  bool is_integrated;
+};
+
+// One kernel, named kKernelName, and complete with its prelude.
+struct KernelSource {
+  std::string text;
+  int threads;  // in a work-group
+  // On CUDA, the dynamic shared memory of a launch. OpenCL kernels declare their own.
+  int64_t local_bytes = 0;
+
+  friend bool operator==(const KernelSource&, const KernelSource&) = default;
+};
+
+inline constexpr const char* kKernelName = "run";
+
+// These belong to the driver that made them, and free what they hold when they are destroyed.
+class Memory {
+ public:
+  virtual ~Memory() = default;
+};
+
+class Function {
+ public:
+  virtual ~Function() = default;
+};
+
+class Recording {
+ public:
+  virtual ~Recording() = default;
+};
+
+// An address, `value` bytes into `memory`, or without memory a number. A kernel takes a number as
+// a 32-bit int, and an address as a pointer on CUDA, and as a buffer and a 64-bit offset on OpenCL.
+struct Word {
+  const Memory* memory = nullptr;
+  int64_t value = 0;
+};
+
+// One launch of a kernel, on a grid of one dimension.
+struct Dispatch {
+  const Function* function;
+  int64_t groups;  // at least 1
+  std::vector<Word> arguments;
+};
+
+// Work that the device does in order. One thread uses it at a time, though not always the same.
+class Queue {
+ public:
+  virtual ~Queue() = default;  // waits for its work
+
+  // The host's bytes must stay in place until wait() returns, and a download is complete only then.
+  virtual void upload(Word to, const void* from, int64_t bytes) = 0;
+  virtual void download(void* to, Word from, int64_t bytes) = 0;
+
+  // From architecture 90 on, a kernel may start while the one before it is running: each waits for
+  // its predecessor itself, with `griddepcontrol.wait`.
+  virtual void launch(std::span<const Dispatch> dispatches) = 0;
+  // Makes launches cheap to repeat. Nothing runs until replay().
+  virtual std::unique_ptr<Recording> record(std::span<const Dispatch> dispatches) = 0;
+  virtual void replay(const Recording& recording) = 0;
+
+  // Sleeps until all of its work is done.
+  virtual void wait() = 0;
+  // Launches one kernel alone, waits, and gives the seconds that the device spent on it.
+  virtual double time(const Dispatch& dispatch) = 0;
+};
+
+// Any number of threads may use it at once. It must outlive all that it makes.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  // Uninitialised, and aligned to 256 bytes. `bytes` is positive.
+  virtual std::unique_ptr<Memory> allocate(int64_t bytes) = 0;
+  // Builds kernels on up to `threads` threads, or takes them from the kernel cache.
+  virtual std::vector<std::unique_ptr<Function>> build(std::span<const KernelSource> sources,
+                                                       int threads) = 0;
+  virtual std::unique_ptr<Queue> make_queue() = 0;
+};
+
+// The devices of all drivers that are installed: CUDA's, and then OpenCL's.
+std::vector<DeviceInfo> list_devices();
+
+// Without a number, the best device of `api`. Without an api, the best that is a GPU, and the
+// number counts those. A device is opened once, and stays open for the life of the process.
+Device& open_device(std::optional<Api> api, std::optional<int> number);
+
+// Throws in the child of a fork, if the parent had loaded a driver: neither survives that.
+void refuse_after_fork();
+
+}  // namespace kiln::gpu
