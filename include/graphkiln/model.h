@@ -40,6 +40,14 @@ struct Options {
   std::string signature;               // of a TensorFlow SavedModel; empty for its default
 };
 
+// Where a saved model is to run. What is left empty stays as it was given to compile(), except that
+// another target starts from its default device. All other options are part of the model.
+struct LoadOptions {
+  std::optional<std::string> target;
+  std::optional<int> device;
+  std::optional<int> threads;
+};
+
 // A compiled model. It is a handle: copies share it. Any number of threads may use it at once.
 class GRAPHKILN_API Model {
  public:
@@ -53,6 +61,10 @@ class GRAPHKILN_API Model {
   // How often it has been compiled or specialised: 0 while that waits for the first run.
   int64_t compile_count() const;
 
+  // Writes all that load() needs into one file, which is replaced whole or not at all.
+  void save(const std::string& path) const;
+  std::vector<std::byte> to_bytes() const;  // the contents of that file
+
  private:
   friend struct detail::Access;
   struct Impl;
@@ -65,6 +77,11 @@ class GRAPHKILN_API Model {
 // The format is told by content. The model keeps no hold on the file or the bytes.
 GRAPHKILN_API Model compile(const std::string& path, const Options& options = {});
 GRAPHKILN_API Model compile(std::span<const std::byte> bytes, const Options& options = {});
+
+// Takes what Model::save() or to_bytes() made. That holds machine code, so load only what you would
+// trust as a program. The model keeps no hold on the file or the bytes.
+GRAPHKILN_API Model load(const std::string& path, const LoadOptions& options = {});
+GRAPHKILN_API Model load(std::span<const std::byte> bytes, const LoadOptions& options = {});
 
 GRAPHKILN_API std::string_view version();  // "0.1.0"
 

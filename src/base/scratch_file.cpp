@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "base/atomic_file.h"
 #include "base/error.h"
 
 namespace kiln {
@@ -30,11 +31,7 @@ int open_unnamed() {
 ScratchFile::ScratchFile() : file_{open_unnamed()} {}
 
 void ScratchFile::append(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(file_.number, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) fail_to_write();
-    if (written > 0) bytes.remove_prefix(written);
-  }
+  if (!write_all(file_, bytes)) fail_to_write();
 }
 
 std::shared_ptr<const MappedFile> ScratchFile::map() const {
