@@ -12,11 +12,14 @@ kiln_layer(kiln_passes passes kiln_compose)
 kiln_layer(kiln_runtime runtime kiln_ops Threads::Threads)
 kiln_layer(kiln_ref targets/ref kiln_runtime)
 
-kiln_layer(kiln_cpu targets/cpu kiln_passes kiln_runtime)
+kiln_layer(kiln_lowering targets/common kiln_passes kiln_runtime)
+kiln_layer(kiln_gpu targets/gpu kiln_lowering ${CMAKE_DL_LIBS})
+
+kiln_layer(kiln_cpu targets/cpu kiln_lowering)
 target_include_directories(kiln_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(kiln_cpu PRIVATE ${llvm_libraries})
 
-kiln_layer(kiln_driver driver kiln_onnx kiln_tf kiln_passes kiln_ref kiln_cpu)
+kiln_layer(kiln_driver driver kiln_onnx kiln_tf kiln_passes kiln_ref kiln_cpu kiln_gpu)
 
 # The one shared library, and so the one copy of LLVM, behind the Python module and the program.
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)

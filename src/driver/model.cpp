@@ -23,7 +23,7 @@ Flat<Tensor> Model::run(const Flat<Tensor>& inputs, Profile* profile) {
   std::optional<Match> match = specialisations_.find(inputs);
   if (!match) match = specialise(inputs);
 
-  Tensors results = match->specialisation->plan->run(inputs.tensors, match->bindings, profile);
+  Tensors results = match->specialisation->plan->run(inputs.tensors, match->bindings, {profile});
   for (Tensor& result : results) {
     if (!result.is_sole_owner()) result = result.clone();
   }

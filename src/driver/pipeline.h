@@ -9,11 +9,13 @@
 // The stages from a decoded model to a Plan. The graph is verified after each.
 namespace kiln::driver {
 
-enum class Target : uint8_t { Cpu, Ref };
+enum class Target : uint8_t { Cpu, Ref, OpenCl, Cuda, Gpu };
 enum class Stage : uint8_t { Import, Simplify, Fuse };
 
 struct Options {
   Target target = Target::Cpu;
+  std::optional<int> device;  // by default, the target's best
+  DType precision = DType::F32;
   int threads = 1;
   cpu::InstructionSet instruction_set = cpu::InstructionSet::Avx512;
   cpu::Tuning tuning;  // by default, what is remembered

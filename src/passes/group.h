@@ -14,7 +14,7 @@ enum class Role : uint8_t {
 };
 
 struct GroupingRules {
-  Role (*role)(const Node& node);
+  std::function<Role(const Node&)> role;
   size_t most_nodes;  // in one kernel
 };
 

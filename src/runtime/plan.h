@@ -20,6 +20,14 @@ struct StepProfile {
 // Empty before the first run, which gives it an entry for each step.
 using Profile = std::vector<StepProfile>;
 
+// What a caller wants of one run, beyond its results.
+struct Request {
+  Profile* profile = nullptr;
+  // None, or one for each result: the caller's memory for it, or a tensor without any. A plan
+  // writes there where that saves a copy, and then gives that tensor as the result.
+  Tensors destinations;
+};
+
 // A graph made ready to run. It is immutable, so any number of threads may run it at once.
 class Plan {
  public:
@@ -27,7 +35,7 @@ class Plan {
 
   // The inputs have the types of the graph's parameters, and `bindings` has a place for every
   // symbol. A result may share its elements with an input, a constant or another result.
-  virtual Tensors run(const Tensors& inputs, Bindings& bindings, Profile* profile) const = 0;
+  virtual Tensors run(const Tensors& inputs, Bindings& bindings, const Request& request) const = 0;
 };
 
 }  // namespace kiln

@@ -51,8 +51,8 @@ TEST(Ref, RunsAndProfiles) {
   Bindings bindings = {2};
   Profile profile;
   const auto plan = ref::compile(graph);
-  plan->run({counting({2, 2})}, bindings, &profile);
-  const Tensors results = plan->run({counting({2, 2})}, bindings, &profile);
+  plan->run({counting({2, 2})}, bindings, {&profile});
+  const Tensors results = plan->run({counting({2, 2})}, bindings, {&profile});
   EXPECT_TRUE(same(results[0], f32({2, 1}, {20, 64})));
   EXPECT_TRUE(same(results[1], f32({2, 1}, {10, 32})));
   EXPECT_TRUE(same(results[2], counting({2, 2})));
@@ -72,7 +72,7 @@ TEST(Ref, FreesAValueAfterItsLastUse) {
   graph->set_outputs({before, add(*graph, IsAlive{&watched}, {})});
 
   Bindings bindings;
-  const Tensors results = ref::compile(graph)->run({}, bindings, nullptr);
+  const Tensors results = ref::compile(graph)->run({}, bindings, {});
   EXPECT_TRUE(same(results[0], integers(Bool, {1})));
   EXPECT_TRUE(same(results[1], integers(Bool, {0})));
 }
@@ -89,9 +89,9 @@ TEST(Ref, RunsRegionsAndNamesTheNodeThatFails) {
 
   Bindings bindings;
   const auto plan = ref::compile(graph);
-  EXPECT_TRUE(same(plan->run({integers(I64, {1})}, bindings, nullptr)[0], floats({6})));
+  EXPECT_TRUE(same(plan->run({integers(I64, {1})}, bindings, {})[0], floats({6})));
   EXPECT_TRUE(fails_with("node \"inner\" (Kind): index 2",
-                         [&] { plan->run({integers(I64, {2})}, bindings, nullptr); }));
+                         [&] { plan->run({integers(I64, {2})}, bindings, {}); }));
 }
 
 }  // namespace

@@ -76,7 +76,7 @@ class Model : private ModelParts, public Builder {
   // `plan` was made from this model's graph.
   Tensors run(const Plan& plan, const Tensors& inputs, Profile* profile = nullptr) const {
     Bindings symbols = bindings(inputs);
-    return plan.run(inputs, symbols, profile);
+    return plan.run(inputs, symbols, {profile});
   }
 
   Tensors run_ref(const Tensors& inputs) const {

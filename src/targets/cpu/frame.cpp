@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "targets/cpu/kernels/kernel.h"
 
 namespace kiln::cpu {
 namespace {
@@ -52,8 +53,9 @@ void profiled(RunState& state, size_t entry, const Step& step, Work work) {
 
 }  // namespace
 
-Frame::Frame(const Schedule& schedule, int threads)
+Frame::Frame(const Schedule& schedule, const Jit& jit, int threads)
     : schedule_(schedule),
+      jit_(jit),
       threads_(threads),
       addresses_(schedule.buffers.size()),
       tensors_(schedule.buffers.size()) {
@@ -64,7 +66,7 @@ Frame::Frame(const Schedule& schedule, int threads)
     std::vector<Call>& calls = stages_.emplace_back().calls;
     for (const Schedule::Task& task : stage.tasks) {
       std::vector<Frame>& regions = calls.emplace_back().regions;
-      for (const Schedule& region : task.regions) regions.emplace_back(region, threads);
+      for (const Schedule& region : task.regions) regions.emplace_back(region, jit, threads);
     }
   }
 }
@@ -75,14 +77,7 @@ void Frame::hold(int slot, Tensor tensor) {
 }
 
 void Frame::prepare(const Schedule::Stage& stage, Prepared& prepared, const Bindings& bindings) {
-  const auto is_unchanged = [&](int64_t value, int symbol) { return value == bindings[symbol]; };
-  if (prepared.symbol_values &&
-      std::ranges::equal(*prepared.symbol_values, stage.symbols, is_unchanged)) {
-    return;
-  }
-  for (const auto& entry : stage.segment->checks) {
-    with_context([&] { return to_string(entry.second); }, [&] { entry.first.enforce(bindings); });
-  }
+  if (has_values(stage, prepared.symbol_values, bindings)) return;
   place_temporaries(stage, prepared.arena, bindings);
   for (size_t i = 0; i < stage.tasks.size(); ++i) {
     if (const auto* kernel = std::get_if<KernelCall>(&stage.tasks[i].step->call)) {
@@ -98,14 +93,9 @@ void Frame::prepare(const Schedule::Stage& stage, Prepared& prepared, const Bind
 
 void Frame::place_temporaries(const Schedule::Stage& stage, Arena& arena,
                               const Bindings& bindings) {
-  std::vector<Lifetime> lifetimes = stage.lifetimes;
-  for (size_t i = 0; i < lifetimes.size(); ++i) {
-    const Type& type = schedule_.buffers[stage.temporaries[i]]->type;
-    lifetimes[i].bytes = element_count(evaluate(type.shape, bindings)) * size_of(type.dtype);
-  }
-  const ArenaLayout layout = plan_arena(lifetimes);
+  const ArenaLayout layout = plan_stage(schedule_, stage, bindings);
   arena.reserve(layout.bytes);
-  for (size_t i = 0; i < lifetimes.size(); ++i) {
+  for (size_t i = 0; i < stage.temporaries.size(); ++i) {
     addresses_[stage.temporaries[i]] = address_of(arena.data()) + layout.offsets[i];
   }
 }
@@ -129,8 +119,8 @@ void Frame::run_kernel(const Schedule::Task& task, const Call& call, Team& team)
   for (size_t i = 0; i < task.slots.size(); ++i) {
     arguments_[i] = addresses_[task.slots[i]] + call.offsets[i];
   }
-  Invocation invocation{task.function, arguments_.data(), scratch_.data(), scratch_bytes_,
-                        ++launches_};
+  const KernelFunction function = jit_.function(std::get<KernelCall>(task.step->call).function);
+  Invocation invocation{function, arguments_.data(), scratch_.data(), scratch_bytes_, ++launches_};
   if (call.is_shared) {
     team.share({Invocation::run, &invocation, call.items});
   } else {
@@ -167,8 +157,9 @@ void Frame::run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState
   for (size_t i = 0; i < stage.tasks.size(); ++i) {
     const Schedule::Task& task = stage.tasks[i];
     const auto run_task = [&] {
-      if (task.function != nullptr) return run_kernel(task, prepared.calls[i], state.team);
-      run_on_host(task, prepared.calls[i], state);
+      if (std::holds_alternative<HostCall>(task.step->call))
+        return run_on_host(task, prepared.calls[i], state);
+      run_kernel(task, prepared.calls[i], state.team);
     };
     with_context([&] { return to_string(task.step->origin); },
                  [&] { profiled(state, task.profile_entry, *task.step, run_task); });

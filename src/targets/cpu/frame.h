@@ -1,7 +1,8 @@
 #pragma once
 
 #include "runtime/thread_pool.h"
-#include "targets/cpu/schedule.h"
+#include "targets/common/schedule.h"
+#include "targets/cpu/code/jit.h"
 
 namespace kiln::cpu {
 
@@ -17,7 +18,7 @@ struct RunState {
 // run's sizes plans nothing and allocates only its results. After a run fails, drop the frame.
 class Frame {
  public:
-  Frame(const Schedule& schedule, int threads);
+  Frame(const Schedule& schedule, const Jit& jit, int threads);
 
   Tensors run(const Tensors& inputs, RunState& state);
 
@@ -46,6 +47,7 @@ class Frame {
   void hold(int slot, Tensor tensor);
 
   const Schedule& schedule_;
+  const Jit& jit_;
   int threads_;
   Sizes addresses_;  // these two by slot
   Tensors tensors_;

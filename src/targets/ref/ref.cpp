@@ -44,7 +44,7 @@ double flops_of(const Node& node, const Tensors& inputs, const Tensors& results)
 class RefPlan final : public Plan {
  public:
   explicit RefPlan(std::shared_ptr<const Graph> graph);
-  Tensors run(const Tensors& inputs, Bindings& bindings, Profile* profile) const override;
+  Tensors run(const Tensors& inputs, Bindings& bindings, const Request& request) const override;
 
  private:
   struct Step {
@@ -114,7 +114,7 @@ Tensors RefPlan::Step::run(const Tensors& operands, Bindings& bindings) const {
   const RegionRunner run_region = [&](int region, const Tensors& arguments) {
     if (region < 0 || region >= std::ssize(regions)) fail("there is no region {}", region);
     in_region = true;
-    Tensors outputs = regions[region]->run(arguments, bindings, nullptr);
+    Tensors outputs = regions[region]->run(arguments, bindings, {});
     in_region = false;
     return outputs;
   };
@@ -126,7 +126,8 @@ Tensors RefPlan::Step::run(const Tensors& operands, Bindings& bindings) const {
   }
 }
 
-Tensors RefPlan::run(const Tensors& inputs, Bindings& bindings, Profile* profile) const {
+Tensors RefPlan::run(const Tensors& inputs, Bindings& bindings, const Request& request) const {
+  Profile* profile = request.profile;
   using Clock = std::chrono::steady_clock;
   if (inputs.size() != parameters_.size()) {
     fail("the graph takes {} inputs, but has {}", parameters_.size(), inputs.size());

@@ -4,8 +4,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "targets/common/lower.h"
 #include "targets/cpu/cpu.h"
-#include "targets/cpu/lower.h"
+#include "targets/cpu/generator.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the library itself knows only the host's processor.
 extern "C" void LLVMInitializeAArch64TargetInfo();
@@ -38,13 +39,13 @@ class Replay {
 
   void add_object(const std::string& bytes) { write(format("{}.o", objects_++), bytes); }
 
-  void set(const cpu::Buffer& buffer, const Tensor& contents) {
+  void set(const Buffer& buffer, const Tensor& contents) {
     const std::string& label = labels_[&buffer] = format("buffer{}", labels_.size());
     write(label, {contents.data<char>(), static_cast<size_t>(contents.byte_count())});
     data_ += format(".balign 64\n{0}: .incbin \"{0}\"\n", label);
   }
 
-  void call(const cpu::KernelCall& call) {
+  void call(const KernelCall& call) {
     const int64_t items = call.launch.items.evaluate(bindings_);
     if (items <= 0) return;
     std::string arguments;
@@ -60,9 +61,9 @@ class Replay {
         calls_++, items, cpu::Jit::symbol_name(call.function));
   }
 
-  Tensors run(const std::vector<cpu::View>& views) {
+  Tensors run(const std::vector<View>& views) {
     Tensors results;
-    for (const cpu::View& view : views) {
+    for (const View& view : views) {
       results.emplace_back(view.dtype(), evaluate(view.shape, bindings_));
       text_ += format("mov x0, 1\nldr x1, ={}\nldr x2, ={}\nmov x8, {}\nsvc 0\n",
                       label_of(*view.buffer), results.back().byte_count(), kWrite);
@@ -88,10 +89,10 @@ class Replay {
     std::ofstream(folder_ / name, std::ios::binary) << bytes;
   }
 
-  const std::string& label_of(const cpu::Buffer& buffer) {
+  const std::string& label_of(const Buffer& buffer) {
     if (!labels_.contains(&buffer)) {
       set(buffer,
-          buffer.kind == cpu::Buffer::Kind::Constant
+          buffer.kind == Buffer::Kind::Constant
               ? buffer.contents
               : random_tensor(buffer.type.dtype, evaluate(buffer.type.shape, bindings_), 0));
     }
@@ -100,7 +101,7 @@ class Replay {
 
   Bindings bindings_;
   std::filesystem::path folder_;
-  std::map<const cpu::Buffer*, std::string> labels_;
+  std::map<const Buffer*, std::string> labels_;
   std::string text_;
   std::string data_;
   int objects_ = 0;
@@ -115,12 +116,13 @@ std::optional<Tensors> run_on_aarch64(const Recipe& recipe, const Tensors& input
   cpu::fuse(model.graph());
   cpu::Context context{neon_machine(), 1};
   cpu::Jit jit(context.machine);
-  const cpu::Program program = cpu::lower(model.graph(), context, jit);
+  cpu::CpuGenerator generator(context, jit);
+  const Program program = lower(model.graph(), generator);
 
   Replay replay(model.bindings(inputs));
   for (size_t i = 0; i < inputs.size(); ++i) replay.set(*program.parameters[i], inputs[i]);
-  for (const cpu::Step& step : program.segments[0].steps) {
-    const auto* call = std::get_if<cpu::KernelCall>(&step.call);
+  for (const Step& step : program.segments[0].steps) {
+    const auto* call = std::get_if<KernelCall>(&step.call);
     if (call == nullptr) return std::nullopt;
     replay.call(*call);
   }

@@ -11,49 +11,7 @@ namespace {
 
 using AxisSet = std::vector<bool>;
 
-bool is_immediate(const View& view) {
-  return view.is_constant() && view.buffer->contents.count() > 0 &&
-         std::ranges::all_of(view.strides, [](const Dim& stride) { return stride == 0; });
-}
-
-bool is_streamed(Value parameter) {
-  return parameter.is_output() || std::ranges::any_of(parameter.users(), [&](const Node* user) {
-           for (size_t i = 0; i < user->inputs().size(); ++i) {
-             if (user->input(i) == parameter && reads_in_step(*user, i)) return true;
-           }
-           return false;
-         });
-}
-
-// The values that are read from memory, each with its stream: parameters, and results of Gather.
-std::vector<std::pair<Value, View>> loads_of(const Fusion& fusion) {
-  std::vector<std::pair<Value, View>> loads;
-  for (const Value parameter : fusion.body.parameters()) {
-    const View& view = fusion.input(parameter);
-    if (is_streamed(parameter) && !is_immediate(view)) loads.emplace_back(parameter, view);
-  }
-  for (const Node& node : fusion.body.nodes()) {
-    if (const auto* gather = node.as<Gather>()) {
-      View data = fusion.input(node.input(0));
-      for (const int axis : gather->axes) data.strides[axis] = 0;
-      loads.emplace_back(node.output(), std::move(data));
-    }
-  }
-  return loads;
-}
-
 }  // namespace
-
-bool reads_in_step(const Node& node, size_t index) {
-  if (node.as<Gather>()) return index > 0;
-  return node.as<Pointwise>() || node.as<Cast>() || node.as<Bitcast>() || node.as<Reduce>();
-}
-
-std::vector<View> Fusion::streams() const {
-  std::vector<View> views = outputs;
-  for (auto& [value, view] : loads_of(*this)) views.push_back(std::move(view));
-  return views;
-}
 
 // What is the same at all positions.
 struct Expression::Shared {
@@ -90,7 +48,7 @@ struct Expression::Shared {
 Expression::Expression(Kernel& kernel, const Fusion& fusion, const Axes& vector_axes) {
   auto shared = std::make_shared<Shared>(Shared{kernel, fusion, vector_axes, fusion.streams()});
   int stream = static_cast<int>(fusion.outputs.size());
-  for (const auto& [value, view] : loads_of(fusion)) shared->stream_of[value] = stream++;
+  for (const auto& [value, view] : fusion.loads()) shared->stream_of[value] = stream++;
   for (const Value parameter : fusion.body.parameters()) shared->find_variation(parameter);
   for (const Node& node : fusion.body.nodes()) shared->find_variation(node.output());
   for (const View& view : shared->streams) addresses_.push_back(kernel.address(view));

@@ -2,26 +2,10 @@
 
 #include <unordered_map>
 
-#include "ir/graph.h"
+#include "targets/common/fusion.h"
 #include "targets/cpu/kernels/kernel.h"
 
 namespace kiln::cpu {
-
-// The body of a fused node, with the memory behind its parameters and outputs.
-struct Fusion {
-  const Graph& body;
-  std::vector<View> inputs;
-  std::vector<View> outputs;
-  Shape shape;  // of the space that the kernel walks
-
-  // What walking that space reads and writes: all but the operands of a convolution, matmul or
-  // pool. The axes that a Gather indexes have stride 0.
-  std::vector<View> streams() const;
-  const View& input(Value parameter) const { return inputs[parameter.index()]; }
-};
-
-// Whether `node` takes input `index` element by element, at the position of its own result.
-bool reads_in_step(const Node& node, size_t index);
 
 // The one emitter of pointwise code: a fusion's values at one position of its space. It emits a
 // value when first asked, as a scalar where that is the same in all lanes. A copy is a position of

@@ -2,8 +2,6 @@
 
 namespace kiln::cpu {
 
-Dim round_up(const Dim& size, int64_t multiple) { return ceil_div(size, multiple) * multiple; }
-
 Variant Kernel::variant() const {
   return context_.tuning ? context_.tuning(launch_.layer) : Variant();
 }
@@ -11,9 +9,7 @@ Variant Kernel::variant() const {
 Val Kernel::pass(const Argument& argument) {
   std::vector<Argument>& arguments = launch_.arguments;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i].buffer == argument.buffer && arguments[i].value == argument.value) {
-      return passed_[i];
-    }
+    if (arguments[i] == argument) return passed_[i];
   }
   passed_.push_back(Code::argument(static_cast<int>(arguments.size())));
   arguments.push_back(argument);

@@ -2,10 +2,10 @@
 
 #include <string>
 
+#include "targets/common/launch.h"
 #include "targets/cpu/code/code.h"
 #include "targets/cpu/machine.h"
 #include "targets/cpu/tuning.h"
-#include "targets/cpu/view.h"
 #include "targets/cpu/weight_store.h"
 
 namespace kiln::cpu {
@@ -15,25 +15,6 @@ inline constexpr int64_t kCacheLineBytes = 64;
 
 // The only failure that a kernel reports.
 inline constexpr int kIndexOutOfRange = 1;
-
-// The address of `buffer`, if there is one, plus `value`.
-struct Argument {
-  std::shared_ptr<Buffer> buffer;
-  Dim value;
-};
-
-// How to call a generated function.
-struct Launch {
-  std::string description;
-  std::string layer;  // its name for Tuning, if it has variants
-  std::vector<Argument> arguments;
-  Dim items;
-  // For each thread. Its first word is 0 at the thread's first call of a launch, and is the
-  // kernel's own to keep from call to call.
-  Dim scratch_bytes = kCacheLineBytes;
-  Dim instructions;  // a rough total, to tell whether it is worth sharing among threads
-  Dim flops;
-};
 
 // What all kernels of one plan are generated with.
 struct Context {
@@ -46,7 +27,9 @@ struct Context {
 // Code that knows about sizes and views: what is fixed becomes a literal, and the rest an argument.
 class Kernel : public Code {
  public:
-  explicit Kernel(Context& context) : context_(context) {}
+  // The first word of a thread's scratch is 0 at its first call of a launch, and is the kernel's
+  // own to keep from call to call.
+  explicit Kernel(Context& context) : context_(context) { launch_.scratch_bytes = kCacheLineBytes; }
 
   Context& context() const { return context_; }
   const Machine& machine() const { return context_.machine; }
@@ -90,7 +73,5 @@ class Kernel : public Code {
   Launch launch_;
   std::vector<Val> passed_;
 };
-
-Dim round_up(const Dim& size, int64_t multiple);
 
 }  // namespace kiln::cpu

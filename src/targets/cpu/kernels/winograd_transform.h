@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "targets/common/view.h"
 #include "targets/cpu/code/val.h"
-#include "targets/cpu/view.h"
 
 namespace kiln::cpu {
 

@@ -1,37 +1,35 @@
 #pragma once
 
-#include "targets/cpu/code/jit.h"
-#include "targets/cpu/program.h"
+#include "targets/common/generator.h"
+#include "targets/common/program.h"
 
-namespace kiln::cpu {
+namespace kiln {
 
 // Appends steps to a program.
 class ProgramBuilder {
  public:
-  ProgramBuilder(Context& context, Jit& jit);
+  explicit ProgramBuilder(Generator& generator);
 
-  Context& context() const { return context_; }
-  Jit& jit() const { return jit_; }
   Program& program() { return program_; }
   void set_origin(Origin origin) { origin_ = std::move(origin); }
 
   void add_check(const Check& check);
-  void add_kernel(std::string description, const std::function<void(Kernel&)>& emit);
+  void add_kernel(KernelCall call);
   void add_host_call(HostCall call);
 
+  // One of the two may be a narrower float than the other.
   void copy(const View& from, const View& to, std::string description = "copy");
   // The elements of `view` in a dense buffer of their own, with the axes in `order`.
-  View copied(const View& view, const Axes& order);
+  View copied(const View& view, const Axes& order, std::optional<DType> dtype = std::nullopt);
   // `view` itself if it lies in memory and is contiguous along the last of `order`, or else a copy.
   View contiguous(const View& view, const Axes& order);
-  // Writes the scalar `fill` to the parts of `whole` that lie around an inside of shape `inside`.
-  void fill_border(View whole, const Shape& before, const Shape& inside, const View& fill);
+  // Fills `whole` with `x`, which starts at `before`, and with the scalar `fill` around that.
+  void pad(const View& x, const Shape& before, const View& fill, View whole);
 
  private:
-  Context& context_;
-  Jit& jit_;
+  Generator& generator_;
   Program program_;
   Origin origin_;
 };
 
-}  // namespace kiln::cpu
+}  // namespace kiln

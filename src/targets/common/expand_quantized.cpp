@@ -1,10 +1,10 @@
-#include "targets/cpu/expand_quantized.h"
+#include "targets/common/expand_quantized.h"
 
 #include "base/small_float.h"
 #include "ops/quantize.h"
 #include "passes/rules/match.h"
 
-namespace kiln::cpu {
+namespace kiln {
 namespace {
 
 using rules::compute;
@@ -42,4 +42,4 @@ Value expand_quantized(Node& node, Builder& b) {
   return compute(b, Fn::Mul, {steps, node.input(1)});
 }
 
-}  // namespace kiln::cpu
+}  // namespace kiln

@@ -4,15 +4,15 @@
 
 #include "ir/graph.h"
 #include "ops/check.h"
-#include "targets/cpu/kernels/kernel.h"
+#include "targets/common/launch.h"
 
-namespace kiln::cpu {
+namespace kiln {
 
 struct Program;
 
 struct KernelCall {
   Launch launch;
-  int function;  // its number in the Jit
+  int function;  // its number among those that the target has generated
 };
 
 // An op's plain evaluation: control flow, or a primitive that has no kernel.
@@ -23,9 +23,16 @@ struct HostCall {
   std::vector<Program> regions;
 };
 
+// A copy between a buffer of the host's and a dense, row-major view of a device's memory.
+struct Transfer {
+  bool is_upload;
+  View on_device;
+  std::shared_ptr<Buffer> on_host;
+};
+
 struct Step {
   Origin origin;
-  std::variant<KernelCall, HostCall> call;
+  std::variant<KernelCall, HostCall, Transfer> call;
 };
 
 // Steps whose sizes are all known before the first starts. A step that binds symbols ends its
@@ -35,6 +42,8 @@ struct Segment {
   std::vector<Step> steps;
 };
 
+inline bool ends_segment(const Op& op) { return !op.binds().empty(); }
+
 // A graph as steps over buffers.
 struct Program {
   std::vector<std::shared_ptr<Buffer>> parameters;
@@ -42,4 +51,4 @@ struct Program {
   std::vector<View> results;  // each is all of its buffer, in row-major order
 };
 
-}  // namespace kiln::cpu
+}  // namespace kiln

@@ -2,7 +2,7 @@
 
 #include "ir/graph.h"
 
-namespace kiln::cpu {
+namespace kiln {
 
 // Moves all arithmetic on F16 and BF16 to F32, in regions too, and returns whether there was any.
 // Constants that it reads are converted now. A value is rounded to 16 bits only where a Cast
@@ -10,4 +10,4 @@ namespace kiln::cpu {
 // an embedding table, stays narrow until it is computed with.
 bool widen_halves(Graph& graph);
 
-}  // namespace kiln::cpu
+}  // namespace kiln

@@ -1,34 +1,38 @@
-#include "targets/cpu/layout.h"
+#include "targets/common/layout.h"
 
 #include <algorithm>
 
 #include "ops/fused.h"
 #include "ops/movement.h"
-#include "ops/window.h"
+#include "targets/common/fusion.h"
+#include "targets/common/program.h"
 
-namespace kiln::cpu {
+namespace kiln {
 namespace {
 
 constexpr int kLookAhead = 8;
-
-View temporary(Value value, const Axes& order) {
-  return new_view(Buffer::Kind::Temporary, value.type(), order);
-}
 
 bool keeps_innermost(const View& view, const Axes& order) {
   const int axis = innermost(view.shape, order);
   return axis < 0 || view.is_contiguous(axis);
 }
 
+const Node* anchor_of(const Node& node) {
+  return node.as<Fused>() ? find_anchor(*node.regions()[0]) : nullptr;
+}
+
 // Whether a convolution or a pool slides over it.
 bool feeds_window(Value value) {
   return std::ranges::any_of(value.users(), [&](const Node* user) {
-    return user->as<Fused>() &&
-           std::ranges::any_of(user->regions()[0]->nodes(), [&](const Node& inner) {
-             return (inner.as<Conv>() || inner.as<Pool>()) &&
-                    user->input(inner.input(0).index()) == value;
-           });
+    const Node* anchor = anchor_of(*user);
+    return anchor != nullptr && (anchor->as<Conv>() || anchor->as<Pool>()) &&
+           user->input(anchor->input(0).index()) == value;
   });
+}
+
+bool only_moves(const Node& node) {
+  return node.as<Reshape>() || node.as<Transpose>() || node.as<Slice>() || node.as<Broadcast>() ||
+         node.as<Concat>() || node.as<Pad>();
 }
 
 }  // namespace
@@ -51,12 +55,32 @@ std::vector<View> parts_of(const Node& node, const View& whole) {
   return parts;
 }
 
-Layout::Layout(const Graph& graph) {
+Layout::Layout(const Graph& graph, DType operand_type) : operand_type_(operand_type) {
+  if (operand_type != DType::F32) find_operands(graph);
   int segment = 0;
   for (const Node& node : graph.nodes()) {
     segments_[&node] = segment;
-    if (!node.op().binds().empty()) ++segment;
+    if (ends_segment(node.op())) ++segment;
   }
+}
+
+void Layout::find_operands(const Graph& graph) {
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (const Node* anchor = anchor_of(*node)) {
+      // What follows the first three is a bias, which is added in full precision.
+      for (size_t i = 0; i < std::min<size_t>(anchor->inputs().size(), 3); ++i) {
+        operands_.insert(node->input(anchor->input(i).index()));
+      }
+    } else if (only_moves(*node) && operands_.contains(node->output())) {
+      operands_.insert(node->inputs().begin(), node->inputs().end());
+    }
+  }
+}
+
+View Layout::temporary(Value value, const Axes& order) const {
+  const bool is_narrow = value.dtype() == DType::F32 && operands_.contains(value);
+  return new_view(Buffer::Kind::Temporary,
+                  {is_narrow ? operand_type_ : value.dtype(), value.shape()}, order);
 }
 
 View Layout::place(Value value, const Axes& order, bool can_transpose) {
@@ -114,4 +138,4 @@ std::optional<View> Layout::wanted_by(const Node& user, Value value, const Axes&
   return as_view ? std::nullopt : std::optional(temporary(value, all_axes(value.rank())));
 }
 
-}  // namespace kiln::cpu
+}  // namespace kiln

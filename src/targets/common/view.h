@@ -5,7 +5,7 @@
 
 #include "ir/tensor.h"
 
-namespace kiln::cpu {
+namespace kiln {
 
 struct Buffer {
   enum class Kind : uint8_t {
@@ -63,7 +63,9 @@ struct Run {
 // The given axes of `shape`, outermost first, merged as far as `strides` allow.
 std::vector<Run> runs(const Shape& shape, const Shape& strides, const Axes& axes);
 
+Dim round_up(const Dim& size, int64_t multiple);
+
 // The size's value if it is constant, and otherwise a plausible one, for choices of speed alone.
 int64_t typical(const Dim& size);
 
-}  // namespace kiln::cpu
+}  // namespace kiln

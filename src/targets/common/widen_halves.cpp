@@ -1,4 +1,4 @@
-#include "targets/cpu/widen_halves.h"
+#include "targets/common/widen_halves.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -10,7 +10,7 @@
 #include "ops/movement.h"
 #include "passes/rewrite.h"
 
-namespace kiln::cpu {
+namespace kiln {
 namespace {
 
 template <class... Ops>
@@ -87,4 +87,4 @@ class Widener {
 
 bool widen_halves(Graph& graph) { return Widener(graph).run(); }
 
-}  // namespace kiln::cpu
+}  // namespace kiln

@@ -1,9 +1,8 @@
-#include "targets/cpu/program_builder.h"
+#include "targets/common/program_builder.h"
 
 #include "ops/movement.h"
-#include "targets/cpu/kernels/loops.h"
 
-namespace kiln::cpu {
+namespace kiln {
 namespace {
 
 bool is_whole_constant(const View& view) {
@@ -20,7 +19,7 @@ View transposed_constant(const Tensor& tensor, const Axes& order) {
 
 }  // namespace
 
-ProgramBuilder::ProgramBuilder(Context& context, Jit& jit) : context_(context), jit_(jit) {
+ProgramBuilder::ProgramBuilder(Generator& generator) : generator_(generator) {
   program_.segments.emplace_back();
 }
 
@@ -28,19 +27,14 @@ void ProgramBuilder::add_check(const Check& check) {
   program_.segments.back().checks.emplace_back(check, origin_);
 }
 
-void ProgramBuilder::add_kernel(std::string description, const std::function<void(Kernel&)>& emit) {
-  Kernel kernel(context_);
-  kernel.launch().description = std::move(description);
-  emit(kernel);
-  if (kernel.launch().items == 0) return;
-  program_.segments.back().steps.push_back(
-      {origin_, KernelCall{std::move(kernel.launch()), jit_.add(kernel)}});
+void ProgramBuilder::add_kernel(KernelCall call) {
+  program_.segments.back().steps.push_back({origin_, std::move(call)});
 }
 
 void ProgramBuilder::add_host_call(HostCall call) {
-  const bool ends_segment = !call.op.binds().empty();
+  const bool is_last = ends_segment(call.op);
   program_.segments.back().steps.push_back({origin_, std::move(call)});
-  if (ends_segment) program_.segments.emplace_back();
+  if (is_last) program_.segments.emplace_back();
 }
 
 void ProgramBuilder::copy(const View& from, const View& to, std::string description) {
@@ -48,13 +42,13 @@ void ProgramBuilder::copy(const View& from, const View& to, std::string descript
   if (from.buffer == to.buffer && from.offset == to.offset && from.strides == to.strides) return;
   Graph body;
   body.set_outputs({body.add_parameter({to.dtype(), to.shape})});
-  add_kernel(std::move(description),
-             [&](Kernel& k) { emit_loops(k, {body, {from}, {to}, to.shape}, to.order()); });
+  generator_.loops(*this, std::move(description), {body, {from}, {to}, to.shape}, to.order());
 }
 
-View ProgramBuilder::copied(const View& view, const Axes& order) {
-  if (is_whole_constant(view)) return transposed_constant(view.buffer->contents, order);
-  View result = new_view(Buffer::Kind::Temporary, {view.dtype(), view.shape}, order);
+View ProgramBuilder::copied(const View& view, const Axes& order, std::optional<DType> dtype) {
+  if (is_whole_constant(view) && !dtype) return transposed_constant(view.buffer->contents, order);
+  View result =
+      new_view(Buffer::Kind::Temporary, {dtype.value_or(view.dtype()), view.shape}, order);
   copy(view, result);
   return result;
 }
@@ -64,17 +58,17 @@ View ProgramBuilder::contiguous(const View& view, const Axes& order) {
   return has_memory && view.is_contiguous(order.back()) ? view : copied(view, order);
 }
 
-void ProgramBuilder::fill_border(View whole, const Shape& before, const Shape& inside,
-                                 const View& fill) {
+void ProgramBuilder::pad(const View& x, const Shape& before, const View& fill, View whole) {
   const auto fill_part = [&](const View& part) {
     copy({fill.buffer, part.shape, Shape(part.rank()), fill.offset}, part, "fill");
   };
   for (const int axis : whole.order()) {
-    const Dim end = before[axis] + inside[axis];
+    const Dim end = before[axis] + x.shape[axis];
     fill_part(sliced(whole, axis, 0, before[axis]));
     fill_part(sliced(whole, axis, end, whole.shape[axis] - end));
-    whole = sliced(whole, axis, before[axis], inside[axis]);
+    whole = sliced(whole, axis, before[axis], x.shape[axis]);
   }
+  copy(x, whole);
 }
 
-}  // namespace kiln::cpu
+}  // namespace kiln

@@ -1,16 +1,21 @@
-#include "targets/cpu/schedule.h"
+#include "targets/common/schedule.h"
 
+#include <algorithm>
 #include <set>
 #include <unordered_map>
 
+#include "base/error.h"
 #include "ops/constant.h"
 
-namespace kiln::cpu {
+namespace kiln {
 namespace {
 
 StepProfile describe(const Step& step) {
   if (const auto* call = std::get_if<KernelCall>(&step.call)) {
     return {.kernel = call->launch.description, .origin = step.origin, .layer = call->launch.layer};
+  }
+  if (const auto* transfer = std::get_if<Transfer>(&step.call)) {
+    return {transfer->is_upload ? "upload" : "download", step.origin};
   }
   const auto& call = std::get<HostCall>(step.call);
   // Control flow and reading sizes are the host's own work.
@@ -20,8 +25,8 @@ StepProfile describe(const Step& step) {
 
 class Scheduler {
  public:
-  Scheduler(const Program& program, const Jit& jit, Profile& blank_profile)
-      : jit_(jit), blank_profile_(blank_profile), schedule_{&program} {
+  Scheduler(const Program& program, Profile& blank_profile)
+      : blank_profile_(blank_profile), schedule_{&program} {
     slot_of(nullptr);
     for (const auto& buffer : program.parameters)
       schedule_.parameter_slots.push_back(slot_of(buffer));
@@ -68,7 +73,6 @@ class Scheduler {
   }
 
   void fill(Schedule::Task& task, const KernelCall& call) {
-    task.function = jit_.function(call.function);
     depend_on(call.launch.items);
     depend_on(call.launch.scratch_bytes);
     depend_on(call.launch.instructions);
@@ -85,8 +89,12 @@ class Scheduler {
       task.result_types.push_back(output->type);
     }
     for (const Program& region : call.regions) {
-      task.regions.push_back(make_schedule(region, jit_, blank_profile_));
+      task.regions.push_back(make_schedule(region, blank_profile_));
     }
+  }
+
+  void fill(Schedule::Task& task, const Transfer& transfer) {
+    task.slots = {slot_of(transfer.on_device.buffer), slot_of(transfer.on_host)};
   }
 
   void find_lifetimes() {
@@ -106,7 +114,6 @@ class Scheduler {
     }
   }
 
-  const Jit& jit_;
   Profile& blank_profile_;
   Schedule schedule_;
   std::unordered_map<const Buffer*, int> slots_;
@@ -115,8 +122,27 @@ class Scheduler {
 
 }  // namespace
 
-Schedule make_schedule(const Program& program, const Jit& jit, Profile& blank_profile) {
-  return Scheduler(program, jit, blank_profile).take();
+ArenaLayout plan_stage(const Schedule& schedule, const Schedule::Stage& stage,
+                       const Bindings& bindings) {
+  for (const auto& entry : stage.segment->checks) {
+    with_context([&] { return to_string(entry.second); }, [&] { entry.first.enforce(bindings); });
+  }
+  std::vector<Lifetime> lifetimes = stage.lifetimes;
+  for (size_t i = 0; i < lifetimes.size(); ++i) {
+    const Type& type = schedule.buffers[stage.temporaries[i]]->type;
+    lifetimes[i].bytes = element_count(evaluate(type.shape, bindings)) * size_of(type.dtype);
+  }
+  return plan_arena(lifetimes);
 }
 
-}  // namespace kiln::cpu
+bool has_values(const Schedule::Stage& stage, const std::optional<Sizes>& values,
+                const Bindings& bindings) {
+  const auto is_unchanged = [&](int64_t value, int symbol) { return value == bindings[symbol]; };
+  return values && std::ranges::equal(*values, stage.symbols, is_unchanged);
+}
+
+Schedule make_schedule(const Program& program, Profile& blank_profile) {
+  return Scheduler(program, blank_profile).take();
+}
+
+}  // namespace kiln

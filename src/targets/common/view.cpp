@@ -1,11 +1,11 @@
-#include "targets/cpu/view.h"
+#include "targets/common/view.h"
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "base/error.h"
 
-namespace kiln::cpu {
+namespace kiln {
 namespace {
 
 Shape dense_strides(const Shape& shape, const Axes& order) {
@@ -118,6 +118,8 @@ std::vector<Run> runs(const Shape& shape, const Shape& strides, const Axes& axes
   return result;
 }
 
+Dim round_up(const Dim& size, int64_t multiple) { return ceil_div(size, multiple) * multiple; }
+
 int64_t typical(const Dim& size) {
   if (size.is_constant()) return size.constant();
   constexpr int64_t kGuess = 224;
@@ -134,4 +136,4 @@ int64_t typical(const Dim& size) {
   }
 }
 
-}  // namespace kiln::cpu
+}  // namespace kiln

@@ -1,17 +1,19 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/graph.h"
-#include "targets/cpu/view.h"
+#include "targets/common/view.h"
 
-namespace kiln::cpu {
+namespace kiln {
 
 // Finds memory for values, looking ahead so that copies are not needed: a value that will be
 // concatenated, padded, reshaped or returned is written where and how that wants it.
 class Layout {
  public:
-  explicit Layout(const Graph& graph);
+  // An f32 value that an anchor takes as an operand is stored as `operand_type`.
+  Layout(const Graph& graph, DType operand_type);
 
   // For a value whose kernel wants its axes in `order`. The innermost axis stays innermost, unless
   // the kernel `can_transpose` and that saves a copy.
@@ -21,10 +23,14 @@ class Layout {
   View whole(const Node& node, const Axes& order);
 
  private:
+  void find_operands(const Graph& graph);
+  View temporary(Value value, const Axes& order) const;
   std::optional<View> wanted(Value value, const Axes& order, int depth);
   std::optional<View> wanted_by(const Node& user, Value value, const Axes& order, int depth);
   View whole(const Node& node, const Axes& order, int depth);
 
+  DType operand_type_;
+  std::unordered_set<Value> operands_;
   std::unordered_map<const Node*, int> segments_;
   std::unordered_map<const Node*, View> wholes_;
 };
@@ -32,4 +38,4 @@ class Layout {
 // Where each operand of a Concat, or the data of a Pad, lies within `whole`.
 std::vector<View> parts_of(const Node& node, const View& whole);
 
-}  // namespace kiln::cpu
+}  // namespace kiln

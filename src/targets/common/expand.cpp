@@ -1,14 +1,14 @@
+#include "targets/common/expand.h"
+
 #include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
-#include "passes/group.h"
 #include "passes/rewrite.h"
 #include "passes/simplify.h"
-#include "targets/cpu/cpu.h"
-#include "targets/cpu/expand_quantized.h"
-#include "targets/cpu/widen_halves.h"
+#include "targets/common/expand_quantized.h"
+#include "targets/common/widen_halves.h"
 
-namespace kiln::cpu {
+namespace kiln {
 namespace {
 
 bool is_anchor(const Node& node) { return node.as<Conv>() || node.as<MatMul>() || node.as<Pool>(); }
@@ -80,19 +80,18 @@ Value expand_resize(Node& node, Builder& b) {
   return x;
 }
 
-Role role(const Node& node) {
+}  // namespace
+
+void expand(Graph& graph) {
+  if (widen_halves(graph)) simplify(graph);  // several of its rules are for f32 only
+  apply_rules(graph, {widen_anchor, expand_quantized, expand_resize});
+}
+
+Role usual_role(const Node& node) {
   if (is_anchor(node)) return Role::Anchor;
   if (node.as<Pointwise>() || node.as<Cast>() || node.as<Bitcast>()) return Role::Pointwise;
   if (node.as<Gather>()) return Role::Lookup;
   return node.as<Reduce>() ? Role::Reduction : Role::Alone;
 }
 
-}  // namespace
-
-void fuse(Graph& graph) {
-  if (widen_halves(graph)) simplify(graph);  // several of its rules are for f32 only
-  apply_rules(graph, {widen_anchor, expand_quantized, expand_resize});
-  group(graph, {.role = role, .most_nodes = 48});
-}
-
-}  // namespace kiln::cpu
+}  // namespace kiln

@@ -1,16 +1,15 @@
-#include "targets/cpu/lower.h"
+#include "targets/common/lower.h"
+
+#include <algorithm>
 
 #include "base/error.h"
 #include "ops/constant.h"
 #include "ops/fused.h"
 #include "ops/movement.h"
-#include "targets/cpu/code/formats.h"
-#include "targets/cpu/kernels/cumulate.h"
-#include "targets/cpu/kernels/elementwise.h"
-#include "targets/cpu/kernels/scatter.h"
-#include "targets/cpu/lower_fused.h"
+#include "targets/common/layout.h"
+#include "targets/common/program_builder.h"
 
-namespace kiln::cpu {
+namespace kiln {
 namespace {
 
 View row_major(Buffer::Kind kind, const Type& type) {
@@ -21,9 +20,25 @@ bool is_row_major(const View& view) {
   return view.buffer->kind != Buffer::Kind::Positions && view.is_dense(all_axes(view.rank()));
 }
 
+// The order in memory of the input that has most to read.
+Axes leading_order(const Fusion& fusion) {
+  Axes order = all_axes(static_cast<int>(fusion.shape.size()));
+  int most = 0;
+  for (const View& view : fusion.inputs) {
+    const auto axes = std::ranges::count_if(view.strides, [](const Dim& s) { return s != 0; });
+    const int weight = 2 * static_cast<int>(axes) + (view.is_constant() ? 0 : 1);
+    if (weight > most) {
+      most = weight;
+      order = view.order();
+    }
+  }
+  return order;
+}
+
 class Lowering {
  public:
-  Lowering(Graph& graph, Context& context, Jit& jit) : graph_(graph), steps_(context, jit) {}
+  Lowering(Graph& graph, Generator& generator)
+      : graph_(graph), generator_(generator), steps_(generator) {}
 
   Program run() {
     Program& program = steps_.program();
@@ -32,7 +47,7 @@ class Lowering {
       program.parameters.push_back(view(parameter).buffer);
     }
     take_constants();
-    layout_.emplace(graph_);
+    layout_.emplace(graph_, generator_.operand_type());
     for (const Node& node : graph_.nodes()) {
       steps_.set_origin(node.origin());
       with_context([&] { return to_string(node.origin()); }, [&] { lower(node); });
@@ -70,15 +85,42 @@ class Lowering {
   void lower(const Node& node) {
     if (const auto* check = node.as<Check>()) return steps_.add_check(*check);
     if (std::optional<View> result = lower_movement(node)) return define(node.output(), *result);
-    if (const auto* op = node.as<Scatter>()) return define(node.output(), scatter(*op, node));
-    if (const auto* op = node.as<Cumulate>()) return define(node.output(), cumulate(*op, node));
-    std::vector<View> inputs;
-    inputs.reserve(node.inputs().size());
-    for (const Value input : node.inputs()) inputs.push_back(view(input));
-    const std::vector<View> results = node.as<Fused>()
-                                          ? lower_fused(node, std::move(inputs), *layout_, steps_)
-                                          : lower_on_host(node, std::move(inputs));
+    const std::vector<View> results = lower_computation(node);
     for (size_t i = 0; i < results.size(); ++i) define(node.output(i), results[i]);
+  }
+
+  std::vector<View> lower_computation(const Node& node) {
+    if (node.as<Fused>()) return lower_fused(node);
+    if (generator_.has_kernel(node)) {
+      if (const auto* op = node.as<DimTensor>()) return {write_dims(*op, node.output().type())};
+      if (const auto* op = node.as<Scatter>()) return {scatter(*op, node)};
+      if (const auto* op = node.as<Cumulate>()) return {cumulate(*op, node)};
+    }
+    return lower_on_host(node);
+  }
+
+  std::vector<View> lower_fused(const Node& node) {
+    Fusion fusion{*node.regions()[0]};
+    for (const Value input : node.inputs()) fusion.inputs.push_back(view(input));
+    const auto place_outputs = [&](const Axes& order, bool can_transpose) {
+      for (const Value output : node.outputs()) {
+        fusion.outputs.push_back(layout_->place(output, order, can_transpose));
+      }
+    };
+    if (const Node* anchor = find_anchor(fusion.body)) {
+      fusion.shape = anchor->output().shape();
+      const bool slides = anchor->as<Conv>() || anchor->as<Pool>();
+      place_outputs((slides ? channels_last : all_axes)(anchor->output().rank()), false);
+      if (element_count(fusion.shape) != 0) generator_.anchored(steps_, *anchor, fusion);
+      return fusion.outputs;
+    }
+    const Node* reduce = find_reduction(fusion.body);
+    fusion.shape = (reduce != nullptr ? reduce->input(0) : node.output()).shape();
+    const Axes order = leading_order(fusion);
+    place_outputs(order, reduce == nullptr);
+    generator_.loops(steps_, describe(fusion.body), fusion,
+                     reduce != nullptr ? order : fusion.outputs[0].order());
+    return fusion.outputs;
   }
 
   std::optional<View> lower_movement(const Node& node) {
@@ -87,7 +129,6 @@ class Lowering {
     if (const auto* op = node.as<Broadcast>()) return broadcast(view(node.input(0)), op->shape);
     if (const auto* op = node.as<Slice>()) return slice(*op, view(node.input(0)));
     if (const auto* op = node.as<Reshape>()) return reshape(view(node.input(0)), op->shape);
-    if (const auto* op = node.as<DimTensor>()) return write_dims(*op, node.output().type());
     if (node.as<Iota>()) return row_major(Buffer::Kind::Positions, node.output().type());
     if (node.as<Concat>() || node.as<Pad>()) return assemble(node);
     return std::nullopt;
@@ -107,16 +148,7 @@ class Lowering {
 
   View write_dims(const DimTensor& op, const Type& type) {
     View result = row_major(Buffer::Kind::Temporary, type);
-    steps_.add_kernel("sizes", [&](Kernel& k) {
-      k.for_each_item(1, [&](Val /*item*/) {
-        Val address = k.address(result);
-        for (const Dim& element : op.elements) {
-          const Val size = k.typed(k.size(element), DType::I64);
-          k.store(address, narrow(apply_cast(size, op.dtype), op.dtype));
-          address = address + size_of(op.dtype);
-        }
-      });
-    });
+    generator_.sizes(steps_, op, result);
     return result;
   }
 
@@ -130,9 +162,12 @@ class Lowering {
     }
     const auto* pad = node.as<Pad>();
     View whole = layout_->whole(node, view(pad != nullptr ? node.input(0) : largest).order());
-    const std::vector<View> parts = parts_of(node, whole);
-    for (size_t i = 0; i < parts.size(); ++i) steps_.copy(view(node.input(i)), parts[i]);
-    if (pad != nullptr) steps_.fill_border(whole, pad->before, parts[0].shape, view(node.input(1)));
+    if (pad != nullptr) {
+      steps_.pad(view(node.input(0)), pad->before, view(node.input(1)), whole);
+    } else {
+      const std::vector<View> parts = parts_of(node, whole);
+      for (size_t i = 0; i < parts.size(); ++i) steps_.copy(view(node.input(i)), parts[i]);
+    }
     return whole;
   }
 
@@ -148,38 +183,43 @@ class Lowering {
     std::vector<View> indices;
     indices.reserve(op.axes.size());
     for (size_t i = 0; i < op.axes.size(); ++i) indices.push_back(in_memory(node.input(2 + i)));
-    steps_.add_kernel("scatter", [&](Kernel& k) { emit_scatter(k, op, result, updates, indices); });
+    generator_.scatter(steps_, op, result, updates, indices);
     return result;
   }
 
   View cumulate(const Cumulate& op, const Node& node) {
     const View x = in_memory(node.input(0));
     View result = layout_->place(node.output(), x.order(), false);
-    steps_.add_kernel("cumulate", [&](Kernel& k) { emit_cumulate(k, op, x, result); });
+    generator_.cumulate(steps_, op, x, result);
     return result;
   }
 
-  std::vector<View> lower_on_host(const Node& node, std::vector<View> inputs) {
-    HostCall call{node.op(), std::move(inputs)};
-    for (View& input : call.inputs) {
-      if (!is_row_major(input)) input = steps_.copied(input, all_axes(input.rank()));
-    }
+  // In row-major order, and in its own element type.
+  View as_tensor(Value value) {
+    const View& x = view(value);
+    if (x.dtype() != value.dtype()) return steps_.copied(x, all_axes(x.rank()), value.dtype());
+    return is_row_major(x) ? x : steps_.copied(x, all_axes(x.rank()));
+  }
+
+  std::vector<View> lower_on_host(const Node& node) {
+    HostCall call{node.op()};
+    for (const Value input : node.inputs()) call.inputs.push_back(as_tensor(input));
     std::vector<View> results;
     for (const Value output : node.outputs()) {
       results.push_back(row_major(Buffer::Kind::Given, output.type()));
       call.outputs.push_back(results.back().buffer);
     }
     for (const auto& region : node.regions()) {
-      call.regions.push_back(cpu::lower(*region, steps_.context(), steps_.jit()));
+      call.regions.push_back(kiln::lower(*region, generator_));
     }
     steps_.add_host_call(std::move(call));
     return results;
   }
 
   View as_result(Value output) {
-    View result = view(output);
     if (output.node() != nullptr) steps_.set_origin(output.node()->origin());
-    if (!is_row_major(result) || result.offset != 0 ||
+    View result = as_tensor(output);
+    if (result.offset != 0 ||
         element_count(result.shape) != element_count(result.buffer->type.shape)) {
       result = steps_.copied(result, all_axes(result.rank()));
     }
@@ -188,6 +228,7 @@ class Lowering {
   }
 
   Graph& graph_;
+  Generator& generator_;
   ProgramBuilder steps_;
   std::optional<Layout> layout_;
   std::unordered_map<Value, Entry> values_;
@@ -195,8 +236,6 @@ class Lowering {
 
 }  // namespace
 
-Program lower(Graph& graph, Context& context, Jit& jit) {
-  return Lowering(graph, context, jit).run();
-}
+Program lower(Graph& graph, Generator& generator) { return Lowering(graph, generator).run(); }
 
-}  // namespace kiln::cpu
+}  // namespace kiln

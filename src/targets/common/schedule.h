@@ -2,10 +2,9 @@
 
 #include "runtime/arena.h"
 #include "runtime/plan.h"
-#include "targets/cpu/code/jit.h"
-#include "targets/cpu/program.h"
+#include "targets/common/program.h"
 
-namespace kiln::cpu {
+namespace kiln {
 
 // All that can be worked out about running a program before its sizes are known. Each buffer has a
 // number, its slot; slot 0 stands for no buffer, at address 0.
@@ -13,8 +12,9 @@ struct Schedule {
   struct Task {
     const Step* step;
     size_t profile_entry;
-    std::vector<int> slots;  // of a kernel's arguments, or of a host call's inputs and then outputs
-    KernelFunction function = nullptr;
+    // Of a kernel's arguments, of a host call's inputs and then outputs, or of a transfer's side on
+    // the device and then on the host.
+    std::vector<int> slots;
     Types result_types;  // of a host call
     std::vector<Schedule> regions;
   };
@@ -37,7 +37,15 @@ struct Schedule {
   std::vector<Stage> stages;
 };
 
-// Adds an entry to `blank_profile` for each step. The program and `jit` must outlive the schedule.
-Schedule make_schedule(const Program& program, const Jit& jit, Profile& blank_profile);
+// Where a stage's temporaries lie in its arena. It first enforces the stage's checks.
+ArenaLayout plan_stage(const Schedule& schedule, const Schedule::Stage& stage,
+                       const Bindings& bindings);
 
-}  // namespace kiln::cpu
+// Whether the stage's symbols have these values, so that what was planned for them still holds.
+bool has_values(const Schedule::Stage& stage, const std::optional<Sizes>& values,
+                const Bindings& bindings);
+
+// Adds an entry to `blank_profile` for each step. The program must outlive the schedule.
+Schedule make_schedule(const Program& program, Profile& blank_profile);
+
+}  // namespace kiln

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "ops/constant.h"
+#include "ops/cumulate.h"
+#include "ops/indexing.h"
+#include "targets/common/fusion.h"
+
+namespace kiln {
+
+class ProgramBuilder;
+
+// What a target adds to the shared lowering: its kernels. Each function appends steps that fill
+// the views which it is given.
+class Generator {
+ public:
+  virtual ~Generator() = default;
+
+  // Pointwise ops, gathers and reductions over one set of axes. `order` is the best in which to
+  // walk the axes, outermost first.
+  virtual void loops(ProgramBuilder& steps, std::string description, const Fusion& fusion,
+                     const Axes& order) = 0;
+  // The outputs of a window are channels-last, and those of any other anchor row-major.
+  virtual void anchored(ProgramBuilder& steps, const Node& anchor, const Fusion& fusion) = 0;
+  virtual void sizes(ProgramBuilder& steps, const DimTensor& op, const View& result) = 0;
+  virtual void cumulate(ProgramBuilder& steps, const Cumulate& op, const View& x,
+                        const View& result) = 0;
+  // `result` holds the data already.
+  virtual void scatter(ProgramBuilder& steps, const Scatter& op, const View& result,
+                       const View& updates, const std::vector<View>& indices) = 0;
+
+  // Whether sizes(), cumulate() or scatter() takes this node. If not, it runs on the host.
+  virtual bool has_kernel(const Node& /*node*/) const { return true; }
+  // The type in which to store those f32 values that an anchor takes as operands.
+  virtual DType operand_type() const { return DType::F32; }
+};
+
+}  // namespace kiln

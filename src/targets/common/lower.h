@@ -1,0 +1,12 @@
+#pragma once
+
+#include "targets/common/generator.h"
+#include "targets/common/program.h"
+
+namespace kiln {
+
+// Turns a fused graph into steps, whose kernels `generator` writes. It takes the constants out of
+// the graph, and frees each as soon as it is packed.
+Program lower(Graph& graph, Generator& generator);
+
+}  // namespace kiln
