@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
+
+include(cmake/dependencies.cmake)
+kiln_require_compiler("${CMAKE_CXX_COMPILER}")
 # LLVM's package configuration needs C.
 project(graphkiln VERSION 0.1.0 LANGUAGES C CXX)
 
@@ -15,7 +18,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections)
 
-find_package(LLVM 19.1 CONFIG REQUIRED)
+kiln_find_dependencies()
 
 include(cmake/layer.cmake)
 add_subdirectory(src)
@@ -24,6 +27,8 @@ add_subdirectory(cli)
 if(GRAPHKILN_PYTHON)
   add_subdirectory(python)
 endif()
+
+include(cmake/install.cmake)
 
 if(GRAPHKILN_TESTS)
   enable_testing()

@@ -1,14 +1,11 @@
 find_package(CLI11 CONFIG REQUIRED)
-find_package(PkgConfig REQUIRED)
 # Debian's CMake package for libzip names programs that libzip-dev does not install.
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 find_library(stb_library NAMES libstb.a stb REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(graphkiln ${sources})
-set_target_properties(graphkiln PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
-  INSTALL_RPATH "$ORIGIN/..")
+set_target_properties(graphkiln PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 target_include_directories(graphkiln PRIVATE "${PROJECT_SOURCE_DIR}")
 # The library hides its own copy of kiln_ir, whose tensors the program uses to hold arrays.
 target_link_libraries(graphkiln PRIVATE
@@ -16,7 +13,3 @@ target_link_libraries(graphkiln PRIVATE
 target_link_options(graphkiln PRIVATE LINKER:--gc-sections)
 # CLI11 is slow to optimise, and parses one command line.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
-
-if(SKBUILD)
-  install(TARGETS graphkiln RUNTIME DESTINATION graphkiln/bin)
-endif()

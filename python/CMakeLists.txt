@@ -1,8 +1,3 @@
-set(venv_python "${PROJECT_SOURCE_DIR}/.venv/bin/python")
-if(NOT Python_EXECUTABLE AND EXISTS "${venv_python}")
-  set(Python_EXECUTABLE "${venv_python}")
-endif()
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
@@ -20,10 +15,5 @@ endforeach()
 nanobind_add_module(graphkiln_python NB_DOMAIN graphkiln NB_SUPPRESS_WARNINGS module.cpp)
 set_target_properties(graphkiln_python PROPERTIES
   OUTPUT_NAME _core
-  LIBRARY_OUTPUT_DIRECTORY "${package}"
-  INSTALL_RPATH "$ORIGIN")
+  LIBRARY_OUTPUT_DIRECTORY "${package}")
 target_link_libraries(graphkiln_python PRIVATE libgraphkiln)
-
-if(SKBUILD)
-  install(TARGETS graphkiln_python libgraphkiln LIBRARY DESTINATION graphkiln)
-endif()

@@ -28,11 +28,13 @@ add_library(libgraphkiln SHARED ${api_sources})
 add_library(graphkiln::graphkiln ALIAS libgraphkiln)
 set_target_properties(libgraphkiln PROPERTIES
   OUTPUT_NAME graphkiln
+  EXPORT_NAME graphkiln
+  SOVERSION ${PROJECT_VERSION_MAJOR}
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
   LINK_DEPENDS "${exports}")
 target_compile_definitions(libgraphkiln PRIVATE GRAPHKILN_VERSION="${PROJECT_VERSION}")
 target_compile_features(libgraphkiln PUBLIC cxx_std_20)
-target_include_directories(libgraphkiln PUBLIC "${PROJECT_SOURCE_DIR}/include")
+target_include_directories(libgraphkiln PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(libgraphkiln PRIVATE kiln_driver)
 target_link_options(libgraphkiln PRIVATE
   "LINKER:--version-script=${exports}" LINKER:--exclude-libs,ALL,--gc-sections,--as-needed
