@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/kernel_cache.h"
+
 // What the GPU target asks of a driver. Every failure is an Error that names the call and the
 // cause.
 namespace kiln::gpu {
@@ -81,6 +83,7 @@ class Queue {
   virtual ~Queue() = default;  // waits for its work
 
   // The host's bytes must stay in place until wait() returns, and a download is complete only then.
+  // So if anything throws before that, destroy the queue before the host's bytes.
   virtual void upload(Word to, const void* from, int64_t bytes) = 0;
   virtual void download(void* to, Word from, int64_t bytes) = 0;
 
@@ -105,9 +108,9 @@ class Device {
   virtual const DeviceInfo& info() const = 0;
   // Uninitialised, and aligned to 256 bytes. `bytes` is positive.
   virtual std::unique_ptr<Memory> allocate(int64_t bytes) = 0;
-  // Builds kernels on up to `threads` threads, or takes them from the kernel cache.
+  // Builds kernels on up to `threads` threads, or takes them from `cache`.
   virtual std::vector<std::unique_ptr<Function>> build(std::span<const KernelSource> sources,
-                                                       int threads) = 0;
+                                                       int threads, KernelCache& cache) = 0;
   virtual std::unique_ptr<Queue> make_queue() = 0;
 };
 
