@@ -6,14 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import graphkiln
+from graphkiln._boxes import Floats, decode_yolox, suppress
 
-Floats = NDArray[np.float32]
-
-STRIDES = (8, 16, 32)
 DEFAULT_SIDE = 640
 MAX_OVERLAP = 0.45
 COLOURS = ("lime", "cyan", "yellow", "orange", "violet", "salmon")
@@ -35,39 +32,6 @@ def letterbox(picture: Image.Image, height: int, width: int) -> tuple[Floats, fl
     return np.asarray(canvas, np.float32).transpose(2, 0, 1)[None, ::-1], scale
 
 
-def decode(rows: Floats, height: int, width: int) -> tuple[Floats, Floats]:
-    """The corners and class scores of the model's rows, one for each cell of its three grids."""
-    cells = np.array(
-        [(x, y, s) for s in STRIDES for y in range(height // s) for x in range(width // s)],
-        np.float32,
-    )
-    if rows.ndim != 2 or len(rows) != len(cells) or rows.shape[1] <= 5:
-        raise ValueError(
-            f"the model gives {list(rows.shape)} for a picture, "
-            f"but YOLOX gives [{len(cells)}, 5 + classes] at {width} x {height}"
-        )
-    strides = cells[:, 2:]
-    centres = (rows[:, :2] + cells[:, :2]) * strides
-    halves = np.exp(rows[:, 2:4]) * strides / 2
-    return np.hstack([centres - halves, centres + halves]), rows[:, 4:5] * rows[:, 5:]
-
-
-def suppress(boxes: Floats, scores: Floats, min_score: float) -> list[int]:
-    """The boxes to keep, best first: each hides the weaker ones that it largely overlaps."""
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
-    order = np.argsort(-scores)
-    order = order[scores[order] > min_score]
-    kept = []
-    while order.size:
-        best, rest = order[0], order[1:]
-        kept.append(int(best))
-        low = np.maximum(boxes[best, :2], boxes[rest, :2])
-        high = np.minimum(boxes[best, 2:], boxes[rest, 2:])
-        shared = (high - low).clip(0).prod(1)
-        order = rest[shared <= MAX_OVERLAP * (areas[best] + areas[rest] - shared)]
-    return kept
-
-
 def detect(
     model: graphkiln.Model, picture: Image.Image, labels: list[str], min_score: float
 ) -> list[Detection]:
@@ -79,7 +43,7 @@ def detect(
 
     output = model.run({image.name: pixels})[model.outputs[0].name]
 
-    boxes, scores = decode(output[0], height, width)
+    boxes, scores = decode_yolox(output[0], height, width)
     if scores.shape[1] != len(labels):
         raise ValueError(
             f"the model has {scores.shape[1]} classes, but there are {len(labels)} names; "
@@ -88,7 +52,7 @@ def detect(
     corners = (boxes / scale).clip(0, picture.size * 2).round().astype(int)
     return [
         Detection(labels[scores[i].argmax()], float(scores[i].max()), tuple(corners[i].tolist()))
-        for i in suppress(boxes, scores.max(1), min_score)
+        for i in suppress(boxes, scores.max(1), min_score, MAX_OVERLAP)
     ]
 
 

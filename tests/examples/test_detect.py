@@ -34,14 +34,14 @@ def test_letterbox_keeps_the_aspect_and_pads_with_grey():
 )
 def test_decode_places_a_box_by_its_cell_and_stride(index, box):
     rows = rows_with({index: [0.5, 0.25, np.log(2), 0, 0.5, 0.2, 0.8]})
-    boxes, scores = detect.decode(rows, HEIGHT, WIDTH)
+    boxes, scores = detect.decode_yolox(rows, HEIGHT, WIDTH)
     np.testing.assert_allclose(boxes[index], box, atol=1e-4)
     np.testing.assert_allclose(scores[index], [0.1, 0.4], rtol=1e-6)
 
 
 def test_decode_refuses_another_kind_of_output():
     with pytest.raises(ValueError, match=r"gives \[84, 126\].*YOLOX gives \[126, 5 \+ classes\]"):
-        detect.decode(np.zeros((84, CELLS), np.float32), HEIGHT, WIDTH)
+        detect.decode_yolox(np.zeros((84, CELLS), np.float32), HEIGHT, WIDTH)
 
 
 def test_suppress_keeps_the_best_of_each_cluster():
@@ -53,8 +53,8 @@ def test_suppress_keeps_the_best_of_each_cluster():
         ([50, 50, 60, 60], 0.3),  # Too weak.
     ]
     boxes, scores = (np.array(column, np.float32) for column in zip(*candidates, strict=True))
-    assert detect.suppress(boxes, scores, 0.4) == [1, 3, 2]
-    assert detect.suppress(boxes, scores, 0.95) == []
+    assert detect.suppress(boxes, scores, 0.4, 0.45) == [1, 3, 2]
+    assert detect.suppress(boxes, scores, 0.95, 0.45) == []
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""A detector server for Frigate's `zmq` detector. Start it with `python -m graphkiln.frigate`."""
