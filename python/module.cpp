@@ -103,6 +103,15 @@ nb::list run(const Model& model, const nb::list& feed) {
   return results;
 }
 
+nb::list list_devices() {
+  nb::list result;
+  for (const Device& device : without_gil(devices)) {
+    result.append(nb::make_tuple(device.target, device.number, to_str(device.name),
+                                 device.memory_bytes, device.is_gpu));
+  }
+  return result;
+}
+
 int export_tensor(PyObject* self, Py_buffer* view, int flags) {
   const std::span<std::byte> bytes = nb::inst_ptr<Tensor>(self)->mutable_bytes();
   return PyBuffer_FillInfo(view, self, bytes.data(), std::ssize(bytes), /*readonly=*/0, flags);
@@ -161,6 +170,7 @@ void bind_model(nb::module_& m) {
   nb::class_<Options>(m, "Options")
       .def(nb::init<>())
       .def_rw("target", &Options::target)
+      .def_rw("device", &Options::device)
       .def_rw("threads", &Options::threads)
       .def_rw("max_isa", &Options::max_isa)
       .def_rw("precision", &Options::precision)
@@ -175,6 +185,7 @@ void bind_model(nb::module_& m) {
       .def("compile_count", &Model::compile_count)
       .def("run", run);
 
+  m.def("devices", list_devices);
   m.def("compile_file", [](const nb::bytes& path, const Options& options) {
     const std::string name = to_string(path);
     return without_gil([&] { return compile(name, options); });

@@ -13,10 +13,12 @@ function(kiln_test folder)
   target_precompile_headers(${folder}_test PRIVATE ${kiln_common_headers} <gtest/gtest.h>)
   target_include_directories(${folder}_test PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
   target_link_libraries(${folder}_test PRIVATE ${ARGN} GTest::gtest_main)
-  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
+  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST
+    PROPERTIES ENVIRONMENT "GRAPHKILN_CACHE_DIR=${PROJECT_BINARY_DIR}/cache")
 endfunction()
 
 kiln_test(api libgraphkiln)
+kiln_test(gpu kiln_gpu)
 kiln_test(ir kiln_ir)
 kiln_test(ops kiln_ops kiln_ref)
 kiln_test(passes kiln_passes kiln_ref)

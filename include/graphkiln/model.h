@@ -29,7 +29,8 @@ struct Port {
 };
 
 struct Options {
-  std::string target = "cpu";     // or "ref", the slow oracle that others are checked against
+  // Or "cuda", "opencl", "gpu" (the best of those), or "ref", the slow oracle for the others.
+  std::string target = "cpu";
   std::optional<int> threads;     // by default, what the affinity mask and the cgroup quota allow
   std::string precision = "f32";  // "bf16", "f16": permission to compute in less
   std::map<std::string, std::vector<Dim>> input_shapes;  // in place of the declared ones
@@ -38,6 +39,8 @@ struct Options {
   std::vector<std::string> outputs;
   std::optional<std::string> max_isa;  // on x86: at most "sse4", "avx2" or "avx512"
   std::string signature;               // of a TensorFlow SavedModel; empty for its default
+  // A number from devices(); with "gpu", it counts the GPUs there from 0. By default, the best.
+  std::optional<int> device;
 };
 
 // Where a saved model is to run. What is left empty stays as it was given to compile(), except that

@@ -6,7 +6,8 @@ outputs = model.run({"images": array})
 
 from graphkiln import _core
 from graphkiln._core import Error
+from graphkiln._devices import Device, devices
 from graphkiln._model import Model, Port, compile
 
-__all__ = ["Error", "Model", "Port", "compile"]
+__all__ = ["Device", "Error", "Model", "Port", "compile", "devices"]
 __version__: str = _core.version

@@ -40,6 +40,7 @@ Tensor: TypeAlias = bytearray
 
 class Options:
     target: str
+    device: int | None
     threads: int | None
     max_isa: str | None
     precision: str
@@ -60,5 +61,6 @@ class Model:
         self, feed: list[tuple[bytes, _Input | list[_Input] | None]], /
     ) -> list[_Output | list[_Output] | None]: ...
 
+def devices() -> list[tuple[str, int, str, int, bool]]: ...
 def compile_file(path: bytes, options: Options, /) -> Model: ...
 def compile_bytes(source: bytes, options: Options, /) -> Model: ...

@@ -12,6 +12,7 @@ from graphkiln._core import Error
 
 _OPTION_TYPES = {
     "target": "a str",
+    "device": "a small int or None",
     "threads": "a small int or None",
     "precision": "a str",
     "input_shapes": "a dict from input names to sequences of ints and names",
@@ -90,6 +91,7 @@ def compile(
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     *,
+    device: int | None = None,
     max_isa: str | None = None,
     signature: str | None = None,
 ) -> Model:
@@ -97,12 +99,14 @@ def compile(
 
     Args:
         source: The model's path, or its contents. The format is told by content.
-        target: "cpu", or "ref" for the slow, plain evaluation that others are checked against.
+        target: "cpu", "cuda", "opencl", "gpu" for the best GPU of those two, or "ref" for the
+            slow, plain evaluation that others are checked against.
         threads: By default, what the affinity mask and the cgroup quota allow.
         precision: "bf16" or "f16" permits computing in less than "f32".
         input_shapes: Shapes in place of the declared ones: {"images": (1, 3, "height", "width")}.
         inputs: Tensor names at which to cut the graph, in place of the model's own inputs.
         outputs: Likewise, in place of its outputs.
+        device: A number from `devices()`; with "gpu", it counts the GPUs there from 0.
         max_isa: On x86, use at most "sse4", "avx2" or "avx512". By default, all there is.
         signature: Which signature of a TensorFlow SavedModel, if not its default.
 
@@ -111,6 +115,7 @@ def compile(
     """
     options = _options(
         target=target,
+        device=device,
         threads=threads,
         precision=precision,
         input_shapes=input_shapes,

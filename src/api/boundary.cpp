@@ -17,10 +17,18 @@ constexpr int kMaxThreads = 1024;
 Target parse_target(const std::string& target) {
   if (target == "cpu") return Target::Cpu;
   if (target == "ref") return Target::Ref;
-  if (target == "opencl" || target == "cuda") {
-    fail(R"(target "{}" is not available in this release; use "cpu")", target);
+  if (target == "opencl") return Target::OpenCl;
+  if (target == "cuda") return Target::Cuda;
+  if (target == "gpu") return Target::Gpu;
+  fail(R"(there is no target "{}"; use "cpu", "gpu", "cuda", "opencl" or "ref")", target);
+}
+
+std::optional<int> parse_device(const Options& options) {
+  if (options.device && (options.target == "cpu" || options.target == "ref")) {
+    fail(R"(target "{}" has no devices to choose from; use "gpu", or give no device)",
+         options.target);
   }
-  fail(R"(there is no target "{}"; use "cpu" or "ref")", target);
+  return options.device;
 }
 
 int parse_threads(std::optional<int> threads) {
@@ -39,11 +47,11 @@ kiln::cpu::InstructionSet parse_isa(const std::optional<std::string>& isa) {
   fail(R"(there is no instruction set "{}"; use "sse4", "avx2" or "avx512")", *isa);
 }
 
-// A lower precision is a permission, of which no target makes use.
-void check_precision(const std::string& precision) {
-  if (precision != "f32" && precision != "bf16" && precision != "f16") {
-    fail(R"(there is no precision "{}"; use "f32", "bf16" or "f16")", precision);
-  }
+kiln::DType parse_precision(const std::string& precision) {
+  if (precision == "f32") return kiln::DType::F32;
+  if (precision == "bf16") return kiln::DType::BF16;
+  if (precision == "f16") return kiln::DType::F16;
+  fail(R"(there is no precision "{}"; use "f32", "bf16" or "f16")", precision);
 }
 
 DeclaredSize to_size(const Dim& dim) {
@@ -87,8 +95,9 @@ void rethrow_as_error(std::string_view label) {
 }
 
 kiln::driver::Options to_internal(const Options& options) {
-  check_precision(options.precision);
   kiln::driver::Options result{.target = parse_target(options.target),
+                               .device = parse_device(options),
+                               .precision = parse_precision(options.precision),
                                .threads = parse_threads(options.threads),
                                .instruction_set = parse_isa(options.max_isa),
                                .cut = {options.inputs, options.outputs, options.signature}};

@@ -106,7 +106,7 @@ def test_ops(program):
 @pytest.mark.parametrize(
     ("command", "flags", "message"),
     [
-        ("run", ["--target", "cuda"], "not available"),
+        ("run", ["--target", "tpu"], "no target"),
         ("run", ["--threads", "0"], "threads must be"),
         ("run", ["--threads", "many"], "--threads"),
         ("run", ["--frobnicate"], "--frobnicate"),

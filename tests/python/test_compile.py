@@ -63,9 +63,9 @@ def test_lower_precision_is_only_a_permission(precision):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": "cuda"}, 'target "cuda" is not available'),
-        ({"target": "opencl"}, 'target "opencl" is not available'),
-        ({"target": "tpu"}, 'no target "tpu"; use "cpu" or "ref"'),
+        ({"device": 0}, 'target "cpu" has no devices'),
+        ({"device": "0"}, "device must be a small int"),
+        ({"target": "tpu"}, 'no target "tpu"; use "cpu", "gpu", "cuda", "opencl" or "ref"'),
         ({"target": 3}, "target must be a str"),
         ({"threads": 0}, "threads must be from 1"),
         ({"threads": 2**70}, "threads must be"),

@@ -1,0 +1,20 @@
+#include "targets/gpu/device.h"
+
+#include "api/boundary.h"
+#include "driver/fork_guard.h"
+
+namespace graphkiln {
+
+std::vector<Device> devices() {
+  return guarded("devices", [] {
+    const kiln::driver::ForkGuard guard;
+    std::vector<Device> found;
+    for (const kiln::gpu::DeviceInfo& info : kiln::gpu::list_devices()) {
+      found.push_back({info.machine.api == kiln::gpu::Api::Cuda ? "cuda" : "opencl", info.number,
+                       info.name, info.memory_bytes, info.is_gpu});
+    }
+    return found;
+  });
+}
+
+}  // namespace graphkiln

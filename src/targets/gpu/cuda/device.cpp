@@ -1,0 +1,136 @@
+#include "base/error.h"
+#include "targets/gpu/cuda/nvrtc.h"
+#include "targets/gpu/cuda/queue.h"
+
+namespace kiln::gpu::cuda {
+namespace {
+
+constexpr int kLargestPortableCluster = 8;
+
+int driver_version() {  // 13000 for CUDA 13.0
+  int version = 0;
+  cu().DriverGetVersion(&version);
+  return version;
+}
+
+int handle_of(int number) {
+  int handle = 0;
+  cu().DeviceGet(&handle, number);
+  return handle;
+}
+
+DeviceInfo describe(int number) {
+  const int handle = handle_of(number);
+  const auto attribute = [&](DeviceAttribute name) {
+    int value = 0;
+    cu().DeviceGetAttribute(&value, name, handle);
+    return value;
+  };
+  std::array<char, 256> name{};
+  cu().DeviceGetName(name.data(), name.size() - 1, handle);
+  size_t memory_bytes = 0;
+  cu().DeviceTotalMem_v2(&memory_bytes, handle);
+  return {.machine = {.api = Api::Cuda,
+                      .architecture = 10 * attribute(DeviceAttribute::CapabilityMajor) +
+                                      attribute(DeviceAttribute::CapabilityMinor),
+                      .multiprocessors = attribute(DeviceAttribute::Multiprocessors),
+                      .most_threads = attribute(DeviceAttribute::MostThreads),
+                      .local_bytes = attribute(DeviceAttribute::MostSharedBytes)},
+          .number = number,
+          .name = name.data(),
+          .driver = format("CUDA {}.{}", driver_version() / 1000, driver_version() % 1000 / 10),
+          .memory_bytes = static_cast<int64_t>(memory_bytes),
+          .is_gpu = true,
+          .is_integrated = attribute(DeviceAttribute::IsIntegrated) != 0};
+}
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(DeviceInfo info)
+      : info_(std::move(info)), nvrtc_(info_.machine.architecture, driver_version() / 1000) {
+    // The context that CUDA's run-time library uses, so that PyTorch's addresses hold in it.
+    cu().DevicePrimaryCtxRetain(&context_, handle_of(info_.number));
+  }
+
+  const DeviceInfo& info() const override { return info_; }
+
+  std::unique_ptr<Memory> allocate(int64_t bytes) override {
+    const Current current(context_);
+    auto memory = std::make_unique<CudaMemory>(context_);
+    const Status status = cu().MemAlloc_v2.unchecked(memory->address.place(), bytes);
+    if (status == kOutOfMemory) {
+      size_t available = 0;
+      size_t total = 0;
+      cu().MemGetInfo_v2(&available, &total);
+      fail_to_allocate(info_, bytes, static_cast<int64_t>(available));
+    }
+    check(status, cu().MemAlloc_v2.name);
+    return memory;
+  }
+
+  std::vector<std::unique_ptr<Function>> build(std::span<const KernelSource> sources, int threads,
+                                               KernelCache& cache) override {
+    return build_each(sources, threads, [&](const KernelSource& source) {
+      return load(find_or_compile(source.text, cache), source);
+    });
+  }
+
+  std::unique_ptr<Queue> make_queue() override {
+    const Current current(context_);
+    const bool overlaps =
+        info_.machine.architecture >= 90 && cu().GraphAddDependencies_v2.unchecked != nullptr;
+    return cuda::make_queue(context_, overlaps);
+  }
+
+ private:
+  // The code is the same for every device of an architecture, and for every driver.
+  std::string find_or_compile(const std::string& text, KernelCache& cache) const {
+    const std::string key = nvrtc_.description() + "\n" + text;
+    if (std::optional<std::string> code = cache.find(key)) return std::move(*code);
+    std::string code = nvrtc_.compile(text).code;
+    cache.keep(key, code);
+    return code;
+  }
+
+  std::unique_ptr<Function> load(const std::string& code, const KernelSource& source) const {
+    const Current current(context_);
+    auto function = std::make_unique<CudaFunction>(context_);
+    cu().ModuleLoadData(function->module.place(), code.c_str());
+    cu().ModuleGetFunction(&function->handle, function->module.get(), kKernelName);
+    function->threads = source.threads;
+    function->shared_bytes = source.local_bytes;
+    if (source.local_bytes > 0) {
+      cu().FuncSetAttribute(function->handle, FunctionAttribute::MostDynamicSharedBytes,
+                            static_cast<int>(source.local_bytes));
+    }
+    int cluster = 0;
+    if (info_.machine.architecture >= 90) {
+      cu().FuncGetAttribute(&cluster, FunctionAttribute::RequiredClusterWidth, function->handle);
+    }
+    if (cluster > kLargestPortableCluster) {
+      cu().FuncSetAttribute(function->handle, FunctionAttribute::AllowsNonPortableCluster, 1);
+    }
+    function->cluster = cluster;
+    return function;
+  }
+
+  DeviceInfo info_;
+  Nvrtc nvrtc_;
+  ContextHandle context_ = nullptr;
+};
+
+}  // namespace
+
+std::vector<DeviceInfo> list() {
+  cu().Init(0);
+  int count = 0;
+  cu().DeviceGetCount(&count);
+  if (count == 0) fail("CUDA has no device");
+  std::vector<DeviceInfo> devices(count);
+  for (int number = 0; number < count; ++number) devices[number] = describe(number);
+  return devices;
+}
+
+std::unique_ptr<Device> open(const DeviceInfo& info) { return std::make_unique<CudaDevice>(info); }
+
+}  // namespace kiln::gpu::cuda

@@ -1,0 +1,197 @@
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "targets/gpu/opencl/queue.h"
+
+namespace kiln::gpu::opencl {
+namespace {
+
+template <class T>
+T property(cl_device_id device, cl_device_info name) {
+  T value{};
+  check(cl().GetDeviceInfo(device, name, sizeof(T), &value, nullptr), "clGetDeviceInfo");
+  return value;
+}
+
+// Calls one of the functions that give a text, first for its length and then for the text.
+template <class Get, class... Arguments>
+std::string text_from(const char* call, Get get, Arguments... arguments) {
+  size_t length = 0;
+  check(get(arguments..., 0, nullptr, &length), call);
+  std::string text(length, '\0');
+  check(get(arguments..., length, text.data(), nullptr), call);
+  text.erase(text.find_last_not_of(std::string_view(" \n\0", 3)) + 1);
+  return text;
+}
+
+std::string text_property(cl_device_id device, cl_device_info name) {
+  return text_from("clGetDeviceInfo", cl().GetDeviceInfo, device, name);
+}
+
+// Likewise for a list. A driver that has nothing to list answers with an error.
+template <class Id, class Get, class... Arguments>
+std::vector<Id> ids_from(Get get, Arguments... arguments) {
+  cl_uint count = 0;
+  if (get(arguments..., 0, nullptr, &count) != CL_SUCCESS) return {};
+  std::vector<Id> ids(count);
+  if (get(arguments..., count, ids.data(), nullptr) != CL_SUCCESS) return {};
+  return ids;
+}
+
+std::vector<cl_device_id> find_devices() {
+  std::vector<cl_device_id> devices;
+  for (cl_platform_id platform : ids_from<cl_platform_id>(cl().GetPlatformIDs)) {
+    std::ranges::copy(ids_from<cl_device_id>(cl().GetDeviceIDs, platform, CL_DEVICE_TYPE_ALL),
+                      std::back_inserter(devices));
+  }
+  if (devices.empty()) {
+    fail(
+        "OpenCL has no device; install your GPU's OpenCL driver, and see that this process may "
+        "open /dev/dri or /dev/kfd");
+  }
+  return devices;
+}
+
+// Searched for once, so that the numbers hold, and by one thread, as some drivers need.
+const std::vector<cl_device_id>& all_devices() {
+  static const std::vector<cl_device_id> devices = find_devices();
+  return devices;
+}
+
+DeviceInfo describe(cl_device_id id, int number) {
+  const size_t most_threads =
+      std::min(property<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+               property<std::array<size_t, 8>>(id, CL_DEVICE_MAX_WORK_ITEM_SIZES)[0]);
+  return {.machine = {.api = Api::OpenCl,
+                      .multiprocessors =
+                          static_cast<int>(property<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS)),
+                      .most_threads = static_cast<int>(most_threads),
+                      .local_bytes = property<cl_long>(id, CL_DEVICE_LOCAL_MEM_SIZE),
+                      .has_f64 = text_property(id, CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") !=
+                                 std::string::npos},
+          .number = number,
+          .name = text_property(id, CL_DEVICE_NAME),
+          .driver = format("{}, driver {}", text_property(id, CL_DEVICE_VERSION),
+                           text_property(id, CL_DRIVER_VERSION)),
+          .memory_bytes = property<cl_long>(id, CL_DEVICE_GLOBAL_MEM_SIZE),
+          .is_gpu = (property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
+          .is_integrated = property<cl_bool>(id, CL_DEVICE_HOST_UNIFIED_MEMORY) == CL_TRUE};
+}
+
+std::string build_options(cl_device_id id) {
+  const auto rounding = property<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG);
+  // Some drivers print warnings to the process's stderr.
+  std::string options = "-cl-std=CL1.2 -w";
+  if ((rounding & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
+    options += " -cl-fp32-correctly-rounded-divide-sqrt";
+  }
+  return options;
+}
+
+cl_context make_context(cl_device_id id) {
+  const auto platform = property<cl_platform_id>(id, CL_DEVICE_PLATFORM);
+  const std::array<cl_context_properties, 3> properties{
+      CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(platform), 0};
+  return create("clCreateContext", cl().CreateContext, properties.data(), 1, &id, nullptr, nullptr);
+}
+
+std::string binary_of(const Program& program) {
+  size_t size = 0;
+  check(cl().GetProgramInfo(program.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr),
+        "clGetProgramInfo");
+  std::string binary(size, '\0');
+  char* place = binary.data();
+  check(cl().GetProgramInfo(program.get(), CL_PROGRAM_BINARIES, sizeof place, &place, nullptr),
+        "clGetProgramInfo");
+  return binary;
+}
+
+class ClDevice final : public Device {
+ public:
+  explicit ClDevice(DeviceInfo info)
+      : info_(std::move(info)),
+        id_(all_devices()[info_.number]),
+        largest_buffer_(property<cl_long>(id_, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
+        options_(build_options(id_)),
+        context_(make_context(id_)) {}
+
+  const DeviceInfo& info() const override { return info_; }
+
+  std::unique_ptr<Memory> allocate(int64_t bytes) override {
+    // Most drivers grant any buffer, and fail only when a kernel first uses it.
+    const int64_t available = std::min(largest_buffer_, info_.memory_bytes - allocated_);
+    if (bytes > available) fail_to_allocate(info_, bytes, available);
+    Buffer buffer(
+        create("clCreateBuffer", cl().CreateBuffer, context_, CL_MEM_READ_WRITE, bytes, nullptr));
+    return std::make_unique<ClMemory>(std::move(buffer), bytes, allocated_);
+  }
+
+  std::vector<std::unique_ptr<Function>> build(std::span<const KernelSource> sources, int threads,
+                                               KernelCache& cache) override {
+    return build_each(sources, threads, [&](const KernelSource& source) {
+      return std::make_unique<ClFunction>(find_or_compile(source.text, cache), source.threads);
+    });
+  }
+
+  std::unique_ptr<Queue> make_queue() override { return opencl::make_queue(context_, id_); }
+
+ private:
+  Program find_or_compile(const std::string& text, KernelCache& cache) const {
+    const std::string key = format("{}\n{}\n{}\n{}", info_.name, info_.driver, options_, text);
+    if (const std::optional<std::string> binary = cache.find(key)) {
+      if (Program program = load(*binary)) return program;
+    }
+    Program program = compile(text);
+    cache.keep(key, binary_of(program));
+    return program;
+  }
+
+  Program compile(const std::string& text) const {
+    const char* characters = text.c_str();
+    Program program(create("clCreateProgramWithSource", cl().CreateProgramWithSource, context_, 1,
+                           &characters, nullptr));
+    const cl_int status = finish(program);
+    if (status == CL_BUILD_PROGRAM_FAILURE) {
+      fail("a kernel does not compile for {}:\n{}", info_.name,
+           text_from("clGetProgramBuildInfo", cl().GetProgramBuildInfo, program.get(), id_,
+                     CL_PROGRAM_BUILD_LOG));
+    }
+    check(status, "clBuildProgram");
+    return program;
+  }
+
+  // Null if the driver refuses it, as it may after an update that kept its version number.
+  Program load(const std::string& binary) const {
+    const size_t size = binary.size();
+    const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+    Program program(
+        cl().CreateProgramWithBinary(context_, 1, &id_, &size, &bytes, nullptr, nullptr));
+    return program && finish(program) == CL_SUCCESS ? std::move(program) : nullptr;
+  }
+
+  cl_int finish(const Program& program) const {
+    return cl().BuildProgram(program.get(), 1, &id_, options_.c_str(), nullptr, nullptr);
+  }
+
+  DeviceInfo info_;
+  cl_device_id id_;
+  int64_t largest_buffer_;
+  std::string options_;
+  cl_context context_;
+  std::atomic<int64_t> allocated_ = 0;
+};
+
+}  // namespace
+
+std::vector<DeviceInfo> list() {
+  std::vector<DeviceInfo> devices;
+  for (cl_device_id id : all_devices()) {
+    devices.push_back(describe(id, static_cast<int>(devices.size())));
+  }
+  return devices;
+}
+
+std::unique_ptr<Device> open(const DeviceInfo& info) { return std::make_unique<ClDevice>(info); }
+
+}  // namespace kiln::gpu::opencl

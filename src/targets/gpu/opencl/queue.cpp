@@ -1,0 +1,154 @@
+#include "targets/gpu/opencl/queue.h"
+
+#include <future>
+
+namespace kiln::gpu::opencl {
+namespace {
+
+cl_mem buffer_of(Word word) { return static_cast<const ClMemory*>(word.memory)->buffer.get(); }
+
+const ClFunction& function_of(const Dispatch& dispatch) {
+  return *static_cast<const ClFunction*>(dispatch.function);
+}
+
+void set_arguments(cl_kernel kernel, const std::vector<Word>& arguments) {
+  cl_uint index = 0;
+  const auto set = [&]<class T>(T value) {
+    check(cl().SetKernelArg(kernel, index++, sizeof(T), &value), "clSetKernelArg");
+  };
+  for (const Word word : arguments) {
+    if (word.memory == nullptr) {
+      set(static_cast<cl_int>(word.value));
+    } else {
+      set(buffer_of(word));
+      set(static_cast<cl_long>(word.value));
+    }
+  }
+}
+
+void enqueue(cl_command_queue queue, cl_kernel kernel, size_t groups, size_t threads,
+             cl_event* event) {
+  const size_t all = groups * threads;
+  check(cl().EnqueueNDRangeKernel(queue, kernel, 1, nullptr, &all, &threads, 0, nullptr, event),
+        "clEnqueueNDRangeKernel");
+}
+
+void enqueue(cl_command_queue queue, const Dispatch& dispatch, cl_event* event) {
+  const ClFunction& function = function_of(dispatch);
+  const std::scoped_lock lock(function.mutex);
+  set_arguments(function.kernel.get(), dispatch.arguments);
+  enqueue(queue, function.kernel.get(), dispatch.groups, function.threads, event);
+}
+
+// clFinish and clWaitForEvents spin in some drivers, so this sleeps until a callback wakes it.
+void sleep_until(cl_command_queue queue, cl_event event) {
+  using Promise = std::promise<cl_int>;
+  const auto wake = [](cl_event, cl_int status, void* promise) {
+    std::unique_ptr<Promise>(static_cast<Promise*>(promise))->set_value(status);
+  };
+  check(cl().Flush(queue), "clFlush");
+  auto* promise = new Promise;
+  std::future<cl_int> status = promise->get_future();
+  const cl_int registered = cl().SetEventCallback(event, CL_COMPLETE, wake, promise);
+  if (registered != CL_SUCCESS) wake(event, registered, promise);
+  check(status.get(), "waiting for the device");
+}
+
+// Each launch has a kernel of its own, whose arguments are set once.
+struct ClRecording final : Recording {
+  struct Launch {
+    Kernel kernel;
+    size_t groups;
+    size_t threads;
+  };
+
+  std::vector<Launch> launches;
+};
+
+class ClQueue final : public Queue {
+ public:
+  ClQueue(cl_context context, cl_device_id device)
+      : context_(context), device_(device), queue_(make_command_queue(0)) {}
+
+  ~ClQueue() override {
+    if (!is_forked_child()) cl().Finish(queue_.get());
+  }
+
+  void upload(Word to, const void* from, int64_t bytes) override {
+    if (bytes == 0) return;
+    check(cl().EnqueueWriteBuffer(queue_.get(), buffer_of(to), CL_FALSE, to.value, bytes, from, 0,
+                                  nullptr, nullptr),
+          "clEnqueueWriteBuffer");
+  }
+
+  void download(void* to, Word from, int64_t bytes) override {
+    if (bytes == 0) return;
+    check(cl().EnqueueReadBuffer(queue_.get(), buffer_of(from), CL_FALSE, from.value, bytes, to, 0,
+                                 nullptr, nullptr),
+          "clEnqueueReadBuffer");
+  }
+
+  void launch(std::span<const Dispatch> dispatches) override {
+    for (const Dispatch& dispatch : dispatches) enqueue(queue_.get(), dispatch, nullptr);
+  }
+
+  std::unique_ptr<Recording> record(std::span<const Dispatch> dispatches) override {
+    auto recording = std::make_unique<ClRecording>();
+    for (const Dispatch& dispatch : dispatches) {
+      const ClFunction& function = function_of(dispatch);
+      Kernel kernel = function.make_kernel();
+      set_arguments(kernel.get(), dispatch.arguments);
+      recording->launches.push_back(
+          {std::move(kernel), static_cast<size_t>(dispatch.groups), function.threads});
+    }
+    return recording;
+  }
+
+  void replay(const Recording& recording) override {
+    for (const auto& launch : static_cast<const ClRecording&>(recording).launches) {
+      enqueue(queue_.get(), launch.kernel.get(), launch.groups, launch.threads, nullptr);
+    }
+  }
+
+  void wait() override {
+    cl_event marker = nullptr;
+    check(cl().EnqueueMarkerWithWaitList(queue_.get(), 0, nullptr, &marker),
+          "clEnqueueMarkerWithWaitList");
+    sleep_until(queue_.get(), Event(marker).get());
+  }
+
+  double time(const Dispatch& dispatch) override {
+    wait();
+    if (!timed_queue_) timed_queue_ = make_command_queue(CL_QUEUE_PROFILING_ENABLE);
+    cl_event launched = nullptr;
+    enqueue(timed_queue_.get(), dispatch, &launched);
+    const Event event(launched);
+    sleep_until(timed_queue_.get(), launched);
+    const auto nanoseconds = [&](cl_profiling_info moment) {
+      cl_ulong value = 0;
+      check(cl().GetEventProfilingInfo(launched, moment, sizeof value, &value, nullptr),
+            "clGetEventProfilingInfo");
+      return value;
+    };
+    return 1e-9 * (nanoseconds(CL_PROFILING_COMMAND_END) - nanoseconds(CL_PROFILING_COMMAND_START));
+  }
+
+ private:
+  CommandQueue make_command_queue(cl_command_queue_properties properties) const {
+    return CommandQueue(
+        create("clCreateCommandQueue", cl().CreateCommandQueue, context_, device_, properties));
+  }
+
+  cl_context context_;
+  cl_device_id device_;
+  CommandQueue queue_;
+  CommandQueue timed_queue_;  // apart, because profiling slows every launch of a queue
+};
+
+}  // namespace
+
+std::unique_ptr<Queue> make_queue(cl_context context, cl_device_id device) {
+  return std::make_unique<ClQueue>(context, device);
+}
+
+}  // namespace kiln::gpu::opencl
