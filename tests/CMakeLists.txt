@@ -1,6 +1,8 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+add_library(own_cache_folder OBJECT support/own_cache_folder.cpp)
+
 # The C++ tests of one folder, as the program `${folder}_test`.
 function(kiln_test folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
@@ -12,9 +14,8 @@ function(kiln_test folder)
   target_compile_options(${folder}_test PRIVATE -O0)
   target_precompile_headers(${folder}_test PRIVATE ${kiln_common_headers} <gtest/gtest.h>)
   target_include_directories(${folder}_test PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
-  target_link_libraries(${folder}_test PRIVATE ${ARGN} GTest::gtest_main)
-  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST
-    PROPERTIES ENVIRONMENT "GRAPHKILN_CACHE_DIR=${PROJECT_BINARY_DIR}/cache")
+  target_link_libraries(${folder}_test PRIVATE ${ARGN} own_cache_folder GTest::gtest_main)
+  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
 endfunction()
 
 kiln_test(api libgraphkiln)

@@ -3,7 +3,8 @@ import pytest
 
 @pytest.fixture(autouse=True, scope="session")
 def own_cache_folder(tmp_path_factory):
-    """Keeps the user's remembered tuning out of the tests, and theirs out of the user's."""
+    """Keeps the user's kernels and tuning out of the tests, and theirs out of the user's."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GRAPHKILN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("GRAPHKILN_CACHE_MIB", raising=False)
         yield

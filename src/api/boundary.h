@@ -15,10 +15,12 @@ struct Tensor::Impl {
 };
 
 struct [[gnu::visibility("hidden")]] Model::Impl {
-  Impl(std::string label, std::unique_ptr<kiln::Source> source, kiln::driver::Options options);
+  Impl(std::string label, const std::shared_ptr<kiln::ModelFiles>& files, Options options,
+       kiln::driver::Options checked);
   Values run(const Values& values, kiln::Profile* profile);
 
   std::string label;  // what its errors start with
+  Options options;    // as they were given
   kiln::driver::Model model;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
@@ -31,10 +33,10 @@ struct detail::Access {
   static Tensor wrap(kiln::Tensor tensor, bool is_view = false) {
     return Tensor(std::make_shared<Tensor::Impl>(Tensor::Impl{std::move(tensor), is_view}));
   }
-  static Model wrap(std::string label, std::unique_ptr<kiln::Source> source,
-                    kiln::driver::Options options) {
-    return Model(
-        std::make_shared<Model::Impl>(std::move(label), std::move(source), std::move(options)));
+  static Model wrap(std::string label, const std::shared_ptr<kiln::ModelFiles>& files,
+                    Options options, kiln::driver::Options checked) {
+    return Model(std::make_shared<Model::Impl>(std::move(label), files, std::move(options),
+                                               std::move(checked)));
   }
 };
 

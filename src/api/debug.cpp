@@ -44,8 +44,9 @@ driver::TuningSummary tune(const std::string& path, const Options& options, cons
     return driver::tune([&](const kiln::cpu::Tuning& tuning) {
       driver::Options checked = to_internal(options);
       checked.tuning = tuning;
-      auto source = driver::open_file(path, checked.cut);
-      return [&inputs, model = detail::Access::wrap(path, std::move(source), std::move(checked))] {
+      const Model model =
+          detail::Access::wrap(path, driver::files_at(path), options, std::move(checked));
+      return [&inputs, model] {
         kiln::Profile steps;
         profile(model, inputs, steps);
         return steps;

@@ -8,8 +8,7 @@ template <class Open>
 Model compile_source(const std::string& label, const Options& options, Open open) {
   return guarded(label, [&] {
     kiln::driver::Options checked = to_internal(options);
-    std::unique_ptr<kiln::Source> source = open(checked.cut);
-    return detail::Access::wrap(label, std::move(source), std::move(checked));
+    return detail::Access::wrap(label, open(), options, std::move(checked));
   });
 }
 
@@ -25,10 +24,11 @@ void reject_constants(const kiln::driver::Model& model, const Values& values) {
 
 }  // namespace
 
-Model::Impl::Impl(std::string label, std::unique_ptr<kiln::Source> source,
-                  kiln::driver::Options options)
+Model::Impl::Impl(std::string label, const std::shared_ptr<kiln::ModelFiles>& files,
+                  Options options, kiln::driver::Options checked)
     : label(std::move(label)),
-      model(std::move(source), std::move(options)),
+      options(std::move(options)),
+      model(files, std::move(checked)),
       inputs(to_public(model.inputs())),
       outputs(to_public(model.outputs())) {}
 
@@ -47,14 +47,14 @@ Values Model::run(const Values& inputs) const { return impl_->run(inputs, nullpt
 int64_t Model::compile_count() const { return impl_->model.compile_count(); }
 
 Model compile(const std::string& path, const Options& options) {
-  return compile_source(path, options,
-                        [&](const kiln::Cut& cut) { return kiln::driver::open_file(path, cut); });
+  return compile_source(path, options, [&] { return kiln::driver::files_at(path); });
 }
 
 Model compile(std::span<const std::byte> bytes, const Options& options) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return compile_source("<bytes>", options,
-                        [&](const kiln::Cut& cut) { return kiln::driver::open_bytes(text, cut); });
+  return compile_source("<bytes>", options, [&] {
+    return std::make_shared<kiln::ModelFiles>(kiln::ModelFiles::Contents{{"", {text}}});
+  });
 }
 
 std::string_view version() { return GRAPHKILN_VERSION; }

@@ -23,4 +23,6 @@ class Digest {
   std::unique_ptr<XXH3_state_s> state_;
 };
 
+std::string hexadecimal(std::string_view bytes);
+
 }  // namespace kiln

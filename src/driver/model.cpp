@@ -1,21 +1,47 @@
 #include "driver/model.h"
 
+#include <future>
+
 #include "base/error.h"
 #include "driver/fork_guard.h"
+#include "driver/open.h"
 
 namespace kiln::driver {
 
-Model::Model(std::unique_ptr<Source> source, Options options)
-    : source_(std::move(source)),
-      options_(std::move(options)),
+Model::Model(const std::shared_ptr<ModelFiles>& files, Options options)
+    : options_(std::move(options)),
+      source_(open_model(files, options_.cut)),
       inputs_(declared_inputs(*source_, options_.input_shapes)),
       constant_inputs_(source_->constant_inputs()) {
+  // Copying is the system's work, and goes on beside the compilation if a thread can be had.
+  const std::launch when = files->is_small() ? std::launch::deferred : std::launch::async;
+  auto copy = std::async(when | std::launch::deferred, &ModelFiles::private_copy, files);
   try {
     compile_ahead();
   } catch (const NeedsRun&) {
     outputs_ = declared_outputs(*source_);
   }
-  if (source_) source_->detach();
+  try {
+    files_ = copy.get();
+    source_.reset();
+  } catch (const Error& error) {
+    // Containers often have no disk to write to, which must not keep a model from running.
+    why_no_files_ = error.what();
+    if (source_) source_->detach();
+  }
+}
+
+const ModelFiles& Model::files() const {
+  if (files_) return *files_;
+  fail(
+      "the model cannot be saved, since it could keep no copy of its source ({}); "
+      "set TMPDIR to a folder with room for one, and compile it again",
+      why_no_files_);
+}
+
+KernelCache::Entries Model::kernels() const {
+  const ForkGuard guard;
+  return options_.kernels->entries();
 }
 
 Flat<Tensor> Model::run(const Flat<Tensor>& inputs, Profile* profile) {
@@ -46,6 +72,7 @@ Match Model::specialise(const Flat<Tensor>& inputs) {
   // Another thread may have compiled for such inputs while this one waited.
   if (std::optional<Match> match = specialisations_.find(inputs)) return std::move(*match);
 
+  if (!source_) source_ = open_model(files_, options_.cut);
   Facts facts(inputs.tensors);
   Imported imported = import_graph(*source_, inputs_, inputs.forms, facts);
   facts.forget_example();

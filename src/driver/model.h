@@ -7,19 +7,24 @@
 
 #include "driver/pipeline.h"
 #include "driver/specialisations.h"
+#include "import/common/model_files.h"
 
 namespace kiln::driver {
 
 // A source model and its compilations. Any number of threads may run it at once.
 class Model {
  public:
-  // Compiles now, unless import needs what only a run can tell.
-  Model(std::unique_ptr<Source> source, Options options);
+  // Compiles now, unless import needs what only a run can tell. It keeps no hold on `files`.
+  Model(const std::shared_ptr<ModelFiles>& files, Options options);
 
   const Ports& inputs() const { return inputs_; }
   const Ports& outputs() const { return outputs_; }  // as declared, if compilation was put off
   bool is_constant_input(const std::string& name) const { return constant_inputs_.contains(name); }
   int64_t compile_count() const { return compile_count_; }
+
+  // What saving takes. The first throws if there was nowhere to keep a copy of the files.
+  const ModelFiles& files() const;
+  KernelCache::Entries kernels() const;
 
   // Takes a value for each of inputs(). The results share memory with nothing.
   Flat<Tensor> run(const Flat<Tensor>& inputs, Profile* profile = nullptr);
@@ -29,8 +34,10 @@ class Model {
   Match specialise(const Flat<Tensor>& inputs);
   std::shared_ptr<const Specialisation> compile(Imported imported, Forms input_forms, Facts facts);
 
-  std::unique_ptr<Source> source_;  // null once no run can need another compilation
   Options options_;
+  std::shared_ptr<ModelFiles> files_;  // a private copy, or null for the reason below
+  std::string why_no_files_;
+  std::unique_ptr<Source> source_;  // opened again from `files_` when a run needs it
   Ports inputs_;
   Ports outputs_;
   std::set<std::string> constant_inputs_;

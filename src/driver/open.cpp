@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "base/error.h"
-#include "base/mapped_file.h"
+#include "driver/saved_model.h"
 #include "import/onnx/onnx.h"
 #include "import/tf/tf.h"
 
@@ -83,6 +83,9 @@ std::string_view text_in(std::string_view bytes) {
 void reject_lookalikes(std::string_view bytes) {
   if (bytes.empty()) fail("this is empty, not a model");
   if (bytes.front() == kIrVersionTag) return;
+  if (is_saved_model(bytes)) {
+    fail("this is a saved model, which holds machine code; if you trust it, open it with load()");
+  }
 
   const std::string_view text = text_in(bytes);
   for (const auto& [offset, magic, what, advice] : kLookalikes) {
@@ -99,18 +102,6 @@ void reject_lookalikes(std::string_view bytes) {
   }
 }
 
-std::unique_ptr<Source> open_model(std::string_view bytes, const Cut& cut, const std::string& path,
-                                   std::shared_ptr<const MappedFile> file) {
-  const std::optional<tf::Format> format = tensorflow_format(bytes);
-  if (!format) reject_lookalikes(bytes);
-  if (!cut.signature.empty() && format != tf::Format::SavedModel) {
-    fail("only a TensorFlow SavedModel has signatures; leave that option out");
-  }
-  return format ? tf::open(*format, bytes, cut, path, std::move(file))
-                : onnx::open(bytes, cut, path, std::move(file));
-}
-
-// A folder stands for the SavedModel in it.
 std::string model_file(const std::string& path) {
   namespace fs = std::filesystem;
   std::error_code ignored;
@@ -123,14 +114,22 @@ std::string model_file(const std::string& path) {
 
 }  // namespace
 
-std::unique_ptr<Source> open_file(const std::string& path, const Cut& cut) {
-  const std::string file_path = model_file(path);
-  const auto file = std::make_shared<const MappedFile>(file_path);
-  return open_model(file->bytes(), cut, file_path, file);
+std::shared_ptr<ModelFiles> files_at(const std::string& path) {
+  return std::make_shared<ModelFiles>(model_file(path));
 }
 
-std::unique_ptr<Source> open_bytes(std::string_view bytes, const Cut& cut) {
-  return open_model(bytes, cut, {}, nullptr);
+std::unique_ptr<Source> open_model(std::shared_ptr<ModelFiles> files, const Cut& cut) {
+  const std::string_view bytes = files->model().view;
+  const std::optional<tf::Format> format = tensorflow_format(bytes);
+  if (!format) reject_lookalikes(bytes);
+  if (!cut.signature.empty() && format != tf::Format::SavedModel) {
+    fail("only a TensorFlow SavedModel has signatures; leave that option out");
+  }
+  return format ? tf::open(*format, std::move(files), cut) : onnx::open(std::move(files), cut);
+}
+
+std::unique_ptr<Source> open_file(const std::string& path, const Cut& cut) {
+  return open_model(files_at(path), cut);
 }
 
 }  // namespace kiln::driver

@@ -68,7 +68,8 @@ std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& 
   return cpu::compile(std::move(imported),
                       {.threads = options.threads,
                        .machine = cpu::host_machine(options.instruction_set),
-                       .tuning = options.tuning ? options.tuning : remembered_tuning()});
+                       .tuning = options.tuning ? options.tuning : remembered_tuning(),
+                       .kernels = options.kernels.get()});
 }
 
 }  // namespace kiln::driver

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "driver/ports.h"
+#include "runtime/kernel_cache.h"
 #include "runtime/plan.h"
 #include "targets/cpu/cpu.h"
 
@@ -21,6 +22,7 @@ struct Options {
   cpu::Tuning tuning;  // by default, what is remembered
   InputShapes input_shapes;
   Cut cut;
+  std::shared_ptr<KernelCache> kernels = std::make_shared<KernelCache>();
 };
 
 struct Imported {

@@ -1,14 +1,12 @@
 #include "driver/tuning.h"
 
-#include <unistd.h>
-
-#include <array>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <map>
 
+#include "base/atomic_file.h"
 #include "base/error.h"
+#include "runtime/cache_folder.h"
 
 namespace kiln::driver {
 namespace {
@@ -23,13 +21,8 @@ using Winners = std::map<std::string, int>;  // by layer
 
 // Empty if the environment names no folder.
 fs::path winners_path() {
-  const std::array<std::pair<const char*, const char*>, 3> places{
-      {{"GRAPHKILN_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "graphkiln"}, {"HOME", ".cache/graphkiln"}}};
-  for (const auto& [variable, below] : places) {
-    const char* folder = std::getenv(variable);
-    if (folder != nullptr && *folder != 0) return fs::path(folder) / below / "tuning-1.txt";
-  }
-  return {};
+  const fs::path folder = cache_folder();
+  return folder.empty() ? folder : folder / "tuning-1.txt";
 }
 
 // Each line is a variant's number and a layer. Reading ends at a damaged line.
@@ -48,15 +41,12 @@ Winners read_winners() {
 void write_winners(const Winners& winners) {
   const fs::path path = winners_path();
   if (path.empty()) fail("there is no folder to remember the tuning in; set GRAPHKILN_CACHE_DIR");
-  const fs::path draft = format("{}.{}", path.string(), getpid());
-  std::error_code error;
-  fs::create_directories(path.parent_path(), error);
-  std::ofstream file(draft);
-  for (const auto& [layer, number] : winners) file << number << ' ' << layer << '\n';
-  file.close();
-  if (file) fs::rename(draft, path, error);
-  if (!file || error) {
-    fs::remove(draft, error);
+  make_private_folder(path.parent_path());
+  try {
+    AtomicFile file(path, AtomicFile::Kind::Disposable);
+    for (const auto& [layer, number] : winners) file.append(format("{} {}\n", number, layer));
+    file.commit();
+  } catch (const Error&) {
     fail("cannot write {}; set GRAPHKILN_CACHE_DIR to a writable folder", path.string());
   }
 }

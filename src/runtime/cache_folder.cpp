@@ -37,8 +37,7 @@ int64_t capacity() {
 fs::path entry_path(std::string_view digest) {
   const fs::path folder = cache_folder();
   if (folder.empty() || capacity() == 0) return {};
-  return folder / "graphkiln-kernels" /
-         join(digest, [](unsigned char byte) { return format("{:02x}", byte); }, "");
+  return folder / "graphkiln-kernels" / hexadecimal(digest);
 }
 
 // It covers the name too, so that an entry is of no use under another.

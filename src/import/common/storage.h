@@ -1,25 +1,17 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/mapped_file.h"
+#include "import/common/model_files.h"
 #include "import/common/stored_tensor.h"
 
 // Weights stay in their files until a compilation asks for them. It then has the only copy in
 // memory, so each is freed as soon as it has been folded or packed.
 namespace kiln {
-
-struct Bytes {
-  std::string_view view;
-  std::shared_ptr<const MappedFile> file;  // null for bytes that lie in memory
-
-  void release() const;  // takes a file's pages out of memory, until they are read again
-};
 
 // Makes a tensor that shares nothing with the bytes of its elements.
 using Unpack = std::function<Tensor(std::string_view)>;
@@ -43,27 +35,20 @@ class StoredElements {
 // The files of one model, and the tensors that still lie in them.
 class Storage {
  public:
-  // `path` is empty, and `file` null, for a model that came from memory.
-  Storage(std::string path, std::shared_ptr<const MappedFile> file)
-      : path_(std::move(path)), file_(std::move(file)) {}
+  explicit Storage(std::shared_ptr<ModelFiles> files) : files_(std::move(files)) {}
 
-  Bytes inside(std::string_view view) const { return {view, file_}; }
+  ModelFiles& files() const { return *files_; }
+  Bytes inside(std::string_view view) const { return {view, files_->model().file}; }
   // Throws if the data file is missing, too short, or outside the model's folder.
   Bytes external(const std::string& location, int64_t offset, int64_t length);
 
   std::shared_ptr<const StoredElements> defer(Bytes bytes, Unpack unpack);
 
-  // Moves the tensors that are still needed to a private copy, and lets go of the model's files.
+  // Copies the tensors that are still needed into memory, and lets go of the model's files.
   void detach();
 
  private:
-  using Elements = std::vector<std::shared_ptr<StoredElements>>;
-
-  static void move_to_disk(const Elements& elements);
-
-  std::string path_;
-  std::shared_ptr<const MappedFile> file_;
-  std::map<std::string, std::shared_ptr<const MappedFile>> data_files_;  // by location
+  std::shared_ptr<ModelFiles> files_;
   std::vector<std::weak_ptr<StoredElements>> deferred_;
 };
 

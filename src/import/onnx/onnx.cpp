@@ -112,8 +112,9 @@ Item to_item(const Form& form, std::span<const Value> values) {
 
 class OnnxSource final : public Source {
  public:
-  OnnxSource(std::string_view bytes, Storage storage, const Cut& cut)
-      : storage_(std::move(storage)), model_(proto::decode_model(bytes, storage_)) {
+  OnnxSource(std::shared_ptr<ModelFiles> files, const Cut& cut)
+      : storage_(std::move(files)),
+        model_(proto::decode_model(storage_.files().model().view, storage_)) {
     const proto::Graph& graph = model_.graph;
     const Declarations declarations = declarations_of(graph);
     const Names outputs =
@@ -199,9 +200,8 @@ class OnnxSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open(std::string_view bytes, const Cut& cut, const std::string& path,
-                             std::shared_ptr<const MappedFile> file) {
-  return std::make_unique<OnnxSource>(bytes, Storage(path, std::move(file)), cut);
+std::unique_ptr<Source> open(std::shared_ptr<ModelFiles> files, const Cut& cut) {
+  return std::make_unique<OnnxSource>(std::move(files), cut);
 }
 
 }  // namespace kiln::onnx

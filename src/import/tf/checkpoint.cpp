@@ -1,6 +1,5 @@
 #include "import/tf/checkpoint.h"
 
-#include <filesystem>
 #include <protozero/varint.hpp>
 
 #include "base/error.h"
@@ -78,15 +77,14 @@ Table read_table(std::string_view file) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(const std::string& model_path, Storage& storage) : storage_(storage) {
-  const std::filesystem::path index = std::filesystem::path(model_path).parent_path() / kIndex;
-  std::error_code ignored;
-  if (model_path.empty() || !std::filesystem::exists(index, ignored)) {
+Checkpoint::Checkpoint(Storage& storage) : storage_(storage) {
+  const std::string index(kIndex);
+  if (!storage.files().has_data(index)) {
     fail("the model's variables are in {}, which is missing; compile the whole SavedModel folder",
          kIndex);
   }
   entries_ = with_context([] { return kIndex; },
-                          [&] { return read_table(MappedFile(index.string()).bytes()); });
+                          [&] { return read_table(storage.files().data(index).view); });
   const std::string& header = entries_[""];
   if (integer_field_of(header, 2) != 0) fail("big-endian variables are not supported");
   shard_count_ = integer_field_of(header, 1);

@@ -8,8 +8,7 @@ namespace kiln::tf {
 // The tensors in the folder "variables" of a SavedModel.
 class Checkpoint {
  public:
-  // `model_path` is that of saved_model.pb, and of `storage`.
-  Checkpoint(const std::string& model_path, Storage& storage);
+  explicit Checkpoint(Storage& storage);
 
   StoredTensor tensor(const std::string& key) const;
 

@@ -16,9 +16,9 @@ namespace {
 
 class TensorFlowSource final : public Source {
  public:
-  TensorFlowSource(Format format, std::string_view bytes, const Cut& cut, const std::string& path,
-                   std::shared_ptr<const MappedFile> file)
-      : storage_(path, std::move(file)) {
+  TensorFlowSource(Format format, std::shared_ptr<ModelFiles> files, const Cut& cut)
+      : storage_(std::move(files)) {
+    const std::string_view bytes = storage_.files().model().view;
     Contents contents = format == Format::SavedModel
                             ? decode_saved_model(bytes, cut.signature, storage_)
                             : Contents{proto::decode_graph(bytes, storage_)};
@@ -29,7 +29,7 @@ class TensorFlowSource final : public Source {
     output_ends_ = endpoints_of(signature.outputs);
 
     const std::vector<int> nodes = schedule(graph, output_ends_, input_ends_);
-    read_variables(nodes, contents.checkpoint_keys, path);
+    read_variables(nodes, contents.checkpoint_keys);
     check_operators(model_, nodes);
     for (const Terminal& input : signature.inputs) inputs_.push_back(input_port(graph, input));
     for (const Terminal& output : signature.outputs) outputs_.push_back(output_port(graph, output));
@@ -62,13 +62,12 @@ class TensorFlowSource final : public Source {
   void detach() override { storage_.detach(); }
 
  private:
-  void read_variables(const std::vector<int>& nodes, const std::map<int, std::string>& keys,
-                      const std::string& path) {
+  void read_variables(const std::vector<int>& nodes, const std::map<int, std::string>& keys) {
     std::optional<Checkpoint> checkpoint;
     for (const int index : nodes) {
       proto::Node& node = model_.graph.nodes[index];
       if (!is_variable(node) || !keys.contains(index)) continue;
-      if (!checkpoint) checkpoint.emplace(path, storage_);
+      if (!checkpoint) checkpoint.emplace(storage_);
       node.attributes["value"] = with_context([&] { return format("variable \"{}\"", node.name); },
                                               [&] { return checkpoint->tensor(keys.at(index)); });
     }
@@ -92,10 +91,9 @@ class TensorFlowSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open(Format format, std::string_view bytes, const Cut& cut,
-                             const std::string& path, std::shared_ptr<const MappedFile> file) {
+std::unique_ptr<Source> open(Format format, std::shared_ptr<ModelFiles> files, const Cut& cut) {
   try {
-    return std::make_unique<TensorFlowSource>(format, bytes, cut, path, std::move(file));
+    return std::make_unique<TensorFlowSource>(format, std::move(files), cut);
   } catch (const protozero::exception&) {
     fail("this is not a valid TensorFlow model; the file may be damaged or cut short");
   }

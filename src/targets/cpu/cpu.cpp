@@ -12,7 +12,8 @@ namespace {
 
 class CpuPlan final : public Plan {
  public:
-  CpuPlan(Graph& graph, const Options& options) : threads_(options.threads), jit_(options.machine) {
+  CpuPlan(Graph& graph, const Options& options)
+      : threads_(options.threads), jit_(options.machine, options.kernels) {
     Context context{options.machine, options.threads, options.tuning};
     CpuGenerator generator(context, jit_);
     program_ = lower(graph, generator);

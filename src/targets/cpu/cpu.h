@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "runtime/kernel_cache.h"
 #include "runtime/plan.h"
 #include "targets/cpu/machine.h"
 #include "targets/cpu/tuning.h"
@@ -12,6 +13,7 @@ struct Options {
   int threads = 1;
   Machine machine = host_machine();
   Tuning tuning;  // without one, the cost model decides
+  KernelCache* kernels = nullptr;
 };
 
 // Rewrites a simplified graph into the primitives that have kernels, and groups them.

@@ -14,6 +14,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "runtime/thread_pool.h"
 #include "targets/cpu/code/state.h"
@@ -64,71 +65,96 @@ std::string emit_object(llvm::TargetMachine& target, llvm::Module& module) {
   return {bytes.data(), bytes.size()};
 }
 
+// A function that the cache lacks.
+struct Job {
+  int number;
+  std::unique_ptr<Code::State> source;
+};
+
 // Compiles functions on several threads, each with a TargetMachine of its own.
 struct Batch {
-  std::vector<std::unique_ptr<Code::State>>& sources;
+  std::vector<Job> jobs;
+  std::vector<std::string> objects;  // by number
   std::vector<std::unique_ptr<llvm::TargetMachine>> targets;
-  std::vector<std::string> objects;
   std::atomic<size_t> next = 0;
 
   static void work(void* context, int64_t /*begin*/, int64_t /*end*/, int member) {
     auto& batch = *static_cast<Batch*>(context);
     // Functions differ too much in cost for fixed shares.
-    for (size_t i = batch.next++; i < batch.sources.size(); i = batch.next++) {
-      batch.objects[i] = emit_object(*batch.targets[member], batch.sources[i]->module);
-      batch.sources[i].reset();
+    for (size_t i = batch.next++; i < batch.jobs.size(); i = batch.next++) {
+      Job& job = batch.jobs[i];
+      batch.objects[job.number] = emit_object(*batch.targets[member], job.source->module);
+      job.source.reset();
     }
   }
 };
+
+// Stands for all that shapes a function's machine code, and so can be its name and its key.
+std::string name_of(const llvm::Function& function, const Machine& machine) {
+  std::string text =
+      format("{} {} {} {}\n", machine.triple, machine.cpu, machine.features, machine.vector_bytes);
+  llvm::raw_string_ostream stream(text);
+  function.print(stream);
+  return "kernel_" + hexadecimal(Digest().add(text).bytes());
+}
 
 }  // namespace
 
 struct Jit::State {
   Machine machine;
-  std::unordered_map<std::string, int> numbers;  // by the function's text
-  std::vector<std::unique_ptr<Code::State>> sources;
+  KernelCache* cache = nullptr;
+  std::unordered_map<std::string, int> numbers;  // by name
+  std::vector<std::string> names;
+  std::vector<std::string> objects;  // empty where there is a job
+  std::vector<Job> jobs;
   std::unique_ptr<llvm::orc::LLJIT> linker;
   std::vector<KernelFunction> functions;
 };
 
-Jit::Jit(const Machine& machine) : state_(std::make_unique<State>()) {
+Jit::Jit(const Machine& machine, KernelCache* cache) : state_(std::make_unique<State>()) {
   static std::once_flag once;
   std::call_once(once, initialise_llvm);
   state_->machine = machine;
+  state_->cache = cache;
 }
 
 Jit::~Jit() = default;
 
 int Jit::add(Code& code) {
+  State& s = *state_;
   std::unique_ptr<Code::State> source = code.finish();
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  source->function->print(stream);
-  const auto [entry, is_new] = state_->numbers.try_emplace(std::move(text), state_->sources.size());
-  if (is_new) {
-    source->function->setName(symbol_name(entry->second));
+  const auto [entry, is_new] =
+      s.numbers.try_emplace(name_of(*source->function, s.machine), s.names.size());
+  const auto& [name, number] = *entry;
+  if (!is_new) return number;
+
+  s.names.push_back(name);
+  s.objects.push_back(s.cache != nullptr ? s.cache->find(name).value_or("") : "");
+  if (s.objects.back().empty()) {
+    source->function->setName(name);
     // Otherwise LLVM splits 512-bit vectors on processors that prefer narrower ones.
-    source->function->addFnAttr("prefer-vector-width",
-                                std::to_string(8 * state_->machine.vector_bytes));
-    state_->sources.push_back(std::move(source));
+    source->function->addFnAttr("prefer-vector-width", std::to_string(8 * s.machine.vector_bytes));
+    s.jobs.push_back({number, std::move(source)});
   }
-  return entry->second;
+  return number;
 }
 
-std::string Jit::symbol_name(size_t number) { return format("kernel{}", number); }
+const std::string& Jit::symbol_name(size_t number) const { return state_->names[number]; }
 
 std::vector<std::string> Jit::compile(int threads) {
   State& s = *state_;
   s.numbers = {};
-  if (s.sources.empty()) return {};
-  threads = std::min(threads, static_cast<int>(s.sources.size()));
-  Batch batch{s.sources};
-  batch.objects.resize(s.sources.size());
+  Batch batch{std::move(s.jobs), std::move(s.objects)};
+  threads = std::min(threads, static_cast<int>(batch.jobs.size()));
   for (int i = 0; i < threads; ++i) {
     batch.targets.push_back(checked(describe(s.machine).createTargetMachine()));
   }
-  Team(threads).share({Batch::work, &batch, threads});
-  if (batch.objects[0].empty()) fail("cannot generate code for {}", s.machine.triple);
+  if (threads > 0) Team(threads).share({Batch::work, &batch, threads});
+  for (const Job& job : batch.jobs) {
+    const std::string& object = batch.objects[job.number];
+    if (object.empty()) fail("cannot generate code for {}", s.machine.triple);
+    if (s.cache != nullptr) s.cache->keep(s.names[job.number], object);
+  }
   return std::move(batch.objects);
 }
 

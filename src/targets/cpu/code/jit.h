@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/kernel_cache.h"
 #include "targets/cpu/code/code.h"
 #include "targets/cpu/machine.h"
 
@@ -12,16 +13,17 @@ namespace kiln::cpu {
 // Turns functions into machine code, which lives as long as it does.
 class Jit {
  public:
-  explicit Jit(const Machine& machine);
+  // The cache, if any, is in use until compile() returns.
+  explicit Jit(const Machine& machine, KernelCache* cache = nullptr);
   ~Jit();
   Jit(const Jit&) = delete;
   Jit& operator=(const Jit&) = delete;
 
   // Finishes `code`, and returns its number. Equal functions get one number.
   int add(Code& code);
-  // Compiles all that was added, and gives an object file for each number.
+  // Gives an object file for each number, and compiles those that the cache lacks.
   std::vector<std::string> compile(int threads);
-  static std::string symbol_name(size_t number);
+  const std::string& symbol_name(size_t number) const;
   // Makes those objects callable.
   void link(const std::vector<std::string>& objects);
   KernelFunction function(int number) const;
