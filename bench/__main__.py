@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from bench.chart import chart
 from bench.engines import DEFAULT_ENGINES, ENGINES, MAX_ISA
 from bench.measure import compare
 from bench.report import Report, describe_cpu
-from bench.worker import BLOCK_SECONDS, EngineError
+from bench.worker import BLOCK_SECONDS, EngineError, end_workers_when_terminated
 
 
 def positive(text: str) -> int:
@@ -98,6 +97,5 @@ def main(arguments: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
-    # Frozen workers cannot notice that their parent is gone, so it must unwind and end them.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    end_workers_when_terminated()
     sys.exit(main(sys.argv[1:]))

@@ -27,12 +27,15 @@ class Graphkiln:
     def __init__(self) -> None:
         import graphkiln
 
-        self.compile = graphkiln.compile
+        self.library = graphkiln
         self.version = graphkiln.__version__
 
     def load(self, model: Path, threads: int) -> Runner:
-        max_isa = os.environ.get(MAX_ISA) or None
-        compiled = self.compile(model, threads=threads, outputs=outputs_of(model), max_isa=max_isa)
+        if model.suffix == ".kiln":
+            compiled = self.library.load(model, threads=threads)
+        else:
+            outputs, max_isa = outputs_of(model), os.environ.get(MAX_ISA) or None
+            compiled = self.library.compile(model, threads=threads, outputs=outputs, max_isa=max_isa)
         return lambda inputs: list(compiled.run(inputs).values())
 
 

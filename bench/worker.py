@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -31,6 +32,7 @@ class Start:
     version: str
     seconds: float  # From the model's path to its first result.
     outputs: list[Array]
+    ready_seconds: float = 0  # The part of that before the run.
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,16 @@ class Block:
 
 
 class Worker:
-    def __init__(self, engine: str, model: Path, threads: int) -> None:
+    def __init__(self, engine: str, model: Path, threads: int, cache: Path | None = None) -> None:
+        """Without a folder for its cache, it starts cold and untuned."""
         self.engine = engine
         self._cache = tempfile.TemporaryDirectory()
         # A forked child would count its parent's memory as its own.
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()
+        folder = str(cache or self._cache.name)
         self._process = context.Process(
-            target=_serve, args=(far_end, engine, model, threads, self._cache.name), daemon=True
+            target=_serve, args=(far_end, engine, model, threads, folder), daemon=True
         )
         self._process.start()
         far_end.close()
@@ -91,17 +95,23 @@ class Worker:
         return reply
 
 
+def end_workers_when_terminated() -> None:
+    """Frozen workers cannot notice that their parent is gone, so it must unwind and end them."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+
 def _serve(pipe: Connection, name: str, model: Path, threads: int, cache: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
-    # Empty, so that every start is cold and untuned.
+    os.environ.pop("GRAPHKILN_CACHE_MIB", None)
     os.environ["XDG_CACHE_HOME"] = os.environ["GRAPHKILN_CACHE_DIR"] = cache
     try:
         engine = ENGINES[name]()
         inputs = inputs_of(model)
         begin = time.perf_counter()
         run = engine.load(model, threads)
+        ready = time.perf_counter() - begin
         outputs = run(inputs)
-        pipe.send(Start(engine.version, time.perf_counter() - begin, outputs))
+        pipe.send(Start(engine.version, time.perf_counter() - begin, outputs, ready))
         while True:
             latency = median_latency(lambda: run(inputs), pipe.recv())
             # Unlike getrusage's figure, VmHWM does not carry the parent's peak across exec.

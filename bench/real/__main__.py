@@ -2,6 +2,7 @@
 
 import argparse
 import subprocess
+import os
 import sys
 from collections.abc import Sequence
 
@@ -56,4 +57,5 @@ def main(arguments: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
+    os.environ["GRAPHKILN_CACHE_MIB"] = "0"  # Compilation is timed from cold.
     sys.exit(main(sys.argv[1:]))

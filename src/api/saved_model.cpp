@@ -52,12 +52,12 @@ std::pair<std::string, std::vector<Dim>> decode_shape(std::string_view bytes) {
 
 std::string encode(const Options& options) {
   // This stops compiling when an option is added, so that none is left out of the file.
-  const auto& [target, device, threads, precision, shapes, inputs, outputs, max_isa, signature] =
+  const auto& [target, threads, precision, shapes, inputs, outputs, max_isa, signature, device] =
       options;
   std::string bytes;
   protozero::pbf_writer message(bytes);
   message.add_string(kTarget, target);
-  if (device != Options{}.device) message.add_int64(kDevice, device);
+  if (device) message.add_int64(kDevice, *device);
   if (threads) message.add_int64(kThreads, *threads);
   message.add_string(kPrecision, precision);
   for (const auto& [name, shape] : shapes) encode_shape({message, kInputShape}, name, shape);
@@ -90,9 +90,9 @@ Options decode(std::string_view bytes) {
 Options overridden(Options options, const LoadOptions& changes) {
   if (changes.target && changes.target != options.target) {
     options.target = *changes.target;
-    options.device = Options{}.device;
+    options.device.reset();
   }
-  if (changes.device) options.device = *changes.device;
+  if (changes.device) options.device = changes.device;
   if (changes.threads) options.threads = changes.threads;
   return options;
 }

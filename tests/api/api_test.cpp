@@ -73,6 +73,16 @@ TEST(Api, RunsOnViewsAndOwnedTensors) {
   EXPECT_THROW(outputs.at(1), Error);
 }
 
+TEST(Api, LoadsAModelFromItsBytes) {
+  const Model model =
+      load(compile_subtraction({.input_shapes = {{"a", {1}}, {"b", {"m"}}}}).to_bytes());
+  EXPECT_EQ(model.inputs()[0].shape, std::vector<Dim>{1});
+  const std::array<float, 3> data = {5, 1, 2};
+  const Values outputs = model.run({{"a", Tensor::view(DType::F32, {1}, data.data())},
+                                    {"b", Tensor::view(DType::F32, {2}, &data[1])}});
+  EXPECT_EQ(floats(outputs.at("y").tensor()), (std::vector<float>{4, 3}));
+}
+
 TEST(Api, RefusesBadModelsAndInputs) {
   EXPECT_THROW(compile("no such file"), Error);
   const Tensor x(DType::F32, {2});

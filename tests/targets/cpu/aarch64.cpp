@@ -45,7 +45,7 @@ class Replay {
     data_ += format(".balign 64\n{0}: .incbin \"{0}\"\n", label);
   }
 
-  void call(const KernelCall& call) {
+  void call(const KernelCall& call, const std::string& symbol) {
     const int64_t items = call.launch.items.evaluate(bindings_);
     if (items <= 0) return;
     std::string arguments;
@@ -58,7 +58,7 @@ class Replay {
     text_ += format(
         "ldr x0, =arguments{}\nmov x1, 0\nldr x2, ={}\nldr x3, =scratch\nstr xzr, [x3]\nbl {}\n"
         "cbnz w0, leave\n",
-        calls_++, items, cpu::Jit::symbol_name(call.function));
+        calls_++, items, symbol);
   }
 
   Tensors run(const std::vector<View>& views) {
@@ -124,7 +124,7 @@ std::optional<Tensors> run_on_aarch64(const Recipe& recipe, const Tensors& input
   for (const Step& step : program.segments[0].steps) {
     const auto* call = std::get_if<KernelCall>(&step.call);
     if (call == nullptr) return std::nullopt;
-    replay.call(*call);
+    replay.call(*call, jit.symbol_name(call->function));
   }
   for (const std::string& object : jit.compile(1)) replay.add_object(object);
   return replay.run(program.results);
