@@ -35,7 +35,9 @@ class Graphkiln:
             compiled = self.library.load(model, threads=threads)
         else:
             outputs, max_isa = outputs_of(model), os.environ.get(MAX_ISA) or None
-            compiled = self.library.compile(model, threads=threads, outputs=outputs, max_isa=max_isa)
+            compiled = self.library.compile(
+                model, threads=threads, outputs=outputs, max_isa=max_isa
+            )
         return lambda inputs: list(compiled.run(inputs).values())
 
 

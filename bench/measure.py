@@ -88,12 +88,14 @@ def check_agreement(starts: dict[str, Start]) -> dict[str, float]:
     return errors
 
 
-def alternate(runs: Sequence[Callable[[], object]], rounds: int) -> list[list[float]]:
+def alternate(
+    runs: Sequence[Callable[[], object]], rounds: int, block_seconds: float = BLOCK_SECONDS
+) -> list[list[float]]:
     """Each run's median seconds in each round, all in this process."""
     blocks: list[list[float]] = [[] for _ in runs]
     turns = list(zip(runs, blocks, strict=True))
     for _ in range(rounds):
         for run, seconds in turns:
-            seconds.append(median_latency(run, BLOCK_SECONDS))
+            seconds.append(median_latency(run, block_seconds))
         turns.append(turns.pop(0))
     return blocks

@@ -9,6 +9,7 @@ from bench.arrays import Array, load_arrays
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = ROOT / "build" / "models"
+PROGRAM = ROOT / "build" / "dev" / "graphkiln"
 
 # The recipes of export_models.py, which is too slow to import just for their names.
 STANDARD = (

@@ -10,10 +10,8 @@ import graphkiln
 from bench.arrays import TOLERANCE, load_arrays, relative_error
 from bench.engines import OnnxRuntime
 from bench.measure import alternate
-from bench.models import ROOT
+from bench.models import PROGRAM
 from bench.real.catalogue import Feed, run_paths
-
-PROGRAM = ROOT / "build" / "dev" / "graphkiln"
 
 # The primitives that sort, have a size that depends on data, or draw random numbers.
 MAY_FALL_BACK = {"top_k", "non_max_suppression", "non_zero", "unique", "random"}

@@ -1,0 +1,1 @@
+"""Times graphkiln beside PyTorch on a GPU. docs/benchmarks.md describes the method."""
