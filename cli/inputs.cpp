@@ -9,6 +9,7 @@
 #include "api/dtype.h"
 #include "base/error.h"
 #include "base/mapped_file.h"
+#include "cli/dims.h"
 #include "cli/image.h"
 #include "cli/npy.h"
 #include "cli/npz.h"
@@ -34,8 +35,8 @@ Tensor random_tensor(DType dtype, const Sizes& sizes, std::mt19937_64& random) {
 
 class InputMaker {
  public:
-  InputMaker(const std::vector<Port>& ports, const InputArguments& arguments)
-      : ports_(ports), arguments_(arguments), symbols_(ports, arguments.sizes) {}
+  InputMaker(const std::vector<Port>& ports, const Arguments& arguments)
+      : ports_(ports), arguments_(arguments.inputs), symbols_(ports, arguments.inputs.sizes, DimFlags(arguments.model.dims).run_sizes(ports)) {}
 
   Arrays make() && {
     // Files with a name go first, so that those without one take the inputs that are left.
@@ -45,10 +46,13 @@ class InputMaker {
       if (sign == std::string::npos || access(file.c_str(), F_OK) == 0) {
         unnamed.push_back(file);
       } else {
-        read(file.substr(sign + 1), &port_called(file.substr(0, sign)));
+        read(file.substr(sign + 1), &port_called(ports_, file.substr(0, sign)));
       }
     }
     for (const std::string& path : unnamed) read(path, nullptr);
+
+    for (const std::string& name : arguments_.zeros) fill(port_called(ports_, name), 0);
+    for (const std::string& name : arguments_.ones) fill(port_called(ports_, name), 1);
 
     std::mt19937_64 random(arguments_.seed);
     for (const Port& port : ports_) {
@@ -66,7 +70,7 @@ class InputMaker {
     const MappedFile file(path);
     if (is_npz(file.bytes())) {
       if (named != nullptr) fail("a .npz file names its own arrays; give it without NAME=");
-      for (Array& array : read_npz(path)) add(port_called(array.name), std::move(array.tensor));
+      for (Array& array : read_npz(path)) add(port_called(ports_, array.name), std::move(array.tensor));
       return;
     }
     const Port& port = named != nullptr ? *named : next_port();
@@ -74,10 +78,20 @@ class InputMaker {
                                    : image_input(file.bytes(), port, symbols_, arguments_.scale));
   }
 
-  void generate(const Port& port, std::mt19937_64& random) {
+  Sizes sizes_for(const Port& port) {
     Sizes defaults(shape_of(port).size(), kDefaultSize);
     if (defaults.size() > 1) defaults.front() = 1;  // the batch
-    const Sizes sizes = symbols_.resolve(port, defaults);
+    return symbols_.resolve(port, defaults);
+  }
+
+  void fill(const Port& port, double value) {
+    const Sizes sizes = sizes_for(port);
+    const std::vector<double> values(element_count(sizes), value);
+    add(port, Tensor::from_doubles(to_internal(port.dtype.value()), sizes, values));
+  }
+
+  void generate(const Port& port, std::mt19937_64& random) {
+    const Sizes sizes = sizes_for(port);
     Tensor tensor =
         with_context([&] { return format("input \"{}\"", port.name); },
                      [&] { return random_tensor(to_internal(port.dtype.value()), sizes, random); });
@@ -100,22 +114,15 @@ class InputMaker {
     return std::ranges::find(arrays_, port.name, &Array::name) != arrays_.end();
   }
 
-  const Port& port_called(const std::string& name) const {
-    const auto port = std::ranges::find(ports_, name, &Port::name);
-    if (port == ports_.end()) fail("there is no input \"{}\"; the model takes {}", name, names());
-    return *port;
+  bool is_filled(const Port& port) const {
+    return std::ranges::count(arguments_.zeros, port.name) + std::ranges::count(arguments_.ones, port.name) > 0;
   }
 
   const Port& next_port() const {
     for (const Port& port : ports_) {
-      if (!is_given(port)) return port;
+      if (!is_given(port) && !is_filled(port)) return port;
     }
-    fail("no input is left for this file; the model takes {}", names());
-  }
-
-  std::string names() const {
-    if (ports_.empty()) return "none";
-    return join(ports_, [](const Port& port) { return format("\"{}\"", port.name); });
+    fail("no input is left for this file; the model takes {}", quoted_names(ports_));
   }
 
   const std::vector<Port>& ports_;
@@ -126,8 +133,8 @@ class InputMaker {
 
 }  // namespace
 
-Arrays make_inputs(const std::vector<Port>& ports, const InputArguments& arguments) {
-  if (!std::isfinite(arguments.scale.value_or(1))) fail("--scale must be a finite number");
+Arrays make_inputs(const std::vector<Port>& ports, const Arguments& arguments) {
+  if (!std::isfinite(arguments.inputs.scale.value_or(1))) fail("--scale must be a finite number");
   return InputMaker(ports, arguments).make();
 }
 

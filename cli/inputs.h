@@ -7,6 +7,6 @@
 namespace kiln::cli {
 
 // Reads the files that were given, and generates the inputs that are left.
-Arrays make_inputs(const std::vector<graphkiln::Port>& ports, const InputArguments& arguments);
+Arrays make_inputs(const std::vector<graphkiln::Port>& ports, const Arguments& arguments);
 
 }  // namespace kiln::cli

@@ -2,7 +2,9 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <cstdio>
+#include <filesystem>
 
+#include "base/error.h"
 #include "cli/commands.h"
 #include "graphkiln/model.h"
 
@@ -15,11 +17,38 @@ CLI::Option* add_list(CLI::App& app, const char* flag, std::vector<std::string>&
   return app.add_option(flag, values, help)->type_name(form)->allow_extra_args(false);
 }
 
+// A flag that stands for one value of `setting`.
+void add_choice(CLI::App& app, const char* flag, std::optional<std::string>& setting, const char* value, const char* help) {
+  const auto choose = [&setting, flag, value] {
+    if (setting && setting != value) fail("{} contradicts another flag, which asks for {}", flag, *setting);
+    setting = value;
+  };
+  app.add_flag_callback(flag, choose, help);
+}
+
+void add_dim_flags(CLI::App& app, DimArguments& dims) {
+  app.add_option("--batch", dims.batch, "The value of each symbolic size that no other flag names")
+      ->check(CLI::Range(1, 1'000'000'000).description(""));
+  app.add_option("--input-dim", dims.input_dims, "An input's sizes")->type_name("@NAME 1 3 224");
+  app.add_option("--dyn-input-dim", dims.dyn_input_dims, "An input's sizes, of which some vary")
+      ->type_name("@NAME '[{min:1,max:4},3]'");
+  app.add_option("--dim-param", dims.dim_params, "A symbolic size's value or range")
+      ->type_name("@NAME N");
+  app.add_option("--default-dyn-dim", dims.default_dyn_dim, "The range of other symbolic sizes")
+      ->type_name("'{min:1,max:4}'");
+}
+
 void add_model_flags(CLI::App& app, ModelArguments& model) {
-  app.add_option("model", model.path, "The model's file, or a SavedModel's folder")
+  app.add_option("model", model.path, "The model's file, a SavedModel's folder, or a .kiln file")
       ->required()
       ->type_name("FILE");
-  app.add_option("--target", model.target, "cpu (the default), or ref")->type_name("NAME");
+  app.add_option("--target", model.target, "cpu (the default), gpu, cuda, opencl or ref")->type_name("NAME");
+  add_choice(app, "--cpu", model.target, "cpu", "--target cpu");
+  add_choice(app, "--gpu", model.target, "gpu", "--target gpu");
+  add_choice(app, "--ref", model.target, "ref", "--target ref");
+  app.add_option("--device", model.device, "Its number in `graphkiln devices` (default: the best)");
+  add_choice(app, "--fp16", model.precision, "f16", "Permit computing in f16");
+  add_choice(app, "--bf16", model.precision, "bf16", "Permit computing in bf16");
   app.add_option("--threads", model.threads, "Default: all that the process may use");
   app.add_option("--max-isa", model.max_isa, "On x86, use at most sse4, avx2 or avx512")
       ->type_name("NAME");
@@ -31,6 +60,9 @@ void add_model_flags(CLI::App& app, ModelArguments& model) {
       ->delimiter(',');
   app.add_option("--signature", model.signature, "Of a SavedModel, if not its default")
       ->type_name("NAME");
+  add_dim_flags(app, model.dims);
+  app.add_flag("--onnx,--tf,--migraphx", "No effect: the format is told by content");
+  app.add_flag("--enable-offload-copy", "No effect: inputs and outputs are always copied");
 }
 
 void add_input_flags(CLI::App& app, InputArguments& inputs) {
@@ -38,40 +70,71 @@ void add_input_flags(CLI::App& app, InputArguments& inputs) {
            "A .npy, .npz or image file; other inputs are generated");
   add_list(app, "--size", inputs.sizes, "NAME=N",
            "A symbolic size, for images and generated inputs");
+  app.add_option("--fill0", inputs.zeros, "Fill these inputs with 0")->type_name("NAME");
+  app.add_option("--fill1", inputs.ones, "Fill these inputs with 1")->type_name("NAME");
   app.add_option("--scale", inputs.scale,
                  "Multiplies pixels of 0 to 255 (default: 1/255, or 1 for an integer input)");
   app.add_option("--seed", inputs.seed, "For generated inputs (default: 0)");
 }
 
+void refuse_to_overwrite_model(const Arguments& arguments) {
+  for (const std::string& path : {arguments.output, arguments.json, arguments.trace}) {
+    std::error_code missing;
+    if (std::filesystem::equivalent(path, arguments.model.path, missing)) {
+      fail("{} is the model itself; name another file to write", path);
+    }
+  }
+}
+
+void add_output_flags(CLI::App& app, Arguments& arguments, const char* help) {
+  CLI::Option* output = app.add_option("-o,--output", arguments.output, help)->type_name("FILE");
+  app.add_flag("--binary", arguments.binary, "Make -o save the compiled model")->needs(output);
+}
+
 void add_commands(CLI::App& app, Arguments& arguments) {
   const auto command = [&](const char* name, void (*run)(const Arguments&), const char* help) {
-    return app.add_subcommand(name, help)->callback([run, &arguments] { run(arguments); });
+    return app.add_subcommand(name, help)->callback([run, &arguments] {
+      refuse_to_overwrite_model(arguments);
+      run(arguments);
+    });
   };
   CLI::App* run = command("run", run_command, "Run a model, and summarise or save its outputs");
+  CLI::App* compile = command("compile", compile_command, "Compile a model, and save it");
   CLI::App* read = command("read", read_command, "Print the graph after a stage of compilation");
   CLI::App* params = command("params", params_command, "List a model's inputs and outputs");
+  CLI::App* time = command("time", time_command, "Time a model");
   CLI::App* perf = command("perf", perf_command, "Time a model, and each of its kernels");
   CLI::App* verify = command("verify", verify_command, "Compare a target's outputs with ref's");
   command("ops", ops_command, "List the supported operators")
       ->add_flag("--markdown", arguments.markdown, "Print tables, with the first opset of each");
+  command("devices", devices_command, "List the devices of the GPU targets");
 
-  for (CLI::App* each : {run, read, params, perf, verify}) add_model_flags(*each, arguments.model);
-  for (CLI::App* each : {run, read, perf, verify}) add_input_flags(*each, arguments.inputs);
-  for (CLI::App* each : {run, perf}) {
+  for (CLI::App* each : {run, compile, read, params, time, perf, verify}) {
+    add_model_flags(*each, arguments.model);
+    if (each != params) add_input_flags(*each, arguments.inputs);
+    if (each != read) each->add_flag("-O,--optimize", "No effect: a model is always optimised");
+  }
+  for (CLI::App* each : {run, time, perf}) {
     each->add_option("-n,--iterations", arguments.iterations, "How many runs to time")
         ->check(CLI::Range(1, 100'000'000).description(""));
   }
-  for (CLI::App* each : {run, perf, verify}) {
+  for (CLI::App* each : {run, compile, time, perf, verify}) {
     each->add_flag("--exhaustive-tune", arguments.exhaustive_tune,
                    "First time each layer's variants, and remember the winners");
   }
-  run->add_option("-o,--output", arguments.output, "Write the outputs to this .npz file")
-      ->type_name("FILE");
+  for (CLI::App* each : {compile, time, perf}) {
+    add_output_flags(*each, arguments, "Save the compiled model to this .kiln file");
+  }
+  add_output_flags(*run, arguments, "Write the outputs to this .npz file");
+  perf->add_option("--json", arguments.json, "Write the figures as JSON")->type_name("FILE");
+  perf->add_option("--trace", arguments.trace, "Write a trace for Perfetto")->type_name("FILE");
   run->add_option("--top", arguments.top, "How many of the largest elements to show (default: 5)")
       ->check(CLI::Range(0, 1'000'000).description(""));
-  read->add_option("--stage", arguments.stage, "import, simplify, or fuse (the default)")
+  CLI::Option* stage = read->add_option("--stage", arguments.stage, "import, simplify, or fuse (the default)")
       ->type_name("NAME");
-  read->add_flag("--graphviz", arguments.graphviz, "Print for Graphviz, not as text");
+  read->add_flag_callback("-O,--optimize", [&] { arguments.stage = "simplify"; }, "--stage simplify")->excludes(stage);
+  read->add_flag("-g,--graphviz", arguments.graphviz, "Print for Graphviz, not as text");
+  read->add_option("-o,--output", arguments.output, "Write to this file")->type_name("FILE");
   verify->add_option("--tolerance", arguments.tolerance,
                      "As a share of an output's largest magnitude (default for f32: 0.001)");
 }
@@ -104,7 +167,7 @@ int main(int argc, char** argv) {
     return report(error.what());
   }
   if (app.get_subcommands().empty()) {
-    return report("name a command: run, read, params, perf, verify or ops; see --help");
+    return report("name a command, such as run, compile or perf; see --help");
   }
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     return report("cannot write the output");

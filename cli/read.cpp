@@ -2,7 +2,8 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
-#include "cli/session.h"
+#include "cli/open.h"
+#include "cli/text.h"
 
 namespace kiln::cli {
 namespace {
@@ -20,12 +21,13 @@ void read_command(const Arguments& arguments) {
   using graphkiln::debug::Notation;
   Arrays example;
   const std::string text = graphkiln::debug::read(
-      arguments.model.path, to_options(arguments.model), parse_stage(arguments.stage),
+      arguments.model.path, ModelFile(arguments.model).options(), parse_stage(arguments.stage),
       arguments.graphviz ? Notation::Graphviz : Notation::Text,
       [&](const std::vector<graphkiln::Port>& inputs) {
-        example = make_inputs(inputs, arguments.inputs);
+        example = make_inputs(inputs, arguments);
         return to_values(example);
       });
+  if (!arguments.output.empty()) return write_text(arguments.output, text);
   std::fputs(text.c_str(), stdout);
 }
 

@@ -39,7 +39,8 @@ void print_summary(const Array& output, int top) {
 
 void run_command(const Arguments& arguments) {
   const Session session(arguments);
-  if (arguments.output.empty()) {
+  if (arguments.binary) save_model(session.model(), arguments.output);
+  if (arguments.binary || arguments.output.empty()) {
     for (const Array& output : session.outputs()) print_summary(output, arguments.top);
   } else {
     with_context([&] { return arguments.output; },

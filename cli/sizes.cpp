@@ -1,5 +1,6 @@
 #include "cli/sizes.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/error.h"
@@ -22,14 +23,10 @@ std::set<std::string> names_in(const std::vector<graphkiln::Port>& inputs) {
 }  // namespace
 
 SymbolicSizes::SymbolicSizes(const std::vector<graphkiln::Port>& inputs,
-                             const std::vector<std::string>& settings) {
-  const std::set<std::string> names = names_in(inputs);
+                             const std::vector<std::string>& settings, std::map<std::string, int64_t> wishes) : wishes_(std::move(wishes)) {
   for (const std::string& setting : settings) {
     const auto [name, text] = parse_setting(setting, "--size", "batch=4");
-    if (!names.contains(name)) {
-      fail("--size {}: there is no symbolic size \"{}\"; the inputs have {}", setting, name,
-           names.empty() ? "none" : join(names, [](const std::string& each) { return each; }));
-    }
+    check_size_name(inputs, name, "--size " + setting);
     const std::optional<int64_t> value = parse_integer(text);
     if (!value || *value < 0) fail("--size {}: a size is a whole number, from 0", setting);
     values_[name] = *value;
@@ -52,12 +49,42 @@ Sizes SymbolicSizes::resolve(const graphkiln::Port& input, const Sizes& defaults
       sizes.push_back(*number);
       continue;
     }
-    const auto [entry, is_new] =
-        values_.emplace(std::get<std::string>(dim), defaults[sizes.size()]);
+    const auto& name = std::get<std::string>(dim);
+    if (const auto wish = wishes_.find(name); wish != wishes_.end()) values_.insert(*wish);
+    const auto [entry, is_new] = values_.emplace(name, defaults[sizes.size()]);
     if (is_new) note("size {0} = {1}; change it with --size {0}=N", entry->first, entry->second);
     sizes.push_back(entry->second);
   }
   return sizes;
+}
+
+std::string type_text(const graphkiln::Port& port) {
+  const auto spell = [](const graphkiln::Dim& dim) {
+    return std::visit([](const auto& size) { return format("{}", size); }, dim);
+  };
+  return format("{}{}{}[{}]", port.is_optional ? "optional " : "",
+                port.is_sequence ? "sequence of " : "", port.dtype ? name(*port.dtype) : "?",
+                port.shape ? join(*port.shape, spell) : "...");
+}
+
+std::string quoted_names(const std::vector<graphkiln::Port>& ports) {
+  if (ports.empty()) return "none";
+  return join(ports, [](const graphkiln::Port& port) { return format("\"{}\"", port.name); });
+}
+
+const graphkiln::Port& port_called(const std::vector<graphkiln::Port>& inputs, const std::string& name) {
+  const auto port = std::ranges::find(inputs, name, &graphkiln::Port::name);
+  if (port == inputs.end()) {
+    fail("there is no input \"{}\"; the model takes {}", name, quoted_names(inputs));
+  }
+  return *port;
+}
+
+void check_size_name(const std::vector<graphkiln::Port>& inputs, const std::string& name, const std::string& flag) {
+  const std::set<std::string> names = names_in(inputs);
+  if (names.contains(name)) return;
+  fail("{}: there is no symbolic size \"{}\"; the inputs have {}", flag, name,
+       names.empty() ? "none" : join(names, std::identity()));
 }
 
 const std::vector<graphkiln::Dim>& shape_of(const graphkiln::Port& input) {

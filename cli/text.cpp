@@ -1,7 +1,10 @@
 #include "cli/text.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
+#include <cstring>
+#include <fstream>
 
 #include "base/error.h"
 
@@ -15,6 +18,13 @@ std::string_view trimmed(std::string_view text) {
 }
 
 }  // namespace
+
+void write_text(const std::string& path, std::string_view text) {
+  std::ofstream file(path);
+  file << text;
+  file.close();
+  if (!file) fail("{}: cannot write it: {}", path, std::strerror(errno));
+}
 
 std::string counted(size_t count, std::string_view noun) {
   return format("{} {}{}", count, noun, count == 1 ? "" : "s");

@@ -23,6 +23,8 @@ void note(fmt::format_string<Args...> pattern, Args&&... args) {
   std::fprintf(stderr, "%s\n", format_packed(pattern, fmt::make_format_args(args...)).c_str());
 }
 
+void write_text(const std::string& path, std::string_view text);
+
 std::string counted(size_t count, std::string_view noun);  // "1 run", "2 runs"
 
 std::optional<int64_t> parse_integer(std::string_view text);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/progress.h"
 #include "cli/session.h"
 #include "cli/text.h"
 
@@ -11,9 +12,9 @@ namespace kiln::cli {
 namespace {
 
 // The 16-bit floats get a few of their own rounding steps.
-double default_tolerance(DType dtype) {
-  if (dtype == DType::BF16) return 3e-2;
-  return dtype == DType::F16 ? 4e-3 : 1e-3;
+double default_tolerance(DType dtype, const std::optional<std::string>& precision) {
+  if (dtype == DType::BF16 || precision == "bf16") return 3e-2;
+  return dtype == DType::F16 || precision == "f16" ? 4e-3 : 1e-3;
 }
 
 // How far each element is from the wanted one, as a share of the largest finite wanted magnitude.
@@ -39,13 +40,13 @@ std::vector<double> errors_of(const Tensor& got, const Tensor& want) {
 }
 
 // Prints the verdict on one output, and returns whether it agrees.
-bool compare(const Array& output, const Tensor& want, std::optional<double> tolerance) {
+bool compare(const Array& output, const Tensor& want, const Arguments& arguments) {
   const auto& [name, got, in_sequence] = output;
   if (got.type() != want.type()) {
     print("{}: DIFFERS: {}, but ref gives {}", name, to_string(got.type()), to_string(want.type()));
     return false;
   }
-  const double limit = tolerance.value_or(default_tolerance(want.dtype()));
+  const double limit = arguments.tolerance.value_or(default_tolerance(want.dtype(), arguments.model.precision));
   const std::vector<double> errors = errors_of(got, want);
   const auto worst = std::ranges::max_element(errors);
   if (errors.empty() || *worst <= limit) {
@@ -60,6 +61,12 @@ bool compare(const Array& output, const Tensor& want, std::optional<double> tole
   return false;
 }
 
+Arrays reference_outputs(const Session& session) {
+  const graphkiln::Model reference = session.file().open_on_ref();
+  const Progress progress("running on ref");
+  return to_arrays(reference.run(session.inputs()));
+}
+
 }  // namespace
 
 void verify_command(const Arguments& arguments) {
@@ -67,21 +74,19 @@ void verify_command(const Arguments& arguments) {
   if (!std::isfinite(tolerance) || tolerance < 0) fail("--tolerance must be a number, from 0");
 
   const Session session(arguments);
-  graphkiln::Options options = to_options(arguments.model);
-  options.target = "ref";
-  const Arrays wanted =
-      to_arrays(graphkiln::compile(arguments.model.path, options).run(session.inputs()));
+  const Arrays wanted = reference_outputs(session);
+  const std::string target = arguments.model.target.value_or("the compiled model");
 
   if (session.outputs().size() != wanted.size()) {
-    fail("{}: {} gives {}, but ref gives {}", arguments.model.path, arguments.model.target,
+    fail("{}: {} gives {}, but ref gives {}", arguments.model.path, target,
          counted(session.outputs().size(), "tensor"), wanted.size());
   }
   int differing = 0;
   for (size_t index = 0; index < wanted.size(); ++index) {
-    if (!compare(session.outputs()[index], wanted[index].tensor, arguments.tolerance)) ++differing;
+    if (!compare(session.outputs()[index], wanted[index].tensor, arguments)) ++differing;
   }
   if (differing > 0) {
-    fail("{}: {} differs from ref in {} of {}", arguments.model.path, arguments.model.target,
+    fail("{}: {} differs from ref in {} of {}", arguments.model.path, target,
          differing, counted(wanted.size(), "output"));
   }
 }

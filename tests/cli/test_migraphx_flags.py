@@ -1,0 +1,86 @@
+"""The command lines of migraphx-driver."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests import small_models as models
+
+PAIR = models.add_relu(["batch", "length"])
+RANGE = "{min:2, max:8, optimals:[2, 4]}"
+
+
+@pytest.mark.parametrize(
+    ("flags", "compiled", "run"),
+    [
+        (["--batch", "4"], "4, 4", (4, 4)),
+        (["--batch", "4", "--dim-param", "@length", "7"], "4, 7", (4, 7)),
+        (["--dim-param", "@length", "7"], "batch, 7", (1, 7)),
+        (["--dim-param", "@length", "7", "@batch", RANGE], "batch, 7", (2, 7)),
+        (["--input-dim", "@a", "2", "3", "@b", "2", "3"], "2, 3", (2, 3)),
+        (["--input-dim", "@a", "2", "3", "--input-dim", "@b", "2", "3"], "2, 3", (2, 3)),
+        (["--default-dyn-dim", RANGE, "--batch", "3"], "batch, length", (3, 3)),
+        (["--dyn-input-dim", "@a", f"[{RANGE}, 5]", "@b", f"[{RANGE}, 5]"], "batch, 5", (2, 5)),
+        (["--dyn-input-dim", "@a", '[{"min": 1, "max": 9}, {"min": 5, "max": 5}]', "--batch", "5"], "batch, 5", (5, 5)),
+        (["--dyn-input-dim", "@a", f"[{RANGE}, 5]", "--input-dim", "@a", "6", "5", "@b", "6", "5"], "batch, 5", (6, 5)),
+    ],
+)
+def test_sizes(program, flags, compiled, run):
+    assert f"input  a: f32[{compiled}]\n" in program.printed("params", PAIR, *flags)
+    assert program.outputs(PAIR, *flags)["y"].shape == run
+
+
+def test_a_fixed_size_can_be_made_to_vary_and_batch_leaves_it_alone(program):
+    model = models.add_relu([1, 3])
+    assert "a: f32[1, 3]" in program.printed("params", model, "--batch", "4")
+    flags = ["--dyn-input-dim", "@a", f"[{RANGE}, 3]"]
+    assert "a: f32[a_dim0, 3]" in program.printed("params", model, *flags)
+
+
+def test_filled_inputs(program):
+    model = models.add_relu([2])
+    assert program.outputs(model, "--fill1", "a", "b")["y"].tolist() == [2, 2]
+    assert program.outputs(model, "--fill0", "a", "--fill1", "b")["y"].tolist() == [1, 1]
+    np.save("b.npy", np.float32([3, 4]))
+    assert program.outputs(model, "--fill1", "a", "-i", "b.npy")["y"].tolist() == [4, 5]
+
+
+def test_an_everyday_line_with_the_model_first(program):
+    Path("m.onnx").write_bytes(PAIR)
+    line = "time --onnx m.onnx --cpu --fp16 --enable-offload-copy -O --input-dim @a 1 3 @b 1 3 -n 5"
+    result = program.call_with(*line.split())
+    assert float(re.search(r"^Total time: ([\d.]+)ms$", result.stdout, re.M)[1]) > 0
+
+
+def test_ref(program):
+    assert "[fallback]" in program.printed("perf", PAIR, "--ref", "-n", "1")
+
+
+def test_read_optimises_and_writes_a_file(program):
+    assert program.printed("read", PAIR, "--optimize", "-o", "graph.txt") == ""
+    assert Path("graph.txt").read_text() == program.printed("read", PAIR, "--stage", "simplify")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--input-dim", "1", "3"], "start with a name"),
+        (["--input-dim", "@c", "1", "3"], 'no input "c"'),
+        (["--input-dim", "@a", "1", "x"], '--input-dim @a: cannot read "1,x"'),
+        (["--input-dim", "@a", "1.5"], "a whole number"),
+        (["--dyn-input-dim", "@a", "[{min:4, max:1}, 3]"], "a range is as in"),
+        (["--dyn-input-dim", "@a", "[{min:1"], "cannot read"),
+        (["--dim-param", "@width", "3"], 'no symbolic size "width"; the inputs have batch, length'),
+        (["--dim-param", "@batch", "3", "4"], "one size or one range"),
+        (["--batch", "0"], "--batch"),
+        (["--fill0", "c"], 'no input "c"'),
+        (["--fill0", "a", "--fill1", "a"], "given twice"),
+        (["--cpu", "--ref"], "contradicts"),
+        (["--target", "ref", "--gpu"], "contradicts"),
+        (["--binary"], "--output"),
+    ],
+)
+def test_bad_flags(program, flags, message):
+    assert message in program.refusal("run", PAIR, *flags)
