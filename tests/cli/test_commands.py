@@ -5,6 +5,7 @@ import numpy as np
 import onnx.parser
 import pytest
 
+import graphkiln
 from tests import small_models as models
 from tests.small_models import node, tensor
 
@@ -96,6 +97,14 @@ def test_sequences(program):
     outputs = program.outputs(model.SerializeToString(), "-i", "s=a.npy", "-i", "s=b.npy")
     assert {name: y.tolist() for name, y in outputs.items()} == {"y.0": [1, 2], "y.1": [3]}
     assert "s: sequence of f32[n]" in program.printed("params", model.SerializeToString())
+
+
+def test_devices(program):
+    result = program.call_with("devices")
+    assert result.returncode == 0
+    assert ("no devices" in result.stderr) == (not graphkiln.devices())
+    for line, device in zip(result.stdout.splitlines(), graphkiln.devices(), strict=True):
+        assert line.startswith(f"{device.target} {device.number}: {device.name}, ")
 
 
 def test_ops(program):
