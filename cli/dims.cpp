@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 #include <nlohmann/json.hpp>
+#include <span>
+#include <utility>
 
 #include "base/error.h"
 #include "cli/sizes.h"
@@ -46,7 +48,8 @@ std::vector<Range> parse_ranges(const std::string& text) {
     if (const std::optional<Range> range = to_range(size)) ranges.push_back(*range);
   }
   if (sizes.is_discarded() || ranges.size() != sizes.size()) {
-    fail("cannot read \"{}\"; a size is a whole number, and a range is as in {{min:1, max:4}}", text);
+    fail("cannot read \"{}\"; a size is a whole number, and a range is as in {{min:1, max:4}}",
+         text);
   }
   return ranges;
 }
@@ -119,7 +122,8 @@ std::optional<Range> DimFlags::range_for(const std::string& size) const {
 }
 
 void DimFlags::apply(const std::vector<Port>& declared, graphkiln::Options& options) const {
-  for (const auto& [name, ranges] : params_) check_size_name(declared, name, "--dim-param @" + name);
+  for (const auto& [name, ranges] : params_)
+    check_size_name(declared, name, "--dim-param @" + name);
   for (const Port& input : declared) {
     std::vector<Dim> shape;
     if (const std::vector<Range>* ranges = shape_for(input.name, /*of_run=*/false)) {

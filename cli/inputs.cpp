@@ -36,7 +36,9 @@ Tensor random_tensor(DType dtype, const Sizes& sizes, std::mt19937_64& random) {
 class InputMaker {
  public:
   InputMaker(const std::vector<Port>& ports, const Arguments& arguments)
-      : ports_(ports), arguments_(arguments.inputs), symbols_(ports, arguments.inputs.sizes, DimFlags(arguments.model.dims).run_sizes(ports)) {}
+      : ports_(ports),
+        arguments_(arguments.inputs),
+        symbols_(ports, arguments.inputs.sizes, DimFlags(arguments.model.dims).run_sizes(ports)) {}
 
   Arrays make() && {
     // Files with a name go first, so that those without one take the inputs that are left.
@@ -70,7 +72,8 @@ class InputMaker {
     const MappedFile file(path);
     if (is_npz(file.bytes())) {
       if (named != nullptr) fail("a .npz file names its own arrays; give it without NAME=");
-      for (Array& array : read_npz(path)) add(port_called(ports_, array.name), std::move(array.tensor));
+      for (Array& array : read_npz(path))
+        add(port_called(ports_, array.name), std::move(array.tensor));
       return;
     }
     const Port& port = named != nullptr ? *named : next_port();
@@ -115,7 +118,9 @@ class InputMaker {
   }
 
   bool is_filled(const Port& port) const {
-    return std::ranges::count(arguments_.zeros, port.name) + std::ranges::count(arguments_.ones, port.name) > 0;
+    return std::ranges::count(arguments_.zeros, port.name) +
+               std::ranges::count(arguments_.ones, port.name) >
+           0;
   }
 
   const Port& next_port() const {

@@ -18,9 +18,11 @@ CLI::Option* add_list(CLI::App& app, const char* flag, std::vector<std::string>&
 }
 
 // A flag that stands for one value of `setting`.
-void add_choice(CLI::App& app, const char* flag, std::optional<std::string>& setting, const char* value, const char* help) {
+void add_choice(CLI::App& app, const char* flag, std::optional<std::string>& setting,
+                const char* value, const char* help) {
   const auto choose = [&setting, flag, value] {
-    if (setting && setting != value) fail("{} contradicts another flag, which asks for {}", flag, *setting);
+    if (setting && setting != value)
+      fail("{} contradicts another flag, which asks for {}", flag, *setting);
     setting = value;
   };
   app.add_flag_callback(flag, choose, help);
@@ -42,7 +44,8 @@ void add_model_flags(CLI::App& app, ModelArguments& model) {
   app.add_option("model", model.path, "The model's file, a SavedModel's folder, or a .kiln file")
       ->required()
       ->type_name("FILE");
-  app.add_option("--target", model.target, "cpu (the default), gpu, cuda, opencl or ref")->type_name("NAME");
+  app.add_option("--target", model.target, "cpu (the default), gpu, cuda, opencl or ref")
+      ->type_name("NAME");
   add_choice(app, "--cpu", model.target, "cpu", "--target cpu");
   add_choice(app, "--gpu", model.target, "gpu", "--target gpu");
   add_choice(app, "--ref", model.target, "ref", "--target ref");
@@ -61,8 +64,9 @@ void add_model_flags(CLI::App& app, ModelArguments& model) {
   app.add_option("--signature", model.signature, "Of a SavedModel, if not its default")
       ->type_name("NAME");
   add_dim_flags(app, model.dims);
-  app.add_flag("--onnx,--tf,--migraphx", "No effect: the format is told by content");
-  app.add_flag("--enable-offload-copy", "No effect: inputs and outputs are always copied");
+  app.add_flag("--onnx,--tf,--migraphx")->description("No effect: the format is told by content");
+  app.add_flag("--enable-offload-copy")
+      ->description("No effect: inputs and outputs are always copied");
 }
 
 void add_input_flags(CLI::App& app, InputArguments& inputs) {
@@ -112,7 +116,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   for (CLI::App* each : {run, compile, read, params, time, perf, verify}) {
     add_model_flags(*each, arguments.model);
     if (each != params) add_input_flags(*each, arguments.inputs);
-    if (each != read) each->add_flag("-O,--optimize", "No effect: a model is always optimised");
+    if (each != read)
+      each->add_flag("-O,--optimize")->description("No effect: a model is always optimised");
   }
   for (CLI::App* each : {run, time, perf}) {
     each->add_option("-n,--iterations", arguments.iterations, "How many runs to time")
@@ -130,9 +135,12 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   perf->add_option("--trace", arguments.trace, "Write a trace for Perfetto")->type_name("FILE");
   run->add_option("--top", arguments.top, "How many of the largest elements to show (default: 5)")
       ->check(CLI::Range(0, 1'000'000).description(""));
-  CLI::Option* stage = read->add_option("--stage", arguments.stage, "import, simplify, or fuse (the default)")
-      ->type_name("NAME");
-  read->add_flag_callback("-O,--optimize", [&] { arguments.stage = "simplify"; }, "--stage simplify")->excludes(stage);
+  CLI::Option* stage =
+      read->add_option("--stage", arguments.stage, "import, simplify, or fuse (the default)")
+          ->type_name("NAME");
+  read->add_flag_callback(
+          "-O,--optimize", [&] { arguments.stage = "simplify"; }, "--stage simplify")
+      ->excludes(stage);
   read->add_flag("-g,--graphviz", arguments.graphviz, "Print for Graphviz, not as text");
   read->add_option("-o,--output", arguments.output, "Write to this file")->type_name("FILE");
   verify->add_option("--tolerance", arguments.tolerance,

@@ -26,8 +26,8 @@ graphkiln::Options to_options(const ModelArguments& arguments) {
                              .inputs = arguments.input_names,
                              .outputs = arguments.output_names,
                              .max_isa = arguments.max_isa,
-                             .signature = arguments.signature};
-  options.device = arguments.device;
+                             .signature = arguments.signature,
+                             .device = arguments.device};
   for (const std::string& setting : arguments.input_shapes) {
     const auto [input, sizes] = parse_setting(setting, "--input-shape", "images=1,3,height,width");
     std::vector<graphkiln::Dim> shape;
@@ -59,8 +59,7 @@ void refuse_compile_flags(const ModelArguments& arguments) {
 }  // namespace
 
 ModelFile::ModelFile(const ModelArguments& arguments)
-    : path_(arguments.path),
-      load_options_{arguments.target, arguments.device, arguments.threads} {
+    : path_(arguments.path), load_options_{arguments.target, arguments.device, arguments.threads} {
   if (graphkiln::debug::is_saved_model(path_)) {
     refuse_compile_flags(arguments);
   } else {

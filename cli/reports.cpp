@@ -25,11 +25,13 @@ std::string to_text(const json& document) {
 std::vector<std::string> source_names(const StepProfile& step) {
   std::vector<std::string> names;
   names.reserve(step.origin.size());
-  for (const auto& node : step.origin) names.push_back(node->name.empty() ? node->kind : node->name);
+  for (const auto& node : step.origin)
+    names.push_back(node->name.empty() ? node->kind : node->name);
   return names;
 }
 
-std::string json_report(const Session& session, const std::vector<double>& times, const Profile& profile) {
+std::string json_report(const Session& session, const std::vector<double>& times,
+                        const Profile& profile) {
   json kernels = json::array();
   for (const StepProfile& step : profile) kernels.push_back(describe(step));
   const json latency = {{"min", times.front()},         {"p50", percentile(times, 50)},

@@ -12,7 +12,8 @@ namespace kiln::cli {
 std::vector<std::string> source_names(const StepProfile& step);
 
 // `times` are the sorted milliseconds of whole runs.
-std::string json_report(const Session& session, const std::vector<double>& times, const Profile& profile);
+std::string json_report(const Session& session, const std::vector<double>& times,
+                        const Profile& profile);
 
 // The steps laid end to end, in the Trace Event format, which Perfetto opens.
 std::string json_trace(const Profile& profile);

@@ -23,7 +23,9 @@ std::set<std::string> names_in(const std::vector<graphkiln::Port>& inputs) {
 }  // namespace
 
 SymbolicSizes::SymbolicSizes(const std::vector<graphkiln::Port>& inputs,
-                             const std::vector<std::string>& settings, std::map<std::string, int64_t> wishes) : wishes_(std::move(wishes)) {
+                             const std::vector<std::string>& settings,
+                             std::map<std::string, int64_t> wishes)
+    : wishes_(std::move(wishes)) {
   for (const std::string& setting : settings) {
     const auto [name, text] = parse_setting(setting, "--size", "batch=4");
     check_size_name(inputs, name, "--size " + setting);
@@ -72,7 +74,8 @@ std::string quoted_names(const std::vector<graphkiln::Port>& ports) {
   return join(ports, [](const graphkiln::Port& port) { return format("\"{}\"", port.name); });
 }
 
-const graphkiln::Port& port_called(const std::vector<graphkiln::Port>& inputs, const std::string& name) {
+const graphkiln::Port& port_called(const std::vector<graphkiln::Port>& inputs,
+                                   const std::string& name) {
   const auto port = std::ranges::find(inputs, name, &graphkiln::Port::name);
   if (port == inputs.end()) {
     fail("there is no input \"{}\"; the model takes {}", name, quoted_names(inputs));
@@ -80,7 +83,8 @@ const graphkiln::Port& port_called(const std::vector<graphkiln::Port>& inputs, c
   return *port;
 }
 
-void check_size_name(const std::vector<graphkiln::Port>& inputs, const std::string& name, const std::string& flag) {
+void check_size_name(const std::vector<graphkiln::Port>& inputs, const std::string& name,
+                     const std::string& flag) {
   const std::set<std::string> names = names_in(inputs);
   if (names.contains(name)) return;
   fail("{}: there is no symbolic size \"{}\"; the inputs have {}", flag, name,

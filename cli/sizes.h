@@ -30,8 +30,10 @@ std::string type_text(const graphkiln::Port& port);  // f32[1, 3, height]
 std::string quoted_names(const std::vector<graphkiln::Port>& ports);
 
 // These throw if `inputs` have nothing of that name. The second's error starts with `flag`.
-const graphkiln::Port& port_called(const std::vector<graphkiln::Port>& inputs, const std::string& name);
-void check_size_name(const std::vector<graphkiln::Port>& inputs, const std::string& name, const std::string& flag);
+const graphkiln::Port& port_called(const std::vector<graphkiln::Port>& inputs,
+                                   const std::string& name);
+void check_size_name(const std::vector<graphkiln::Port>& inputs, const std::string& name,
+                     const std::string& flag);
 
 // Throws if the rank is unknown, since no input can be made then.
 const std::vector<graphkiln::Dim>& shape_of(const graphkiln::Port& input);

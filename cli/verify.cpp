@@ -46,7 +46,8 @@ bool compare(const Array& output, const Tensor& want, const Arguments& arguments
     print("{}: DIFFERS: {}, but ref gives {}", name, to_string(got.type()), to_string(want.type()));
     return false;
   }
-  const double limit = arguments.tolerance.value_or(default_tolerance(want.dtype(), arguments.model.precision));
+  const double limit =
+      arguments.tolerance.value_or(default_tolerance(want.dtype(), arguments.model.precision));
   const std::vector<double> errors = errors_of(got, want);
   const auto worst = std::ranges::max_element(errors);
   if (errors.empty() || *worst <= limit) {
@@ -86,8 +87,8 @@ void verify_command(const Arguments& arguments) {
     if (!compare(session.outputs()[index], wanted[index].tensor, arguments)) ++differing;
   }
   if (differing > 0) {
-    fail("{}: {} differs from ref in {} of {}", arguments.model.path, target,
-         differing, counted(wanted.size(), "output"));
+    fail("{}: {} differs from ref in {} of {}", arguments.model.path, target, differing,
+         counted(wanted.size(), "output"));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "api/boundary.h"
 #include "driver/open.h"
+#include "driver/saved_model.h"
 #include "import/onnx/onnx.h"
 #include "import/tf/tf.h"
 #include "ir/print.h"
@@ -36,6 +37,19 @@ std::string read(const std::string& path, const Options& options, driver::Stage 
     const auto graph = import_somehow(*source, inputs, make_example);
     driver::optimise(*graph, stage);
     return notation == Notation::Text ? kiln::to_text(*graph) : kiln::to_graphviz(*graph);
+  });
+}
+
+bool is_saved_model(const std::string& path) {
+  return guarded(path,
+                 [&] { return driver::is_saved_model(driver::files_at(path)->model().view); });
+}
+
+std::vector<Port> declared_inputs(const std::string& path, const Options& options) {
+  return guarded(path, [&] {
+    const driver::Options checked = to_internal(options);
+    const auto source = driver::open_file(path, checked.cut);
+    return to_public(driver::declared_inputs(*source, checked.input_shapes));
   });
 }
 

@@ -22,6 +22,11 @@ GRAPHKILN_API std::string read(const std::string& path, const Options& options,
                                kiln::driver::Stage stage, Notation notation,
                                const MakeExample& make_example);
 
+GRAPHKILN_API bool is_saved_model(const std::string& path);
+
+// The inputs that compiling would give, without the cost of that.
+GRAPHKILN_API std::vector<Port> declared_inputs(const std::string& path, const Options& options);
+
 // Times the variants of each layer on one run's inputs, and remembers the winners.
 GRAPHKILN_API kiln::driver::TuningSummary tune(const std::string& path, const Options& options,
                                                const Values& inputs);

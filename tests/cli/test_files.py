@@ -79,7 +79,18 @@ def test_perf_writes_json_and_a_trace(program):
 
 def test_progress_shows_on_a_terminal_and_only_there(program):
     Path("m.onnx").write_bytes(DENSE)
-    endless = [PROGRAM, "time", "m.onnx", "--ref", "--batch", "64", "--fill0", "x", "-n", "99999999"]
+    endless = [
+        PROGRAM,
+        "time",
+        "m.onnx",
+        "--ref",
+        "--batch",
+        "64",
+        "--fill0",
+        "x",
+        "-n",
+        "99999999",
+    ]
     screen, terminal = pty.openpty()
     piped = subprocess.Popen(endless, stderr=subprocess.PIPE)
     shown = subprocess.Popen(endless, stderr=terminal)

@@ -23,8 +23,33 @@ RANGE = "{min:2, max:8, optimals:[2, 4]}"
         (["--input-dim", "@a", "2", "3", "--input-dim", "@b", "2", "3"], "2, 3", (2, 3)),
         (["--default-dyn-dim", RANGE, "--batch", "3"], "batch, length", (3, 3)),
         (["--dyn-input-dim", "@a", f"[{RANGE}, 5]", "@b", f"[{RANGE}, 5]"], "batch, 5", (2, 5)),
-        (["--dyn-input-dim", "@a", '[{"min": 1, "max": 9}, {"min": 5, "max": 5}]', "--batch", "5"], "batch, 5", (5, 5)),
-        (["--dyn-input-dim", "@a", f"[{RANGE}, 5]", "--input-dim", "@a", "6", "5", "@b", "6", "5"], "batch, 5", (6, 5)),
+        (
+            [
+                "--dyn-input-dim",
+                "@a",
+                '[{"min": 1, "max": 9}, {"min": 5, "max": 5}]',
+                "--batch",
+                "5",
+            ],
+            "batch, 5",
+            (5, 5),
+        ),
+        (
+            [
+                "--dyn-input-dim",
+                "@a",
+                f"[{RANGE}, 5]",
+                "--input-dim",
+                "@a",
+                "6",
+                "5",
+                "@b",
+                "6",
+                "5",
+            ],
+            "batch, 5",
+            (6, 5),
+        ),
     ],
 )
 def test_sizes(program, flags, compiled, run):
