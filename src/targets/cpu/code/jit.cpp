@@ -17,6 +17,7 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "runtime/thread_pool.h"
+#include "targets/cpu/code/fingerprint.h"
 #include "targets/cpu/code/state.h"
 
 namespace kiln::cpu {
@@ -91,11 +92,9 @@ struct Batch {
 
 // Stands for all that shapes a function's machine code, and so can be its name and its key.
 std::string name_of(const llvm::Function& function, const Machine& machine) {
-  std::string text =
+  const std::string processor =
       format("{} {} {} {}\n", machine.triple, machine.cpu, machine.features, machine.vector_bytes);
-  llvm::raw_string_ostream stream(text);
-  function.print(stream);
-  return "kernel_" + hexadecimal(Digest().add(text).bytes());
+  return "kernel_" + hexadecimal(Digest().add(processor).add(fingerprint(function)).bytes());
 }
 
 }  // namespace
