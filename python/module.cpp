@@ -1,4 +1,4 @@
-// graphkiln._core: the C++ API over raw buffers. What needs numpy is in the Python sources.
+// graphkiln._core: the C++ API, on which the package's Python sources build.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -7,36 +7,10 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include <array>
-#include <list>
-
-#include "graphkiln/graphkiln.h"
-
-namespace nb = nanobind;
+#include "arrays.h"
 
 namespace graphkiln {
 namespace {
-
-// Holds an object's dense memory in place, so that it can be read without the GIL.
-class Buffer {
- public:
-  explicit Buffer(nb::handle object) {
-    if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_ND) != 0) throw nb::python_error();
-  }
-  ~Buffer() { PyBuffer_Release(&view_); }
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
-
-  std::span<const std::byte> bytes() const {
-    return {static_cast<const std::byte*>(view_.buf), static_cast<size_t>(view_.len)};
-  }
-  Tensor as_tensor(DType dtype) const {
-    return Tensor::view(dtype, {view_.shape, view_.shape + view_.ndim}, view_.buf);
-  }
-
- private:
-  Py_buffer view_{};
-};
 
 template <class Work>
 auto without_gil(Work work) {
@@ -66,39 +40,34 @@ nb::list describe(const std::vector<Port>& ports) {
   return result;
 }
 
-// `given` is None, a pair of an element type and an array, or a list of such pairs.
-Value borrow(nb::handle given, std::list<Buffer>& buffers) {
-  const auto view = [&](nb::handle pair) {
-    return buffers.emplace_back(pair[1]).as_tensor(nb::cast<DType>(pair[0]));
-  };
-  if (given.is_none()) return Value::none();
-  if (!nb::isinstance<nb::list>(given)) return view(given);
-  std::vector<Tensor> tensors;
-  for (const nb::handle pair : given) tensors.push_back(view(pair));
-  return Value::sequence(std::move(tensors));
-}
-
-nb::object lend(const Value& value) {
-  const auto triple = [](const Tensor& tensor) {
-    return nb::make_tuple(tensor.shape(), tensor.dtype(), Tensor(tensor));
-  };
-  if (value.is_none()) return nb::none();
-  if (value.is_tensor()) return triple(value.tensor());
-  nb::list triples;
-  for (const Tensor& tensor : value.tensors()) triples.append(triple(tensor));
-  return triples;
-}
-
-nb::list run(const Model& model, const nb::list& feed) {
-  std::list<Buffer> buffers;
-  Values inputs;
-  for (const nb::handle item : feed) {
-    const auto entry = nb::borrow<nb::tuple>(item);
-    inputs.add(to_string(nb::cast<nb::bytes>(entry[0])), borrow(entry[1], buffers));
+// A name that is not valid Unicode becomes one that matches nothing.
+std::string to_name(nb::handle name, const char* role) {
+  if (!nb::isinstance<nb::str>(name)) {
+    throw nb::value_error(
+        nb::str("the name of an {} must be a str, not {!r}").format(role, name).c_str());
   }
-  nb::list results;
-  for (const NamedValue& output : without_gil([&] { return model.run(inputs); })) {
-    results.append(lend(output.value));
+  return to_string(nb::steal<nb::bytes>(PyUnicode_AsEncodedString(name.ptr(), "utf-8", "replace")));
+}
+
+// Both dicts are the caller's private copies. `names` are those of the outputs.
+nb::dict run(const Model& model, const nb::dict& feed, const nb::dict& out,
+             const nb::tuple& names) {
+  Loans loans;
+  Values inputs;
+  Values buffers;
+  for (const auto [name, given] : feed) {
+    std::string checked = to_name(name, "input");
+    inputs.add(std::move(checked), loans.input(name, given));
+  }
+  for (const auto [name, given] : out) {
+    std::string checked = to_name(name, "output");
+    buffers.add(std::move(checked), loans.output(name, given));
+  }
+  const Values outputs = without_gil([&] { return model.run(inputs, buffers); });
+  nb::dict results;
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const nb::handle name = names[index];
+    results[name] = out.contains(name) ? nb::object(out[name]) : to_python(outputs.at(index));
   }
   return results;
 }
@@ -110,11 +79,6 @@ nb::list list_devices() {
                                  device.memory_bytes, device.is_gpu));
   }
   return result;
-}
-
-int export_tensor(PyObject* self, Py_buffer* view, int flags) {
-  const std::span<std::byte> bytes = nb::inst_ptr<Tensor>(self)->mutable_bytes();
-  return PyBuffer_FillInfo(view, self, bytes.data(), std::ssize(bytes), /*readonly=*/0, flags);
 }
 
 void bind_error(nb::module_& m) {
@@ -130,40 +94,6 @@ void bind_error(nb::module_& m) {
         }
       },
       type);
-}
-
-void bind_tensor(nb::module_& m) {
-  // The members are named as numpy and ml_dtypes name the types.
-  nb::enum_<DType>(m, "DType")
-      .value("bool", DType::Bool)
-      .value("int8", DType::I8)
-      .value("int16", DType::I16)
-      .value("int32", DType::I32)
-      .value("int64", DType::I64)
-      .value("uint8", DType::U8)
-      .value("uint16", DType::U16)
-      .value("uint32", DType::U32)
-      .value("uint64", DType::U64)
-      .value("float16", DType::F16)
-      .value("bfloat16", DType::BF16)
-      .value("float32", DType::F32)
-      .value("float64", DType::F64)
-      .value("float8_e4m3fn", DType::F8E4M3FN)
-      .value("float8_e4m3fnuz", DType::F8E4M3FNUZ)
-      .value("float8_e5m2", DType::F8E5M2)
-      .value("float8_e5m2fnuz", DType::F8E5M2FNUZ)
-      .value("float8_e8m0fnu", DType::F8E8M0)
-      .value("float6_e2m3fn", DType::F6E2M3)
-      .value("float6_e3m2fn", DType::F6E3M2)
-      .value("float4_e2m1fn", DType::F4E2M1)
-      .value("int4", DType::I4)
-      .value("uint4", DType::U4)
-      .value("int2", DType::I2)
-      .value("uint2", DType::U2);
-
-  static const std::array<PyType_Slot, 2> slots{
-      {{Py_bf_getbuffer, reinterpret_cast<void*>(export_tensor)}, {0, nullptr}}};
-  const nb::class_<Tensor> tensor(m, "Tensor", nb::type_slots(slots.data()));
 }
 
 void bind_model(nb::module_& m) {
@@ -183,8 +113,31 @@ void bind_model(nb::module_& m) {
       .def("inputs", [](const Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const Model& model) { return describe(model.outputs()); })
       .def("compile_count", &Model::compile_count)
-      .def("run", run);
+      .def("run", run)
+      .def("save",
+           [](const Model& model, const nb::bytes& path) {
+             const std::string name = to_string(path);
+             without_gil([&] { model.save(name); });
+           })
+      .def("to_bytes", [](const Model& model) {
+        const std::vector<std::byte> bytes = without_gil([&] { return model.to_bytes(); });
+        return nb::bytes(bytes.data(), bytes.size());
+      });
 
+  nb::class_<LoadOptions>(m, "LoadOptions")
+      .def(nb::init<>())
+      .def_rw("target", &LoadOptions::target)
+      .def_rw("device", &LoadOptions::device)
+      .def_rw("threads", &LoadOptions::threads);
+
+  m.def("load_file", [](const nb::bytes& path, const LoadOptions& options) {
+    const std::string name = to_string(path);
+    return without_gil([&] { return load(name, options); });
+  });
+  m.def("load_bytes", [](nb::handle source, const LoadOptions& options) {
+    const Buffer buffer(source);
+    return without_gil([&] { return load(buffer.bytes(), options); });
+  });
   m.def("devices", list_devices);
   m.def("compile_file", [](const nb::bytes& path, const Options& options) {
     const std::string name = to_string(path);
@@ -201,9 +154,9 @@ void bind_model(nb::module_& m) {
 
 NB_MODULE(_core, m) {
   // A daemon thread may rightly hold a model when the interpreter exits.
-  nb::set_leak_warnings(false);
+  nanobind::set_leak_warnings(false);
   m.attr("version") = graphkiln::version();
   graphkiln::bind_error(m);
-  graphkiln::bind_tensor(m);
+  graphkiln::bind_arrays(m);
   graphkiln::bind_model(m);
 }

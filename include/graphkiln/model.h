@@ -60,6 +60,10 @@ class GRAPHKILN_API Model {
   // Takes every input, in any order; an optional that is left out is absent. Gives new, writable
   // values, in the order of outputs().
   Values run(const Values& inputs) const;
+  // The same, but the outputs that `out` names are written into its tensors. Each must be writable,
+  // have its output's type and shape, and overlap neither an input nor another of them. What they
+  // hold after a failed run is unspecified.
+  Values run(const Values& inputs, const Values& out) const;
 
   // How often it has been compiled or specialised: 0 while that waits for the first run.
   int64_t compile_count() const;

@@ -71,12 +71,14 @@ class GRAPHKILN_API Tensor {
   // A read-only tensor over the caller's memory, which must be aligned to the element type, and
   // must stay valid while the tensor is in use.
   static Tensor view(DType dtype, std::vector<int64_t> shape, const void* data);
+  // The same, but writable, so that it can take an output.
+  static Tensor mutable_view(DType dtype, std::vector<int64_t> shape, void* data);
 
   DType dtype() const;
   const std::vector<int64_t>& shape() const;
 
   std::span<const std::byte> bytes() const;
-  std::span<std::byte> mutable_bytes();  // throws for a view
+  std::span<std::byte> mutable_bytes();  // throws if it is read-only
 
   // These throw unless T is the element type. Types that C++ lacks are reached through bytes().
   template <class T>

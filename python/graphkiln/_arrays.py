@@ -1,4 +1,4 @@
-"""Between numpy's arrays and the dense buffers that the library reads and writes."""
+"""From the arrays of any library to the dense ones that graphkiln reads and writes."""
 
 from functools import cache
 from typing import Any
@@ -6,11 +6,26 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from graphkiln._core import DType, Error, Tensor
+from graphkiln._core import DType, Error, open_dlpack
 
 Array = npt.NDArray[Any]
 Dense = tuple[DType, Array]
-Lent = tuple[list[int], DType, Tensor]
+
+# DLPack's numbers for the devices whose memory the processor can use: its own, and pinned memory.
+_HOST_DEVICES = (1, 3, 11)
+# By DLPack's type code, numpy's name for elements of a given width.
+_DLPACK_TYPES = {
+    0: "int{bits}",
+    1: "uint{bits}",
+    2: "float{bits}",
+    4: "bfloat{bits}",
+    6: "bool",
+    10: "float8_e4m3fn",
+    11: "float8_e4m3fnuz",
+    12: "float8_e5m2",
+    13: "float8_e5m2fnuz",
+    14: "float8_e8m0fnu",
+}
 
 
 @cache
@@ -30,38 +45,65 @@ def _library_dtype(dtype: np.dtype[Any]) -> DType | None:
     return DType.__members__.get(dtype.name)
 
 
-def to_library(name: str, value: object) -> tuple[bytes, Dense | list[Dense] | None]:
+def readable(name: str, value: object) -> Dense | list[Dense]:
     """An input as the library takes it. A list or a tuple is a sequence, never an array."""
-    if not isinstance(name, str):
-        raise ValueError(f"the name of an input must be a str, not {name!r}")
-    encoded = name.encode(errors="replace")
     if isinstance(value, (list, tuple)):
-        return encoded, [_dense(f"{name}[{index}]", item) for index, item in enumerate(value)]
-    return encoded, None if value is None else _dense(name, value)
+        return [_dense(f'input "{name}[{index}]"', item) for index, item in enumerate(value)]
+    return _dense(f'input "{name}"', value)
 
 
-def from_library(output: Lent | list[Lent] | None) -> Array | list[Array] | None:
-    if isinstance(output, list):
-        return [_array(tensor) for tensor in output]
-    return None if output is None else _array(output)
+def writable(name: str, value: object) -> Dense:
+    """An output's buffer as the library takes it. A copy would not do, so none is made."""
+    what = f'the buffer for output "{name}"'
+    dtype, array = _typed(what, value, in_place=True)
+    if not array.flags.writeable:
+        raise ValueError(f"{what} is read-only")
+    if not _is_dense(array):
+        raise ValueError(f"{what} must be C-contiguous, aligned and in native byte order")
+    return dtype, array
 
 
-def _array(tensor: Lent) -> Array:
-    shape, dtype, memory = tensor
-    return np.ndarray(shape, numpy_dtype(dtype), memory)
-
-
-def _dense(name: str, value: object) -> Dense:
+def _dense(what: str, value: object) -> Dense:
     """Only an array that is laid out otherwise than the library needs is copied."""
+    dtype, array = _typed(what, value, in_place=False)
+    return dtype, array if _is_dense(array) else array.astype(numpy_dtype(dtype), order="C")
+
+
+def _is_dense(array: Array) -> bool:
+    return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+
+
+def _typed(what: str, value: object, in_place: bool) -> Dense:
     if value is None or isinstance(value, (list, tuple)):
-        raise ValueError(f'input "{name}" must be an array, not {type(value).__name__}')
+        raise ValueError(f"{what} must be an array, not {type(value).__name__}")
     try:
-        array = np.asarray(value, order="C")
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise ValueError(f'input "{name}" cannot be read as an array: {error}') from error
+        array = _as_array(value, in_place)
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
+        raise ValueError(f"{what} cannot be used as an array: {error}") from error
     dtype = _library_dtype(array.dtype)
     if dtype is None:
-        raise ValueError(f'input "{name}" has element type {array.dtype}, which no model takes')
-    if not (array.dtype.isnative and array.flags.aligned):
-        array = array.astype(array.dtype.newbyteorder("="))
+        raise ValueError(f"{what} has element type {array.dtype}, which no model takes")
     return dtype, array
+
+
+def _as_array(value: Any, in_place: bool) -> Array:
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
+    if hasattr(value, "__dlpack__"):
+        return _from_dlpack(value)
+    # Left to itself, numpy takes bytes for text, and may copy what is not a buffer.
+    return np.asarray(memoryview(value) if in_place or isinstance(value, bytes) else value)
+
+
+def _from_dlpack(value: Any) -> Array:
+    if value.__dlpack_device__()[0] not in _HOST_DEVICES:
+        raise BufferError("it is in a device's memory; copy it to the processor's")
+    try:
+        capsule = value.__dlpack__(max_version=(1, 1))
+    except TypeError:  # It predates DLPack 1.0.
+        capsule = value.__dlpack__()
+    code, bits, array = open_dlpack(capsule)
+    dtype = DType.__members__.get(_DLPACK_TYPES.get(code, "").format(bits=bits))
+    if dtype is None or array is None:
+        raise BufferError(f"no model takes elements of DLPack's type {code}, of {bits} bits")
+    return array.view(numpy_dtype(dtype))

@@ -1,14 +1,16 @@
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-import numpy.typing as npt
 
 from graphkiln import _core
-from graphkiln._arrays import from_library, numpy_dtype, to_library
+from graphkiln._arrays import numpy_dtype
 from graphkiln._core import Error
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+_Options = TypeVar("_Options", _core.Options, _core.LoadOptions)
 
 _OPTION_TYPES = {
     "target": "a str",
@@ -39,13 +41,14 @@ class Port:
 
 
 class Model:
-    """A compiled model, as `compile` returns it. Any number of threads may run it at once."""
+    """A compiled model, from `compile` or `load`. Any number of threads may run it at once."""
 
     def __init__(self, compiled: _core.Model, label: str) -> None:
         self._compiled = compiled
         self._label = label
         self._inputs = tuple(_port(*port) for port in compiled.inputs())
         self._outputs = tuple(_port(*port) for port in compiled.outputs())
+        self._output_names = tuple(port.name for port in self._outputs)
 
     @property
     def inputs(self) -> tuple[Port, ...]:
@@ -60,30 +63,46 @@ class Model:
         """How often it has been compiled or specialised: 0 while that waits for the first run."""
         return self._compiled.compile_count()
 
-    def run(self, inputs: Mapping[str, npt.ArrayLike | None]) -> dict[str, Any]:
+    def run(
+        self, inputs: Mapping[str, object], *, out: Mapping[str, object] | None = None
+    ) -> dict[str, Any]:
         """Run on an array for each input, and return new, writable arrays in output order.
 
-        An input may have any strides or byte order, but must have the model's element type.
-        A sequence is a list of arrays, and an absent optional is None.
+        An input is a numpy array, or anything with DLPack or the buffer protocol. It may have any
+        strides or byte order, but must have the model's element type. A sequence is a list of
+        arrays, and an absent optional is None.
+
+        The outputs that `out` names are written into its arrays, which are then the results. Each
+        must be dense, have its output's type and shape, and overlap no other array of the run.
         """
-        if not hasattr(inputs, "items"):
-            raise Error(
-                f"{self._label}: run takes a dict of arrays by input name, "
-                f"not {type(inputs).__name__}"
-            )
         try:
-            feed = [to_library(name, value) for name, value in inputs.items()]
+            feed, buffers = {**inputs}, {} if out is None else {**out}
+        except TypeError:
+            role, given = ("output", out) if hasattr(inputs, "keys") else ("input", inputs)
+            raise Error(
+                f"{self._label}: run takes a dict of arrays by {role} name, "
+                f"not {type(given).__name__}"
+            ) from None
+        try:
+            return self._compiled.run(feed, buffers, self._output_names)
         except ValueError as error:
             raise Error(f"{self._label}: {error}") from error.__cause__
-        results = zip(self._outputs, self._compiled.run(feed), strict=True)
-        return {port.name: from_library(result) for port, result in results}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all that `load` needs into one file, which is replaced whole or not at all."""
+        if not isinstance(path, (str, os.PathLike)):
+            raise Error(f"{self._label}: save takes a path, not {type(path).__name__}")
+        self._compiled.save(os.fsencode(path))
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "Model"], tuple[bytes]]:
+        return load, (self._compiled.to_bytes(),)
 
     def __repr__(self) -> str:
         return f"<graphkiln.Model {self._label}>"
 
 
 def compile(
-    source: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    source: Source,
     target: str = "cpu",
     threads: int | None = None,
     precision: str = "f32",
@@ -113,7 +132,8 @@ def compile(
     Raises:
         Error: The model or an option is bad, or the model needs what is not supported.
     """
-    options = _options(
+    options = _filled(
+        _core.Options(),
         target=target,
         device=device,
         threads=threads,
@@ -124,15 +144,49 @@ def compile(
         max_isa=max_isa,
         signature=signature,
     )
+    return _open(source, options, _core.compile_file, _core.compile_bytes)
+
+
+def load(
+    source: Source,
+    *,
+    target: str | None = None,
+    device: int | None = None,
+    threads: int | None = None,
+) -> Model:
+    """Read a saved model. It holds machine code: load only what you would trust as a program.
+
+    Args:
+        source: The path of what `Model.save` wrote, or its contents.
+        target: As for `compile`. Like the next two, it stays as it was compiled if it is None.
+        device: Another target starts from its default device.
+        threads: If `compile` was given none either, this machine decides.
+
+    Raises:
+        Error: The file is no saved model, is damaged, or needs a newer release.
+    """
+    options = _filled(_core.LoadOptions(), target=target, device=device, threads=threads)
+    return _open(source, options, _core.load_file, _core.load_bytes)
+
+
+# Pickles name this function, so they must name it as users do.
+load.__module__ = "graphkiln"
+
+
+def _open(
+    source: Source,
+    options: _Options,
+    from_file: Callable[[bytes, _Options], _core.Model],
+    from_bytes: Callable[[bytes, _Options], _core.Model],
+) -> Model:
     if isinstance(source, (bytes, bytearray, memoryview)):
-        return Model(_core.compile_bytes(bytes(source), options), "<bytes>")
+        return Model(from_bytes(bytes(source), options), "<bytes>")
     if isinstance(source, (str, os.PathLike)):
-        return Model(_core.compile_file(os.fsencode(source), options), os.fsdecode(source))
+        return Model(from_file(os.fsencode(source), options), os.fsdecode(source))
     raise Error(f"the source must be a path or bytes, not {type(source).__name__}")
 
 
-def _options(**given: object) -> _core.Options:
-    options = _core.Options()
+def _filled(options: _Options, /, **given: object) -> _Options:
     for name, value in given.items():
         if value is None:
             continue

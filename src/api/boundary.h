@@ -11,13 +11,13 @@ namespace graphkiln {
 
 struct Tensor::Impl {
   kiln::Tensor tensor;
-  bool is_view;
+  bool is_read_only;
 };
 
 struct [[gnu::visibility("hidden")]] Model::Impl {
   Impl(std::string label, const std::shared_ptr<kiln::ModelFiles>& files, Options options,
        kiln::driver::Options checked);
-  Values run(const Values& values, kiln::Profile* profile);
+  Values run(const Values& values, const Values& out, kiln::Profile* profile);
 
   std::string label;  // what its errors start with
   Options options;    // as they were given
@@ -28,10 +28,11 @@ struct [[gnu::visibility("hidden")]] Model::Impl {
 
 struct detail::Access {
   static const kiln::Tensor& unwrap(const Tensor& tensor) { return tensor.impl_->tensor; }
+  static bool is_read_only(const Tensor& tensor) { return tensor.impl_->is_read_only; }
   static Model::Impl& unwrap(const Model& model) { return *model.impl_; }
 
-  static Tensor wrap(kiln::Tensor tensor, bool is_view = false) {
-    return Tensor(std::make_shared<Tensor::Impl>(Tensor::Impl{std::move(tensor), is_view}));
+  static Tensor wrap(kiln::Tensor tensor, bool is_read_only = false) {
+    return Tensor(std::make_shared<Tensor::Impl>(Tensor::Impl{std::move(tensor), is_read_only}));
   }
   static Model wrap(std::string label, const std::shared_ptr<kiln::ModelFiles>& files,
                     Options options, kiln::driver::Options checked) {

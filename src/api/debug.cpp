@@ -70,7 +70,7 @@ driver::TuningSummary tune(const std::string& path, const Options& options, cons
 }
 
 void profile(const Model& model, const Values& inputs, kiln::Profile& profile) {
-  detail::Access::unwrap(model).run(inputs, &profile);
+  detail::Access::unwrap(model).run(inputs, {}, &profile);
 }
 
 std::vector<kiln::onnx::OperatorInfo> onnx_operators() { return kiln::onnx::supported_operators(); }

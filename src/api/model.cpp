@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "api/boundary.h"
+#include "driver/destinations.h"
 #include "driver/open.h"
 
 namespace graphkiln {
@@ -22,6 +25,25 @@ void reject_constants(const kiln::driver::Model& model, const Values& values) {
   }
 }
 
+kiln::Tensors destinations(const kiln::driver::Ports& outputs, const Values& out) {
+  kiln::Tensors tensors(out.size() == 0 ? 0 : outputs.size());
+  for (const auto& [name, value] : out) {
+    const auto output = std::ranges::find(outputs, name, &kiln::Port::name);
+    if (output == outputs.end()) {
+      kiln::fail("there is no output \"{}\"; the model gives {}", name,
+                 kiln::driver::quoted_names(outputs));
+    }
+    kiln::Tensor& destination = tensors[output - outputs.begin()];
+    if (kiln::driver::is_given(destination)) kiln::fail("output \"{}\" has two buffers", name);
+    if (!value.is_tensor()) kiln::fail("the buffer for output \"{}\" must be a tensor", name);
+    if (detail::Access::is_read_only(value.tensor())) {
+      kiln::fail("the buffer for output \"{}\" is read-only; use Tensor::mutable_view", name);
+    }
+    destination = detail::Access::unwrap(value.tensor());
+  }
+  return tensors;
+}
+
 }  // namespace
 
 Model::Impl::Impl(std::string label, const std::shared_ptr<kiln::ModelFiles>& files,
@@ -32,10 +54,11 @@ Model::Impl::Impl(std::string label, const std::shared_ptr<kiln::ModelFiles>& fi
       inputs(to_public(model.inputs())),
       outputs(to_public(model.outputs())) {}
 
-Values Model::Impl::run(const Values& values, kiln::Profile* profile) {
+Values Model::Impl::run(const Values& values, const Values& out, kiln::Profile* profile) {
   return guarded(label, [&] {
     reject_constants(model, values);
-    return named(outputs, model.run(in_order(model.inputs(), values), profile));
+    return named(outputs, model.run(in_order(model.inputs(), values),
+                                    destinations(model.outputs(), out), profile));
   });
 }
 
@@ -43,7 +66,10 @@ Model::Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 const std::vector<Port>& Model::inputs() const { return impl_->inputs; }
 const std::vector<Port>& Model::outputs() const { return impl_->outputs; }
-Values Model::run(const Values& inputs) const { return impl_->run(inputs, nullptr); }
+Values Model::run(const Values& inputs) const { return run(inputs, {}); }
+Values Model::run(const Values& inputs, const Values& out) const {
+  return impl_->run(inputs, out, nullptr);
+}
 int64_t Model::compile_count() const { return impl_->model.compile_count(); }
 
 Model compile(const std::string& path, const Options& options) {

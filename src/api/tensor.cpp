@@ -34,6 +34,12 @@ Tensor Tensor::view(DType dtype, std::vector<int64_t> shape, const void* data) {
   });
 }
 
+Tensor Tensor::mutable_view(DType dtype, std::vector<int64_t> shape, void* data) {
+  Tensor tensor = view(dtype, std::move(shape), data);
+  tensor.impl_->is_read_only = false;
+  return tensor;
+}
+
 DType Tensor::dtype() const { return to_public(impl_->tensor.dtype()); }
 
 const std::vector<int64_t>& Tensor::shape() const { return impl_->tensor.sizes(); }
@@ -43,7 +49,7 @@ std::span<const std::byte> Tensor::bytes() const {
 }
 
 std::span<std::byte> Tensor::mutable_bytes() {
-  if (impl_->is_view) throw Error(kiln::format("{}: a view is read-only", kLabel));
+  if (impl_->is_read_only) throw Error(kiln::format("{}: a view is read-only", kLabel));
   return {impl_->tensor.mutable_data(), bytes().size()};
 }
 

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "base/error.h"
+#include "driver/destinations.h"
 #include "driver/fork_guard.h"
 #include "driver/open.h"
 
@@ -44,16 +45,18 @@ KernelCache::Entries Model::kernels() const {
   return options_.kernels->entries();
 }
 
-Flat<Tensor> Model::run(const Flat<Tensor>& inputs, Profile* profile) {
+Flat<Tensor> Model::run(const Flat<Tensor>& inputs, const Tensors& destinations, Profile* profile) {
   check_inputs(inputs_, inputs);
+  check_overlaps(outputs_, destinations, inputs_, inputs);
   std::optional<Match> match = specialisations_.find(inputs);
   if (!match) match = specialise(inputs);
 
-  Tensors results = match->specialisation->plan->run(inputs.tensors, match->bindings, {profile});
-  for (Tensor& result : results) {
-    if (!result.is_sole_owner()) result = result.clone();
-  }
-  return {std::move(results), match->specialisation->output_forms};
+  const Specialisation& chosen = *match->specialisation;
+  const Request request{profile, by_result(outputs_, destinations, chosen.output_forms)};
+  Flat<Tensor> results{chosen.plan->run(inputs.tensors, match->bindings, request),
+                       chosen.output_forms};
+  deliver(outputs_, destinations, results);
+  return results;
 }
 
 void Model::compile_ahead() {

@@ -26,8 +26,10 @@ class Model {
   const ModelFiles& files() const;
   KernelCache::Entries kernels() const;
 
-  // Takes a value for each of inputs(). The results share memory with nothing.
-  Flat<Tensor> run(const Flat<Tensor>& inputs, Profile* profile = nullptr);
+  // Takes a value for each of inputs(). A result is its destination (see destinations.h), or else
+  // shares memory with nothing.
+  Flat<Tensor> run(const Flat<Tensor>& inputs, const Tensors& destinations = {},
+                   Profile* profile = nullptr);
 
  private:
   void compile_ahead();

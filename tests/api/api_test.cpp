@@ -73,6 +73,22 @@ TEST(Api, RunsOnViewsAndOwnedTensors) {
   EXPECT_THROW(outputs.at(1), Error);
 }
 
+TEST(Api, WritesIntoTheCallersMemory) {
+  const Model model = compile_subtraction();
+  std::array<float, 6> data = {5, 7, 1, 2};
+  const auto pair_at = [&](int i) { return Tensor::mutable_view(DType::F32, {2}, &data.at(i)); };
+  const Values inputs = {{"a", pair_at(0)}, {"b", pair_at(2)}};
+
+  const Values outputs = model.run(inputs, {{"y", pair_at(4)}});
+  EXPECT_EQ(outputs.at("y").tensor().elements<float>().data(), &data[4]);
+  EXPECT_EQ(data, (std::array<float, 6>{5, 7, 1, 2, 4, 5}));
+
+  EXPECT_THROW(model.run(inputs, {{"y", pair_at(3)}}), Error);
+  EXPECT_THROW(model.run(inputs, {{"y", pair_at(4)}, {"y", pair_at(4)}}), Error);
+  EXPECT_THROW(model.run(inputs, {{"y", Tensor::view(DType::F32, {2}, &data[4])}}), Error);
+  EXPECT_THROW(model.run(inputs, {{"y", Value::none()}}), Error);
+}
+
 TEST(Api, LoadsAModelFromItsBytes) {
   const Model model =
       load(compile_subtraction({.input_shapes = {{"a", {1}}, {"b", {"m"}}}}).to_bytes());

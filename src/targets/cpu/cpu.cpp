@@ -29,7 +29,7 @@ class CpuPlan final : public Plan {
     RunState state{bindings, team, profile};
     std::unique_ptr<Frame> frame = idle_frames_.take();
     if (!frame) frame = std::make_unique<Frame>(schedule_, jit_, threads_);
-    Tensors results = frame->run(inputs, state);
+    Tensors results = frame->run(inputs, state, request.destinations);
     idle_frames_.keep(std::move(frame));
     return results;
   }

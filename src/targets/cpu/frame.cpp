@@ -148,12 +148,22 @@ void Frame::run_on_host(const Schedule::Task& task, Call& call, RunState& state)
   }
 }
 
-void Frame::run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState& state) {
-  prepare(stage, prepared, state.bindings);
-  for (const int slot : stage.results) {
-    const Type& type = schedule_.buffers[slot]->type;
-    hold(slot, Tensor(type.dtype, evaluate(type.shape, state.bindings)));
+Tensor Frame::place_result(int slot, const Bindings& bindings, const Tensors& destinations) const {
+  const Type& type = schedule_.buffers[slot]->type;
+  Sizes sizes = evaluate(type.shape, bindings);
+  for (size_t i = 0; i < destinations.size(); ++i) {
+    const Tensor& offered = destinations[i];
+    if (schedule_.result_slots[i] != slot || offered.data() == nullptr) continue;
+    // A result may be its buffer in another shape.
+    if (offered.dtype() == type.dtype && offered.count() == element_count(sizes)) return offered;
   }
+  return {type.dtype, std::move(sizes)};
+}
+
+void Frame::run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState& state,
+                      const Tensors& destinations) {
+  prepare(stage, prepared, state.bindings);
+  for (const int slot : stage.results) hold(slot, place_result(slot, state.bindings, destinations));
   for (size_t i = 0; i < stage.tasks.size(); ++i) {
     const Schedule::Task& task = stage.tasks[i];
     const auto run_task = [&] {
@@ -166,9 +176,11 @@ void Frame::run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState
   }
 }
 
-Tensors Frame::run(const Tensors& inputs, RunState& state) {
+Tensors Frame::run(const Tensors& inputs, RunState& state, const Tensors& destinations) {
   for (size_t i = 0; i < inputs.size(); ++i) hold(schedule_.parameter_slots[i], inputs[i]);
-  for (size_t i = 0; i < stages_.size(); ++i) run_stage(schedule_.stages[i], stages_[i], state);
+  for (size_t i = 0; i < stages_.size(); ++i) {
+    run_stage(schedule_.stages[i], stages_[i], state, destinations);
+  }
   Tensors results;
   results.reserve(schedule_.result_slots.size());
   for (size_t i = 0; i < schedule_.result_slots.size(); ++i) {

@@ -20,7 +20,8 @@ class Frame {
  public:
   Frame(const Schedule& schedule, const Jit& jit, int threads);
 
-  Tensors run(const Tensors& inputs, RunState& state);
+  // `destinations` are as in a Request.
+  Tensors run(const Tensors& inputs, RunState& state, const Tensors& destinations = {});
 
  private:
   // A task's sizes, for the values that the symbols had when its stage was prepared.
@@ -41,7 +42,9 @@ class Frame {
   void place_temporaries(const Schedule::Stage& stage, Arena& arena, const Bindings& bindings);
   void prepare_call(const Launch& launch, Call& call, const Bindings& bindings);
 
-  void run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState& state);
+  Tensor place_result(int slot, const Bindings& bindings, const Tensors& destinations) const;
+  void run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState& state,
+                 const Tensors& destinations);
   void run_kernel(const Schedule::Task& task, const Call& call, Team& team);
   void run_on_host(const Schedule::Task& task, Call& call, RunState& state);
   void hold(int slot, Tensor tensor);

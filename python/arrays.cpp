@@ -1,0 +1,158 @@
+#include "arrays.h"
+
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+#include <array>
+
+namespace graphkiln {
+namespace {
+
+constexpr size_t kTypeCount = static_cast<size_t>(DType::U2) + 1;
+
+// What this file needs of numpy. The GIL guards it, and the references are never given back.
+struct Numpy {
+  nb::handle ndarray;
+  nb::handle dtype_attribute;
+  std::array<nb::handle, kTypeCount> dtypes;  // those that have been used
+} numpy;
+
+nb::object helper(const char* name) { return nb::module_::import_("graphkiln._arrays").attr(name); }
+
+nb::handle numpy_dtype(DType dtype) {
+  nb::handle& known = numpy.dtypes[static_cast<size_t>(dtype)];
+  if (!known) known = helper("numpy_dtype")(dtype).release();
+  return known;
+}
+
+Tensor to_tensor(const Py_buffer& view, DType dtype, bool is_output) {
+  std::vector<int64_t> shape(view.shape, view.shape + view.ndim);
+  return is_output ? Tensor::mutable_view(dtype, std::move(shape), view.buf)
+                   : Tensor::view(dtype, std::move(shape), view.buf);
+}
+
+nb::object to_array(const Tensor& tensor) {
+  const std::vector<int64_t>& sizes = tensor.shape();
+  const nb::object shape = nb::steal(PyTuple_New(std::ssize(sizes)));
+  for (Py_ssize_t axis = 0; axis < std::ssize(sizes); ++axis) {
+    PyTuple_SET_ITEM(shape.ptr(), axis, nb::int_(sizes[axis]).release().ptr());
+  }
+  return numpy.ndarray(shape, numpy_dtype(tensor.dtype()), Tensor(tensor));
+}
+
+int export_tensor(PyObject* self, Py_buffer* view, int flags) {
+  const std::span<std::byte> bytes = nb::inst_ptr<Tensor>(self)->mutable_bytes();
+  return PyBuffer_FillInfo(view, self, bytes.data(), std::ssize(bytes), /*readonly=*/0, flags);
+}
+
+// DLPack's code and width for the elements, and an array of unsigned integers over them: numpy's
+// own import knows neither bf16 nor the 8-bit floats.
+template <class... Access>
+nb::tuple as_bits(nb::ndarray<Access...> array) {
+  const nb::dlpack::dtype type = array.dtype();
+  const nb::dlpack::dtype bits{static_cast<uint8_t>(nb::dlpack::dtype_code::UInt), type.bits, 1};
+  if (type.lanes != 1 || type.bits < 8 || type.bits > 64) {
+    return nb::make_tuple(type.code, type.bits * type.lanes, nb::none());
+  }
+  const std::vector<size_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  using Held = nb::ndarray<Access...>;
+  const nb::capsule owner(new Held(array),
+                          [](void* held) noexcept { delete static_cast<Held*>(held); });
+  return nb::make_tuple(type.code, type.bits,
+                        nb::ndarray<nb::numpy, Access...>(array.data(), shape.size(), shape.data(),
+                                                          owner, array.stride_ptr(), bits));
+}
+
+nb::tuple open_dlpack(nb::handle capsule) {
+  if (nb::ndarray<> writable; nb::try_cast(capsule, writable, /*convert=*/false)) {
+    return as_bits(writable);
+  }
+  return as_bits(nb::cast<nb::ndarray<nb::ro>>(capsule, /*convert=*/false));
+}
+
+}  // namespace
+
+Buffer::Buffer(nb::handle object, int flags) {
+  if (PyObject_GetBuffer(object.ptr(), &view_, flags) != 0) throw nb::python_error();
+}
+
+std::optional<Tensor> Loans::as_it_is(nb::handle given, bool is_output) {
+  if (!given.type().is(numpy.ndarray)) return std::nullopt;
+  const nb::object dtype = nb::getattr(given, numpy.dtype_attribute);
+  const auto* known = std::ranges::find_if(numpy.dtypes, [&](nb::handle x) { return x.is(dtype); });
+  if (known == numpy.dtypes.end()) return std::nullopt;
+  const Py_buffer& view = buffers_.emplace_back(given, PyBUF_STRIDES).view();
+  const bool is_aligned = reinterpret_cast<uintptr_t>(view.buf) % view.itemsize == 0;
+  if (!is_aligned || PyBuffer_IsContiguous(&view, 'C') == 0) return std::nullopt;
+  if (is_output && view.readonly != 0) return std::nullopt;
+  return to_tensor(view, static_cast<DType>(known - numpy.dtypes.begin()), is_output);
+}
+
+Tensor Loans::converted(nb::handle pair, bool is_output) {
+  const auto dtype = nb::cast<DType>(pair[0]);
+  numpy_dtype(dtype);  // so that as_it_is() knows the type next time
+  return to_tensor(buffers_.emplace_back(pair[1]).view(), dtype, is_output);
+}
+
+Value Loans::input(nb::handle name, nb::handle given) {
+  if (std::optional<Tensor> tensor = as_it_is(given, /*is_output=*/false)) return *tensor;
+  if (given.is_none()) return Value::none();
+  const nb::object dense = helper("readable")(name, given);
+  if (!nb::isinstance<nb::list>(dense)) return converted(dense, /*is_output=*/false);
+  std::vector<Tensor> tensors;
+  for (const nb::handle pair : dense) tensors.push_back(converted(pair, /*is_output=*/false));
+  return Value::sequence(std::move(tensors));
+}
+
+Tensor Loans::output(nb::handle name, nb::handle given) {
+  if (std::optional<Tensor> tensor = as_it_is(given, /*is_output=*/true)) return *tensor;
+  return converted(helper("writable")(name, given), /*is_output=*/true);
+}
+
+nb::object to_python(const Value& value) {
+  if (value.is_tensor()) return to_array(value.tensor());
+  if (value.is_none()) return nb::none();
+  nb::list arrays;
+  for (const Tensor& tensor : value.tensors()) arrays.append(to_array(tensor));
+  return arrays;
+}
+
+void bind_arrays(nb::module_& m) {
+  numpy.ndarray = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
+  numpy.dtype_attribute = PyUnicode_InternFromString("dtype");
+
+  // The members are named as numpy and ml_dtypes name the types.
+  nb::enum_<DType>(m, "DType")
+      .value("bool", DType::Bool)
+      .value("int8", DType::I8)
+      .value("int16", DType::I16)
+      .value("int32", DType::I32)
+      .value("int64", DType::I64)
+      .value("uint8", DType::U8)
+      .value("uint16", DType::U16)
+      .value("uint32", DType::U32)
+      .value("uint64", DType::U64)
+      .value("float16", DType::F16)
+      .value("bfloat16", DType::BF16)
+      .value("float32", DType::F32)
+      .value("float64", DType::F64)
+      .value("float8_e4m3fn", DType::F8E4M3FN)
+      .value("float8_e4m3fnuz", DType::F8E4M3FNUZ)
+      .value("float8_e5m2", DType::F8E5M2)
+      .value("float8_e5m2fnuz", DType::F8E5M2FNUZ)
+      .value("float8_e8m0fnu", DType::F8E8M0)
+      .value("float6_e2m3fn", DType::F6E2M3)
+      .value("float6_e3m2fn", DType::F6E3M2)
+      .value("float4_e2m1fn", DType::F4E2M1)
+      .value("int4", DType::I4)
+      .value("uint4", DType::U4)
+      .value("int2", DType::I2)
+      .value("uint2", DType::U2);
+
+  static const std::array<PyType_Slot, 2> slots{
+      {{Py_bf_getbuffer, reinterpret_cast<void*>(export_tensor)}, {0, nullptr}}};
+  const nb::class_<Tensor> tensor(m, "Tensor", nb::type_slots(slots.data()));
+  m.def("open_dlpack", open_dlpack);
+}
+
+}  // namespace graphkiln

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <list>
+#include <optional>
+
+#include "graphkiln/graphkiln.h"
+
+// Between Python's arrays and the library's tensors. A dense numpy array is handled here alone, so
+// that a run costs little; graphkiln._arrays turns everything else into one.
+namespace graphkiln {
+
+namespace nb = nanobind;
+
+// Holds an object's dense memory in place, so that it can be used without the GIL.
+class Buffer {
+ public:
+  explicit Buffer(nb::handle object, int flags = PyBUF_ND);
+  ~Buffer() { PyBuffer_Release(&view_); }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+
+  const Py_buffer& view() const { return view_; }
+  std::span<const std::byte> bytes() const {
+    return {static_cast<const std::byte*>(view_.buf), static_cast<size_t>(view_.len)};
+  }
+
+ private:
+  Py_buffer view_{};
+};
+
+// The memory that one run borrows from its caller. These raise ValueError for a bad array.
+class Loans {
+ public:
+  Value input(nb::handle name, nb::handle given);
+  Tensor output(nb::handle name, nb::handle given);
+
+ private:
+  std::optional<Tensor> as_it_is(nb::handle given, bool is_output);
+  Tensor converted(nb::handle pair, bool is_output);  // an element type and a dense array
+
+  std::list<Buffer> buffers_;
+};
+
+// An array over the tensor's own memory, a list of them, or None.
+nb::object to_python(const Value& value);
+
+void bind_arrays(nb::module_& m);
+
+}  // namespace graphkiln

@@ -1,0 +1,74 @@
+#include "driver/destinations.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+
+namespace kiln::driver {
+namespace {
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  if (!is_given(a) || !is_given(b)) return false;
+  const auto begin = [](const Tensor& x) { return reinterpret_cast<uintptr_t>(x.data()); };
+  const auto end = [&](const Tensor& x) { return begin(x) + x.byte_count(); };
+  return std::max(begin(a), begin(b)) < std::min(end(a), end(b));
+}
+
+void fill(const Port& output, Tensor destination, Tensor& result) {
+  if (destination.dtype() != result.dtype() || destination.sizes() != result.sizes()) {
+    fail("output \"{}\" is {}, but the buffer for it is {}", output.name, to_string(result.type()),
+         to_string(destination.type()));
+  }
+  if (destination.data() != result.data()) {
+    std::memcpy(destination.mutable_data(), result.data(), result.byte_count());
+  }
+  result = std::move(destination);
+}
+
+}  // namespace
+
+void check_overlaps(const Ports& outputs, const Tensors& destinations, const Ports& inputs,
+                    const Flat<Tensor>& given) {
+  for (size_t index = 0; index < destinations.size(); ++index) {
+    const auto refuse = [&](std::string_view what, const Port& other) {
+      fail(R"(the buffer for output "{}" overlaps {} "{}"; give it memory of its own)",
+           outputs[index].name, what, other.name);
+    };
+    given.for_each([&](size_t input, const Form&, std::span<const Tensor> tensors) {
+      for (const Tensor& tensor : tensors) {
+        if (overlap(destinations[index], tensor)) refuse("input", inputs[input]);
+      }
+    });
+    for (size_t other = 0; other < index; ++other) {
+      if (overlap(destinations[index], destinations[other])) refuse("that for", outputs[other]);
+    }
+  }
+}
+
+Tensors by_result(const Ports& outputs, const Tensors& destinations, const Forms& forms) {
+  Tensors spread;
+  for (size_t index = 0; index < destinations.size(); ++index) {
+    if (is_given(destinations[index]) && forms[index] != Form{}) {
+      fail("output \"{}\" is {}, so it cannot go into a buffer", outputs[index].name,
+           forms[index].is_none() ? "absent" : "a sequence");
+    }
+    spread.insert(spread.end(), forms[index].count, destinations[index]);
+  }
+  return spread;
+}
+
+void deliver(const Ports& outputs, const Tensors& destinations, Flat<Tensor>& results) {
+  auto result = results.tensors.begin();
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    for (size_t i = 0; i < results.forms[index].count; ++i, ++result) {
+      if (!destinations.empty() && is_given(destinations[index])) {
+        fill(outputs[index], destinations[index], *result);
+      } else if (!result->is_sole_owner()) {
+        *result = result->clone();
+      }
+    }
+  }
+}
+
+}  // namespace kiln::driver

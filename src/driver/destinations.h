@@ -1,0 +1,22 @@
+#pragma once
+
+#include "driver/ports.h"
+
+// The caller's memory for a run's outputs. A list of destinations is empty, or has a tensor for
+// each output; one without any memory leaves that output to the run.
+namespace kiln::driver {
+
+inline bool is_given(const Tensor& destination) { return destination.data() != nullptr; }
+
+// Throws if one overlaps an input or another destination.
+void check_overlaps(const Ports& outputs, const Tensors& destinations, const Ports& inputs,
+                    const Flat<Tensor>& given);
+
+// The destinations as a plan takes them: one for each tensor of outputs that have these forms.
+Tensors by_result(const Ports& outputs, const Tensors& destinations, const Forms& forms);
+
+// Makes each result its destination, copying what the plan put elsewhere. It gives those without a
+// destination memory that they share with nothing.
+void deliver(const Ports& outputs, const Tensors& destinations, Flat<Tensor>& results);
+
+}  // namespace kiln::driver
