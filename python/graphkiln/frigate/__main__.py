@@ -23,7 +23,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("--endpoint", default="ipc:///tmp/cache/zmq_detector", help="default: %(default)s")
     add("--target", help="cpu (the default), gpu, cuda or opencl")
-    add("--device", type=int, help="its number in `graphkiln devices` (default: the best)")
+    add("--device", type=int, help="a number from `graphkiln devices` (default: the best)")
     add("--precision", help="f32 (the default), or permission to compute in f16 or bf16")
     add("--threads", type=int, help="default: all that the process may use")
     add("--max-models", type=positive, default=4, help="kept compiled (default: %(default)s)")

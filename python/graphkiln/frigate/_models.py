@@ -1,6 +1,7 @@
 """The compiled models of a server, known by their contents."""
 
 import hashlib
+import io
 import logging
 import threading
 from collections import OrderedDict
@@ -50,7 +51,7 @@ class Models:
     def _compile(self, contents: memoryview) -> Detector:
         if self._detectors:
             precompile(contents, self._options)
-        detector = Detector(graphkiln.compile(contents, **self._options))
+        detector = Detector(graphkiln.compile(_to_bytes(contents), **self._options))
         detector.warm_up()
         return detector
 
@@ -60,3 +61,12 @@ class Models:
             if len(self._detectors) > self._most:
                 oldest, _ = self._detectors.popitem(last=False)
                 log.warning("dropped model %.12s, since --max-models is %d", oldest, self._most)
+
+
+def _to_bytes(contents: memoryview) -> bytes:
+    """In pieces, since one large copy would hold the GIL while other clients' frames wait."""
+    piece = 2**20
+    copy = io.BytesIO()
+    for start in range(0, len(contents), piece):
+        copy.write(contents[start : start + piece])
+    return copy.getvalue()
