@@ -1,8 +1,8 @@
 """Check whole models against ONNX Runtime, and print the results as Markdown."""
 
 import argparse
-import subprocess
 import os
+import subprocess
 import sys
 from collections.abc import Sequence
 

@@ -19,7 +19,8 @@ namespace {
 
 int open_unnamed() {
   const char* folder = std::getenv("TMPDIR");
-  std::string path = format("{}/graphkiln-XXXXXX", folder != nullptr ? folder : "/var/tmp");
+  std::string path =
+      format("{}/graphkiln-XXXXXX", folder != nullptr && *folder != 0 ? folder : "/var/tmp");
   const int number = mkostemp(path.data(), O_CLOEXEC);
   if (number < 0) fail_to_write();
   unlink(path.c_str());

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from bench.__main__ import main
 from bench.measure import check_agreement
 from bench.models import ROOT
+from bench.starts import main as time_starts
 from bench.worker import EngineError, Start, Worker
 
 
@@ -59,6 +61,13 @@ def test_a_damaged_model_fails_the_run_but_the_others_are_timed(model, tmp_path)
     assert failure.startswith("damaged, threads=1: graphkiln: ")
     assert comparison["model"] == "shapes"
     assert [len(timing["blocks_ms"]) for timing in comparison["timings"].values()] == [2, 2]
+
+
+def test_starts_of_every_kind_are_timed(model, capsys):
+    time_starts([str(model), "--rounds", "1"])
+    *_, heading, _, row = capsys.readouterr().out.splitlines()
+    assert re.findall(r"(\w+) ms", heading) == ["onnxruntime", "cold", "warm", "saved", "goal"]
+    assert re.fullmatch(r"\| shapes( +\| +\d+ \(\d+\)){4} \| +\d+ \|", row)
 
 
 def test_a_model_without_inputs_is_refused(model, capsys):

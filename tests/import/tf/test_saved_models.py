@@ -68,6 +68,15 @@ def test_another_signature_with_a_variable_in_a_loop(check, saved):
     assert_same(model.run({"features": X}), [X @ WEIGHTS[:, :3] @ WEIGHTS[:, :3]])
 
 
+def test_a_saved_model_holds_the_variables_and_the_signature(copy, tmp_path):
+    model = graphkiln.compile(copy, signature="repeat")
+    shutil.rmtree(copy)
+    model.save(tmp_path / "m.kiln")
+    want = X @ WEIGHTS[:, :3] @ WEIGHTS[:, :3]
+    [got] = graphkiln.load(tmp_path / "m.kiln").run({"features": X}).values()
+    np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
+
+
 def test_a_cut_takes_the_names_of_the_signature(saved):
     model = graphkiln.compile(saved, target="ref", inputs=["ids", "features"], outputs=["y2"])
     assert_same(model.run({"features": X, "ids": IDS}), [X @ WEIGHTS])
