@@ -105,7 +105,10 @@ std::pair<std::string, Bytes> read_file(std::string_view entry, Bytes& rest) {
 
 std::pair<std::string, std::string> read_kernel(std::string_view entry) {
   std::pair<std::string, std::string> kernel;
-  for (Message m(entry); m.next();) (m.field() == kKey ? kernel.first : kernel.second) = m.bytes();
+  for (Message m(entry); m.next();) {
+    std::string& part = m.field() == kKey ? kernel.first : kernel.second;
+    part = m.bytes();
+  }
   return kernel;
 }
 
