@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench import models
-from bench.__main__ import positive
 from bench.measure import check_agreement
 from bench.report import describe_cpu, table
 from bench.worker import Start, Worker, end_workers_when_terminated
@@ -54,6 +53,8 @@ def row(name: str, starts: dict[str, list[Start]]) -> list[str]:
 
 
 def main(arguments: Sequence[str]) -> None:
+    from bench.__main__ import positive  # Slow to import, which every worker would do again.
+
     parser = argparse.ArgumentParser(prog="./dev bench-starts", description=__doc__)
     add = parser.add_argument
     add("models", nargs="*", default=models.STANDARD, metavar="MODEL", help="as for ./dev bench")
@@ -64,6 +65,7 @@ def main(arguments: Sequence[str]) -> None:
     rows = [["model", *(f"{kind} ms" for kind in KINDS), "goal ms"]]
     for path in models.find(options.models, options.folder):
         rows.append(row(path.stem, measure(path, options.threads, options.rounds)))
+        print(*rows[-1], sep=", ", file=sys.stderr)
     print(f"- CPU: {describe_cpu()}\n- Threads: {options.threads}\n\n{table(rows)}")
 
 
