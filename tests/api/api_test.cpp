@@ -1,44 +1,16 @@
 #include <gtest/gtest.h>
 
 #include <array>
-#include <protozero/pbf_writer.hpp>
 
+#include "api/models.h"
 #include "graphkiln/graphkiln.h"
 
 namespace graphkiln {
 namespace {
 
-using protozero::pbf_writer;
-
-// A ValueInfoProto for f32[n].
-void write_vector(pbf_writer info, const char* name) {
-  info.add_string(1, name);
-  pbf_writer type(info, 2);
-  pbf_writer tensor(type, 1);
-  tensor.add_int32(1, 1);
-  pbf_writer shape(tensor, 2);
-  pbf_writer(shape, 1).add_string(2, "n");
-}
-
 // y = a - b
 Model compile_subtraction(const Options& options = {}) {
-  std::string bytes;
-  pbf_writer model(bytes);
-  model.add_int64(1, 8);
-  pbf_writer(model, 8).add_int64(2, 18);
-  {
-    pbf_writer graph(model, 7);
-    {
-      pbf_writer node(graph, 1);
-      node.add_string(1, "a");
-      node.add_string(1, "b");
-      node.add_string(2, "y");
-      node.add_string(4, "Sub");
-    }
-    write_vector({graph, 11}, "a");
-    write_vector({graph, 11}, "b");
-    write_vector({graph, 12}, "y");
-  }
+  const std::string bytes = test::one_node_model("Sub", {"a", "b"});
   return compile(std::as_bytes(std::span(bytes)), options);
 }
 

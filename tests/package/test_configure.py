@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
     ],
 )
 def test_what_is_missing_is_named_at_once(flags, missing, tmp_path):
-    command = ["cmake", "-GNinja", "-S", ROOT, "-B", tmp_path, "-DGRAPHKILN_PYTHON=OFF", *flags]
+    command = ["cmake", "--preset=dev", "-S", ROOT, "-B", tmp_path, *flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 1
     assert result.stderr.count("CMake Error") == 1

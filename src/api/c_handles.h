@@ -1,0 +1,67 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/format.h"
+#include "graphkiln/c_api.h"
+#include "graphkiln/graphkiln.h"
+
+// What the C API's handles hold, and how its failures become statuses.
+
+struct graphkiln_options {
+  graphkiln::Options compiling;
+  graphkiln::LoadOptions loading;
+  const char* unfit_for_loading = nullptr;  // the name of such an option, if one was set
+};
+
+struct graphkiln_value {
+  explicit graphkiln_value(graphkiln::Value content);
+
+  graphkiln::Value value;                // never none
+  std::vector<graphkiln_value> tensors;  // of a sequence
+};
+
+namespace graphkiln::c {
+
+// What is reported as GRAPHKILN_MISUSE.
+struct Misuse : std::logic_error {
+  using std::logic_error::logic_error;
+};
+
+// Makes the exception that is being handled this thread's last error.
+graphkiln_status report(const char* function) noexcept;
+
+template <class Work>
+graphkiln_status status_of(const char* function, Work work) {
+  try {
+    work();
+    return GRAPHKILN_OK;
+  } catch (const std::exception&) {
+    return report(function);
+  }
+}
+
+template <class T>
+T* required(T* pointer, const char* parameter) {
+  if (pointer == nullptr) throw Misuse(kiln::format("`{}` is NULL", parameter));
+  return pointer;
+}
+
+// An empty array may be NULL.
+template <class T>
+std::span<T> array(T* items, size_t count, const char* parameter) {
+  return {count == 0 ? items : required(items, parameter), count};
+}
+
+// Sets `*result` to a new handle that holds what `make` returns, or on failure to NULL.
+template <class Handle, class Make>
+graphkiln_status create(const char* function, Handle** result, Make make) {
+  return status_of(function, [&] {
+    if (result == nullptr) throw Misuse("the place for the new handle is NULL");
+    *result = nullptr;
+    *result = new Handle(make());
+  });
+}
+
+}  // namespace graphkiln::c

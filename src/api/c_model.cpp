@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <utility>
+
+#include "api/c_handles.h"
+
+struct graphkiln_port : graphkiln::Port {};
+
+struct graphkiln_model {
+  explicit graphkiln_model(graphkiln::Model compiled) : model(std::move(compiled)) {
+    for (const graphkiln::Port& port : model.inputs()) inputs.push_back({port});
+    for (const graphkiln::Port& port : model.outputs()) outputs.push_back({port});
+  }
+
+  graphkiln::Model model;
+  std::vector<graphkiln_port> inputs;
+  std::vector<graphkiln_port> outputs;
+};
+
+namespace {
+
+using namespace graphkiln;
+using c::required;
+
+Options for_compiling(const graphkiln_options* options) {
+  return options != nullptr ? options->compiling : Options();
+}
+
+LoadOptions for_loading(const graphkiln_options* options) {
+  if (options == nullptr) return {};
+  if (options->unfit_for_loading != nullptr) {
+    throw c::Misuse(kiln::format(
+        R"(the option "{}" is part of a saved model; set only target, device and threads)",
+        options->unfit_for_loading));
+  }
+  return options->loading;
+}
+
+std::span<const std::byte> to_bytes(const void* bytes, size_t size) {
+  return c::array(static_cast<const std::byte*>(bytes), size, "bytes");
+}
+
+Values to_values(const char* const* names, graphkiln_value* const* inputs, size_t count) {
+  Values values;
+  for (size_t index = 0; index < count; ++index) {
+    const graphkiln_value* input = required(inputs, "inputs")[index];
+    values.add(required(required(names, "names")[index], "names[i]"),
+               input != nullptr ? input->value : Value::none());
+  }
+  return values;
+}
+
+// Runs the model into the values in `places`, and puts new ones in the places that are empty.
+void run(const graphkiln_model& model, const Values& inputs, std::span<graphkiln_value*> places) {
+  if (places.size() != model.outputs.size()) {
+    throw c::Misuse(kiln::format("`output_count` must be {}, as the model's is, not {}",
+                                 model.outputs.size(), places.size()));
+  }
+  Values buffers;
+  for (size_t index = 0; index < places.size(); ++index) {
+    if (places[index] != nullptr) buffers.add(model.outputs[index].name, places[index]->value);
+  }
+  const Values results = model.model.run(inputs, buffers);
+
+  // No handle is given away until all have been made.
+  std::vector<std::unique_ptr<graphkiln_value>> made(places.size());
+  for (size_t index = 0; index < places.size(); ++index) {
+    if (places[index] != nullptr || results.at(index).is_none()) continue;
+    made[index] = std::make_unique<graphkiln_value>(results.at(index));
+  }
+  for (size_t index = 0; index < places.size(); ++index) {
+    if (made[index]) places[index] = made[index].release();
+  }
+}
+
+}  // namespace
+
+graphkiln_status graphkiln_compile(const char* path, const graphkiln_options* options,
+                                   graphkiln_model** model) {
+  return c::create(__func__, model,
+                   [&] { return compile(required(path, "path"), for_compiling(options)); });
+}
+
+graphkiln_status graphkiln_compile_bytes(const void* bytes, size_t size,
+                                         const graphkiln_options* options,
+                                         graphkiln_model** model) {
+  return c::create(__func__, model,
+                   [&] { return compile(to_bytes(bytes, size), for_compiling(options)); });
+}
+
+graphkiln_status graphkiln_save(const graphkiln_model* model, const char* path) {
+  return c::status_of(__func__,
+                      [&] { required(model, "model")->model.save(required(path, "path")); });
+}
+
+graphkiln_status graphkiln_load(const char* path, const graphkiln_options* options,
+                                graphkiln_model** model) {
+  return c::create(__func__, model,
+                   [&] { return load(required(path, "path"), for_loading(options)); });
+}
+
+graphkiln_status graphkiln_load_bytes(const void* bytes, size_t size,
+                                      const graphkiln_options* options, graphkiln_model** model) {
+  return c::create(__func__, model,
+                   [&] { return load(to_bytes(bytes, size), for_loading(options)); });
+}
+
+void graphkiln_model_destroy(graphkiln_model* model) { delete model; }
+
+size_t graphkiln_model_input_count(const graphkiln_model* model) {
+  return model != nullptr ? model->inputs.size() : 0;
+}
+
+size_t graphkiln_model_output_count(const graphkiln_model* model) {
+  return model != nullptr ? model->outputs.size() : 0;
+}
+
+const graphkiln_port* graphkiln_model_input(const graphkiln_model* model, size_t index) {
+  return index < graphkiln_model_input_count(model) ? &model->inputs[index] : nullptr;
+}
+
+const graphkiln_port* graphkiln_model_output(const graphkiln_model* model, size_t index) {
+  return index < graphkiln_model_output_count(model) ? &model->outputs[index] : nullptr;
+}
+
+int64_t graphkiln_model_compile_count(const graphkiln_model* model) {
+  return model != nullptr ? model->model.compile_count() : 0;
+}
+
+const char* graphkiln_port_name(const graphkiln_port* port) {
+  return port != nullptr ? port->name.c_str() : nullptr;
+}
+
+graphkiln_dtype graphkiln_port_dtype(const graphkiln_port* port) {
+  return port != nullptr && port->dtype ? static_cast<graphkiln_dtype>(*port->dtype) : -1;
+}
+
+int64_t graphkiln_port_rank(const graphkiln_port* port) {
+  return port != nullptr && port->shape ? std::ssize(*port->shape) : -1;
+}
+
+graphkiln_dim graphkiln_port_dim(const graphkiln_port* port, size_t axis) {
+  if (std::cmp_greater_equal(axis, graphkiln_port_rank(port))) return {.size = -1};
+  const Dim& dim = (*port->shape)[axis];
+  if (const auto* size = std::get_if<int64_t>(&dim)) return {.size = *size};
+  return {.size = -1, .name = std::get<std::string>(dim).c_str()};
+}
+
+bool graphkiln_port_is_sequence(const graphkiln_port* port) {
+  return port != nullptr && port->is_sequence;
+}
+
+bool graphkiln_port_is_optional(const graphkiln_port* port) {
+  return port != nullptr && port->is_optional;
+}
+
+graphkiln_status graphkiln_run(const graphkiln_model* model, const char* const* names,
+                               graphkiln_value* const* inputs, size_t input_count,
+                               graphkiln_value** outputs, size_t output_count) {
+  return c::status_of(__func__, [&] {
+    const std::span<graphkiln_value*> places = c::array(outputs, output_count, "outputs");
+    std::ranges::fill(places, nullptr);
+    run(*required(model, "model"), to_values(names, inputs, input_count), places);
+  });
+}
+
+graphkiln_status graphkiln_run_into(const graphkiln_model* model, const char* const* names,
+                                    graphkiln_value* const* inputs, size_t input_count,
+                                    graphkiln_value** outputs, size_t output_count) {
+  return c::status_of(__func__, [&] {
+    run(*required(model, "model"), to_values(names, inputs, input_count),
+        c::array(outputs, output_count, "outputs"));
+  });
+}
