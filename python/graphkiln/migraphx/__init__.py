@@ -1,0 +1,29 @@
+"""MIGraphX's interface for inference, over graphkiln.
+
+import graphkiln.migraphx as migraphx
+program = migraphx.parse_onnx("model.onnx")
+program.compile(migraphx.get_target("cpu"))
+outputs = program.run({"images": array})
+"""
+
+from graphkiln.migraphx._argument import argument, fill_argument, generate_argument
+from graphkiln.migraphx._files import load, parse_onnx, parse_onnx_buffer, parse_tf, save
+from graphkiln.migraphx._program import get_target, program, quantize_bf16, quantize_fp16, target
+from graphkiln.migraphx._shape import shape
+
+__all__ = [
+    "argument",
+    "fill_argument",
+    "generate_argument",
+    "get_target",
+    "load",
+    "parse_onnx",
+    "parse_onnx_buffer",
+    "parse_tf",
+    "program",
+    "quantize_bf16",
+    "quantize_fp16",
+    "save",
+    "shape",
+    "target",
+]

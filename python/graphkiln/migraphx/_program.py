@@ -1,0 +1,139 @@
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from graphkiln import Error, Model, Port, devices
+from graphkiln.migraphx._argument import argument
+from graphkiln.migraphx._shape import dynamic_dimension, shape, type_of
+
+_T = TypeVar("_T")
+
+TO_NCHW, TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
+_TARGETS = ("cpu", "gpu", "ref", "cuda", "opencl")
+
+
+@dataclass(frozen=True)
+class target:
+    name: str
+
+
+def get_target(name: str) -> target:
+    if name not in _TARGETS:
+        raise Error(f'there is no target "{name}"; use {", ".join(_TARGETS)}')
+    if name == "gpu" and not any(device.is_gpu for device in devices()):
+        raise Error('no CUDA or OpenCL driver offers a GPU; use get_target("cpu")')
+    return target(name)
+
+
+class program:
+    """A model, from one of the parse functions or from `load`."""
+
+    def __init__(
+        self, open_model: Callable[..., Model], is_nhwc: bool, loaded: Model | None = None
+    ) -> None:
+        self._open = open_model  # It takes a target, and unless the model was saved, a precision.
+        self._is_nhwc = is_nhwc  # The model's images are, while its user's are NCHW.
+        self._options: dict[str, str] = {}
+        self._model = loaded
+        self._is_compiled = loaded is not None
+
+    def compile(
+        self,
+        t: target,
+        offload_copy: bool = True,
+        fast_math: bool = True,
+        exhaustive_tune: bool = False,
+    ) -> None:
+        """The last two arguments have no effect."""
+        if not isinstance(t, target):
+            raise Error(f"compile takes what get_target returns, not {t!r}")
+        if not offload_copy and t.name not in ("cpu", "ref"):
+            raise Error("offload_copy=False is not supported: arguments are in the host's memory")
+        self._model = self._open(target=t.name, **self._options)
+        self._is_compiled = True
+
+    def is_compiled(self) -> bool:
+        return self._is_compiled
+
+    def get_parameter_names(self) -> list[str]:
+        return [port.name for port in self._described().inputs]
+
+    def get_parameter_shapes(self) -> dict[str, shape]:
+        return {port.name: self._shape_of(port) for port in self._described().inputs}
+
+    def get_output_shapes(self) -> list[shape]:
+        return [self._shape_of(port) for port in self._described().outputs]
+
+    def run(self, params: Mapping[str, Any]) -> list[argument]:
+        if not self._is_compiled:
+            raise Error('the program is not compiled; call its compile(get_target("cpu"))')
+        model = self._described()
+        # As in MIGraphX, what is no parameter is ignored.
+        feed = {p.name: self._fed(p, params[p.name]) for p in model.inputs if p.name in params}
+        return [self._result(name, value) for name, value in model.run(feed).items()]
+
+    def _described(self) -> Model:
+        if self._model is None:
+            self._model = self._open(target="ref")
+        return self._model
+
+    def _shape_of(self, port: Port) -> shape:
+        if port.shape is None or port.is_sequence:
+            raise Error(f'"{port.name}" has no shape before a run')
+        if port.shape == ():
+            return shape(type_of(port.dtype), [1], [0])
+        sizes = reordered(port.shape, TO_NCHW) if self._is_nhwc else port.shape
+        ranges = [_range_of(size) for size in sizes]
+        if all(each.is_fixed() for each in ranges):
+            return shape(type_of(port.dtype), [each.min for each in ranges])
+        return shape(type_of(port.dtype), dyn_dims=ranges)
+
+    def _fed(self, port: Port, value: Any) -> object:
+        array = np.asarray(value)
+        if port.shape == () and array.shape == (1,):
+            return array.reshape(())
+        return array.transpose(TO_NHWC) if self._is_nhwc and array.ndim == 4 else array
+
+    def _result(self, name: str, value: object) -> argument:
+        if not isinstance(value, np.ndarray):
+            raise Error(f'output "{name}" is no tensor; use graphkiln.compile')
+        if self._is_nhwc and value.ndim == 4:
+            return argument(np.ascontiguousarray(value.transpose(TO_NCHW)))
+        return argument(value)
+
+    def _permit(self, precision: str) -> None:
+        if self._is_compiled:
+            raise Error("a compiled or loaded program cannot be quantised; quantise after parsing")
+        self._options["precision"] = precision
+
+
+def quantize_fp16(prog: program, ins_names: Sequence[str] = ("all",)) -> None:
+    """Permit computing in f16. The target decides where, whatever `ins_names` is."""
+    prog._permit("f16")
+
+
+def quantize_bf16(prog: program, ins_names: Sequence[str] = ("all",)) -> None:
+    """Likewise, in bf16."""
+    prog._permit("bf16")
+
+
+def reordered(sizes: Sequence[_T], order: Sequence[int]) -> Sequence[_T]:
+    """The sizes of an image in another layout, and any others as they are."""
+    return [sizes[axis] for axis in order] if len(sizes) == len(order) else sizes
+
+
+def size_for(allowed: dynamic_dimension, name: str) -> int | str:
+    """A range is spelled in the name of its size, and is thereby saved with the model."""
+    return allowed.min if allowed.is_fixed() else f"{name}_from_{allowed.min}_to_{allowed.max}"
+
+
+def _range_of(size: int | str) -> dynamic_dimension:
+    if isinstance(size, int):
+        return dynamic_dimension(size, size)
+    spelled = re.fullmatch(r"\w+_from_(\d+)_to_(\d+)", size)
+    low, high = map(int, spelled.groups()) if spelled else (0, sys.maxsize)
+    return dynamic_dimension(low, high)
