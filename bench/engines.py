@@ -49,11 +49,15 @@ class OnnxRuntime:
         self.library = onnxruntime
         self.version: str = onnxruntime.__version__
 
-    def load(self, model: Path | bytes, threads: int, optimise: bool = True) -> Runner:
+    def load(
+        self, model: Path | bytes, threads: int, optimise: bool = True, spin: bool = True
+    ) -> Runner:
         # The defaults are its fastest: every graph optimisation, and workers that spin.
         options = self.library.SessionOptions()
         if not optimise:
             options.graph_optimization_level = self.library.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not spin:
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.intra_op_num_threads = threads
         session = self.library.InferenceSession(model, options, ["CPUExecutionProvider"])
         return lambda inputs: session.run(None, inputs)

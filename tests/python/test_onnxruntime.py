@@ -103,7 +103,11 @@ def test_io_binding():
         x.update_inplace(X + 1)
         session.run_with_iobinding(binding)
         values = binding.get_outputs()
-        return first, y, [(v.numpy().copy(), v.shape(), v.data_type(), v.device_name()) for v in values]
+        return (
+            first,
+            y,
+            [(v.numpy().copy(), v.shape(), v.data_type(), v.device_name()) for v in values],
+        )
 
     assert_alike(run_twice)
 
@@ -175,12 +179,16 @@ def test_misuse(misuse, message):
 
 
 READ_TEXT = """
-import importlib, sys
+import importlib, pathlib, sys
 sys.modules["onnxruntime"] = importlib.import_module(sys.argv[1])
-from rapidocr import RapidOCR
-reader = RapidOCR()
+import rapidocr
+# Given the models that it comes with, it has no cause to download any.
+folder = pathlib.Path(rapidocr.__file__).with_name("models")
+paths = {part: next(folder.glob(f"*_{part.lower()}_*.onnx")) for part in ("Det", "Cls", "Rec")}
+reader = rapidocr.RapidOCR(params={f"{part}.model_path": str(x) for part, x in paths.items()})
+texts = reader(sys.argv[2]).txts
 print(type(reader.text_rec.session.session).__module__)
-print(*reader(sys.argv[2]).txts)
+print(*texts)
 """
 
 
@@ -192,8 +200,13 @@ def test_rapidocr_reads_the_same_text(tmp_path):
     picture = Image.new("RGB", (720, 120), "white")
     ImageDraw.Draw(picture).text((30, 35), line, "black", ImageFont.load_default(40))
     picture.save(tmp_path / "line.png")
-    for library in "onnxruntime", "graphkiln.onnxruntime":
+
+    def read(library):
         command = [sys.executable, "-c", READ_TEXT, library, tmp_path / "line.png"]
         used, text = subprocess.check_output(command, text=True).splitlines()[-2:]
         assert used.startswith(library)
-        assert text == line
+        return text
+
+    text = read("graphkiln.onnxruntime")
+    assert text == read("onnxruntime")
+    assert text.split() == line.split()

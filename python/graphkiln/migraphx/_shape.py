@@ -68,7 +68,9 @@ class dynamic_dimension:
         return self.min == self.max
 
 
-_Type, _Range = type_t, dynamic_dimension  # The class below hides those names.
+# The class below hides those names.
+_Type = type_t
+_Range = dynamic_dimension
 
 
 class shape:
