@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).resolve().parents[2]
 
 CLASSIFY_GREY = """
-import graphkiln, graphkiln.migraphx, graphkiln.onnxruntime, numpy as np
+import graphkiln, numpy as np
 graphkiln.compile("examples/shapes.onnx").save("shapes.kiln")
 outputs = graphkiln.load("shapes.kiln").run({"image": np.full((1, 3, 32, 32), 0.5, np.float32)})
 print(*outputs["probabilities"][0])
