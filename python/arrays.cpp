@@ -48,7 +48,7 @@ int export_tensor(PyObject* self, Py_buffer* view, int flags) {
 // DLPack's code and width for the elements, and an array of unsigned integers over them: numpy's
 // own import knows neither bf16 nor the 8-bit floats.
 template <class... Access>
-nb::tuple as_bits(nb::ndarray<Access...> array) {
+nb::tuple as_bits(const nb::ndarray<Access...>& array) {
   const nb::dlpack::dtype type = array.dtype();
   const nb::dlpack::dtype bits{static_cast<uint8_t>(nb::dlpack::dtype_code::UInt), type.bits, 1};
   if (type.lanes != 1 || type.bits < 8 || type.bits > 64) {
