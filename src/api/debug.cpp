@@ -35,7 +35,7 @@ std::string read(const std::string& path, const Options& options, driver::Stage 
     const auto source = driver::open_file(path, checked.cut);
     const driver::Ports inputs = driver::declared_inputs(*source, checked.input_shapes);
     const auto graph = import_somehow(*source, inputs, make_example);
-    driver::optimise(*graph, stage);
+    driver::optimise(*graph, checked, stage);
     return notation == Notation::Text ? kiln::to_text(*graph) : kiln::to_graphviz(*graph);
   });
 }

@@ -5,6 +5,7 @@
 #include "ops/verify.h"
 #include "passes/simplify.h"
 #include "targets/cpu/cpu.h"
+#include "targets/gpu/gpu.h"
 #include "targets/ref/ref.h"
 
 namespace kiln::driver {
@@ -40,6 +41,16 @@ bool fails_for_every_input(const Source& source, const Ports& inputs, const Form
   }
 }
 
+// Null for a target that has none.
+gpu::Device* device_of(const Options& options) {
+  switch (options.target) {
+    case Target::OpenCl: return &gpu::open_device(gpu::Api::OpenCl, options.device);
+    case Target::Cuda: return &gpu::open_device(gpu::Api::Cuda, options.device);
+    case Target::Gpu: return &gpu::open_device(std::nullopt, options.device);
+    default: return nullptr;
+  }
+}
+
 }  // namespace
 
 Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts) {
@@ -51,20 +62,25 @@ Imported import_graph(const Source& source, const Ports& inputs, const Forms& fo
   }
 }
 
-void optimise(Graph& graph, Stage last) {
+void optimise(Graph& graph, const Options& options, Stage last) {
   if (last >= Stage::Simplify) {
     simplify(graph);
     verify_after("simplify", graph);
   }
   if (last >= Stage::Fuse) {
-    cpu::fuse(graph);
+    const gpu::Device* device = device_of(options);
+    device != nullptr ? gpu::fuse(graph, device->info().machine) : cpu::fuse(graph);
     verify_after("fuse", graph);
   }
 }
 
 std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& options) {
   if (options.target == Target::Ref) return ref::compile(std::move(imported));
-  optimise(*imported, Stage::Fuse);
+  optimise(*imported, options, Stage::Fuse);
+  if (gpu::Device* device = device_of(options)) {
+    const gpu::Context context{device->info().machine, options.precision == DType::F16};
+    return gpu::load(gpu::lower(*imported, context), *device, options.threads, *options.kernels);
+  }
   return cpu::compile(std::move(imported),
                       {.threads = options.threads,
                        .machine = cpu::host_machine(options.instruction_set),

@@ -33,8 +33,8 @@ struct Imported {
 // Records in `facts` what the graph takes for granted. It may throw NeedsRun.
 Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts);
 
-// Takes an imported graph through the CPU target's stages, up to and including `last`.
-void optimise(Graph& graph, Stage last);
+// Takes an imported graph through its target's stages, up to and including `last`.
+void optimise(Graph& graph, const Options& options, Stage last);
 
 std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& options);
 

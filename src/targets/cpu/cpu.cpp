@@ -26,7 +26,7 @@ class CpuPlan final : public Plan {
     if (profile != nullptr && profile->empty()) *profile = blank_profile_;
     const FlushDenormals flush;
     Team team(threads_);
-    RunState state{bindings, team, profile};
+    RunState state{bindings, team, Profiler(profile)};
     std::unique_ptr<Frame> frame = idle_frames_.take();
     if (!frame) frame = std::make_unique<Frame>(schedule_, jit_, threads_);
     Tensors results = frame->run(inputs, state, request.destinations);

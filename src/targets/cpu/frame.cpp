@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <utility>
 
 #include "base/error.h"
@@ -34,22 +33,6 @@ struct Invocation {
     if (status != 0) self.status.store(status, std::memory_order_relaxed);
   }
 };
-
-// Runs `work`, and adds to the profile the time that its regions' steps have not claimed.
-template <class Work>
-void profiled(RunState& state, size_t entry, const Step& step, Work work) {
-  if (state.profile == nullptr) return work();
-  const double claimed = state.profiled_seconds;
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  StepProfile& profile = (*state.profile)[entry];
-  profile.seconds += elapsed.count() - (state.profiled_seconds - claimed);
-  state.profiled_seconds = claimed + elapsed.count();
-  if (const auto* call = std::get_if<KernelCall>(&step.call)) {
-    profile.flops += static_cast<double>(call->launch.flops.evaluate(state.bindings));
-  }
-}
 
 }  // namespace
 
@@ -130,40 +113,19 @@ void Frame::run_kernel(const Schedule::Task& task, const Call& call, Team& team)
 }
 
 void Frame::run_on_host(const Schedule::Task& task, Call& call, RunState& state) {
-  const auto& host = std::get<HostCall>(task.step->call);
-  auto slot = task.slots.begin();
-  Tensors inputs;
-  inputs.reserve(host.inputs.size());
-  for (const View& view : host.inputs) {
-    const int64_t offset = view.offset.evaluate(state.bindings) * size_of(view.dtype());
-    inputs.emplace_back(view.dtype(), evaluate(view.shape, state.bindings),
-                        reinterpret_cast<const void*>(addresses_[*slot++] + offset), nullptr);
-  }
-  const auto run_region = [&](int region, const Tensors& arguments) {
-    return call.regions[region].run(arguments, state);
-  };
-  for (Tensor& output : evaluate(host.op, inputs, task.result_types, state.bindings, run_region)) {
-    // It may be an input, whose place in the arena is soon given to another buffer.
-    hold(*slot++, output.is_sole_owner() ? std::move(output) : output.clone());
-  }
-}
-
-Tensor Frame::place_result(int slot, const Bindings& bindings, const Tensors& destinations) const {
-  const Type& type = schedule_.buffers[slot]->type;
-  Sizes sizes = evaluate(type.shape, bindings);
-  for (size_t i = 0; i < destinations.size(); ++i) {
-    const Tensor& offered = destinations[i];
-    if (schedule_.result_slots[i] != slot || offered.data() == nullptr) continue;
-    // A result may be its buffer in another shape.
-    if (offered.dtype() == type.dtype && offered.count() == element_count(sizes)) return offered;
-  }
-  return {type.dtype, std::move(sizes)};
+  Tensors outputs = evaluate_on_host(
+      task, state.bindings,
+      [&](int slot) { return reinterpret_cast<const std::byte*>(addresses_[slot]); },
+      [&](int region, const Tensors& inputs) { return call.regions[region].run(inputs, state); });
+  auto slot = task.slots.end() - std::ssize(outputs);
+  for (Tensor& output : outputs) hold(*slot++, std::move(output));
 }
 
 void Frame::run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState& state,
                       const Tensors& destinations) {
   prepare(stage, prepared, state.bindings);
-  for (const int slot : stage.results) hold(slot, place_result(slot, state.bindings, destinations));
+  for (const int slot : stage.results)
+    hold(slot, place_tensor(schedule_, slot, state.bindings, destinations));
   for (size_t i = 0; i < stage.tasks.size(); ++i) {
     const Schedule::Task& task = stage.tasks[i];
     const auto run_task = [&] {
@@ -172,7 +134,7 @@ void Frame::run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState
       run_kernel(task, prepared.calls[i], state.team);
     };
     with_context([&] { return to_string(task.step->origin); },
-                 [&] { profiled(state, task.profile_entry, *task.step, run_task); });
+                 [&] { state.profiler.time(task, state.bindings, run_task); });
   }
 }
 
@@ -181,15 +143,7 @@ Tensors Frame::run(const Tensors& inputs, RunState& state, const Tensors& destin
   for (size_t i = 0; i < stages_.size(); ++i) {
     run_stage(schedule_.stages[i], stages_[i], state, destinations);
   }
-  Tensors results;
-  results.reserve(schedule_.result_slots.size());
-  for (size_t i = 0; i < schedule_.result_slots.size(); ++i) {
-    const Shape& shape = schedule_.program->results[i].shape;
-    results.push_back(
-        tensors_[schedule_.result_slots[i]].reshaped(evaluate(shape, state.bindings)));
-  }
-  for (const int slot : schedule_.tensor_slots) tensors_[slot] = {};
-  return results;
+  return take_results(schedule_, tensors_, state.bindings);
 }
 
 }  // namespace kiln::cpu

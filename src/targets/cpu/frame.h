@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/thread_pool.h"
-#include "targets/common/schedule.h"
+#include "targets/common/running.h"
 #include "targets/cpu/code/jit.h"
 
 namespace kiln::cpu {
@@ -10,8 +10,7 @@ namespace kiln::cpu {
 struct RunState {
   Bindings& bindings;
   Team& team;
-  Profile* profile;
-  double profiled_seconds = 0;
+  Profiler profiler;
 };
 
 // All that running a schedule changes. A frame serves one run at a time, and a run at the last
@@ -42,7 +41,6 @@ class Frame {
   void place_temporaries(const Schedule::Stage& stage, Arena& arena, const Bindings& bindings);
   void prepare_call(const Launch& launch, Call& call, const Bindings& bindings);
 
-  Tensor place_result(int slot, const Bindings& bindings, const Tensors& destinations) const;
   void run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState& state,
                  const Tensors& destinations);
   void run_kernel(const Schedule::Task& task, const Call& call, Team& team);

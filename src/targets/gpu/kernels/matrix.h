@@ -1,0 +1,77 @@
+#pragma once
+
+#include "ops/window.h"
+#include "targets/gpu/source/kernel.h"
+
+namespace kiln::gpu {
+
+// A batch of matrices that a product reads, of which each row is summed over its depth.
+struct Matrix {
+  struct Place {
+    Term offset;
+    Term is_inside;  // or else it is padding, and zero
+  };
+  using Row = std::function<Place(const Term& depth)>;
+
+  View view;
+  Dim rows;
+  Dim depth;
+  bool runs_along_depth;  // in memory, or else along the rows
+  int width;              // how many neighbours one access can take
+  std::function<Row(Kernel& k, const Term& batch, const Term& row)> row;
+
+  bool is_constant() const { return view.buffer->kind == Buffer::Kind::Constant; }
+};
+
+// `shape` is that of `view`, with any axes broadcast.
+Matrix strided_matrix(const View& view, const Shape& shape, const Axes& batch_axes,
+                      const Axes& row_axes, const Axes& depth_axes);
+
+// What a convolution sees of `x`: a matrix for each group, with a row for each pixel of `result`.
+Matrix patch_matrix(const Conv& conv, const View& x, const Shape& result);
+// The axes of the weights that make up the depth of that matrix, outermost first.
+Axes patch_axes(const View& x);
+
+// Brings a tile of a matrix into local memory. Neighbouring threads take neighbouring addresses.
+class TileReader {
+ public:
+  // With `is_whole`, no tile that is asked for reaches beyond the matrix's depth.
+  TileReader(Kernel& k, const Matrix& matrix, const Term& batch, const Term& first_row, int rows,
+             int depth, bool is_whole);
+
+  int count() const { return static_cast<int>(slots_.size()) * width_; }
+  Lanes fetch(const Term& first_depth) const;  // this thread's count() elements
+  void put(const Lanes& elements, const Pointer& tile, int row_pitch, int depth_pitch) const;
+  // The two together, for a row-major tile. On CUDA it may complete only with its batch of copies.
+  void copy(const Term& first_depth, const Pointer& tile, int row_pitch) const;
+
+ private:
+  // One access of one thread.
+  struct Slot {
+    Term row;
+    Term depth;
+    Term is_in_tile;
+    Term has_row;
+    Matrix::Row locate;
+  };
+
+  Matrix::Place locate(const Slot& slot, const Term& first_depth) const;
+
+  Kernel& k_;
+  const Matrix& matrix_;
+  int width_;
+  bool is_whole_;
+  std::vector<Slot> slots_;
+};
+
+// A thread's part in walking `lines` lines of `length` places, where a group's threads take
+// neighbouring places, and then move on together for their next `turn`.
+struct Turn {
+  Term line;
+  Term place;
+  Term exists;
+};
+Turn take_turn(Kernel& k, int lines, int length, const Term& turn);
+int turn_count(const Kernel& k, int lines, int length);
+
+}  // namespace kiln::gpu

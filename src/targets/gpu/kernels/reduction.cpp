@@ -1,0 +1,195 @@
+#include "targets/gpu/kernels/reduction.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "targets/gpu/source/functions.h"
+
+namespace kiln::gpu {
+namespace {
+
+constexpr int64_t kMostHeld = 8;  // vectors of a row that one thread keeps in registers
+constexpr int kRadix = 16;        // how many threads' results one round in local memory combines
+
+int power_of_two(int64_t wanted, int most) {
+  return static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(wanted, 1, most)));
+}
+
+class ReductionWriter {
+ public:
+  ReductionWriter(Kernel& k, const Fusion& fusion, const Axes& order) : k_(k), fusion_(fusion) {
+    const Axes& axes = find_reduction(fusion.body)->as<Reduce>()->axes;
+    for (const int axis : order)
+      (std::ranges::count(axes, axis) > 0 ? reduced_ : kept_).push_back(axis);
+    lane_axis_ = innermost(fusion.shape, order);
+    lanes_share_row_ = std::ranges::count(axes, lane_axis_) > 0;
+    width_ = lane_axis_ < 0 ? 1 : largest_divisor(fusion.shape[lane_axis_], 4);
+    rows_ = floor_div(element_count(permuted(fusion.shape, kept_)), row_width());
+    length_ = floor_div(element_count(permuted(fusion.shape, reduced_)), width_ / row_width());
+    choose_teams();
+  }
+
+  void write() {
+    k_.set_grid(ceil_div(rows_, teams_), team_ * teams_);
+    const Term thread = "THREAD";
+    member_ = k_.let(thread / spacing() % team_);
+    const Term number =
+        k_.let(Term("GROUP") * teams_ + (lanes_share_row_ ? thread / team_ : thread % teams_));
+    // A team beyond the last row repeats that row's work, so that all reach each barrier.
+    const Term exists = floor_mod(rows_, teams_) == 0 ? 1 : number < k_.size(rows_);
+    const Term clamped = exists.is(1) ? number : lesser(number, k_.size(rows_) - 1);
+    Expression row = Expression(k_, fusion_, lane_axis_, width_).at(kept_, clamped * row_width());
+
+    hold_parts(row);
+    k_.await_inputs();
+    for (Part& part : held_) part.here.load_inputs();
+    for (const Node& node : fusion_.body.nodes()) {
+      if (node.as<Reduce>()) reduce(row, node);
+    }
+    store(row, exists);
+  }
+
+ private:
+  // A thread's vector of its row.
+  struct Part {
+    Expression here;
+    Term exists;
+  };
+
+  int row_width() const { return lanes_share_row_ ? 1 : width_; }
+  // Between the numbers of neighbours in a team. Whichever way memory runs, threads run too.
+  int spacing() const { return lanes_share_row_ ? 1 : teams_; }
+
+  void choose_teams() {
+    const int most = std::min(k_.machine().most_threads, 512);
+    const int usual = std::min(most, 128);
+    const int64_t length = typical(length_);
+    const int64_t rows = std::max<int64_t>(typical(rows_), 1);
+    if (lanes_share_row_) {
+      team_ = std::max(power_of_two(length / 4, most), power_of_two(length, kWarp));
+    } else {
+      // Enough threads to fill the device, while the rows of a group still cover a sector.
+      const int64_t wanted = 1024 * int64_t{k_.machine().multiprocessors} / rows;
+      team_ = power_of_two(std::min(wanted, length / 4), most * width_ / 8);
+    }
+    teams_ = std::max(usual / team_, lanes_share_row_ ? 1 : 8 / width_);
+  }
+
+  void hold_parts(const Expression& row) {
+    is_held_ = length_.is_constant() && length_.constant() <= kMostHeld * team_;
+    for (int64_t first = 0; is_held_ && first < length_.constant(); first += team_) {
+      const bool is_whole = first + team_ <= length_.constant();
+      const Term index = member_ + first;
+      const Term length = length_.constant();
+      held_.push_back({part_of(row, is_whole ? index : lesser(index, length - 1)),
+                       is_whole ? 1 : index < length});
+      held_.back().here.load_constants();
+    }
+  }
+
+  Expression part_of(const Expression& row, const Term& index) const {
+    return row.at(reduced_, index * (width_ / row_width()));
+  }
+
+  void for_each_part(const Expression& row, const std::function<void(Part&)>& body) {
+    for (Part& part : held_) body(part);
+    if (is_held_) return;
+    k_.loop(member_, k_.size(length_), team_, 4, [&](const Term& index) {
+      Part part{part_of(row, index), 1};
+      body(part);
+    });
+  }
+
+  void reduce(Expression& row, const Node& node) {
+    const Reduction reduction = node.as<Reduce>()->reduction;
+    const DType dtype = node.output().dtype();
+    Lanes totals;
+    for (int i = 0; i < row_width(); ++i) {
+      totals.push_back(k_.variable(dtype, literal(identity_of(reduction, dtype))));
+    }
+    for_each_part(row, [&](Part& part) {
+      const Lanes x = part.here[node.input(0)];
+      k_.when(part.exists, [&] {
+        for (int i = 0; i < width_; ++i) accumulate(node, lane(totals, i), lane(x, i));
+      });
+    });
+    share(node, totals);
+    row.define(node.output(), totals);
+    for (Part& part : held_) part.here.define(node.output(), totals);
+  }
+
+  void accumulate(const Node& node, const Term& total, const Term& x) {
+    k_.line("$ = $;", total,
+            combine(node.as<Reduce>()->reduction, node.output().dtype(), total, x));
+  }
+
+  // Leaves each member of a team with the totals of all.
+  void share(const Node& node, const Lanes& totals) {
+    const DType dtype = node.output().dtype();
+    const int end = team_ * spacing();
+    int distance = spacing();
+    for (; k_.machine().api == Api::Cuda && distance < std::min(end, kWarp); distance *= 2) {
+      for (const Term& total : totals) {
+        accumulate(node, total,
+                   k_.let(dtype, spell("__shfl_xor_sync(~0u, $, $)", total, distance)));
+      }
+    }
+    for (; distance < end; distance *= kRadix) {
+      share_locally(node, totals, distance, std::min(kRadix, end / distance));
+    }
+  }
+
+  void share_locally(const Node& node, const Lanes& totals, int distance, int partners) {
+    const int count = row_width();
+    const Pointer board = k_.local(node.output().dtype(), int64_t{k_.threads()} * count);
+    k_.store(board + Term("THREAD") * count, totals);
+    k_.barrier();
+    const Term first = k_.let(spell("(THREAD & ~$)", (partners - 1) * distance));
+    for (int partner = 0; partner < partners; ++partner) {
+      const Lanes x = k_.load(board + (first + partner * distance) * count, count);
+      for (int i = 0; i < count; ++i) {
+        partner == 0 ? k_.line("$ = $;", totals[i], x[i]) : accumulate(node, totals[i], x[i]);
+      }
+    }
+    k_.barrier();
+    k_.release_local();
+  }
+
+  void store(Expression& row, const Term& exists) {
+    std::vector<size_t> along_row;
+    for (size_t i = 0; i < fusion_.outputs.size(); ++i) {
+      if (element_count(permuted(fusion_.outputs[i].shape, reduced_)) == 1) {
+        row.store(i, exists & (member_ < 1));
+      } else {
+        along_row.push_back(i);
+      }
+    }
+    if (along_row.empty()) return;
+    for_each_part(row, [&](Part& part) {
+      for (const size_t i : along_row) part.here.store(i, exists & part.exists);
+    });
+  }
+
+  Kernel& k_;
+  const Fusion& fusion_;
+  Axes kept_;
+  Axes reduced_;
+  int lane_axis_;
+  bool lanes_share_row_;  // or else each lane has a row of its own
+  int width_;
+  Dim rows_;  // these two count vectors
+  Dim length_;
+  int team_ = 1;
+  int teams_ = 1;  // in a group
+  Term member_ = 0;
+  bool is_held_ = false;
+  std::vector<Part> held_;
+};
+
+}  // namespace
+
+void emit_reduction(Kernel& k, const Fusion& fusion, const Axes& order) {
+  ReductionWriter(k, fusion, order).write();
+}
+
+}  // namespace kiln::gpu

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "targets/gpu/device.h"
+
+namespace kiln::gpu {
+
+// The types, macros and functions in which OpenCL C and CUDA differ, so that one text serves both.
+// On CUDA it adds what the tensor cores need.
+std::string prelude(const Machine& machine);
+
+}  // namespace kiln::gpu

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "runtime/plan.h"
+#include "targets/gpu/device.h"
+
+namespace kiln::gpu {
+
+// A queue, and the word in which its kernels report a failure: the number of their step, plus one.
+class Stream {
+ public:
+  // `steps` describes the steps by number, and must outlive it.
+  Stream(Device& device, const Profile& steps);
+
+  // Whoever takes the queue gives it work, which finish() then waits for.
+  Queue& queue();
+  Word status() const { return {status_.get(), 0}; }
+  void expect_status() { has_status_ = true; }
+  void finish();  // throws if a kernel has failed
+
+ private:
+  const Profile& steps_;
+  int32_t failure_ = 0;
+  std::unique_ptr<Memory> status_;
+  std::unique_ptr<Queue> queue_;
+  bool is_busy_ = false;
+  bool has_status_ = false;
+};
+
+}  // namespace kiln::gpu
