@@ -23,7 +23,8 @@ def model():
 
 def check(model, rows=64):
     x = np.random.default_rng(rows).integers(-3, 4, (rows, 256)).astype(np.float32)
-    expected, y = np.maximum(x @ WEIGHTS, 0), np.empty_like(x)
+    # einsum keeps clear of OpenBLAS, which hangs if another thread forks while it multiplies.
+    expected, y = np.maximum(np.einsum("ik,kj", x, WEIGHTS), 0), np.empty_like(x)
     model.run({"x": x}, out={"y": y})
     np.testing.assert_array_equal(y, expected)
     np.testing.assert_array_equal(model.run({"x": x})["y"], expected)
@@ -54,18 +55,22 @@ def test_a_run_releases_the_gil(model):
     assert len(runs) < 2000
 
 
-def test_a_child_forked_during_runs_can_run(model):
+@pytest.mark.parametrize("compiles", [False, True])
+def test_a_child_forked_during_some_work_can_do_the_same(model, compiles):
     done = threading.Event()
+
+    def work():
+        check(graphkiln.compile(models.dense_layer(WEIGHTS)) if compiles else model)
 
     def keep_running():
         while not done.is_set():
-            model.run({"x": WEIGHTS})
+            work()
 
     thread = threading.Thread(target=keep_running)
     thread.start()
     try:
-        for _ in range(5):
-            child = multiprocessing.get_context("fork").Process(target=check, args=[model])
+        for _ in range(10):
+            child = multiprocessing.get_context("fork").Process(target=work)
             child.start()
             child.join(60)
             child.kill()

@@ -1,5 +1,3 @@
-import multiprocessing
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -74,28 +72,3 @@ def test_threads_share_a_model_and_its_compilations():
         for n, y in enumerate(pool.map(run, range(200))):
             np.testing.assert_array_equal(y, (n * X).sum(n % 2))
     assert model.compile_count == 2
-
-
-def test_a_child_forked_during_a_compilation_can_compile():
-    source = models.dense_layer(ones(3, 2))
-    done = threading.Event()
-
-    def compile_and_run():
-        assert graphkiln.compile(source).run({"x": X})["y"].tolist() == [[3, 3], [12, 12]]
-
-    def keep_compiling():
-        while not done.is_set():
-            compile_and_run()
-
-    thread = threading.Thread(target=keep_compiling)
-    thread.start()
-    try:
-        for _ in range(10):
-            child = multiprocessing.get_context("fork").Process(target=compile_and_run)
-            child.start()
-            child.join(60)
-            child.kill()
-            assert child.exitcode == 0
-    finally:
-        done.set()
-        thread.join()
