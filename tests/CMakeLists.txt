@@ -26,3 +26,6 @@ kiln_test(passes kiln_passes kiln_ref)
 kiln_test(runtime kiln_runtime)
 # The kernel tests also generate code for AArch64, and run it under qemu.
 kiln_test(targets kiln_cpu kiln_ref LLVMAArch64CodeGen)
+
+add_executable(list_kernels tools/list_kernels.cpp)
+target_link_libraries(list_kernels PRIVATE kiln_driver)
