@@ -14,7 +14,8 @@ foreach(source IN LISTS sources)
   file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
 endforeach()
 
-nanobind_add_module(graphkiln_python NB_DOMAIN graphkiln NB_SUPPRESS_WARNINGS arrays.cpp module.cpp)
+nanobind_add_module(graphkiln_python NB_DOMAIN graphkiln NB_SUPPRESS_WARNINGS
+                    arrays.cpp cuda_arrays.cpp module.cpp)
 set_target_properties(graphkiln_python PROPERTIES
   OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY "${package}")

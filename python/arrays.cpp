@@ -32,6 +32,9 @@ Tensor to_tensor(const Py_buffer& view, DType dtype, bool is_output) {
 }
 
 nb::object to_array(const Tensor& tensor) {
+  if (tensor.cuda_device()) {
+    return nb::module_::import_("graphkiln._cuda").attr("CudaArray")(Tensor(tensor));
+  }
   const std::vector<int64_t>& sizes = tensor.shape();
   const nb::object shape = nb::steal(PyTuple_New(std::ssize(sizes)));
   for (Py_ssize_t axis = 0; axis < std::ssize(sizes); ++axis) {
@@ -41,6 +44,10 @@ nb::object to_array(const Tensor& tensor) {
 }
 
 int export_tensor(PyObject* self, Py_buffer* view, int flags) {
+  if (nb::inst_ptr<Tensor>(self)->cuda_device()) {
+    PyErr_SetString(PyExc_BufferError, "it is on a CUDA device");
+    return -1;
+  }
   const std::span<std::byte> bytes = nb::inst_ptr<Tensor>(self)->mutable_bytes();
   return PyBuffer_FillInfo(view, self, bytes.data(), std::ssize(bytes), /*readonly=*/0, flags);
 }
@@ -89,6 +96,10 @@ std::optional<Tensor> Loans::as_it_is(nb::handle given, bool is_output) {
 }
 
 Tensor Loans::converted(nb::handle pair, bool is_output) {
+  if (nb::isinstance<Tensor>(pair[0])) {
+    cuda_arrays_.emplace_back(pair[1]);
+    return nb::cast<Tensor>(pair[0]);
+  }
   const auto dtype = nb::cast<DType>(pair[0]);
   numpy_dtype(dtype);  // so that as_it_is() knows the type next time
   return to_tensor(buffers_.emplace_back(pair[1]).view(), dtype, is_output);
@@ -151,7 +162,8 @@ void bind_arrays(nb::module_& m) {
 
   static const std::array<PyType_Slot, 2> slots{
       {{Py_bf_getbuffer, reinterpret_cast<void*>(export_tensor)}, {0, nullptr}}};
-  const nb::class_<Tensor> tensor(m, "Tensor", nb::type_slots(slots.data()));
+  nb::class_<Tensor> tensor(m, "Tensor", nb::type_slots(slots.data()));
+  bind_cuda_arrays(m, tensor);
   m.def("open_dlpack", open_dlpack);
 }
 

@@ -38,14 +38,16 @@ class Loans {
 
  private:
   std::optional<Tensor> as_it_is(nb::handle given, bool is_output);
-  Tensor converted(nb::handle pair, bool is_output);  // an element type and a dense array
+  Tensor converted(nb::handle pair, bool is_output);  // as graphkiln._arrays gives it
 
   std::list<Buffer> buffers_;
+  std::vector<nb::object> cuda_arrays_;
 };
 
 // An array over the tensor's own memory, a list of them, or None.
 nb::object to_python(const Value& value);
 
 void bind_arrays(nb::module_& m);
+void bind_cuda_arrays(nb::module_& m, nb::class_<Tensor>& tensor);
 
 }  // namespace graphkiln

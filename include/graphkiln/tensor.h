@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -73,10 +74,20 @@ class GRAPHKILN_API Tensor {
   static Tensor view(DType dtype, std::vector<int64_t> shape, const void* data);
   // The same, but writable, so that it can take an output.
   static Tensor mutable_view(DType dtype, std::vector<int64_t> shape, void* data);
+  // A read-only tensor in the memory of a CUDA device. Work on the device's default stream may
+  // still be writing it. A run on such inputs gives its results on that device.
+  static Tensor cuda_view(DType dtype, std::vector<int64_t> shape, const void* data, int device);
 
   DType dtype() const;
   const std::vector<int64_t>& shape() const;
 
+  // Empty for a tensor in the host's memory.
+  std::optional<int> cuda_device() const;
+  // Its address there, for work that is put on `stream` from now on: a cudaStream_t, or null for
+  // the default stream.
+  void* cuda_data(void* stream = nullptr) const;
+
+  // These, and the elements, throw for a tensor on a CUDA device.
   std::span<const std::byte> bytes() const;
   std::span<std::byte> mutable_bytes();  // throws if it is read-only
 

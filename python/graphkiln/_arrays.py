@@ -1,18 +1,22 @@
 """From the arrays of any library to the dense ones that graphkiln reads and writes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from graphkiln._core import DType, Error, open_dlpack
+from graphkiln._core import DType, Error, Tensor, open_cuda, open_dlpack
 
 Array = npt.NDArray[Any]
 Dense = tuple[DType, Array]
+OnCuda = tuple[Tensor, object]  # The second keeps the memory alive.
 
 # DLPack's numbers for the devices whose memory the processor can use: its own, and pinned memory.
 _HOST_DEVICES = (1, 3, 11)
+DLPACK_CUDA = 2
 # By DLPack's type code, numpy's name for elements of a given width.
 _DLPACK_TYPES = {
     0: "int{bits}",
@@ -45,7 +49,25 @@ def _library_dtype(dtype: np.dtype[Any]) -> DType | None:
     return DType.__members__.get(dtype.name)
 
 
-def readable(name: str, value: object) -> Dense | list[Dense]:
+@cache
+def _from_dlpack_type(code: int, bits: int) -> DType:
+    dtype = DType.__members__.get(_DLPACK_TYPES.get(code, "").format(bits=bits))
+    if dtype is None or not 8 <= bits <= 64:
+        raise BufferError(f"no model takes elements of DLPack's type {code}, of {bits} bits")
+    return dtype
+
+
+@cache
+def dlpack_type(dtype: DType) -> tuple[int, int]:
+    """DLPack's code and width for the elements."""
+    for code, name in _DLPACK_TYPES.items():
+        for bits in (8, 16, 32, 64):
+            if name.format(bits=bits) == dtype.name:
+                return code, bits
+    raise BufferError(f"DLPack cannot describe {dtype.name} in whole bytes; give host arrays")
+
+
+def readable(name: str, value: object) -> Dense | OnCuda | list[Dense | OnCuda]:
     """An input as the library takes it. A list or a tuple is a sequence, never an array."""
     if isinstance(value, (list, tuple)):
         return [_dense(f'input "{name}[{index}]"', item) for index, item in enumerate(value)]
@@ -63,10 +85,22 @@ def writable(name: str, value: object) -> Dense:
     return dtype, array
 
 
-def _dense(what: str, value: object) -> Dense:
+def _dense(what: str, value: Any) -> Dense | OnCuda:
     """Only an array that is laid out otherwise than the library needs is copied."""
+    with _blaming(what):
+        if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == DLPACK_CUDA:
+            # The producer makes stream 1, the default one, wait until the array is ready.
+            return open_cuda(value.__dlpack__(stream=1), _from_dlpack_type)
     dtype, array = _typed(what, value, in_place=False)
     return dtype, array if _is_dense(array) else array.astype(numpy_dtype(dtype), order="C")
+
+
+@contextmanager
+def _blaming(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
+        raise ValueError(f"{what} cannot be used as an array: {error}") from error
 
 
 def _is_dense(array: Array) -> bool:
@@ -76,10 +110,8 @@ def _is_dense(array: Array) -> bool:
 def _typed(what: str, value: object, in_place: bool) -> Dense:
     if value is None or isinstance(value, (list, tuple)):
         raise ValueError(f"{what} must be an array, not {type(value).__name__}")
-    try:
+    with _blaming(what):
         array = _as_array(value, in_place)
-    except (TypeError, ValueError, RuntimeError, BufferError) as error:
-        raise ValueError(f"{what} cannot be used as an array: {error}") from error
     dtype = _library_dtype(array.dtype)
     if dtype is None:
         raise ValueError(f"{what} has element type {array.dtype}, which no model takes")
@@ -103,7 +135,7 @@ def _from_dlpack(value: Any) -> Array:
     except TypeError:  # It predates DLPack 1.0.
         capsule = value.__dlpack__()
     code, bits, array = open_dlpack(capsule)
-    dtype = DType.__members__.get(_DLPACK_TYPES.get(code, "").format(bits=bits))
-    if dtype is None or array is None:
-        raise BufferError(f"no model takes elements of DLPack's type {code}, of {bits} bits")
+    dtype = _from_dlpack_type(code, bits)
+    if array is None:
+        raise BufferError("no model takes elements that are vectors")
     return array.view(numpy_dtype(dtype))

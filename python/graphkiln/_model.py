@@ -70,7 +70,8 @@ class Model:
 
         An input is a numpy array, or anything with DLPack or the buffer protocol. It may have any
         strides or byte order, but must have the model's element type. A sequence is a list of
-        arrays, and an absent optional is None.
+        arrays, and an absent optional is None. On target "cuda" the inputs may all be dense CUDA
+        arrays, and each result is then a `CudaArray`.
 
         The outputs that `out` names are written into its arrays, which are then the results. Each
         must be dense, have its output's type and shape, and overlap no other array of the run.

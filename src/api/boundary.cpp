@@ -67,11 +67,15 @@ kiln::Tensors tensors_in(const Value& value) {
   return tensors;
 }
 
-Value to_value(const kiln::Form& form, std::span<const kiln::Tensor> tensors) {
+Value to_value(const kiln::Form& form, std::span<const kiln::Tensor> tensors,
+               std::optional<int> cuda_device) {
+  const auto wrap = [&](const kiln::Tensor& tensor) {
+    return detail::Access::wrap(tensor, /*is_read_only=*/false, cuda_device);
+  };
   if (form.is_none()) return Value::none();
-  if (!form.is_sequence) return detail::Access::wrap(tensors[0]);
+  if (!form.is_sequence) return wrap(tensors[0]);
   std::vector<Tensor> elements;
-  for (const kiln::Tensor& tensor : tensors) elements.push_back(detail::Access::wrap(tensor));
+  for (const kiln::Tensor& tensor : tensors) elements.push_back(wrap(tensor));
   return Value::sequence(std::move(elements));
 }
 
@@ -143,13 +147,36 @@ kiln::Flat<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Value
   return flat;
 }
 
-Values named(const std::vector<Port>& outputs, const kiln::Flat<kiln::Tensor>& results) {
+Values named(const std::vector<Port>& outputs, const kiln::Flat<kiln::Tensor>& results,
+             std::optional<int> cuda_device) {
   Values values;
   results.for_each(
       [&](size_t index, const kiln::Form& form, std::span<const kiln::Tensor> tensors) {
-        values.add(outputs[index].name, to_value(form, tensors));
+        values.add(outputs[index].name, to_value(form, tensors, cuda_device));
       });
   return values;
+}
+
+std::optional<int> cuda_device_of(const Values& inputs) {
+  const auto spell = [](std::optional<int> device) {
+    return device ? kiln::format("CUDA device {}", *device) : "the host";
+  };
+  const NamedValue* first = nullptr;
+  std::optional<int> device;
+  for (const NamedValue& input : inputs) {
+    const auto visit = [&](const Tensor& tensor) {
+      if (first == nullptr) {
+        first = &input;
+        device = tensor.cuda_device();
+      }
+      if (tensor.cuda_device() == device) return;
+      fail(R"(input "{}" is on {}, but "{}" is on {}; put all inputs in one place)", first->name,
+           spell(device), input.name, spell(tensor.cuda_device()));
+    };
+    if (input.value.is_tensor()) visit(input.value.tensor());
+    if (input.value.is_sequence()) std::ranges::for_each(input.value.tensors(), visit);
+  }
+  return device;
 }
 
 }  // namespace graphkiln

@@ -12,6 +12,7 @@ namespace graphkiln {
 struct Tensor::Impl {
   kiln::Tensor tensor;
   bool is_read_only;
+  std::optional<int> cuda_device;
 };
 
 struct [[gnu::visibility("hidden")]] Model::Impl {
@@ -31,8 +32,10 @@ struct detail::Access {
   static bool is_read_only(const Tensor& tensor) { return tensor.impl_->is_read_only; }
   static Model::Impl& unwrap(const Model& model) { return *model.impl_; }
 
-  static Tensor wrap(kiln::Tensor tensor, bool is_read_only = false) {
-    return Tensor(std::make_shared<Tensor::Impl>(Tensor::Impl{std::move(tensor), is_read_only}));
+  static Tensor wrap(kiln::Tensor tensor, bool is_read_only = false,
+                     std::optional<int> cuda_device = std::nullopt) {
+    return Tensor(
+        std::make_shared<Tensor::Impl>(Tensor::Impl{std::move(tensor), is_read_only, cuda_device}));
   }
   static Model wrap(std::string label, const std::shared_ptr<kiln::ModelFiles>& files,
                     Options options, kiln::driver::Options checked) {
@@ -46,7 +49,10 @@ std::vector<Port> to_public(const kiln::driver::Ports& ports);
 
 // `values` in the order of `inputs`. Each must be there once, unless it is optional.
 kiln::Flat<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Values& values);
-Values named(const std::vector<Port>& outputs, const kiln::Flat<kiln::Tensor>& results);
+Values named(const std::vector<Port>& outputs, const kiln::Flat<kiln::Tensor>& results,
+             std::optional<int> cuda_device = std::nullopt);
+// The CUDA device that holds all of `inputs`, or nothing if the host does. A mix throws.
+std::optional<int> cuda_device_of(const Values& inputs);
 
 // Throws the exception that is being handled as an Error that starts with `label`.
 [[noreturn]] void rethrow_as_error(std::string_view label);

@@ -36,6 +36,9 @@ kiln::Tensors destinations(const kiln::driver::Ports& outputs, const Values& out
     kiln::Tensor& destination = tensors[output - outputs.begin()];
     if (kiln::driver::is_given(destination)) kiln::fail("output \"{}\" has two buffers", name);
     if (!value.is_tensor()) kiln::fail("the buffer for output \"{}\" must be a tensor", name);
+    if (value.tensor().cuda_device()) {
+      kiln::fail("the buffer for output \"{}\" must be in the host's memory", name);
+    }
     if (detail::Access::is_read_only(value.tensor())) {
       kiln::fail("the buffer for output \"{}\" is read-only; use Tensor::mutable_view", name);
     }
@@ -57,6 +60,10 @@ Model::Impl::Impl(std::string label, const std::shared_ptr<kiln::ModelFiles>& fi
 Values Model::Impl::run(const Values& values, const Values& out, kiln::Profile* profile) {
   return guarded(label, [&] {
     reject_constants(model, values);
+    if (const std::optional<int> device = cuda_device_of(values)) {
+      if (out.size() > 0) kiln::fail("a run on CUDA arrays takes no buffers for its outputs");
+      return named(outputs, model.run_on_device(in_order(model.inputs(), values), *device), device);
+    }
     return named(outputs, model.run(in_order(model.inputs(), values),
                                     destinations(model.outputs(), out), profile));
   });

@@ -40,11 +40,31 @@ Tensor Tensor::mutable_view(DType dtype, std::vector<int64_t> shape, void* data)
   return tensor;
 }
 
+Tensor Tensor::cuda_view(DType dtype, std::vector<int64_t> shape, const void* data, int device) {
+  Tensor tensor = view(dtype, std::move(shape), data);
+  tensor.impl_->cuda_device = device;
+  return tensor;
+}
+
 DType Tensor::dtype() const { return to_public(impl_->tensor.dtype()); }
 
 const std::vector<int64_t>& Tensor::shape() const { return impl_->tensor.sizes(); }
 
+std::optional<int> Tensor::cuda_device() const { return impl_->cuda_device; }
+
+void* Tensor::cuda_data(void* stream) const {
+  return guarded(kLabel, [&] {
+    if (!cuda_device()) kiln::fail("it is in the host's memory; use bytes()");
+    if (stream != nullptr) {
+      kiln::gpu::open_device(kiln::gpu::Api::Cuda, cuda_device()).exchange()->hand_to(stream);
+    }
+    return impl_->tensor.mutable_data();
+  });
+}
+
 std::span<const std::byte> Tensor::bytes() const {
+  if (cuda_device())
+    throw Error(kiln::format("{}: it is on a CUDA device; use cuda_data()", kLabel));
   return {impl_->tensor.data(), static_cast<size_t>(impl_->tensor.byte_count())};
 }
 

@@ -48,15 +48,25 @@ KernelCache::Entries Model::kernels() const {
 Flat<Tensor> Model::run(const Flat<Tensor>& inputs, const Tensors& destinations, Profile* profile) {
   check_inputs(inputs_, inputs);
   check_overlaps(outputs_, destinations, inputs_, inputs);
-  std::optional<Match> match = specialisations_.find(inputs);
-  if (!match) match = specialise(inputs);
-
-  const Specialisation& chosen = *match->specialisation;
+  Match match = choose(inputs);
+  const Specialisation& chosen = *match.specialisation;
   const Request request{profile, by_result(outputs_, destinations, chosen.output_forms)};
-  Flat<Tensor> results{chosen.plan->run(inputs.tensors, match->bindings, request),
+  Flat<Tensor> results{chosen.plan->run(inputs.tensors, match.bindings, request),
                        chosen.output_forms};
   deliver(outputs_, destinations, results);
   return results;
+}
+
+Flat<Tensor> Model::run_on_device(const Flat<Tensor>& inputs, int number) {
+  gpu::Exchange& exchange = cuda_device_.exchange(options_, number);
+  check_inputs(inputs_, inputs);
+  Match match = choose(always_matches_ ? inputs : with_small_on_host(inputs, exchange));
+  const Specialisation& chosen = *match.specialisation;
+  Tensors results = chosen.plan->run(inputs.tensors, match.bindings, {.exchange = &exchange});
+  for (Tensor& result : results) {
+    if (!result.is_sole_owner()) result = exchange.clone(result);
+  }
+  return {std::move(results), chosen.output_forms};
 }
 
 void Model::compile_ahead() {
@@ -65,8 +75,14 @@ void Model::compile_ahead() {
   Forms forms = fixed_forms(inputs_);
   Imported imported = import_graph(*source_, inputs_, forms, facts);
   outputs_ = inferred_outputs(*source_, {imported.graph->outputs(), imported.output_forms});
-  if (facts.always_match()) source_.reset();
+  always_matches_ = facts.always_match();
+  if (always_matches_) source_.reset();
   compile(std::move(imported), std::move(forms), std::move(facts));
+}
+
+Match Model::choose(const Flat<Tensor>& inputs) {
+  std::optional<Match> match = specialisations_.find(inputs);
+  return match ? std::move(*match) : specialise(inputs);
 }
 
 Match Model::specialise(const Flat<Tensor>& inputs) {

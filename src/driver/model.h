@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 
+#include "driver/cuda_arrays.h"
 #include "driver/pipeline.h"
 #include "driver/specialisations.h"
 #include "import/common/model_files.h"
@@ -30,9 +31,12 @@ class Model {
   // shares memory with nothing.
   Flat<Tensor> run(const Flat<Tensor>& inputs, const Tensors& destinations = {},
                    Profile* profile = nullptr);
+  // The same, with the inputs and the results in the memory of this CUDA device.
+  Flat<Tensor> run_on_device(const Flat<Tensor>& inputs, int number);
 
  private:
   void compile_ahead();
+  Match choose(const Flat<Tensor>& inputs);
   Match specialise(const Flat<Tensor>& inputs);
   std::shared_ptr<const Specialisation> compile(Imported imported, Forms input_forms, Facts facts);
 
@@ -44,6 +48,8 @@ class Model {
   Ports outputs_;
   std::set<std::string> constant_inputs_;
   Specialisations specialisations_;
+  bool always_matches_ = false;  // one compilation serves every run
+  CudaDevice cuda_device_;
   std::mutex compiling_;
   std::atomic<int64_t> compile_count_ = 0;
 };

@@ -7,6 +7,10 @@
 
 namespace kiln {
 
+namespace gpu {
+class Exchange;
+}
+
 // What one step of a plan cost, summed over the runs that were profiled.
 struct StepProfile {
   std::string kernel;  // what it computes, and how: "conv 3x3/2 + add, sigmoid, mul"
@@ -26,6 +30,9 @@ struct Request {
   // None, or one for each result: the caller's memory for it, or a tensor without any. A plan
   // writes there where that saves a copy, and then gives that tensor as the result.
   Tensors destinations;
+  // If there is one, all inputs lie in its device's memory, and so must all results. Only a plan
+  // for that device is asked for this.
+  gpu::Exchange* exchange = nullptr;
 };
 
 // A graph made ready to run. It is immutable, so any number of threads may run it at once.

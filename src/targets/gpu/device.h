@@ -100,6 +100,8 @@ class Queue {
   virtual double time(const Dispatch& dispatch) = 0;
 };
 
+class Exchange;
+
 // Any number of threads may use it at once. It must outlive all that it makes.
 class Device {
  public:
@@ -112,6 +114,7 @@ class Device {
   virtual std::vector<std::unique_ptr<Function>> build(std::span<const KernelSource> sources,
                                                        int threads, KernelCache& cache) = 0;
   virtual std::unique_ptr<Queue> make_queue() = 0;
+  virtual Exchange* exchange() { return nullptr; }  // only CUDA has one
 };
 
 // The devices of all drivers that are installed: CUDA's, and then OpenCL's.

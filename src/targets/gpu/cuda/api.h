@@ -28,6 +28,10 @@ inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kBlockingSyncEvent = 1;
 inline constexpr unsigned kUntimedEvent = 2;
 
+inline StreamHandle default_stream() {
+  return reinterpret_cast<StreamHandle>(1);
+}  // the legacy one
+
 enum class DeviceAttribute : int {
   MostThreads = 1,
   Multiprocessors = 16,
@@ -130,6 +134,7 @@ struct EntryPoints {
   KILN_ENTRY(MemFreeHost, void*);
   KILN_ENTRY(MemcpyHtoDAsync_v2, Address, const void*, size_t, StreamHandle);
   KILN_ENTRY(MemcpyDtoHAsync_v2, void*, Address, size_t, StreamHandle);
+  KILN_ENTRY(MemcpyDtoDAsync_v2, Address, Address, size_t, StreamHandle);
 
   KILN_ENTRY(ModuleLoadData, ModuleHandle*, const void*);
   KILN_ENTRY(ModuleUnload, ModuleHandle);
@@ -142,6 +147,7 @@ struct EntryPoints {
   KILN_ENTRY(StreamCreate, StreamHandle*, unsigned);
   KILN_ENTRY(StreamDestroy_v2, StreamHandle);
   KILN_ENTRY(StreamSynchronize, StreamHandle);
+  KILN_ENTRY(StreamWaitEvent, StreamHandle, EventHandle, unsigned);
   KILN_ENTRY(EventCreate, EventHandle*, unsigned);
   KILN_ENTRY(EventDestroy_v2, EventHandle);
   KILN_ENTRY(EventRecord, EventHandle, StreamHandle);

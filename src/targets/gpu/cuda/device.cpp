@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "targets/gpu/cuda/exchange.h"
 #include "targets/gpu/cuda/nvrtc.h"
 #include "targets/gpu/cuda/queue.h"
 
@@ -44,20 +45,33 @@ DeviceInfo describe(int number) {
           .is_integrated = attribute(DeviceAttribute::IsIntegrated) != 0};
 }
 
+// The context that CUDA's run-time library uses, so that PyTorch's addresses hold in it.
+ContextHandle primary_context(int number) {
+  ContextHandle context = nullptr;
+  cu().DevicePrimaryCtxRetain(&context, handle_of(number));
+  return context;
+}
+
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(DeviceInfo info)
-      : info_(std::move(info)), nvrtc_(info_.machine.architecture, driver_version() / 1000) {
-    // The context that CUDA's run-time library uses, so that PyTorch's addresses hold in it.
-    cu().DevicePrimaryCtxRetain(&context_, handle_of(info_.number));
-  }
+      : info_(std::move(info)),
+        nvrtc_(info_.machine.architecture, driver_version() / 1000),
+        context_(primary_context(info_.number)),
+        overlaps_(info_.machine.architecture >= 90 &&
+                  cu().GraphAddDependencies_v2.unchecked != nullptr),
+        exchange_(*this, context_, overlaps_) {}
 
   const DeviceInfo& info() const override { return info_; }
 
   std::unique_ptr<Memory> allocate(int64_t bytes) override {
     const Current current(context_);
     auto memory = std::make_unique<CudaMemory>(context_);
-    const Status status = cu().MemAlloc_v2.unchecked(memory->address.place(), bytes);
+    Status status = cu().MemAlloc_v2.unchecked(memory->address.place(), bytes);
+    if (status == kOutOfMemory) {
+      exchange_.free_idle_memory();
+      status = cu().MemAlloc_v2.unchecked(memory->address.place(), bytes);
+    }
     if (status == kOutOfMemory) {
       size_t available = 0;
       size_t total = 0;
@@ -76,11 +90,10 @@ class CudaDevice final : public Device {
   }
 
   std::unique_ptr<Queue> make_queue() override {
-    const Current current(context_);
-    const bool overlaps =
-        info_.machine.architecture >= 90 && cu().GraphAddDependencies_v2.unchecked != nullptr;
-    return cuda::make_queue(context_, overlaps);
+    return cuda::make_queue(context_, overlaps_, /*is_shared=*/false);
   }
+
+  Exchange* exchange() override { return &exchange_; }
 
  private:
   // The code is the same for every device of an architecture, and for every driver.
@@ -116,7 +129,9 @@ class CudaDevice final : public Device {
 
   DeviceInfo info_;
   Nvrtc nvrtc_;
-  ContextHandle context_ = nullptr;
+  ContextHandle context_;
+  bool overlaps_;
+  CudaExchange exchange_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 namespace kiln::gpu::cuda {
 namespace {
 
-Address address_of(Word word) {
+Address locate(Word word) {
   return static_cast<const CudaMemory*>(word.memory)->address.get() + word.value;
 }
 
@@ -23,7 +23,7 @@ struct Launch {
     for (size_t i = 0; i < values.size(); ++i) {
       const Word word = dispatch.arguments[i];
       // The driver reads as many bytes as the parameter has: the low ones, for an int.
-      values[i] = word.memory != nullptr ? address_of(word) : word.value;
+      values[i] = word.memory != nullptr ? locate(word) : word.value;
       arguments[i] = &values[i];
     }
   }
@@ -40,37 +40,57 @@ struct CudaRecording final : Recording {
   Owned<ExecutableHandle, &EntryPoints::GraphExecDestroy> executable;  // null if it is empty
 };
 
-class Stream : public Owned<StreamHandle, &EntryPoints::StreamDestroy_v2> {
- public:
-  explicit Stream(ContextHandle context) : Owned(context) {
-    cu().StreamCreate(place(), kNonBlockingStream);
-  }
-};
+using Stream = Owned<StreamHandle, &EntryPoints::StreamDestroy_v2>;
 
-class CudaQueue final : public Queue {
+StreamHandle create(Stream& stream) {
+  cu().StreamCreate(stream.place(), kNonBlockingStream);
+  return stream.get();
+}
+
+class CudaQueue final : public SharedQueue {
  public:
-  CudaQueue(ContextHandle context, bool overlaps)
+  CudaQueue(ContextHandle context, bool overlaps, bool is_shared)
       : context_(context),
         overlaps_(overlaps),
-        stream_(context),
-        staging_(context, stream_.get()) {}
+        own_stream_(context),
+        stream_(is_shared ? default_stream() : create(own_stream_)),
+        staging_(context, stream_),
+        copied_in_(context) {}
 
   ~CudaQueue() override {
     if (is_forked_child()) return;
     const Current current(context_);
-    cu().StreamSynchronize.unchecked(stream_.get());
+    cu().StreamSynchronize.unchecked(stream_);
   }
 
   void upload(Word to, const void* from, int64_t bytes) override {
     if (bytes == 0) return;
     const Current current(context_);
-    staging_.upload(address_of(to), static_cast<const std::byte*>(from), bytes);
+    staging_.upload(locate(to), static_cast<const std::byte*>(from), bytes);
   }
 
   void download(void* to, Word from, int64_t bytes) override {
     if (bytes == 0) return;
     const Current current(context_);
-    staging_.download(static_cast<std::byte*>(to), address_of(from), bytes);
+    staging_.download(static_cast<std::byte*>(to), locate(from), bytes);
+  }
+
+  void copy_in(Word to, const Tensor& from) override {
+    if (from.byte_count() == 0) return;
+    const Current current(context_);
+    cu().MemcpyDtoDAsync_v2(locate(to), address_of(from), from.byte_count(), stream_);
+    cu().EventRecord(copied_in_.get(), stream_);
+  }
+
+  void copy_out(Tensor& to, Word from) override {
+    if (to.byte_count() == 0) return;
+    const Current current(context_);
+    cu().MemcpyDtoDAsync_v2(address_of(to), locate(from), to.byte_count(), stream_);
+  }
+
+  void wait_for_copies_in() override {
+    const Current current(context_);
+    cu().EventSynchronize(copied_in_.get());
   }
 
   void launch(std::span<const Dispatch> dispatches) override {
@@ -96,7 +116,7 @@ class CudaQueue final : public Queue {
     ExecutableHandle executable = static_cast<const CudaRecording&>(recording).executable.get();
     if (executable == nullptr) return;
     const Current current(context_);
-    cu().GraphLaunch(executable, stream_.get());
+    cu().GraphLaunch(executable, stream_);
   }
 
   void wait() override {
@@ -109,10 +129,10 @@ class CudaQueue final : public Queue {
     const Event before(context_, /*flags=*/0);
     const Event after(context_, /*flags=*/0);
     // Holds the stream up while the next three calls are made, so that they are not timed.
-    cu().LaunchHostFunc(stream_.get(), [](void*) { usleep(100); }, nullptr);
-    cu().EventRecord(before.get(), stream_.get());
+    cu().LaunchHostFunc(stream_, [](void*) { usleep(100); }, nullptr);
+    cu().EventRecord(before.get(), stream_);
     start(dispatch, /*overlaps=*/false);
-    cu().EventRecord(after.get(), stream_.get());
+    cu().EventRecord(after.get(), stream_);
     staging_.finish();
     float milliseconds = 0;
     cu().EventElapsedTime(&milliseconds, before.get(), after.get());
@@ -124,7 +144,7 @@ class CudaQueue final : public Queue {
     static constexpr LaunchAttribute kOverlap{LaunchAttributeId::ProgrammaticStreamSerialization,
                                               {{1}}};
     Launch launch(dispatch);
-    const LaunchConfig config{launch.geometry, stream_.get(), overlaps ? &kOverlap : nullptr,
+    const LaunchConfig config{launch.geometry, stream_, overlaps ? &kOverlap : nullptr,
                               overlaps ? 1U : 0U};
     cu().LaunchKernelEx(&config, launch.function.handle, launch.arguments.data(), nullptr);
   }
@@ -147,14 +167,17 @@ class CudaQueue final : public Queue {
 
   ContextHandle context_;
   bool overlaps_;
-  Stream stream_;
+  Stream own_stream_;
+  StreamHandle stream_;
   Staging staging_;
+  Event copied_in_;
 };
 
 }  // namespace
 
-std::unique_ptr<Queue> make_queue(ContextHandle context, bool overlaps) {
-  return std::make_unique<CudaQueue>(context, overlaps);
+std::unique_ptr<SharedQueue> make_queue(ContextHandle context, bool overlaps, bool is_shared) {
+  const Current current(context);
+  return std::make_unique<CudaQueue>(context, overlaps, is_shared);
 }
 
 }  // namespace kiln::gpu::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "targets/gpu/cuda/api.h"
+#include "targets/gpu/exchange.h"
 
 namespace kiln::gpu::cuda {
 
@@ -20,7 +21,12 @@ struct CudaFunction final : Function {
   unsigned cluster = 0;  // the blocks in one, if the source says so
 };
 
-// With `overlaps`, a kernel may start before the one before it ends. The context must be current.
-std::unique_ptr<Queue> make_queue(ContextHandle context, bool overlaps);
+inline Address address_of(const Tensor& on_device) {
+  return reinterpret_cast<Address>(on_device.data());
+}
+
+// With `overlaps`, a kernel may start before the one before it ends. A queue that is not shared has
+// a stream of its own.
+std::unique_ptr<SharedQueue> make_queue(ContextHandle context, bool overlaps, bool is_shared);
 
 }  // namespace kiln::gpu::cuda

@@ -15,6 +15,7 @@ namespace kiln::gpu::opencl {
 struct EntryPoints {
   SharedLibrary library;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is the name of a member
 #define KILN_ENTRY(name) decltype(&cl##name) name = library.require("cl" #name)
   KILN_ENTRY(BuildProgram);
   KILN_ENTRY(CreateBuffer);

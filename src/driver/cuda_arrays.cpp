@@ -1,0 +1,33 @@
+#include "driver/cuda_arrays.h"
+
+#include "base/error.h"
+#include "driver/fork_guard.h"
+
+namespace kiln::driver {
+
+gpu::Exchange& CudaDevice::exchange(const Options& options, int number) {
+  gpu::refuse_after_fork();
+  if (device_ == nullptr && (options.target == Target::Cuda || options.target == Target::Gpu)) {
+    const ForkGuard guard;
+    const auto api = options.target == Target::Cuda ? std::optional(gpu::Api::Cuda) : std::nullopt;
+    device_ = &gpu::open_device(api, options.device);
+  }
+  gpu::Device* device = device_;
+  if (device == nullptr || device->exchange() == nullptr) {
+    fail(R"(the inputs are CUDA arrays, which only target "cuda" takes; copy them to the host)");
+  }
+  if (device->info().number != number) {
+    fail("the inputs are on CUDA device {0}, and the model is on {1}; compile it with device={0}",
+         number, device->info().number);
+  }
+  return *device->exchange();
+}
+
+Flat<Tensor> with_small_on_host(Flat<Tensor> inputs, gpu::Exchange& exchange) {
+  for (Tensor& input : inputs.tensors) {
+    if (input.count() <= Facts::kSmallInput) input = exchange.to_host(input);
+  }
+  return inputs;
+}
+
+}  // namespace kiln::driver

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <atomic>
+
+#include "driver/pipeline.h"
+#include "targets/gpu/exchange.h"
+
+// What a run needs when its inputs lie in a CUDA device's memory.
+namespace kiln::driver {
+
+// The device on which a model with these options runs, looked up on first use.
+class CudaDevice {
+ public:
+  // Throws unless that is the CUDA device `number`.
+  gpu::Exchange& exchange(const Options& options, int number);
+
+ private:
+  std::atomic<gpu::Device*> device_ = nullptr;
+};
+
+// `inputs`, with a copy on the host of each that is small enough for Facts to read it.
+Flat<Tensor> with_small_on_host(Flat<Tensor> inputs, gpu::Exchange& exchange);
+
+}  // namespace kiln::driver
