@@ -21,6 +21,8 @@ from bench.models import inputs_of
 
 BLOCK_SECONDS = 0.2
 MIN_RUNS = 2
+# A forked child would count its parent's memory as its own, and could not use a GPU.
+CONTEXT = multiprocessing.get_context("spawn")
 
 
 class EngineError(Exception):
@@ -41,17 +43,18 @@ class Block:
     peak_bytes: int  # The process's, so far.
 
 
-class Worker:
-    def __init__(self, engine: str, model: Path, threads: int, cache: Path | None = None) -> None:
+class Child:
+    """A process that runs `serve(pipe, *arguments, cache)`."""
+
+    def __init__(
+        self, serve: Callable[..., None], *arguments: object, cache: Path | None = None
+    ) -> None:
         """Without a folder for its cache, it starts cold and untuned."""
-        self.engine = engine
         self._cache = tempfile.TemporaryDirectory()
-        # A forked child would count its parent's memory as its own.
-        context = multiprocessing.get_context("spawn")
-        self._pipe, far_end = context.Pipe()
+        self._pipe, far_end = CONTEXT.Pipe()
         folder = str(cache or self._cache.name)
-        self._process = context.Process(
-            target=_serve, args=(far_end, engine, model, threads, folder), daemon=True
+        self._process = CONTEXT.Process(
+            target=serve, args=(far_end, *arguments, folder), daemon=True
         )
         self._process.start()
         far_end.close()
@@ -64,6 +67,12 @@ class Worker:
         self._process.join()
         self._pipe.close()
         self._cache.cleanup()
+
+
+class Worker(Child):
+    def __init__(self, engine: str, model: Path, threads: int, cache: Path | None = None) -> None:
+        super().__init__(_serve, engine, model, threads, cache=cache)
+        self.engine = engine
 
     @property
     def pid(self) -> int:

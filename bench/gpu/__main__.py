@@ -12,9 +12,10 @@ from pathlib import Path
 import graphkiln
 from bench.__main__ import positive
 from bench.gpu.results import HEADING, Result, as_json, markdown
-from bench.gpu.worker import CONTEXT, Worker
+from bench.gpu.worker import Worker
 from bench.models import STANDARD
 from bench.report import describe_cpu
+from bench.worker import CONTEXT
 
 CORES = len(os.sched_getaffinity(0))
 PRECISIONS = ["f16", "f32"]

@@ -1,40 +1,21 @@
 """A Contest in a process of its own: many prepare at once, and then one at a time is timed."""
 
-import multiprocessing
 import os
 import signal
 import sys
-import tempfile
 from argparse import Namespace
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.synchronize import Lock
-from typing import Self
 
 from bench.gpu.results import Result
-
-# CUDA does not survive a fork.
-CONTEXT = multiprocessing.get_context("spawn")
+from bench.worker import Child
 
 
-class Worker:
+class Worker(Child):
     def __init__(self, name: str, batch: int, options: Namespace, threads: int, turn: Lock) -> None:
+        super().__init__(_serve, name, batch, options, threads, turn)
         self._name, self._batch = name, batch
-        self._cache = tempfile.TemporaryDirectory()
-        self._pipe, far_end = CONTEXT.Pipe()
-        arguments = (far_end, name, batch, options, threads, turn, self._cache.name)
-        self._process = CONTEXT.Process(target=_serve, args=arguments)
-        self._process.start()
-        far_end.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._process.kill()
-        self._process.join()
-        self._pipe.close()
-        self._cache.cleanup()
 
     def start_preparing(self, precision: str) -> None:
         self._result = Result(self._name, self._batch, precision)
