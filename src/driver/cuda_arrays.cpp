@@ -7,10 +7,9 @@ namespace kiln::driver {
 
 gpu::Exchange& CudaDevice::exchange(const Options& options, int number) {
   gpu::refuse_after_fork();
-  if (device_ == nullptr && (options.target == Target::Cuda || options.target == Target::Gpu)) {
+  if (device_ == nullptr) {
     const ForkGuard guard;
-    const auto api = options.target == Target::Cuda ? std::optional(gpu::Api::Cuda) : std::nullopt;
-    device_ = &gpu::open_device(api, options.device);
+    device_ = device_of(options);
   }
   gpu::Device* device = device_;
   if (device == nullptr || device->exchange() == nullptr) {

@@ -41,7 +41,8 @@ bool fails_for_every_input(const Source& source, const Ports& inputs, const Form
   }
 }
 
-// Null for a target that has none.
+}  // namespace
+
 gpu::Device* device_of(const Options& options) {
   switch (options.target) {
     case Target::OpenCl: return &gpu::open_device(gpu::Api::OpenCl, options.device);
@@ -50,8 +51,6 @@ gpu::Device* device_of(const Options& options) {
     default: return nullptr;
   }
 }
-
-}  // namespace
 
 Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts) {
   try {

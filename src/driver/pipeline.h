@@ -6,6 +6,7 @@
 #include "runtime/kernel_cache.h"
 #include "runtime/plan.h"
 #include "targets/cpu/cpu.h"
+#include "targets/gpu/device.h"
 
 // The stages from a decoded model to a Plan. The graph is verified after each.
 namespace kiln::driver {
@@ -35,6 +36,8 @@ Imported import_graph(const Source& source, const Ports& inputs, const Forms& fo
 
 // Takes an imported graph through its target's stages, up to and including `last`.
 void optimise(Graph& graph, const Options& options, Stage last);
+
+gpu::Device* device_of(const Options& options);  // null for a target that has none
 
 std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& options);
 

@@ -5,7 +5,8 @@
 
 namespace kiln::gpu {
 
-// A queue on the default stream, which can also reach the memory of an Exchange's tensors.
+// A queue on the default stream, which can also reach the memory of an Exchange's tensors. Its
+// upload() has read the host's bytes when it returns.
 class SharedQueue : public Queue {
  public:
   virtual void copy_in(Word to, const Tensor& from) = 0;

@@ -1,17 +1,20 @@
 #include "targets/gpu/frame.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
 
 namespace kiln::gpu {
 
-Frame::Frame(const Schedule& schedule, const Module& module, Stream& stream)
+Frame::Frame(const Schedule& schedule, const Module& module, Stream& stream, Exchange* exchange)
     : schedule_(schedule),
       module_(module),
       stream_(stream),
+      exchange_(exchange),
       addresses_(schedule.buffers.size()),
-      tensors_(schedule.buffers.size()) {
+      tensors_(schedule.buffers.size()),
+      is_on_device_(schedule.buffers.size()) {
   for (size_t slot = 1; slot < schedule.buffers.size(); ++slot) {
     tensors_[slot] = schedule.buffers[slot]->contents;
   }
@@ -102,17 +105,36 @@ void Frame::launch_profiled(const Call& call, RunState& state) {
 void Frame::transfer(const Schedule::Task& task, const Bindings& bindings,
                      const Tensors& destinations) {
   const auto& [is_upload, view, buffer] = std::get<Transfer>(task.step->call);
-  Tensor& tensor = tensors_[task.slots[1]];
-  if (!is_upload) tensor = place_tensor(schedule_, task.slots[1], bindings, destinations);
+  const int slot = task.slots[1];
+  Tensor& tensor = tensors_[slot];
+  if (!is_upload) {
+    is_on_device_[slot] = is_shared_result(slot);
+    tensor = is_on_device_[slot] ? exchange_->make(view.dtype(), evaluate(view.shape, bindings))
+                                 : place_tensor(schedule_, slot, bindings, destinations);
+  }
   if (tensor.count() == 0) return;
   const Word place = address(task.slots[0], view.offset.evaluate(bindings) * size_of(view.dtype()));
+  if (is_on_device_[slot]) {
+    SharedQueue& queue = stream_.shared_queue();
+    return is_upload ? queue.copy_in(place, tensor) : queue.copy_out(tensor, place);
+  }
   if (is_upload) return stream_.queue().upload(place, tensor.data(), tensor.byte_count());
   stream_.queue().download(tensor.mutable_data(), place, tensor.byte_count());
 }
 
+bool Frame::is_shared_result(int slot) const {
+  return exchange_ != nullptr && std::ranges::count(schedule_.result_slots, slot) > 0;
+}
+
+const Tensor& Frame::on_host(int slot) {
+  if (is_on_device_[slot]) tensors_[slot] = exchange_->to_host(tensors_[slot]);
+  is_on_device_[slot] = false;
+  return tensors_[slot];
+}
+
 void Frame::run_on_host(const Schedule::Task& task, Call& call, RunState& state) {
   Tensors outputs = evaluate_on_host(
-      task, state.bindings, [&](int slot) { return tensors_[slot].data(); },
+      task, state.bindings, [&](int slot) { return on_host(slot).data(); },
       [&](int region, const Tensors& inputs) { return call.regions[region].run(inputs, state); });
   auto slot = task.slots.end() - std::ssize(outputs);
   for (Tensor& output : outputs) tensors_[*slot++] = std::move(output);
@@ -139,15 +161,26 @@ void Frame::run_task(const Schedule::Task& task, Call& call, RunState& state,
 }
 
 Tensors Frame::run(const Tensors& inputs, RunState& state, const Tensors& destinations) {
-  for (size_t i = 0; i < inputs.size(); ++i) tensors_[schedule_.parameter_slots[i]] = inputs[i];
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    tensors_[schedule_.parameter_slots[i]] = inputs[i];
+    is_on_device_[schedule_.parameter_slots[i]] = exchange_ != nullptr;
+  }
   for (size_t number = 0; number < stages_.size(); ++number) {
     prepare(number, state.bindings);
     const std::vector<Schedule::Task>& tasks = schedule_.stages[number].tasks;
     for (size_t i = 0; i < tasks.size(); ++i)
       run_task(tasks[i], stages_[number].calls[i], state, destinations);
   }
-  stream_.finish();
-  return take_results(schedule_, tensors_, state.bindings);
+  return finish(state.bindings);
+}
+
+Tensors Frame::finish(const Bindings& bindings) {
+  exchange_ != nullptr ? stream_.hand_over() : stream_.finish();
+  Tensors results = take_results(schedule_, tensors_, bindings);
+  for (size_t i = 0; i < results.size() && exchange_ != nullptr; ++i) {
+    if (!is_on_device_[schedule_.result_slots[i]]) results[i] = exchange_->to_device(results[i]);
+  }
+  return results;
 }
 
 }  // namespace kiln::gpu

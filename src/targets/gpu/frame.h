@@ -16,7 +16,9 @@ struct RunState {
 // run's sizes plans nothing. After a run fails, drop the stream and then the frame.
 class Frame {
  public:
-  Frame(const Schedule& schedule, const Module& module, Stream& stream);
+  // With an exchange, its inputs and results lie on the device: see Request.
+  Frame(const Schedule& schedule, const Module& module, Stream& stream,
+        Exchange* exchange = nullptr);
 
   // Results go to `destinations` where there are any: see Request.
   Tensors run(const Tensors& inputs, RunState& state, const Tensors& destinations = {});
@@ -52,12 +54,17 @@ class Frame {
   void launch_profiled(const Call& call, RunState& state);
   void transfer(const Schedule::Task& task, const Bindings& bindings, const Tensors& destinations);
   void run_on_host(const Schedule::Task& task, Call& call, RunState& state);
+  bool is_shared_result(int slot) const;
+  const Tensor& on_host(int slot);
+  Tensors finish(const Bindings& bindings);
 
   const Schedule& schedule_;
   const Module& module_;
   Stream& stream_;
-  std::vector<Word> addresses_;  // these two by slot
+  Exchange* exchange_;
+  std::vector<Word> addresses_;  // these three by slot
   Tensors tensors_;
+  std::vector<bool> is_on_device_;  // whether the tensor is one of the exchange's
   std::vector<Prepared> stages_;
 };
 

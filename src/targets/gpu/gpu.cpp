@@ -14,9 +14,9 @@ namespace {
 // What serves one run at a time.
 class Worker {
  public:
-  Worker(const Schedule& schedule, const Module& module, const Profile& steps)
-      : stream_(std::make_unique<Stream>(module.device(), steps)),
-        frame_(schedule, module, *stream_) {}
+  Worker(const Schedule& schedule, const Module& module, const Profile& steps, Exchange* exchange)
+      : stream_(std::make_unique<Stream>(module.device(), steps, exchange)),
+        frame_(schedule, module, *stream_, exchange) {}
   // After a failure, the queue may still be working on the frame's memory.
   ~Worker() { stream_.reset(); }
   Worker(const Worker&) = delete;
@@ -39,11 +39,13 @@ class GpuPlan final : public Plan {
   Tensors run(const Tensors& inputs, Bindings& bindings, const Request& request) const override {
     refuse_after_fork();
     if (request.profile != nullptr && request.profile->empty()) *request.profile = blank_profile_;
-    std::unique_ptr<Worker> worker = idle_workers_.take();
-    if (!worker) worker = std::make_unique<Worker>(schedule_, module_, blank_profile_);
+    IdleFrames<Worker>& idle = request.exchange != nullptr ? sharing_workers_ : idle_workers_;
+    std::unique_ptr<Worker> worker = idle.take();
+    if (!worker)
+      worker = std::make_unique<Worker>(schedule_, module_, blank_profile_, request.exchange);
     RunState state{bindings, Profiler(request.profile)};
     Tensors results = worker->frame().run(inputs, state, request.destinations);
-    idle_workers_.keep(std::move(worker));
+    idle.keep(std::move(worker));
     return results;
   }
 
@@ -53,6 +55,7 @@ class GpuPlan final : public Plan {
   Profile blank_profile_;
   Schedule schedule_;
   mutable IdleFrames<Worker> idle_workers_;
+  mutable IdleFrames<Worker> sharing_workers_;  // those that serve runs on CUDA arrays
 };
 
 }  // namespace
