@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -24,9 +25,10 @@ class Engine(Protocol):
 
 
 class Graphkiln:
-    def __init__(self) -> None:
+    def __init__(self, precision: str = "f32") -> None:
         import graphkiln
 
+        self.precision = precision
         self.library = graphkiln
         self.version = graphkiln.__version__
 
@@ -36,7 +38,7 @@ class Graphkiln:
         else:
             outputs, max_isa = outputs_of(model), os.environ.get(MAX_ISA) or None
             compiled = self.library.compile(
-                model, threads=threads, outputs=outputs, max_isa=max_isa
+                model, threads=threads, precision=self.precision, outputs=outputs, max_isa=max_isa
             )
         return lambda inputs: list(compiled.run(inputs).values())
 
@@ -64,17 +66,18 @@ class OnnxRuntime:
 
 
 class OpenVino:
-    def __init__(self) -> None:
+    def __init__(self, precision: str = "f32") -> None:
         # None makes the import fail, and OpenVINO then does without telemetry.
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
         import openvino
 
+        self.precision = precision
         self.library = openvino
         self.version: str = openvino.__version__.partition("-")[0]
 
     def load(self, model: Path, threads: int) -> Runner:
         settings = {
-            "INFERENCE_PRECISION_HINT": "f32",  # Left alone, it picks bf16 where it can.
+            "INFERENCE_PRECISION_HINT": self.precision,  # Left alone, it picks bf16 where it can.
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
         }
@@ -114,6 +117,8 @@ ENGINES: dict[str, Callable[[], Engine]] = {
     "onnxruntime": OnnxRuntime,
     "openvino": OpenVino,
     "tensorflow": TensorFlow,
+    "graphkiln-bf16": partial(Graphkiln, "bf16"),
+    "openvino-bf16": partial(OpenVino, "bf16"),
 }
 
 # By the suffix of a model's file.

@@ -48,30 +48,43 @@ class Comparison:
 def compare(
     model: Path, engines: Sequence[str], threads: int, rounds: int, block_seconds: float
 ) -> Comparison:
-    model.read_bytes()  # Otherwise the first engine alone would wait for the disk.
+    entrants = {engine: (engine, model) for engine in engines}
+    timings = race(entrants, check_agreement, threads, rounds, block_seconds)
+    return Comparison(model.stem, threads, timings)
+
+
+def race(
+    entrants: dict[str, tuple[str, Path]],
+    check: Callable[[dict[str, Start]], dict[str, float]],
+    threads: int,
+    rounds: int,
+    block_seconds: float,
+) -> dict[str, Timing]:
+    """An entrant is an engine with a file. `check` gives each one's error, or refuses them."""
     with ExitStack() as stack:
-        workers: list[Worker] = []
+        turns: list[tuple[str, Worker]] = []
         starts: dict[str, Start] = {}
-        for engine in engines:
-            workers.append(stack.enter_context(Worker(engine, model, threads)))
-            starts[engine] = workers[-1].wait_for_start()
-        errors = check_agreement(starts)
-        blocks: dict[str, list[Block]] = {engine: [] for engine in engines}
+        for name, (engine, model) in entrants.items():
+            model.read_bytes()  # Otherwise the first engine alone would wait for the disk.
+            worker = stack.enter_context(Worker(engine, model, threads))
+            turns.append((name, worker))
+            starts[name] = worker.wait_for_start()
+        errors = check(starts)
+        blocks: dict[str, list[Block]] = {name: [] for name in entrants}
         for _ in range(rounds):
-            for worker in workers:
-                blocks[worker.engine].append(worker.time_block(block_seconds))
-            workers.append(workers.pop(0))  # No engine is always first.
-    timings = {
-        engine: Timing(
+            for name, worker in turns:
+                blocks[name].append(worker.time_block(block_seconds))
+            turns.append(turns.pop(0))  # No engine is always first.
+    return {
+        name: Timing(
             version=start.version,
             start_s=start.seconds,
-            peak_mib=blocks[engine][-1].peak_bytes / 2**20,
-            error=errors[engine],
-            blocks_ms=[block.seconds * 1e3 for block in blocks[engine]],
+            peak_mib=blocks[name][-1].peak_bytes / 2**20,
+            error=errors[name],
+            blocks_ms=[block.seconds * 1e3 for block in blocks[name]],
         )
-        for engine, start in starts.items()
+        for name, start in starts.items()
     }
-    return Comparison(model.stem, threads, timings)
 
 
 def check_agreement(starts: dict[str, Start]) -> dict[str, float]:
