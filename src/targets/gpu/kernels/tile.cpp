@@ -19,6 +19,16 @@ struct Problem {
   int right_width;
 };
 
+Problem problem_of(const Product& product, bool on_tensor_cores) {
+  const auto width_of = [&](const Matrix& matrix) {
+    return on_tensor_cores && !matrix.runs_along_depth ? 1 : matrix.width;
+  };
+  const Destination& result = product.destination;
+  return {typical(result.batches),     typical(result.rows), typical(result.columns),
+                  typical(product.left.depth), product.dtype(),      width_of(product.left),
+                  width_of(product.right)};
+}
+
 int64_t parts_of(int64_t size, int64_t part) { return (size + part - 1) / part; }
 
 int64_t step_count(const Problem& p, const Tile& tile) { return tile.steps(p.depth).constant(); }
@@ -131,13 +141,7 @@ std::string to_string(const Tile& tile) {
 
 Tile choose_tile(const Context& context, const Product& product) {
   const bool on_tensor_cores = context.has_tensor_cores() && product.dtype() == DType::F32;
-  const auto width_of = [&](const Matrix& matrix) {
-    return on_tensor_cores && !matrix.runs_along_depth ? 1 : matrix.width;
-  };
-  const Destination& result = product.destination;
-  const Problem p{typical(result.batches),     typical(result.rows), typical(result.columns),
-                  typical(product.left.depth), product.dtype(),      width_of(product.left),
-                  width_of(product.right)};
+  const Problem p = problem_of(product, on_tensor_cores);
   const std::vector<Tile> tiles = candidates(context.machine, p, on_tensor_cores);
   if (tiles.empty()) fail("this device has too little local memory for a matrix product");
   return std::ranges::min(tiles, {},

@@ -44,7 +44,7 @@ constexpr const char* kOpenClWithoutDoubles = R"(typedef u64 f64;
 
 constexpr const char* kCuda = R"cuda(typedef double f64;
 
-#define FUNCTION static __device__ __forceinline__
+#define FUNCTION __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
 #define ALIGNED(bytes) __align__(bytes)
