@@ -73,8 +73,15 @@ const graphkiln::Options& ModelFile::options() const {
 }
 
 graphkiln::Model ModelFile::open() const {
-  const Progress progress(options_ ? "compiling" : "loading");
-  return options_ ? graphkiln::compile(path_, *options_) : graphkiln::load(path_, load_options_);
+  graphkiln::Model model = [&] {
+    const Progress progress(options_ ? "compiling" : "loading");
+    return options_ ? graphkiln::compile(path_, *options_) : graphkiln::load(path_, load_options_);
+  }();
+  if (options_ && model.precision() != options_->precision) {
+    note("target \"{}\" has no {} here, so the model runs in f32", options_->target,
+         options_->precision);
+  }
+  return model;
 }
 
 graphkiln::Model ModelFile::open_on_ref() const {
@@ -82,6 +89,7 @@ graphkiln::Model ModelFile::open_on_ref() const {
   file.load_options_ = {.target = "ref"};
   if (file.options_) {
     file.options_->target = "ref";
+    file.options_->precision = "f32";
     file.options_->device.reset();
   }
   return file.open();

@@ -113,6 +113,7 @@ void bind_model(nb::module_& m) {
       .def("inputs", [](const Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const Model& model) { return describe(model.outputs()); })
       .def("compile_count", &Model::compile_count)
+      .def("precision", &Model::precision)
       .def("run", run)
       .def("save",
            [](const Model& model, const nb::bytes& path) {

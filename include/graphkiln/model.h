@@ -68,6 +68,10 @@ class GRAPHKILN_API Model {
   // How often it has been compiled or specialised: 0 while that waits for the first run.
   int64_t compile_count() const;
 
+  // That of its convolutions and products: the one that the options permit if the target gains by
+  // it on this machine, and otherwise "f32".
+  std::string_view precision() const;
+
   // Writes all that load() needs into one file, which is replaced whole or not at all.
   void save(const std::string& path) const;
   std::vector<std::byte> to_bytes() const;  // the contents of that file

@@ -1,4 +1,5 @@
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -63,6 +64,11 @@ class Model:
         """How often it has been compiled or specialised: 0 while that waits for the first run."""
         return self._compiled.compile_count()
 
+    @property
+    def precision(self) -> str:
+        """What its convolutions and products really compute in: "f32", "bf16" or "f16"."""
+        return self._compiled.precision()
+
     def run(
         self, inputs: Mapping[str, object], *, out: Mapping[str, object] | None = None
     ) -> dict[str, Any]:
@@ -122,7 +128,8 @@ def compile(
         target: "cpu", "cuda", "opencl", "gpu" for the best GPU of those two, or "ref" for the
             slow, plain evaluation that others are checked against.
         threads: By default, what the affinity mask and the cgroup quota allow.
-        precision: "bf16" or "f16" permits computing in less than "f32".
+        precision: "bf16" or "f16" permits computing in less than "f32". If the target cannot do
+            so on this machine, there is a RuntimeWarning, and the model runs in f32.
         input_shapes: Shapes in place of the declared ones: {"images": (1, 3, "height", "width")}.
         inputs: Tensor names at which to cut the graph, in place of the model's own inputs.
         outputs: Likewise, in place of its outputs.
@@ -145,7 +152,14 @@ def compile(
         max_isa=max_isa,
         signature=signature,
     )
-    return _open(source, options, _core.compile_file, _core.compile_bytes)
+    model = _open(source, options, _core.compile_file, _core.compile_bytes)
+    if model.precision != options.precision:
+        warnings.warn(
+            f'target "{options.target}" has no {precision} here, so the model runs in f32',
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return model
 
 
 def load(

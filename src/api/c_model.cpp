@@ -126,6 +126,11 @@ int64_t graphkiln_model_compile_count(const graphkiln_model* model) {
   return model != nullptr ? model->model.compile_count() : 0;
 }
 
+const char* graphkiln_model_precision(const graphkiln_model* model) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it views a literal.
+  return model != nullptr ? model->model.precision().data() : nullptr;
+}
+
 const char* graphkiln_port_name(const graphkiln_port* port) {
   return port != nullptr ? port->name.c_str() : nullptr;
 }

@@ -78,6 +78,7 @@ Values Model::run(const Values& inputs, const Values& out) const {
   return impl_->run(inputs, out, nullptr);
 }
 int64_t Model::compile_count() const { return impl_->model.compile_count(); }
+std::string_view Model::precision() const { return kiln::name(impl_->model.precision()); }
 
 Model compile(const std::string& path, const Options& options) {
   return compile_source(path, options, [&] { return kiln::driver::files_at(path); });

@@ -5,6 +5,7 @@
 #include "base/bits.h"
 #include "compose/indexing.h"
 #include "compose/shapes.h"
+#include "ir/weight.h"
 #include "ops/constant.h"
 
 namespace kiln {
@@ -12,7 +13,7 @@ namespace {
 
 // Whole models keep their weights this way, which is too much for folding op by op.
 Value split_constant(Builder& b, const Tensor& bytes, int width, const Shape& shape) {
-  Tensor codes(DType::U8, to_sizes(shape));
+  Tensor codes = allocate_weight(DType::U8, to_sizes(shape));
   unpack_bits(bytes.data<uint8_t>(), width, codes.count(), codes.mutable_data<uint8_t>());
   return b.constant(std::move(codes));
 }

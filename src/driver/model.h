@@ -22,6 +22,7 @@ class Model {
   const Ports& outputs() const { return outputs_; }  // as declared, if compilation was put off
   bool is_constant_input(const std::string& name) const { return constant_inputs_.contains(name); }
   int64_t compile_count() const { return compile_count_; }
+  DType precision() const { return real_precision(options_); }
 
   // What saving takes. The first throws if there was nowhere to keep a copy of the files.
   const ModelFiles& files() const;

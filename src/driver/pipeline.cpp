@@ -52,6 +52,11 @@ gpu::Device* device_of(const Options& options) {
   }
 }
 
+DType real_precision(const Options& options) {
+  if (options.target == Target::Cpu || options.target == Target::Ref) return DType::F32;
+  return options.precision == DType::F16 ? DType::F16 : DType::F32;
+}
+
 Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts) {
   try {
     return lower(source, inputs, forms, facts);

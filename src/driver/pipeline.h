@@ -26,6 +26,9 @@ struct Options {
   std::shared_ptr<KernelCache> kernels = std::make_shared<KernelCache>();
 };
 
+// The precision that `options` permit if their target gains by it here, and otherwise F32.
+DType real_precision(const Options& options);
+
 struct Imported {
   std::unique_ptr<Graph> graph;
   Forms output_forms;

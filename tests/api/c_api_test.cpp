@@ -206,6 +206,7 @@ TEST(CApi, SavesAndLoads) {
   Model from_bytes;
   ok(graphkiln_load_bytes(bytes.data(), bytes.size(), nullptr, from_bytes.out()));
   EXPECT_EQ(floats(difference(from_bytes)), Floats({4, 5}));
+  EXPECT_STREQ(graphkiln_model_precision(from_bytes), "f32");
 
   Model refused;
   ok(graphkiln_options_set_target(options, "abacus"));

@@ -54,9 +54,13 @@ def test_cuts_the_graph():
     assert front.run({"a": np.float32([1, -5]), "b": np.float32([1, 1])})["sum"].tolist() == [2, -4]
 
 
-@pytest.mark.parametrize("precision", ["bf16", "f16"])
-def test_lower_precision_is_only_a_permission(precision):
-    model = graphkiln.compile(models.add_relu([1]), precision=precision)
+@pytest.mark.parametrize(
+    ("target", "precision"), [("cpu", "bf16"), ("cpu", "f16"), ("ref", "bf16"), ("ref", "f16")]
+)
+def test_a_precision_that_the_machine_lacks_is_named(target, precision):
+    with pytest.warns(RuntimeWarning, match=f'"{target}" has no {precision} here.* in f32'):
+        model = graphkiln.compile(models.add_relu([1]), target, precision=precision, max_isa="avx2")
+    assert model.precision == "f32"
     assert model.run({"a": np.float32([4096]), "b": np.float32([1])})["y"].tolist() == [4097]
 
 

@@ -97,6 +97,7 @@ def test_tensorflow_images_are_channels_first(tmp_path):
 @pytest.mark.parametrize(
     ("quantize", "precision"), [(migraphx.quantize_fp16, "f16"), (migraphx.quantize_bf16, "bf16")]
 )
+@pytest.mark.filterwarnings("ignore:.* runs in f32")
 def test_quantising_sets_the_precision(monkeypatch, quantize, precision):
     asked, compile = [], graphkiln.compile
     monkeypatch.setattr(graphkiln, "compile", lambda s, **kw: asked.append(kw) or compile(s, **kw))

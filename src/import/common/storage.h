@@ -52,7 +52,4 @@ class Storage {
   std::vector<std::weak_ptr<StoredElements>> deferred_;
 };
 
-// An uninitialised tensor whose memory, if it is large, goes back to the system when it is freed.
-Tensor allocate_weight(DType dtype, const Sizes& sizes);
-
 }  // namespace kiln

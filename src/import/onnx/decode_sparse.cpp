@@ -2,6 +2,7 @@
 
 #include "import/message.h"
 #include "import/onnx/decode.h"
+#include "ir/weight.h"
 
 namespace kiln::onnx::proto {
 namespace {

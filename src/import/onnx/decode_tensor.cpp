@@ -7,6 +7,7 @@
 #include "import/message.h"
 #include "import/onnx/decode.h"
 #include "import/onnx/element_type.h"
+#include "ir/weight.h"
 
 namespace kiln::onnx::proto {
 namespace {

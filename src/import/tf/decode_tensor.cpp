@@ -4,6 +4,7 @@
 #include "import/message.h"
 #include "import/tf/data_type.h"
 #include "import/tf/decode.h"
+#include "ir/weight.h"
 
 namespace kiln::tf::proto {
 namespace {

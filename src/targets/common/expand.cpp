@@ -82,8 +82,9 @@ Value expand_resize(Node& node, Builder& b) {
 
 }  // namespace
 
-void expand(Graph& graph) {
+void expand(Graph& graph, const Rules& own) {
   if (widen_halves(graph)) simplify(graph);  // several of its rules are for f32 only
+  if (!own.empty()) apply_rules(graph, own);
   apply_rules(graph, {widen_anchor, expand_quantized, expand_resize});
 }
 

@@ -8,6 +8,7 @@
 #include "ops/movement.h"
 #include "targets/common/layout.h"
 #include "targets/common/program_builder.h"
+#include "targets/common/seen_through.h"
 
 namespace kiln {
 namespace {
@@ -124,26 +125,14 @@ class Lowering {
   }
 
   std::optional<View> lower_movement(const Node& node) {
-    if (const auto* op = node.as<Transpose>())
-      return transposed(view(node.input(0)), op->permutation);
-    if (const auto* op = node.as<Broadcast>()) return broadcast(view(node.input(0)), op->shape);
-    if (const auto* op = node.as<Slice>()) return slice(*op, view(node.input(0)));
-    if (const auto* op = node.as<Reshape>()) return reshape(view(node.input(0)), op->shape);
+    if (node.inputs().size() == 1) {
+      const View& x = view(node.input(0));
+      if (std::optional<View> same_memory = seen_through(node, x)) return same_memory;
+      if (node.as<Reshape>()) return seen_through(node, steps_.copied(x, all_axes(x.rank())));
+    }
     if (node.as<Iota>()) return row_major(Buffer::Kind::Positions, node.output().type());
     if (node.as<Concat>() || node.as<Pad>()) return assemble(node);
     return std::nullopt;
-  }
-
-  static View slice(const Slice& op, View x) {
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      x = sliced(x, axis, op.start[axis], op.shape[axis], op.step[axis]);
-    }
-    return x;
-  }
-
-  View reshape(const View& x, const Shape& shape) {
-    if (std::optional<View> same_memory = reshaped(x, shape)) return *same_memory;
-    return *reshaped(steps_.copied(x, all_axes(x.rank())), shape);
   }
 
   View write_dims(const DimTensor& op, const Type& type) {

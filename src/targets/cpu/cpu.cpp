@@ -4,6 +4,7 @@
 #include "runtime/idle_frames.h"
 #include "targets/common/expand.h"
 #include "targets/common/lower.h"
+#include "targets/cpu/coded_matmul.h"
 #include "targets/cpu/frame.h"
 #include "targets/cpu/generator.h"
 
@@ -43,11 +44,13 @@ class CpuPlan final : public Plan {
   mutable IdleFrames<Frame> idle_frames_;
 };
 
+Role role_of(const Node& node) { return node.as<CodedMatMul>() ? Role::Anchor : usual_role(node); }
+
 }  // namespace
 
 void fuse(Graph& graph) {
-  expand(graph);
-  group(graph, {.role = usual_role, .most_nodes = 48});
+  expand(graph, {keep_weights_coded});
+  group(graph, {.role = role_of, .most_nodes = 48});
 }
 
 std::unique_ptr<Plan> compile(std::unique_ptr<Graph> graph, const Options& options) {

@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "ops/matmul.h"
 #include "targets/cpu/code/formats.h"
+#include "targets/cpu/kernels/coded_panels.h"
 #include "targets/cpu/kernels/conv.h"
 #include "targets/cpu/kernels/cumulate.h"
 #include "targets/cpu/kernels/elementwise.h"
@@ -28,6 +29,7 @@ class AnchorLowering {
     if (const auto* conv = anchor_.as<Conv>()) lower_conv(*conv);
     if (const auto* pool = anchor_.as<Pool>()) lower_pool(*pool);
     if (anchor_.as<MatMul>()) lower_matmul();
+    if (const auto* coded = anchor_.as<CodedMatMul>()) lower_coded_matmul(*coded);
   }
 
  private:
@@ -53,6 +55,19 @@ class AnchorLowering {
     add_kernel("matmul", [&](Kernel& k) {
       name_layer(k);
       emit_matmul(k, left, operand(1), result(), fusion_);
+    });
+  }
+
+  void lower_coded_matmul(const CodedMatMul& op) {
+    const View left = steps_.contiguous(operand(0), all_axes(operand(0).rank()));
+    const CodedWeights weights{op, operand(1).buffer->contents, operand(2).buffer->contents,
+                               operand(3).buffer->contents};
+    const View right =
+        new_view(Buffer::Kind::Temporary, op.weights_type(left.rank(), fusion_.shape.back()),
+                 all_axes(left.rank()));
+    add_kernel(format("{}-bit matmul", op.bits), [&](Kernel& k) {
+      name_layer(k);
+      emit_matmul(k, left, right, result(), fusion_, &weights);
     });
   }
 

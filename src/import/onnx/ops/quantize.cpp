@@ -3,6 +3,7 @@
 #include "import/onnx/element_type.h"
 #include "import/onnx/ops/quantized_operands.h"
 #include "import/onnx/registry.h"
+#include "ops/constant.h"
 
 namespace kiln::onnx {
 namespace {
@@ -14,9 +15,9 @@ struct Operands {
 };
 
 // Each element of the scale and of the zero point serves `block` positions along `axis`.
-Operands in_blocks(const Node& node, Builder& b, DType codes, int64_t block) {
+Operands in_blocks(const Node& node, const Expr& x, DType codes, int64_t block) {
   if (block < 0 || block > kMaxSize) fail("block_size {} is out of range", block);
-  const Expr x(b, node.input(0));
+  Builder& b = x.builder();
   const int axis = node.axis("axis", 1);
   Shape blocks = x.shape();
   blocks[axis] = ceil_div(x.dim(axis), block);
@@ -35,10 +36,10 @@ Operands in_blocks(const Node& node, Builder& b, DType codes, int64_t block) {
   return {x.reshape(split), q};
 }
 
-Operands read_operands(const Node& node, Builder& b, DType codes) {
+Operands read_operands(const Node& node, const Expr& x, DType codes) {
   const int64_t block = node.integer("block_size", 0);
-  if (block != 0 && node.input(1).rank() > 0) return in_blocks(node, b, codes, block);
-  const Expr x(b, node.input(0));
+  if (block != 0 && node.input(1).rank() > 0) return in_blocks(node, x, codes, block);
+  Builder& b = x.builder();
   const int64_t axis = x.rank() == 1 ? 0 : node.integer("axis", 1);
   return {x, {parameter(node, b, 1, x, axis), parameter(node, b, 2, x, axis, codes)}};
 }
@@ -52,7 +53,7 @@ DType type_or(const Node& node, std::string_view name, DType otherwise) {
 Value quantize_linear(const Node& node, Builder& b) {
   const DType codes =
       type_or(node, "output_dtype", node.has_input(2) ? node.input(2).dtype() : DType::U8);
-  auto [x, q] = read_operands(node, b, codes);
+  auto [x, q] = read_operands(node, {b, node.input(0)}, codes);
   if (q.zero_point.dtype() != codes) {
     fail("output_dtype is {}, but the zero point is {}", name(codes), name(q.zero_point.dtype()));
   }
@@ -65,11 +66,28 @@ Value quantize_linear(const Node& node, Builder& b) {
   return quantize(x, q, node.flag("saturate", true)).reshape(node.input(0).shape());
 }
 
+// Constant codes whose last block is short, padded to whole blocks. Their scales then need no
+// lookup, and a target can keep them as they are.
+Value with_whole_blocks(const Node& node, Builder& b) {
+  const Value codes = node.input(0);
+  const int64_t block = node.integer("block_size", 0);
+  if (block <= 0 || node.input(1).rank() == 0 || constant_of(codes) == nullptr) return codes;
+  const int axis = node.axis("axis", 1);
+  if (block > 2 * codes.dim(axis).constant()) return codes;
+  Shape after(codes.rank(), 0);
+  after[axis] = floor_mod(-codes.dim(axis), block);
+  return b.pad(codes, Shape(codes.rank(), 0), after, b.scalar(codes.dtype(), 0));
+}
+
 Value dequantize_linear(const Node& node, Builder& b) {
-  const auto [x, q] = read_operands(node, b, node.input(0).dtype());
+  const Value codes = with_whole_blocks(node, b);
+  const auto [x, q] = read_operands(node, {b, codes}, codes.dtype());
   const DType real = type_or(node, "output_dtype",
                              is_storage_only(q.scale.dtype()) ? DType::F32 : q.scale.dtype());
-  return dequantize(x, q).cast(real).reshape(node.input(0).shape());
+  const Expr y = dequantize(x, q).cast(real).reshape(codes.shape());
+  if (codes == node.input(0)) return y;
+  const int axis = node.axis("axis", 1);
+  return b.slice(y, axis, 0, node.input(0).dim(axis));
 }
 
 Values dynamic_quantize_linear(const Node& node, Builder& b) {

@@ -3,11 +3,15 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "targets/cpu/kernels/coded_panels.h"
 #include "targets/cpu/kernels/register_tile.h"
 #include "targets/cpu/kernels/tile.h"
 
 namespace kiln::cpu {
 namespace {
+
+// Decoding takes registers, and so needs the narrow panels of a tall tile.
+Dim rows_to_tile(const Gemm& gemm) { return gemm.coded != nullptr ? max(gemm.rows, 6) : gemm.rows; }
 
 // A work item is one panel of columns times one block of rows. The panels of a block follow each
 // other, so its rows stay in cache while the right operand streams past.
@@ -19,7 +23,7 @@ class GemmEmitter {
         dtype_(gemm.result.dtype()),
         columns_(gemm.right.columns()),
         is_prepacked_(gemm.right.view.is_constant()),
-        tile_(choose_tile(kernel.machine(), dtype_, gemm.rows, columns_,
+        tile_(choose_tile(kernel.machine(), dtype_, rows_to_tile(gemm), columns_,
                           kernel.variant().tile_rank())),
         width_(tile_.vectors * kernel.machine().lanes()),
         panels_(ceil_div(columns_, width_)),
@@ -29,7 +33,9 @@ class GemmEmitter {
         start_(kernel, fusion, {gemm.column_axis}),
         table_(kernel, gemm, block_tiles_ * tile_.rows),
         right_(is_prepacked_ ? k_.address(pack_panels(k_.context().weights, gemm.right, width_))
-                             : k_.reserve_scratch(panel_bytes_)) {}
+                             : k_.reserve_scratch(panel_bytes_)) {
+    if (gemm.coded != nullptr) coded_.emplace(kernel, *gemm.coded, width_);
+  }
 
   void emit() {
     k_.launch().description += format(" [{}x{}]", tile_.rows, width_);
@@ -44,7 +50,9 @@ class GemmEmitter {
           i, [&] { table_.fill(block.batch, first_row, block.rows, tiles * tile_.rows); });
       k_.loop(from, to, 1, [&](Val panel) {
         with_columns_of(k_, panel, columns_, width_, [&](const std::vector<Lanes>& columns) {
-          emit_panel(block, panel, columns);
+          k_.when(
+              has_few_rows(block), [&] { emit_few_rows(block, panel, columns); },
+              [&] { emit_panel(block, panel, columns); });
         });
       });
     });
@@ -74,10 +82,32 @@ class GemmEmitter {
     return max(ceil_div(tiles, max(ceil_div(tiles, most_tiles_in_block()), 1)), 1);
   }
 
+  int few_rows() const { return std::min(CodedPanels::kFewRows, tile_.rows); }
+
+  Val has_few_rows(const Block& block) const {
+    if (!coded_) return 0;
+    return (gemm_.rows.is_constant() ? k_.size(gemm_.rows) : block.rows) <= few_rows();
+  }
+
+  // Multiplies by coded weights as they are decoded.
+  void emit_few_rows(const Block& block, Val panel, const std::vector<Lanes>& columns) {
+    const auto emit_tile = [&](int64_t rows) {
+      const auto sums = coded_->multiply(table_.addresses(0, static_cast<int>(rows), 0), panel,
+                                         static_cast<int>(columns.size()));
+      finish_tile(k_, {sums, block.rows, panel * width_, columns}, gemm_.result,
+                  typical(gemm_.right.depth()),
+                  [&](Val row) { return start_.at(gemm_.row_axes, block.first_row + row); });
+    };
+    if (gemm_.rows.is_constant()) return emit_tile(gemm_.rows.constant());
+    k_.when(block.rows == 1, [&] { emit_tile(1); }, [&] { emit_tile(few_rows()); });
+  }
+
   void emit_panel(const Block& block, Val panel, const std::vector<Lanes>& columns) {
     Val right = right_;
     if (is_prepacked_) {
       right = right + (block.batch * k_.size(panels_) + panel) * k_.size(panel_bytes_);
+    } else if (coded_) {
+      coded_->unpack(panel, static_cast<int>(columns.size()), right);
     } else {
       emit_pack_panel(k_, gemm_.right, block.batch, panel * width_, columns, width_, right);
     }
@@ -100,7 +130,7 @@ class GemmEmitter {
         emit_tile(row, tile_.rows, is_whole ? Val(tile_.rows) : block.rows - row);
       });
     };
-    if (!gemm_.often_has_one_row || gemm_.rows.is_constant()) return whole_tiles();
+    if (coded_ || !gemm_.often_has_one_row || gemm_.rows.is_constant()) return whole_tiles();
     k_.when(
         block.rows <= tile_.rows / 3,
         [&] { k_.loop(block.rows, [&](Val row) { emit_tile(row, 1, 1); }); }, whole_tiles);
@@ -162,6 +192,7 @@ class GemmEmitter {
   Expression start_;
   RowTable table_;
   Val right_;
+  std::optional<CodedPanels> coded_;
 };
 
 }  // namespace

@@ -5,6 +5,8 @@
 
 namespace kiln::cpu {
 
+struct CodedWeights;
+
 // A batch of matrix products, as a matmul or a convolution describes itself. A row of the left
 // operand is never copied: it is `taps` contiguous pieces, wherever `locate` finds them.
 struct Gemm {
@@ -19,6 +21,7 @@ struct Gemm {
   std::function<void(Val batch, Val row, const Found& found)> locate;
 
   RightOperand right;
+  const CodedWeights* coded = nullptr;  // if it has the weights, `right` has only their shape
 
   // Where the result lies in the fusion's space. With no batch axes, the matrices of a batch lie
   // side by side along the column axis, as the groups of a convolution do.

@@ -4,8 +4,8 @@
 
 namespace kiln::cpu {
 
-void emit_matmul(Kernel& k, const View& left, const View& right, Value result,
-                 const Fusion& fusion) {
+void emit_matmul(Kernel& k, const View& left, const View& right, Value result, const Fusion& fusion,
+                 const CodedWeights* coded) {
   const int last = left.rank() - 1;
   const Shape& shape = fusion.shape;
   // Batch axes that share one right operand are just more rows.
@@ -29,6 +29,7 @@ void emit_matmul(Kernel& k, const View& left, const View& right, Value result,
              .rows_are_dense = left.is_dense(all_axes(left.rank())),
              .locate = locate,
              .right = {right, batch_axes, {last - 1}, last},
+             .coded = coded,
              .result = result,
              .batch_axes = batch_axes,
              .row_axes = row_axes,

@@ -4,8 +4,10 @@
 
 namespace kiln::cpu {
 
-// `left` is contiguous along its last axis.
-void emit_matmul(Kernel& k, const View& left, const View& right, Value result,
-                 const Fusion& fusion);
+struct CodedWeights;
+
+// `left` is contiguous along its last axis. With `coded` weights, `right` has only their shape.
+void emit_matmul(Kernel& k, const View& left, const View& right, Value result, const Fusion& fusion,
+                 const CodedWeights* coded = nullptr);
 
 }  // namespace kiln::cpu

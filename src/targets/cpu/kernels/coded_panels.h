@@ -1,0 +1,57 @@
+#pragma once
+
+#include "targets/cpu/coded_matmul.h"
+#include "targets/cpu/kernels/kernel.h"
+
+namespace kiln::cpu {
+
+// The constant operands of a CodedMatMul.
+struct CodedWeights {
+  CodedMatMul format;
+  Tensor codes;
+  Tensor scales;
+  Tensor zero_points;
+};
+
+// Quantised weights, cut into panels that stay quantised. A panel is its blocks, one after another,
+// and a block is a line of scales, a line of zero points if those differ, and its lines of codes.
+class CodedPanels {
+ public:
+  // Up to so many rows, decoding into registers is quicker than unpacking into memory.
+  static constexpr int kFewRows = 4;
+
+  CodedPanels(Kernel& kernel, const CodedWeights& weights, int64_t width);
+
+  // Writes the first `vectors` of each line of a panel at `destination`, as f32 [depth, width].
+  void unpack(Val panel, int vectors, Val destination) const;
+  // The product of a few `rows`, each the address of `depth` floats, and those vectors.
+  std::vector<std::vector<Val>> multiply(const std::vector<Val>& rows, Val panel,
+                                         int vectors) const;
+
+ private:
+  struct Block {
+    Val address;
+    Val first_step;  // of the depth
+    int64_t steps;
+  };
+  // Takes the codes of step `first` + `i` of the depth, less their zero points, as f32.
+  using StepVisitor = std::function<void(Val first, int64_t i, const std::vector<Val>& codes)>;
+
+  Tensor pack() const;
+  void for_each_block(Val panel, const std::function<void(const Block&)>& body) const;
+  void for_each_step(const Block& block, int vectors, const StepVisitor& body) const;
+  Val load_bytes(Val line, int vector) const;  // as i32
+  Val scales(const Block& block, int vector) const;
+
+  Kernel& k_;
+  const CodedWeights& weights_;
+  const CodedMatMul& format_;
+  int lanes_;
+  int64_t width_;
+  bool has_zero_points_;  // in each block
+  int64_t header_bytes_;
+  int64_t panel_bytes_;
+  Val start_;
+};
+
+}  // namespace kiln::cpu
