@@ -26,7 +26,8 @@ SECONDS = 1.0
 
 def chain_of_products(bits: int) -> onnx.ModelProto:
     random = np.random.default_rng(0)
-    nodes, stored = [], []
+    nodes = []
+    stored: list[TensorProto] = []
     for i in range(LAYERS):
         if bits == 32:
             arrays = [random.standard_normal((SIZE, SIZE), np.float32) / np.float32(64)]
