@@ -214,7 +214,7 @@ class AttentionWriter {
   void copy_tile(const Matrix& from, const Term& first_row, int rows, int depth,
                  const Pointer& to) {
     TileReader(k_, from, head_, first_row, rows, depth, from.depth == depth)
-        .copy(0, to, depth + tiling_.padding);
+        .copy(0, {to, depth + tiling_.padding});
   }
 
   void pass_over_keys() {

@@ -94,6 +94,11 @@ Turn take_turn(Kernel& k, int lines, int length, const Term& turn) {
   return {first_line + turn * (threads / length), k.let(thread % length), exists};
 }
 
+Pointer LocalTile::at(const Term& row, const Term& depth) const {
+  return start + (row * row_pitch +
+                  (is_swizzled ? spell("($ ^ $)", depth, row % 8 * 8) : depth * depth_pitch));
+}
+
 TileReader::TileReader(Kernel& k, const Matrix& matrix, const Term& batch, const Term& first_row,
                        int rows, int depth, bool is_whole)
     : k_(k), matrix_(matrix), width_(matrix.width), is_whole_(is_whole) {
@@ -129,29 +134,29 @@ Lanes TileReader::fetch(const Term& first_depth) const {
   return elements;
 }
 
-void TileReader::put(const Lanes& elements, const Pointer& tile, int row_pitch,
-                     int depth_pitch) const {
-  const int step = matrix_.runs_along_depth ? depth_pitch : row_pitch;
+void TileReader::put(const Lanes& elements, const LocalTile& tile) const {
+  const int down = matrix_.runs_along_depth ? 0 : 1;
+  const bool stay_neighbours = (down == 1 ? tile.row_pitch : tile.depth_pitch) == 1;
   auto next = elements.begin();
   for (const Slot& slot : slots_) {
-    const Pointer to = tile + (slot.row * row_pitch + slot.depth * depth_pitch);
     k_.when(slot.is_in_tile, [&] {
-      if (step == 1) return k_.store(to, {next, next + width_});
-      for (int i = 0; i < width_; ++i) k_.store(to + i * step, {next[i]});
+      if (stay_neighbours) return k_.store(tile.at(slot.row, slot.depth), {next, next + width_});
+      for (int i = 0; i < width_; ++i) {
+        k_.store(tile.at(slot.row + i * down, slot.depth + i * (1 - down)), {next[i]});
+      }
     });
     next += width_;
   }
 }
 
-void TileReader::copy(const Term& first_depth, const Pointer& tile, int row_pitch) const {
-  const bool is_verbatim = tile.dtype == DType::F16 && matrix_.view.dtype() == DType::F16 &&
+void TileReader::copy(const Term& first_depth, const LocalTile& tile) const {
+  const bool is_verbatim = tile.start.dtype == DType::F16 && matrix_.view.dtype() == DType::F16 &&
                            matrix_.runs_along_depth && width_ > 1;
-  if (!is_verbatim) return put(fetch(first_depth), tile, row_pitch, 1);
+  if (!is_verbatim) return put(fetch(first_depth), tile);
   for (const Slot& slot : slots_) {
     const Matrix::Place place = locate(slot, first_depth);
     k_.when(slot.is_in_tile, [&] {
-      k_.line("start_copy<$>($, $, $);", 2 * width_,
-              tile.name + (slot.row * row_pitch + slot.depth),
+      k_.line("start_copy<$>($, $, $);", 2 * width_, tile.at(slot.row, slot.depth).name,
               k_.pointer(matrix_.view).name + place.offset, place.is_inside);
     });
   }

@@ -32,6 +32,20 @@ Matrix patch_matrix(const Conv& conv, const View& x, const Shape& result);
 // The axes of the weights that make up the depth of that matrix, outermost first.
 Axes patch_axes(const View& x);
 
+inline constexpr int kSwizzledPitch = 64;
+
+// Where a tile's elements lie in local memory.
+struct LocalTile {
+  Pointer start;
+  int row_pitch;
+  int depth_pitch = 1;
+  // For halves at kSwizzledPitch: each of 8 rows has its 16-byte pieces in another order, and so in
+  // other banks.
+  bool is_swizzled = false;
+
+  Pointer at(const Term& row, const Term& depth) const;
+};
+
 // Brings a tile of a matrix into local memory. Neighbouring threads take neighbouring addresses.
 class TileReader {
  public:
@@ -41,9 +55,9 @@ class TileReader {
 
   int count() const { return static_cast<int>(slots_.size()) * width_; }
   Lanes fetch(const Term& first_depth) const;  // this thread's count() elements
-  void put(const Lanes& elements, const Pointer& tile, int row_pitch, int depth_pitch) const;
+  void put(const Lanes& elements, const LocalTile& tile) const;
   // The two together, for a row-major tile. On CUDA it may complete only with its batch of copies.
-  void copy(const Term& first_depth, const Pointer& tile, int row_pitch) const;
+  void copy(const Term& first_depth, const LocalTile& tile) const;
 
  private:
   // One access of one thread.

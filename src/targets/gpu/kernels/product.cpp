@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/format.h"
 #include "targets/gpu/source/functions.h"
 
 namespace kiln::gpu {
@@ -42,7 +43,7 @@ class ProductWriter {
         epilogue_(k, product.destination, mine_.batch, mine_.first_row + first_stored_row_,
                   mine_.first_column, tile.rows / tile.cluster, tile.columns),
         part_(k.coordinates(
-            Term("THREAD") / (tile.on_tensor_cores ? kWarp : 1),
+            Term("THREAD") / tile.part_threads(),
             {tile.slices, tile.rows / tile.part_rows, tile.columns / tile.part_columns})) {}
 
   void write() {
@@ -84,8 +85,8 @@ class ProductWriter {
     epilogue_.load_inputs();
     k_.loop(0, steps_, 1, 1, [&](const Term& step) {
       k_.barrier();
-      left_.put(next_left, left, 1, left_pitch);
-      right_.put(next_right, right, 1, right_pitch);
+      left_.put(next_left, {left, 1, left_pitch});
+      right_.put(next_right, {right, 1, right_pitch});
       k_.barrier();
       fetch(left_, step + 1, next_left);
       fetch(right_, step + 1, next_right);
@@ -147,7 +148,7 @@ class ProductWriter {
 
   // Each warp keeps a few squares of sums, while later steps' operands are copied into a ring.
   Pointer multiply_on_tensor_cores() {
-    const int pitch = tile_.depth + tile_.padding();
+    const int pitch = tile_.depth_pitch();
     const int ahead = tile_.stages - 1;
     const Pointer left = k_.local(DType::F16, int64_t{tile_.stages} * tile_.rows * pitch);
     const Pointer right = k_.local(DType::F16, int64_t{tile_.stages} * tile_.columns * pitch);
@@ -158,9 +159,10 @@ class ProductWriter {
       return right + step % tile_.stages * (tile_.columns * pitch);
     };
     const auto copy = [&](const TileReader& from, const Term& step, const Pointer& to) {
-      k_.when(step < steps_, [&] { from.copy(depth_at(step), to, pitch); });
+      k_.when(step < steps_,
+              [&] { from.copy(depth_at(step), {to, pitch, 1, tile_.in_warpgroups}); });
     };
-    k_.define("DOWN", tile_.part_rows / kSquare);
+    k_.define("DOWN", warp_rows() / kSquare);
     k_.define("ACROSS", tile_.part_columns / kSquare);
     k_.write("Sums sums[DOWN][ACROSS] = {};");
 
@@ -176,20 +178,25 @@ class ProductWriter {
     epilogue_.load_inputs();
     k_.loop(0, steps_, 1, 1, [&](const Term& step) {
       k_.line("AWAIT_BATCHES($);", ahead - 1);
+      if (tile_.in_warpgroups) k_.write("SHOW_TO_WARPGROUPS();");
       k_.barrier();
+      const Pointer a = left_at(step) + part_[1] * (tile_.part_rows * pitch);
+      const Pointer b = right_at(step) + part_[2] * (tile_.part_columns * pitch);
+      if (tile_.in_warpgroups) start_warpgroup(a, b);
       copy(left_, step + ahead, left_at(step + ahead));
       copy(right_, step + ahead, right_at(step + ahead));
       k_.write("END_BATCH();");
+      if (tile_.in_warpgroups) return k_.write("await_warpgroup(sums[0]);");
       const int count = tile_.depth / tile_.slices;
       k_.loop(0, count, kSquare, count / kSquare, [&](const Term& i) {
-        const Term depth = slice() * count + i;
-        add_squares(left_at(step) + (part_[1] * (tile_.part_rows * pitch) + depth),
-                    right_at(step) + (part_[2] * (tile_.part_columns * pitch) + depth), pitch);
+        add_squares(a + (slice() * count + i), b + (slice() * count + i), pitch);
       });
     });
 
     Pointer board = make_room_for_sums();
-    const Term corner = (slice() * tile_.rows + part_[1] * tile_.part_rows) * tile_.sums_pitch() +
+    const Term warp = Term("THREAD") / kWarp % (tile_.part_threads() / kWarp);
+    const Term corner = (slice() * tile_.rows + part_[1] * tile_.part_rows + warp * warp_rows()) *
+                            tile_.sums_pitch() +
                         part_[2] * tile_.part_columns;
     for_each_square([&](int i, int j) {
       k_.line("store_sums($, $, sums[$][$]);",
@@ -199,8 +206,29 @@ class ProductWriter {
     return board;
   }
 
+  int warp_rows() const { return tile_.part_rows * kWarp / tile_.part_threads(); }
+
+  // The instruction names each of a thread's sums, so it is written for the part's width.
+  void start_warpgroup(const Pointer& left, const Pointer& right) {
+    const int count = tile_.part_columns / 2;
+    const Axes sums = all_axes(count);
+    const std::string places = join(sums, [](int i) { return fill_in("%$", {i}); });
+    const std::string operands =
+        join(sums, [](int i) { return fill_in("\"+f\"(sums[0][$].at[$])", {i / 8, i % 8}); });
+    k_.write(R"(asm volatile("wgmma.fence.sync.aligned;" ::: "memory");)");
+    for (int depth = 0; depth < tile_.depth; depth += kSquare) {
+      k_.line(
+          R"(asm volatile("{ .reg .pred adds; setp.eq.u32 adds, 0, 0; )"
+          R"(wgmma.mma_async.sync.aligned.m64n$k16.f32.f16.f16 {$}, %$, %$, adds, 1, 1, 0, 0; }")"
+          R"( : $ : "l"(describe_swizzled($)), "l"(describe_swizzled($)) : "memory");)",
+          tile_.part_columns, places, count, count + 1, operands, left.name + depth,
+          right.name + depth);
+    }
+    k_.write(R"(asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");)");
+  }
+
   void for_each_square(const std::function<void(int, int)>& body) const {
-    for (int i = 0; i < tile_.part_rows / kSquare; ++i) {
+    for (int i = 0; i < warp_rows() / kSquare; ++i) {
       for (int j = 0; j < tile_.part_columns / kSquare; ++j) body(i, j);
     }
   }

@@ -25,8 +25,8 @@ Problem problem_of(const Product& product, bool on_tensor_cores) {
   };
   const Destination& result = product.destination;
   return {typical(result.batches),     typical(result.rows), typical(result.columns),
-                  typical(product.left.depth), product.dtype(),      width_of(product.left),
-                  width_of(product.right)};
+          typical(product.left.depth), product.dtype(),      width_of(product.left),
+          width_of(product.right)};
 }
 
 int64_t parts_of(int64_t size, int64_t part) { return (size + part - 1) / part; }
@@ -41,7 +41,7 @@ int64_t accesses(const Problem& p, const Tile& tile) {
 
 // So many that the sums and the operands on their way would not fit a thread's registers.
 bool is_crowded(const Problem& p, const Tile& tile) {
-  const int64_t sums = tile.part_rows * tile.part_columns / (tile.on_tensor_cores ? kWarp : 1);
+  const int64_t sums = tile.part_rows * tile.part_columns / tile.part_threads();
   const int64_t staged =
       tile.on_tensor_cores ? 0 : (tile.rows + tile.columns) * tile.depth / tile.threads();
   return (sums + staged) * std::max<int64_t>(size_of(p.dtype) / 4, 1) + 4 * accesses(p, tile) > 176;
@@ -67,7 +67,10 @@ double cycles(const Machine& machine, const Problem& p, const Tile& tile) {
   const double fetching = (tile.rows + tile.columns) * tile.depth * element_bytes / 48;
   const double rereading = tile.parts() * (tile.part_rows + tile.part_columns) * tile.depth *
                            element_bytes / (tile.on_tensor_cores ? 128 : 256);
-  const double multiplying = area * tile.depth / (tile.on_tensor_cores ? 2048 : 128);
+  const double multiplying = area * tile.depth /
+                             (tile.in_warpgroups     ? 3500
+                              : tile.on_tensor_cores ? 2048
+                                                     : 128);
   const double addressing = static_cast<double>(accesses(p, tile)) * 12 * warps / 4;
   const double step = std::max({fetching, rereading, multiplying + addressing});
   const double finishing = area * (tile.slices / 12.0 + 0.12 / tile.cluster);
@@ -84,9 +87,9 @@ double cycles(const Machine& machine, const Problem& p, const Tile& tile) {
 
 // A few stages hide the memory's latency. More would keep other groups off the multiprocessor.
 int stage_count(const Machine& machine, const Problem& p, const Tile& tile) {
-  const int64_t stage_bytes =
-      int64_t{2} * (tile.rows + tile.columns) * (tile.depth + tile.padding());
-  const int64_t affordable = machine.architecture < 80 ? 2 : machine.local_bytes / 3 / stage_bytes;
+  const int64_t stage_bytes = int64_t{2} * (tile.rows + tile.columns) * tile.depth_pitch();
+  const int64_t affordable =
+      machine.architecture < 80 ? 2 : machine.local_bytes * 4 / 9 / stage_bytes;
   return static_cast<int>(std::clamp<int64_t>(std::min(affordable, step_count(p, tile) + 1), 2, 6));
 }
 
@@ -107,19 +110,32 @@ std::vector<Tile> shapes(bool on_tensor_cores) {
   return found;
 }
 
-std::vector<Tile> candidates(const Machine& machine, const Problem& p, bool on_tensor_cores) {
+std::vector<Tile> warpgroup_shapes() {
   std::vector<Tile> found;
-  const int most_in_cluster = machine.architecture >= 90 ? 8 : 1;
-  for (Tile tile : shapes(on_tensor_cores)) {
-    for (tile.depth = 8; tile.depth <= 256; tile.depth *= 2) {
-      for (tile.slices = 1; tile.slices <= 16; tile.slices *= 2) {
-        for (tile.cluster = 1; tile.cluster <= most_in_cluster; tile.cluster *= 2) {
-          if (on_tensor_cores) tile.stages = stage_count(machine, p, tile);
-          if (fits(machine, p, tile)) found.push_back(tile);
-        }
-      }
+  for (const int width : {16, 32, 48, 64, 80, 96, 128, 192, 256}) {
+    for (const auto& [down, across] : {std::pair(1, 1), {2, 1}, {1, 2}}) {
+      found.push_back({true, 64 * down, width * across, kSwizzledPitch, 64, width});
+      found.back().in_warpgroups = true;
     }
   }
+  return found;
+}
+
+std::vector<Tile> candidates(const Machine& machine, const Problem& p, bool on_tensor_cores) {
+  std::vector<Tile> found;
+  const auto consider = [&](Tile tile) {
+    for (; tile.cluster <= (machine.architecture >= 90 ? 8 : 1); tile.cluster *= 2) {
+      if (on_tensor_cores) tile.stages = stage_count(machine, p, tile);
+      if (fits(machine, p, tile)) found.push_back(tile);
+    }
+  };
+  for (Tile tile : shapes(on_tensor_cores)) {
+    for (tile.depth = 8; tile.depth <= 256; tile.depth *= 2) {
+      for (tile.slices = 1; tile.slices <= 16; tile.slices *= 2) consider(tile);
+    }
+  }
+  if (on_tensor_cores && machine.architecture == 90)
+    std::ranges::for_each(warpgroup_shapes(), consider);
   return found;
 }
 
@@ -127,14 +143,17 @@ std::vector<Tile> candidates(const Machine& machine, const Problem& p, bool on_t
 
 int64_t Tile::local_bytes(DType dtype) const {
   const int64_t operands = on_tensor_cores
-                               ? int64_t{2} * stages * (rows + columns) * (depth + padding())
+                               ? int64_t{2} * stages * (rows + columns) * depth_pitch()
                                : size_of(dtype) * depth * (rows + columns + 2 * padding());
   return std::max(operands, size_of(dtype) * slices * rows * sums_pitch());
 }
 
 std::string to_string(const Tile& tile) {
-  return format("{}{}x{}x{} in {}x{}{}{}", tile.on_tensor_cores ? "tensor cores, " : "", tile.rows,
-                tile.columns, tile.depth, tile.part_rows, tile.part_columns,
+  return format("{}{}x{}x{} in {}x{}{}{}",
+                tile.in_warpgroups     ? "warpgroups, "
+                : tile.on_tensor_cores ? "tensor cores, "
+                                       : "",
+                tile.rows, tile.columns, tile.depth, tile.part_rows, tile.part_columns,
                 tile.slices > 1 ? format(", {} slices", tile.slices) : "",
                 tile.cluster > 1 ? format(", cluster of {}", tile.cluster) : "");
 }

@@ -28,13 +28,17 @@ struct Tile {
   int slices = 1;   // among the threads of a group,
   int cluster = 1;  // and among the groups of a cluster.
   int stages = 1;   // how many steps' operands local memory holds
+  // On Hopper four warps can share a part, whose operands the tensor cores then read themselves.
+  bool in_warpgroups = false;
 
+  int part_threads() const { return in_warpgroups ? 4 * kWarp : on_tensor_cores ? kWarp : 1; }
   int parts() const { return rows / part_rows * (columns / part_columns); }
-  int threads() const { return parts() * slices * (on_tensor_cores ? kWarp : 1); }
+  int threads() const { return parts() * slices * part_threads(); }
   Dim steps(const Dim& total_depth) const { return ceil_div(total_depth, depth * cluster); }
 
   // Rows in local memory are padded, so that those read together lie in different banks.
   int padding() const { return on_tensor_cores ? 8 : 4; }
+  int depth_pitch() const { return in_warpgroups ? depth : depth + padding(); }
   int sums_pitch() const { return columns + padding(); }
   int64_t local_bytes(DType dtype) const;
 };

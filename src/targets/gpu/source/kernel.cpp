@@ -238,7 +238,8 @@ std::string Kernel::signature() const {
 
 std::string Kernel::opening() const {
   std::string text = has_awaited_ ? "" : "  AWAIT_INPUTS();\n";
-  if (machine().api == Api::Cuda) return text + "  extern __shared__ uint4 memory[];\n";
+  if (machine().api == Api::Cuda)
+    return text + "  extern __shared__ ALIGNED(1024) uint4 memory[];\n";
   if (most_local_bytes_ > 0) {
     text += fill_in("  local uint4 memory[$];\n", {most_local_bytes_ / kVectorBytes});
   }

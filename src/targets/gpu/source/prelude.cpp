@@ -163,6 +163,19 @@ FUNCTION void multiply_add(Sums& sums, const Square& a, const Square& b) {
   }
 }
 #endif
+
+#if __CUDA_ARCH__ == 900
+#define SHOW_TO_WARPGROUPS() asm volatile("fence.proxy.async.shared::cta;" ::: "memory")
+// Rows of 128 swizzled bytes, in groups of 8 that lie 1024 bytes apart.
+FUNCTION u64 describe_swizzled(const u16* start) {
+  return 1ul << 62 | 64ul << 32 | 1ul << 16 | (local_address(start) & 0x3ffff) >> 4;
+}
+template <int COUNT> FUNCTION void await_warpgroup(Sums (&sums)[COUNT]) {
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+#pragma unroll
+  for (int i = 0; i < 8 * COUNT; ++i) asm volatile("" : "+f"(sums[i / 8].at[i % 8]) :: "memory");
+}
+#endif
 )cuda";
 
 constexpr const char* kCommon = R"(
