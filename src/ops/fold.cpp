@@ -51,7 +51,11 @@ bool is_worth_evaluating(const Op& op, const Values& inputs, const Types& result
   for (const Value input : inputs) read += count_of(input.shape());
   for (const Type& result : results) written += count_of(result.shape);
   if (op.as<Broadcast>() != nullptr || op.as<Iota>() != nullptr) return written <= kMaxPattern;
-  if (widens_codes(op, inputs, results)) return written <= kMaxDequantized;
+  if (widens_codes(op, inputs, results)) {
+    // The scale of weights, however few, could not be told from their values afterwards.
+    const bool may_be_weights = op.as<Dequantize>() != nullptr && results[0].rank() > 1;
+    return written <= (may_be_weights ? 1 : kMaxDequantized);
+  }
   return written <= std::max(kAlwaysSmall, kMaxGrowth * read) &&
          written * multiply_adds_per_element(op, inputs) <= kMaxMultiplyAdds;
 }

@@ -65,6 +65,7 @@ class Grouper {
 
   void add(Node& node) {
     const Role role = rules_.role(node);
+    if (role == Role::Prelude) return preludes_.push_back(&node);
     const size_t from_memory = role == Role::Alone || role == Role::Anchor ? node.inputs().size()
                                : role == Role::Lookup                      ? 1
                                                                            : 0;
@@ -74,8 +75,11 @@ class Grouper {
     if (role == Role::Alone) return;
 
     Group& group = groups_.emplace_back(group_of_one(node, role));
-    group_of_[&node] = &group;
-    for (Group* producer : open_producers(node)) {
+    group.nodes.insert(group.nodes.begin(), preludes_.begin(), preludes_.end());
+    preludes_.clear();
+    const std::vector<Group*> producers = open_producers(group);
+    for (const Node* member : group.nodes) group_of_[member] = &group;
+    for (Group* producer : producers) {
       if (can_merge(*producer, group)) merge(*producer, group);
       producer->is_open = false;
     }
@@ -90,9 +94,13 @@ class Grouper {
   }
 
   // Those that are the better partners come first: reductions, whose rows are still in cache.
-  std::vector<Group*> open_producers(const Node& node) const {
+  std::vector<Group*> open_producers(const Group& group) const {
+    Values inputs;
+    for (const Node* node : group.nodes) {
+      inputs.insert(inputs.end(), node->inputs().begin(), node->inputs().end());
+    }
     std::vector<Group*> producers;
-    for (const Value input : node.inputs()) {
+    for (const Value input : inputs) {
       Group* producer = open_producer(input);
       if (producer != nullptr && std::ranges::count(producers, producer) == 0) {
         producers.insert(producer->reduced ? producers.begin() : producers.end(), producer);
@@ -122,6 +130,7 @@ class Grouper {
 
   const GroupingRules& rules_;
   std::deque<Group> groups_;
+  std::vector<Node*> preludes_;  // of the next node
   std::unordered_map<const Node*, Group*> group_of_;
 };
 

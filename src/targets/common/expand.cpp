@@ -6,6 +6,7 @@
 #include "passes/rewrite.h"
 #include "passes/simplify.h"
 #include "targets/common/expand_quantized.h"
+#include "targets/common/integer_ops.h"
 #include "targets/common/widen_halves.h"
 
 namespace kiln {
@@ -22,6 +23,12 @@ Value widen_anchor(Node& node, Builder& b) {
     inputs.push_back(b.cast(input, is_float(dtype) ? DType::F32 : DType::I32));
   }
   return b.cast(b.add(node.op(), inputs), dtype);
+}
+
+Value widen_unless_pooling_codes(Node& node, Builder& b) {
+  const auto* pool = node.as<Pool>();
+  const bool is_max_pool = pool != nullptr && pool->reduction == Reduction::Max;
+  return is_max_pool && is_byte_code(node.output().dtype()) ? Value() : widen_anchor(node, b);
 }
 
 // Column `tap` of a resize's table, laid along `axis`.
@@ -82,10 +89,11 @@ Value expand_resize(Node& node, Builder& b) {
 
 }  // namespace
 
-void expand(Graph& graph, const Rules& own) {
+void expand(Graph& graph, void (*own)(Graph&), bool pools_codes) {
   if (widen_halves(graph)) simplify(graph);  // several of its rules are for f32 only
-  if (!own.empty()) apply_rules(graph, own);
-  apply_rules(graph, {widen_anchor, expand_quantized, expand_resize});
+  if (own != nullptr) own(graph);
+  apply_rules(graph, {pools_codes ? widen_unless_pooling_codes : widen_anchor, expand_quantized,
+                      expand_resize});
 }
 
 Role usual_role(const Node& node) {

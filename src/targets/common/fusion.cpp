@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "ops/indexing.h"
 #include "ops/pointwise.h"
+#include "targets/common/integer_ops.h"
 
 namespace kiln {
 namespace {
@@ -48,7 +49,8 @@ std::vector<std::pair<Value, View>> Fusion::loads() const {
 
 bool reads_in_step(const Node& node, size_t index) {
   if (node.as<Gather>()) return index > 0;
-  return node.as<Pointwise>() || node.as<Cast>() || node.as<Bitcast>() || node.as<Reduce>();
+  return node.as<Pointwise>() || node.as<Cast>() || node.as<Bitcast>() || node.as<Reduce>() ||
+         is_pointwise_on_codes(node);
 }
 
 std::vector<View> Fusion::streams() const {

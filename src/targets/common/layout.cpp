@@ -5,6 +5,7 @@
 #include "ops/fused.h"
 #include "ops/movement.h"
 #include "targets/common/fusion.h"
+#include "targets/common/integer_ops.h"
 #include "targets/common/program.h"
 
 namespace kiln {
@@ -25,8 +26,7 @@ const Node* anchor_of(const Node& node) {
 bool feeds_window(Value value) {
   return std::ranges::any_of(value.users(), [&](const Node* user) {
     const Node* anchor = anchor_of(*user);
-    return anchor != nullptr && (anchor->as<Conv>() || anchor->as<Pool>()) &&
-           user->input(anchor->input(0).index()) == value;
+    return anchor != nullptr && slides(*anchor) && user->input(anchor->input(0).index()) == value;
   });
 }
 

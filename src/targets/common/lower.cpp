@@ -6,6 +6,7 @@
 #include "ops/constant.h"
 #include "ops/fused.h"
 #include "ops/movement.h"
+#include "targets/common/integer_ops.h"
 #include "targets/common/layout.h"
 #include "targets/common/program_builder.h"
 #include "targets/common/seen_through.h"
@@ -110,8 +111,7 @@ class Lowering {
     };
     if (const Node* anchor = find_anchor(fusion.body)) {
       fusion.shape = anchor->output().shape();
-      const bool slides = anchor->as<Conv>() || anchor->as<Pool>();
-      place_outputs((slides ? channels_last : all_axes)(anchor->output().rank()), false);
+      place_outputs((slides(*anchor) ? channels_last : all_axes)(anchor->output().rank()), false);
       if (element_count(fusion.shape) != 0) generator_.anchored(steps_, *anchor, fusion);
       return fusion.outputs;
     }

@@ -1,6 +1,7 @@
 #include "targets/common/program_builder.h"
 
 #include "ops/movement.h"
+#include "targets/common/integer_ops.h"
 
 namespace kiln {
 namespace {
@@ -11,10 +12,7 @@ bool is_whole_constant(const View& view) {
 }
 
 View transposed_constant(const Tensor& tensor, const Axes& order) {
-  const Op op = Transpose{order};
-  Bindings none;
-  return transposed(constant_view(evaluate(op, {tensor}, op.infer({tensor.type()}), none)[0]),
-                    inverse(order));
+  return transposed(constant_view(evaluated(Transpose{order}, {tensor})), inverse(order));
 }
 
 }  // namespace

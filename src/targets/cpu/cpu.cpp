@@ -1,5 +1,6 @@
 #include "targets/cpu/cpu.h"
 
+#include "passes/rewrite.h"
 #include "runtime/float_mode.h"
 #include "runtime/idle_frames.h"
 #include "targets/common/expand.h"
@@ -7,6 +8,7 @@
 #include "targets/cpu/coded_matmul.h"
 #include "targets/cpu/frame.h"
 #include "targets/cpu/generator.h"
+#include "targets/cpu/quantized/quantized.h"
 
 namespace kiln::cpu {
 namespace {
@@ -44,12 +46,20 @@ class CpuPlan final : public Plan {
   mutable IdleFrames<Frame> idle_frames_;
 };
 
-Role role_of(const Node& node) { return node.as<CodedMatMul>() ? Role::Anchor : usual_role(node); }
+void keep_codes(Graph& graph) {
+  compute_on_codes(graph);
+  apply_rules(graph, {keep_weights_coded});
+}
+
+Role role_of(const Node& node) {
+  return node.as<CodedMatMul>() ? Role::Anchor : role_with_codes(node);
+}
 
 }  // namespace
 
 void fuse(Graph& graph) {
-  expand(graph, {keep_weights_coded});
+  expand(graph, keep_codes, /*pools_codes=*/true);
+  repeat_dequantizing(graph);
   group(graph, {.role = role_of, .most_nodes = 48});
 }
 

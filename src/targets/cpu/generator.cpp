@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/format.h"
-#include "ops/matmul.h"
+#include "targets/common/integer_ops.h"
 #include "targets/cpu/code/formats.h"
 #include "targets/cpu/kernels/coded_panels.h"
 #include "targets/cpu/kernels/conv.h"
@@ -26,10 +26,10 @@ class AnchorLowering {
       : generator_(generator), steps_(steps), anchor_(anchor), fusion_(fusion) {}
 
   void lower() {
-    if (const auto* conv = anchor_.as<Conv>()) lower_conv(*conv);
-    if (const auto* pool = anchor_.as<Pool>()) lower_pool(*pool);
-    if (anchor_.as<MatMul>()) lower_matmul();
-    if (const auto* coded = anchor_.as<CodedMatMul>()) lower_coded_matmul(*coded);
+    if (const Conv* conv = conv_of(anchor_)) return lower_conv(*conv);
+    if (const auto* pool = anchor_.as<Pool>()) return lower_pool(*pool);
+    if (const auto* coded = anchor_.as<CodedMatMul>()) return lower_coded_matmul(*coded);
+    lower_matmul();
   }
 
  private:
@@ -86,18 +86,23 @@ class AnchorLowering {
                [&](Kernel& k) { emit_depthwise(k, window, x, weights, result(), fusion_); });
   }
 
+  bool suits_depthwise(const Conv& conv) const {
+    const Shape& weights = operand(1).shape;
+    if (conv.groups == 1 || weights[0] != conv.groups || weights[1] != 1) return false;
+    return !anchor_.as<IntegerProduct>() ||
+           (anchor_.inputs().size() == 3 && element_count(conv.window.size) <= kMostDepthwiseCodes);
+  }
+
   void lower_conv(Conv conv) {
+    if (suits_depthwise(conv)) return lower_depthwise(conv.window);
     const View& weights = operand(1);
-    if (conv.groups > 1 && weights.shape[0] == conv.groups && weights.shape[1] == 1) {
-      return lower_depthwise(conv.window);
-    }
     const bool has_few_channels = conv.groups == 1 && weights.shape[1].upper() <= 4;
     const View x = has_few_channels && conv.window.size.back() > 1
                        ? absorb_padding(operand(0), conv.window)
                        : with_contiguous_channels(operand(0));
     add_kernel("conv " + describe(conv.window), [&](Kernel& k) {
       name_layer(k);
-      const std::optional<int> side = choose_winograd(k, conv, weights, fusion_.shape);
+      const std::optional<int> side = choose_winograd(k, conv, weights, result(), fusion_);
       if (side) return emit_winograd(k, *side, conv.window, x, weights, result(), fusion_);
       emit_conv(k, conv, x, weights, result(), fusion_);
     });
@@ -115,7 +120,10 @@ class AnchorLowering {
     }
     if (shape == x.shape && x.is_dense(order)) return with_contiguous_channels(x);
     View padded = new_view(Buffer::Kind::Temporary, {x.dtype(), shape}, order);
-    steps_.pad(x, before, constant_view(Tensor::from_integers(x.dtype(), {}, {0})), padded);
+    const View zero = anchor_.as<IntegerProduct>()
+                          ? operand(2)
+                          : constant_view(Tensor::from_integers(x.dtype(), {}, {0}));
+    steps_.pad(x, before, zero, padded);
     return padded;
   }
 

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -35,14 +36,24 @@ bool is_beyond(llvm::StringRef feature, InstructionSet most) {
 
 }  // namespace
 
+bool Machine::has(std::string_view feature) const {
+  return (features + ",").find(format("+{},", feature)) != std::string::npos;
+}
+
 Machine host_machine(InstructionSet most) {
   llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+#ifdef HWCAP_ASIMDDP
+  features["dotprod"] = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;  // which LLVM does not look for
+#endif
   for (auto& entry : features) entry.getValue() &= !is_beyond(entry.getKey(), most);
   Machine machine{llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(),
                   spell_features(features)};
   if (features.lookup("avx")) machine.vector_bytes = 32;
   if (features.lookup("avx512f")) machine.vector_bytes = 64;
   if (features.lookup("avx512f") || features.lookup("neon")) machine.vector_registers = 32;
+  if (features.lookup("avxvnni") || features.lookup("avx512vnni"))
+    machine.byte_products = DType::U8;
+  if (features.lookup("dotprod")) machine.byte_products = DType::I8;
   // glibc answers 0 where the processor does not tell.
   if (const long bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) machine.l1_bytes = bytes;
   if (const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) machine.l2_bytes = bytes;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "base/dtype.h"
@@ -17,7 +18,10 @@ struct Machine {
   int vector_registers = 16;
   int64_t l1_bytes = int64_t{32} << 10;  // the data caches of one core
   int64_t l2_bytes = int64_t{512} << 10;
+  // The type of byte, if any, of which one instruction adds four products with i8 to each lane.
+  std::optional<DType> byte_products;
 
+  bool has(std::string_view feature) const;
   // Fused expressions give all their values the lanes of f32, whatever their types.
   int lanes() const { return vector_bytes / 4; }
   // Registers that one such value of `dtype` takes.

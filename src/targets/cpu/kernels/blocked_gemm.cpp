@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "targets/cpu/kernels/coded_panels.h"
 #include "targets/cpu/kernels/register_tile.h"
+#include "targets/cpu/kernels/staged_rows.h"
 #include "targets/cpu/kernels/tile.h"
 
 namespace kiln::cpu {
@@ -20,25 +21,35 @@ class GemmEmitter {
   GemmEmitter(Kernel& kernel, const Gemm& gemm, const Fusion& fusion)
       : k_(kernel),
         gemm_(gemm),
-        dtype_(gemm.result.dtype()),
+        arithmetic_(choose_arithmetic(kernel.machine(), gemm.result, fusion)),
+        dtype_(arithmetic_.sum),
+        left_encoding_(kernel, gemm.result, fusion, 0),
+        right_encoding_(kernel, gemm.result, fusion, 1),
+        steps_(ceil_div(gemm.right.depth(), arithmetic_.group())),
         columns_(gemm.right.columns()),
-        is_prepacked_(gemm.right.view.is_constant()),
+        is_prepacked_(gemm.right.view.is_constant() && !right_encoding_.has_zero_point()),
         tile_(choose_tile(kernel.machine(), dtype_, rows_to_tile(gemm), columns_,
                           kernel.variant().tile_rank())),
         width_(tile_.vectors * kernel.machine().lanes()),
         panels_(ceil_div(columns_, width_)),
-        panel_bytes_(gemm.right.depth() * width_ * size_of(dtype_)),
+        panel_bytes_(steps_ * width_ * size_of(dtype_)),
         block_tiles_(choose_block_tiles()),
         blocks_(ceil_div(ceil_div(gemm.rows, tile_.rows), block_tiles_)),
         start_(kernel, fusion, {gemm.column_axis}),
         table_(kernel, gemm, block_tiles_ * tile_.rows),
-        right_(is_prepacked_ ? k_.address(pack_panels(k_.context().weights, gemm.right, width_))
-                             : k_.reserve_scratch(panel_bytes_)) {
+        right_(is_prepacked_
+                   ? k_.address(pack_panels(k_.context().weights, gemm.right, width_, arithmetic_))
+                   : k_.reserve_scratch(panel_bytes_)) {
+    if (arithmetic_.group() > 1) {
+      staged_.emplace(kernel, gemm, left_encoding_, arithmetic_.left, block_tiles_ * tile_.rows);
+    }
+    if (size_of(arithmetic_.left) == 1) column_sums_ = k_.address(column_sums(gemm.right, width_));
     if (gemm.coded != nullptr) coded_.emplace(kernel, *gemm.coded, width_);
   }
 
   void emit() {
-    k_.launch().description += format(" [{}x{}]", tile_.rows, width_);
+    k_.launch().description += format(
+        " [{}{}x{}]", staged_ ? format("{}, ", name(arithmetic_.right)) : "", tile_.rows, width_);
     k_.for_each_block(gemm_.right.batches() * blocks_, panels_, [&](Val i, Val from, Val to) {
       const std::vector<Val> place = k_.coordinates(i, {gemm_.right.batches(), blocks_});
       const Val block_rows = k_.size(block_tiles_ * tile_.rows);
@@ -46,8 +57,10 @@ class GemmEmitter {
       const Block block{place[0], first_row,
                         no_more_than(block_rows, k_.size(gemm_.rows) - first_row)};
       const Val tiles = quotient(block.rows + (tile_.rows - 1), tile_.rows);
-      k_.fill_scratch_for(
-          i, [&] { table_.fill(block.batch, first_row, block.rows, tiles * tile_.rows); });
+      k_.fill_scratch_for(i, [&] {
+        table_.fill(block.batch, first_row, block.rows, tiles * tile_.rows);
+        if (staged_) staged_->fill(table_, block.rows);
+      });
       k_.loop(from, to, 1, [&](Val panel) {
         with_columns_of(k_, panel, columns_, width_, [&](const std::vector<Lanes>& columns) {
           k_.when(
@@ -67,8 +80,8 @@ class GemmEmitter {
 
   int64_t most_tiles_in_block() const {
     const Machine& machine = k_.machine();
-    const int64_t tile_bytes =
-        std::max<int64_t>(typical(gemm_.fresh_depth), 1) * size_of(dtype_) * tile_.rows;
+    const Dim& depth = arithmetic_.group() > 1 ? steps_ : gemm_.fresh_depth;
+    const int64_t tile_bytes = std::max<int64_t>(typical(depth), 1) * size_of(dtype_) * tile_.rows;
     // Weights that stay in L2 are cheap to read again, so the rows can stay in L1.
     if (is_prepacked_ && typical(panel_bytes_ * panels_) <= machine.l2_bytes / 4) {
       return std::clamp<int64_t>(machine.l1_bytes / 2 / tile_bytes, 4, 8);
@@ -103,13 +116,15 @@ class GemmEmitter {
   }
 
   void emit_panel(const Block& block, Val panel, const std::vector<Lanes>& columns) {
+    const Val number = block.batch * k_.size(panels_) + panel;
     Val right = right_;
     if (is_prepacked_) {
-      right = right + (block.batch * k_.size(panels_) + panel) * k_.size(panel_bytes_);
+      right = right + number * k_.size(panel_bytes_);
     } else if (coded_) {
       coded_->unpack(panel, static_cast<int>(columns.size()), right);
     } else {
-      emit_pack_panel(k_, gemm_.right, block.batch, panel * width_, columns, width_, right);
+      emit_pack_panel(k_, gemm_.right, right_encoding_, arithmetic_, block.batch, panel * width_,
+                      columns, width_, right);
     }
     const Val first_column = gemm_.first_column(k_, block.batch) + panel * width_;
     const Expression matrix = start_.at(gemm_.batch_axes, block.batch);
@@ -118,11 +133,11 @@ class GemmEmitter {
         return matrix.at(gemm_.row_axes, block.first_row + row + r);
       };
       prefetch_results(at_row, rows, first_column + width_);
-      RegisterTile sums(k_, dtype_, {rows, static_cast<int>(columns.size())});
+      RegisterTile sums(k_, arithmetic_, {rows, static_cast<int>(columns.size())});
       if (rows > 1) prefetch_operands(sums, panel, right, row);
       multiply(sums, row, rows, right);
-      const Tile tile{sums.values(), valid_rows, first_column, columns};
-      finish_tile(k_, tile, gemm_.result, typical(gemm_.right.depth()), at_row);
+      const Tile tile{results(sums, number), valid_rows, first_column, columns};
+      finish_tile(k_, tile, gemm_.result, typical(steps_), at_row);
     };
     const auto whole_tiles = [&] {
       k_.loop(0, block.rows, tile_.rows, [&](Val row) {
@@ -136,9 +151,24 @@ class GemmEmitter {
         [&] { k_.loop(block.rows, [&](Val row) { emit_tile(row, 1, 1); }); }, whole_tiles);
   }
 
+  // Bytes are multiplied with their zero point still in them.
+  std::vector<std::vector<Val>> results(const RegisterTile& sums, Val panel_number) const {
+    std::vector<std::vector<Val>> values = sums.values();
+    if (!column_sums_) return values;
+    const int lanes = k_.machine().lanes();
+    const Val zero =
+        convert(left_encoding_.as_operand(left_encoding_.zero(), arithmetic_.left), dtype_);
+    for (int64_t v = 0; v < std::ssize(values[0]); ++v) {
+      const Val address = *column_sums_ + (panel_number * width_ + v * lanes) * size_of(dtype_);
+      const Val excess = k_.load(dtype_, address, {lanes}) * zero;
+      for (std::vector<Val>& row : values) row[v] = row[v] - excess;
+    }
+    return values;
+  }
+
   // Whether so many elements will have left L2 since an earlier step touched them.
   bool is_large(const Dim& elements) const {
-    return typical(elements) * size_of(dtype_) > k_.machine().l2_bytes / 2;
+    return typical(elements) * size_of(left_encoding_.dtype()) > k_.machine().l2_bytes / 2;
   }
 
   // The epilogue's memory for a tile that comes later: it is too scattered to be foreseen.
@@ -161,7 +191,7 @@ class GemmEmitter {
           k_.size(ceil_div(turn_bytes * width_, block_tiles_)));
     }
     if (gemm_.rows_are_dense && blocks_ != 1 && is_large(gemm_.rows * gemm_.tap_depth)) {
-      const Dim row_bytes = gemm_.tap_depth * size_of(dtype_);
+      const Dim row_bytes = gemm_.tap_depth * size_of(left_encoding_.dtype());
       const Val next_block = table_.addresses(0, 1, 0)[0] + k_.size(block_rows * row_bytes);
       sums.prefetch_ahead(
           next_block + (panel * k_.size(block_rows) + row) * k_.size(ceil_div(row_bytes, panels_)),
@@ -171,6 +201,9 @@ class GemmEmitter {
 
   void multiply(RegisterTile& sums, Val first_row, int row_count, Val panel) {
     const int64_t panel_stride = width_ * size_of(dtype_);
+    if (staged_) {
+      return sums.accumulate(staged_->addresses(first_row, row_count), panel, panel_stride, steps_);
+    }
     k_.loop(gemm_.taps, [&](Val tap) {
       sums.accumulate(table_.addresses(first_row, row_count, tap),
                       panel + tap * k_.size(gemm_.tap_depth * panel_stride), panel_stride,
@@ -180,7 +213,11 @@ class GemmEmitter {
 
   Kernel& k_;
   const Gemm& gemm_;
-  DType dtype_;
+  Arithmetic arithmetic_;
+  DType dtype_;  // of the sums
+  Encoding left_encoding_;
+  Encoding right_encoding_;
+  Dim steps_;  // of the depth
   Dim columns_;
   bool is_prepacked_;
   TileShape tile_;
@@ -193,6 +230,8 @@ class GemmEmitter {
   RowTable table_;
   Val right_;
   std::optional<CodedPanels> coded_;
+  std::optional<StagedRows> staged_;
+  std::optional<Val> column_sums_;
 };
 
 }  // namespace

@@ -15,7 +15,7 @@ bool is_padded(const Window& window, int axis) {
 class TapFinder {
  public:
   TapFinder(Kernel& kernel, const Conv& conv, const View& x, const Dim& channels,
-            const Shape& result_shape)
+            const Shape& result_shape, Val zero)
       : k_(kernel),
         window_(conv.window),
         x_(x),
@@ -30,7 +30,7 @@ class TapFinder {
     }
     for (int axis = 0; axis <= last; ++axis) {
       if (is_padded(window_, axis) && zeros_.is_literal()) {
-        zeros_ = k_.filled_scratch(k_.typed(0, x.dtype()), tap_depth());
+        zeros_ = k_.filled_scratch(zero, tap_depth());
       }
     }
   }
@@ -112,7 +112,7 @@ Axes pixel_axes(int rank) {
 void emit_conv(Kernel& k, const Conv& conv, const View& x, const View& weights, Value result,
                const Fusion& fusion) {
   const Dim& channels = weights.shape[1];
-  const TapFinder finder(k, conv, x, channels, fusion.shape);
+  const TapFinder finder(k, conv, x, channels, fusion.shape, Encoding(k, result, fusion, 0).zero());
   Dim fresh_depth = channels;
   for (int axis = 0; axis < conv.window.rank(); ++axis) {
     fresh_depth *= std::min(conv.window.stride[axis], conv.window.size[axis]);

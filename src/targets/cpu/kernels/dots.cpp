@@ -20,7 +20,8 @@ class DotEmitter {
         column_bytes_(gemm.right.depth().constant() * size_of(dtype_)),
         start_(kernel, fusion, {gemm.column_axis}),
         table_(kernel, gemm, rows_),
-        right_(kernel.address(pack_panels(kernel.context().weights, gemm.right, 1))) {}
+        right_(kernel.address(
+            pack_panels(kernel.context().weights, gemm.right, 1, Arithmetic::plain(dtype_)))) {}
 
   void emit() {
     k_.launch().description += " [dot products]";

@@ -1,15 +1,28 @@
 #include "targets/cpu/kernels/expression.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "ops/indexing.h"
+#include "targets/common/integer_ops.h"
 #include "targets/cpu/code/formats.h"
+#include "targets/cpu/kernels/codes.h"
 #include "targets/cpu/kernels/elementwise.h"
 
 namespace kiln::cpu {
 namespace {
 
+constexpr int kInstructionsOnCodes = 8;
+
 using AxisSet = std::vector<bool>;
+
+// Whether it is quicker on several vectors at once. Codes fill only a quarter of one.
+bool gains_by_joining(const Node& node) {
+  if (const auto* op = node.as<Pointwise>()) return is_costly(op->fn) && node.inputs().size() == 1;
+  const auto widens = [](const Node* user) { return user->as<FromCodes>() != nullptr; };
+  return node.as<Table>() ||
+         (node.as<ToCodes>() && std::ranges::none_of(node.output().users(), widens));
+}
 
 }  // namespace
 
@@ -21,6 +34,18 @@ struct Expression::Shared {
   std::vector<View> streams;  // the outputs come first
   std::unordered_map<Value, int> stream_of;
   std::unordered_map<Value, AxisSet> variation;  // the axes along which each value changes
+  std::unordered_map<const Node*, Val> tables;   // their addresses
+
+  Val apply(const Node& node, const std::vector<Val>& operands) const {
+    const DType dtype = node.output().dtype();
+    if (node.as<Cast>()) return apply_cast(operands[0], dtype);
+    if (node.as<Bitcast>()) return apply_bitcast(operands[0], node.input(0).dtype(), dtype);
+    if (const auto* op = node.as<ToCodes>())
+      return to_codes(operands[0], operands[1], op->may_be_nan);
+    if (node.as<FromCodes>()) return from_codes(operands[0], operands[1], operands[2]);
+    if (node.as<Table>()) return look_up(kernel, tables.at(&node), operands[0], dtype);
+    return apply_function(node.as<Pointwise>()->fn, operands);
+  }
 
   Val lane_stride(int stream) const {
     const View& view = streams[stream];
@@ -50,7 +75,12 @@ Expression::Expression(Kernel& kernel, const Fusion& fusion, const Axes& vector_
   int stream = static_cast<int>(fusion.outputs.size());
   for (const auto& [value, view] : fusion.loads()) shared->stream_of[value] = stream++;
   for (const Value parameter : fusion.body.parameters()) shared->find_variation(parameter);
-  for (const Node& node : fusion.body.nodes()) shared->find_variation(node.output());
+  for (const Node& node : fusion.body.nodes()) {
+    shared->find_variation(node.output());
+    if (const auto* table = node.as<Table>()) {
+      shared->tables[&node] = kernel.address(constant_view(pack_table(table->entries)));
+    }
+  }
   for (const View& view : shared->streams) addresses_.push_back(kernel.address(view));
   shared_ = std::move(shared);
 }
@@ -93,9 +123,7 @@ Val Expression::compute(Value value) {
   }
   std::vector<Val> operands;
   for (const Value input : node->inputs()) operands.push_back((*this)[input]);
-  if (const auto* cast = node->as<Cast>()) return apply_cast(operands[0], cast->to);
-  if (node->as<Bitcast>()) return apply_bitcast(operands[0], node->input(0).dtype(), value.dtype());
-  return apply_function(node->as<Pointwise>()->fn, operands);
+  return shared_->apply(*node, operands);
 }
 
 // `address` is that of the first lane, or has a displacement for each lane.
@@ -163,20 +191,33 @@ void Expression::store_all() {
   for (size_t i = 0; i < shared_->fusion.outputs.size(); ++i) store(i);
 }
 
-void Expression::store_together(std::vector<Expression>& positions) {
-  const int width = positions[0].lanes_.width;
+void Expression::compute_together(std::span<Expression> positions, const Values& roots) {
   const Shared& shared = *positions[0].shared_;
-  for (const Node& node : shared.fusion.body.nodes()) {
-    const auto* op = node.as<Pointwise>();
-    if (op == nullptr || !is_costly(op->fn) || node.inputs().size() > 1) continue;
+  const std::list<Node>& nodes = shared.fusion.body.nodes();
+  std::unordered_set<Value> needed(roots.begin(), roots.end());
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (positions[0].knows(node->output())) needed.erase(node->output());
+    if (needed.contains(node->output()))
+      needed.insert(node->inputs().begin(), node->inputs().end());
+  }
+  const int width = positions[0].lanes_.width;
+  for (const Node& node : nodes) {
+    if (!needed.contains(node.output()) || !gains_by_joining(node)) continue;
     std::vector<Val> operands;
-    operands.reserve(positions.size());
-    for (Expression& here : positions) operands.push_back(splat(here[node.input(0)], width));
-    const Val results = apply_function(op->fn, {joined(operands)});
+    for (const Value input : node.inputs()) {
+      std::vector<Val> parts;
+      for (Expression& here : positions) parts.push_back(splat(here[input], width));
+      operands.push_back(joined(parts));
+    }
+    const Val results = shared.apply(node, operands);
     for (size_t i = 0; i < positions.size(); ++i) {
       positions[i].define(node.output(), part(results, static_cast<int>(i) * width, width));
     }
   }
+}
+
+void Expression::store_together(std::span<Expression> positions) {
+  compute_together(positions, positions[0].shared_->fusion.body.outputs());
   for (Expression& here : positions) here.store_all();
 }
 
@@ -193,7 +234,9 @@ int Expression::instruction_count() const {
   int count = static_cast<int>(shared_->streams.size());
   for (const Node& node : shared_->fusion.body.nodes()) {
     const auto* pointwise = node.as<Pointwise>();
-    count += pointwise != nullptr ? cpu::instruction_count(pointwise->fn) : 1;
+    count += pointwise != nullptr          ? cpu::instruction_count(pointwise->fn)
+             : is_pointwise_on_codes(node) ? kInstructionsOnCodes
+                                           : 1;
   }
   return count;
 }

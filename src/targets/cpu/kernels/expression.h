@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <unordered_map>
 
 #include "targets/common/fusion.h"
@@ -30,9 +31,11 @@ class Expression {
 
   void store(size_t output);
   void store_all();
-  // Stores all outputs at several positions. It interleaves their costly functions, whose long
-  // chains of dependent instructions would otherwise leave the processor waiting.
-  static void store_together(std::vector<Expression>& positions);
+  // Emits those parts of `roots` that are better done for several positions at once: operations
+  // on bytes, and costly functions, whose long chains of dependent instructions would otherwise
+  // leave the processor waiting.
+  static void compute_together(std::span<Expression> positions, const Values& roots);
+  static void store_together(std::span<Expression> positions);  // all outputs, in that way
   // Starts to fetch what this position reads and writes, where that changes along `axes`.
   void prefetch(const Axes& axes) const;
 

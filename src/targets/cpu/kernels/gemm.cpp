@@ -37,8 +37,10 @@ std::vector<Val> RowTable::addresses(Val first, int count, Val tap) const {
 void emit_gemm(Kernel& k, const Gemm& gemm, const Fusion& fusion) {
   const Dim products = gemm.right.batches() * gemm.rows * gemm.right.depth();
   k.launch().flops = 2 * products * gemm.right.columns();
-  k.launch().instructions = products * ceil_div(gemm.right.columns(), k.machine().lanes());
-  (prefers_dots(k.machine(), gemm) ? emit_dots : emit_blocked_gemm)(k, gemm, fusion);
+  const int group = choose_arithmetic(k.machine(), gemm.result, fusion).group();
+  k.launch().instructions =
+      ceil_div(products, group) * ceil_div(gemm.right.columns(), k.machine().lanes());
+  (group == 1 && prefers_dots(k.machine(), gemm) ? emit_dots : emit_blocked_gemm)(k, gemm, fusion);
 }
 
 }  // namespace kiln::cpu

@@ -8,7 +8,7 @@ namespace kiln::cpu {
 struct CodedWeights;
 
 // A batch of matrix products, as a matmul or a convolution describes itself. A row of the left
-// operand is never copied: it is `taps` contiguous pieces, wherever `locate` finds them.
+// operand is `taps` contiguous pieces, wherever `locate` finds them.
 struct Gemm {
   Dim rows;
   bool often_has_one_row;  // its rows are a batch or a sequence, not the pixels of an image

@@ -102,7 +102,11 @@ void Kernel::fill_scratch_for(Val block, const std::function<void()>& fill) {
 
 void Kernel::sweep(Val from, Val to, const Dim& count,
                    const std::function<void(Val, Lanes)>& body) {
-  const int width = machine().lanes();
+  sweep(from, to, count, machine().lanes(), body);
+}
+
+void Kernel::sweep(Val from, Val to, const Dim& count, int width,
+                   const std::function<void(Val, Lanes)>& body) {
   const Dim left_over = floor_mod(count, width);
   const Val whole = left_over == 0 ? to : size(count - left_over);
   loop(from, left_over == 0 ? to : no_more_than(to, whole), width,

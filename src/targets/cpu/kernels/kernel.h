@@ -63,6 +63,8 @@ class Kernel : public Code {
   // Visits [from, to) of `count` elements a vector at a time. The bounds are multiples of the
   // vector's width, or `count`.
   void sweep(Val from, Val to, const Dim& count, const std::function<void(Val, Lanes)>& body);
+  void sweep(Val from, Val to, const Dim& count, int width,
+             const std::function<void(Val, Lanes)>& body);
   // A loop that is written out if it is very short.
   void repeat(int64_t count, const std::function<void(Val)>& body);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "targets/common/integer_ops.h"
 #include "targets/cpu/code/formats.h"
 #include "targets/cpu/kernels/elementwise.h"
 
@@ -132,6 +133,14 @@ std::vector<Pass> plan_passes(const Graph& body, const std::vector<size_t>& outp
   }
   for (const size_t output : outputs) pass_for(body.outputs()[output]).outputs.push_back(output);
   return passes;
+}
+
+// The codes of so many vectors fill one register.
+constexpr int kCodeVectors = 4;
+
+bool makes_codes(const Pass& pass) {
+  return std::ranges::any_of(
+      pass.roots, [](Value root) { return root.made_by<ToCodes>() || root.made_by<Table>(); });
 }
 
 class LoopEmitter {
@@ -266,20 +275,42 @@ class LoopEmitter {
   void emit_line(const Pass& pass, Expression& line, std::pair<Val, Val> range,
                  const std::vector<Var>& totals) {
     line.hoist(pass.roots, schedule_.vector);
-    k_.sweep(range.first, range.second, length_, [&](Val i, Lanes lanes) {
-      Expression here = line.across(i, lanes);
-      const auto slot = [&](const Cache& cache) { return cache.start + i * size_of(cache.dtype); };
+    Val from = range.first;
+    if (makes_codes(pass) && length_.upper() >= kCodeVectors * width_) {
+      const int64_t step = int64_t{kCodeVectors} * width_;
+      from = from + quotient(range.second - from, step) * step;
+      k_.loop(range.first, from, step,
+              [&](Val i) { emit_vectors(pass, line, i, kCodeVectors, {width_}, totals); });
+      if (floor_mod(length_, step) == 0 && schedule_.chunk.value_or(0) % step == 0) return;
+    }
+    k_.sweep(from, range.second, length_,
+             [&](Val i, Lanes lanes) { emit_vectors(pass, line, i, 1, lanes, totals); });
+  }
+
+  // So many neighbouring vectors of a line.
+  void emit_vectors(const Pass& pass, const Expression& line, Val first, int count,
+                    const Lanes& lanes, const std::vector<Var>& totals) {
+    const auto slot = [&](const Cache& cache, int i) {
+      return cache.start + (first + i * width_) * size_of(cache.dtype);
+    };
+    std::vector<Expression> positions;
+    for (int i = 0; i < count; ++i) {
+      Expression& here = positions.emplace_back(line.across(first + i * width_, lanes));
       for (const Cache& cache : caches_) {
         if (cache.writer != nullptr && cache.writer != &pass) {
-          here.define(cache.value, k_.load(cache.dtype, slot(cache), {width_}));
+          here.define(cache.value, k_.load(cache.dtype, slot(cache, i), {width_}));
         }
       }
+    }
+    if (count > 1) Expression::compute_together(positions, pass.roots);
+    for (int i = 0; i < count; ++i) {
+      Expression& here = positions[i];
       emit_vector(pass, here, totals);
       for (Cache& cache : caches_) {
         if (cache.writer == nullptr && here.knows(cache.value)) cache.writer = &pass;
-        if (cache.writer == &pass) k_.store(slot(cache), here[cache.value], {width_});
+        if (cache.writer == &pass) k_.store(slot(cache, i), here[cache.value], {width_});
       }
-    });
+    }
   }
 
   void emit_vector(const Pass& pass, Expression& here, const std::vector<Var>& totals) {

@@ -20,39 +20,85 @@ Sizes offsets_along(const View& view, const Axes& axes) {
   return offsets;
 }
 
-template <class Bits>
-void copy_panels(const RightOperand& operand, int64_t width, Bits* out) {
+// Calls `visit` for each panel in turn, with each position along the depth, the address of the
+// panel's first element there, and its number of columns.
+template <class Element, class Visit>
+void for_each_line(const RightOperand& operand, int64_t width, Visit visit) {
   const View& view = operand.view;
-  const Bits* source = view.buffer->contents.data<Bits>() + view.offset.constant();
+  const Element* source = view.buffer->contents.data<Element>() + view.offset.constant();
   const Sizes depth_offsets = offsets_along(view, operand.depth_axes);
   const int64_t columns = operand.columns().constant();
   const int64_t stride = view.strides[operand.column_axis].constant();
+  int64_t panel = 0;
   for (const int64_t batch_offset : offsets_along(view, operand.batch_axes)) {
-    for (int64_t first = 0; first < columns; first += width) {
-      const int64_t count = std::min(width, columns - first);
-      for (const int64_t depth_offset : depth_offsets) {
-        const Bits* line = source + batch_offset + depth_offset + first * stride;
-        for (int64_t i = 0; i < count; ++i) out[i] = line[i * stride];
-        std::fill(out + count, out + width, 0);
-        out += width;
+    for (int64_t first = 0; first < columns; first += width, ++panel) {
+      for (int64_t depth = 0; depth < std::ssize(depth_offsets); ++depth) {
+        visit(panel, depth, source + batch_offset + depth_offsets[depth] + first * stride, stride,
+              std::min(width, columns - first));
       }
     }
   }
 }
 
+template <class From, class To>
+void copy_panels(const RightOperand& operand, int64_t width, Tensor& packed) {
+  constexpr int64_t kGroup = std::max<int64_t>(4 / sizeof(To), 1);
+  const int64_t steps = packed.sizes()[2];
+  for_each_line<From>(
+      operand, width,
+      [&](int64_t panel, int64_t depth, const From* line, int64_t stride, int64_t count) {
+        To* out = packed.mutable_data<To>() + (panel * steps + depth / kGroup) * width * kGroup;
+        if (depth % kGroup == 0)
+          std::fill(out + (kGroup == 1 ? count : 0), out + width * kGroup, 0);
+        out += depth % kGroup;
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): these are numbers
+        for (int64_t i = 0; i < count; ++i) out[i * kGroup] = line[i * stride];
+      });
+}
+
+template <class Element>
+void sum_columns(const RightOperand& operand, int64_t width, int32_t* sums) {
+  for_each_line<Element>(
+      operand, width,
+      [&](int64_t panel, int64_t, const Element* line, int64_t stride, int64_t count) {
+        for (int64_t i = 0; i < count; ++i) sums[panel * width + i] += line[i * stride];
+      });
+}
+
+// Two vectors of 16-bit elements, as one of 32 bits with those of `low` in the low halves.
+Val paired(Val low, Val high) {
+  const auto bits = [](Val x) { return convert(reinterpret(x, DType::U16), DType::U32); };
+  return bits(low) | (bits(high) << 16);
+}
+
 }  // namespace
 
-View pack_panels(WeightStore& store, const RightOperand& operand, int64_t width) {
-  const DType dtype = operand.view.dtype();
-  Tensor packed = store.allocate(
-      dtype,
-      to_sizes({operand.batches(), ceil_div(operand.columns(), width), operand.depth(), width}));
-  if (size_of(dtype) == 4) {
-    copy_panels(operand, width, packed.mutable_data<uint32_t>());
-  } else {
-    copy_panels(operand, width, packed.mutable_data<uint64_t>());
+View pack_panels(WeightStore& store, const RightOperand& operand, int64_t width,
+                 const Arithmetic& arithmetic) {
+  const int64_t group = arithmetic.group();
+  Tensor packed = store.allocate(arithmetic.right,
+                                 to_sizes({operand.batches(), ceil_div(operand.columns(), width),
+                                           ceil_div(operand.depth(), group), width, group}));
+  const bool is_widened = operand.view.dtype() == DType::I8;
+  switch (size_of(arithmetic.right)) {
+    case 1: copy_panels<int8_t, int8_t>(operand, width, packed); break;
+    case 2:
+      (is_widened ? copy_panels<int8_t, int16_t> : copy_panels<int16_t, int16_t>)(operand, width,
+                                                                                  packed);
+      break;
+    case 4: copy_panels<uint32_t, uint32_t>(operand, width, packed); break;
+    default: copy_panels<uint64_t, uint64_t>(operand, width, packed);
   }
   return constant_view(std::move(packed));
+}
+
+View column_sums(const RightOperand& operand, int64_t width) {
+  Tensor sums(DType::I32, to_sizes({operand.batches(), ceil_div(operand.columns(), width), width}));
+  auto* first = sums.mutable_data<int32_t>();
+  std::fill_n(first, sums.count(), 0);
+  (operand.view.dtype() == DType::I8 ? sum_columns<int8_t> : sum_columns<int16_t>)(operand, width,
+                                                                                   first);
+  return constant_view(std::move(sums));
 }
 
 void with_columns_of(Kernel& k, Val panel, const Dim& count, int64_t width,
@@ -72,22 +118,33 @@ void with_columns_of(Kernel& k, Val panel, const Dim& count, int64_t width,
   k.when(panel < k.size(floor_div(count, width)), whole, last);
 }
 
-void emit_pack_panel(Kernel& k, const RightOperand& operand, Val batch, Val first_column,
+void emit_pack_panel(Kernel& k, const RightOperand& operand, const Encoding& encoding,
+                     const Arithmetic& arithmetic, Val batch, Val first_column,
                      const std::vector<Lanes>& columns, int64_t width, Val destination) {
   const View& view = operand.view;
-  const int64_t bytes = size_of(view.dtype());
+  const int64_t bytes = size_of(arithmetic.sum);
+  const int group = arithmetic.group();
   const Val stride = k.stride(view, operand.column_axis);
   const Val corner = k.address(view) + k.offset(view, view.shape, operand.batch_axes, batch) +
                      first_column * stride;
-  k.loop(k.size(operand.depth()), [&](Val step) {
-    const Val line = corner + k.offset(view, view.shape, operand.depth_axes, step);
+  // Past the `existing` elements of its group, a step has zeros.
+  const auto pack_step = [&](Val step, int existing) {
     int64_t column = 0;
     for (const Lanes& lanes : columns) {
+      const auto load = [&](int i) {
+        if (i >= existing) return k.typed(0, arithmetic.right, lanes.width);
+        const Val line = corner + k.offset(view, view.shape, operand.depth_axes, step * group + i);
+        return encoding.as_operand(
+            k.load_strided(view.dtype(), line + stride * column, stride, lanes), arithmetic.right);
+      };
       k.store(destination + step * (width * bytes) + column * bytes,
-              k.load_strided(view.dtype(), line + stride * column, stride, lanes), {lanes.width});
+              group == 1 ? load(0) : paired(load(0), load(1)), {lanes.width});
       column += lanes.width;
     }
-  });
+  };
+  const Val whole = k.size(floor_div(operand.depth(), group));
+  k.loop(whole, [&](Val step) { pack_step(step, group); });
+  k.when(k.size(floor_mod(operand.depth(), group)) > 0, [&] { pack_step(whole, 1); });
 }
 
 }  // namespace kiln::cpu

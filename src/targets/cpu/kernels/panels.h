@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/cpu/kernels/kernel.h"
+#include "targets/cpu/kernels/arithmetic.h"
 
 // The right operand of a matrix product, cut into panels of a few vectors' width that a register
 // tile reads from start to end.
@@ -18,15 +18,21 @@ struct RightOperand {
   const Dim& columns() const { return view.shape[column_axis]; }
 };
 
-// A constant operand as [batch, panel, depth, `width`], with zeros past the last column.
-View pack_panels(WeightStore& store, const RightOperand& operand, int64_t width);
+// A constant operand as [batch, panel, step, `width`, group], with zeros past the last column and
+// past the depth.
+View pack_panels(WeightStore& store, const RightOperand& operand, int64_t width,
+                 const Arithmetic& arithmetic);
+
+// The sum of each column of a constant i8 or i16 operand, as i32 [batch, panel, `width`].
+View column_sums(const RightOperand& operand, int64_t width);
 
 // Emits `body` for a whole panel, and again for a last one that `count` columns do not fill.
 void with_columns_of(Kernel& k, Val panel, const Dim& count, int64_t width,
                      const std::function<void(const std::vector<Lanes>&)>& body);
 
-// Code that packs one panel at `destination`, as [depth, `width`].
-void emit_pack_panel(Kernel& k, const RightOperand& operand, Val batch, Val first_column,
+// Code that packs one panel at `destination`, as [step, `width`, group].
+void emit_pack_panel(Kernel& k, const RightOperand& operand, const Encoding& encoding,
+                     const Arithmetic& arithmetic, Val batch, Val first_column,
                      const std::vector<Lanes>& columns, int64_t width, Val destination);
 
 }  // namespace kiln::cpu

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "targets/cpu/code/narrow.h"
+
 namespace kiln::cpu {
 namespace {
 
@@ -67,12 +69,15 @@ TileShape choose_tile(const Machine& machine, DType dtype, const Dim& rows, cons
   return ranking[std::min<size_t>(rank, ranking.size() - 1)];
 }
 
-RegisterTile::RegisterTile(Kernel& kernel, DType dtype, TileShape shape)
-    : k_(kernel), dtype_(dtype), sets_(sets_of_sums(shape), Sums(shape.rows)) {
+RegisterTile::RegisterTile(Kernel& kernel, const Arithmetic& arithmetic, TileShape shape)
+    : k_(kernel),
+      arithmetic_(arithmetic),
+      dtype_(arithmetic.sum),
+      sets_(sets_of_sums(shape), Sums(shape.rows)) {
   for (Sums& sums : sets_) {
     for (std::vector<Var>& row : sums) {
       for (int i = 0; i < shape.vectors; ++i) {
-        row.emplace_back(k_.typed(0, dtype, k_.machine().lanes()));
+        row.emplace_back(k_.typed(0, dtype_, k_.machine().lanes()));
       }
     }
   }
@@ -80,6 +85,12 @@ RegisterTile::RegisterTile(Kernel& kernel, DType dtype, TileShape shape)
 
 void RegisterTile::prefetch_ahead(Val start, Val step) {
   prefetches_.emplace_back(Var(start), step);
+}
+
+Val RegisterTile::add_products(Val sums, Val left, Val right) const {
+  if (arithmetic_.group() == 1) return multiply_add(left, right, sums);
+  return dot_product(k_.machine(), sums, regrouped(left, arithmetic_.left),
+                     regrouped(right, arithmetic_.right));
 }
 
 void RegisterTile::step(const Sums& sums, const std::vector<Val>& rows, Val row_offset, Val panel) {
@@ -91,7 +102,7 @@ void RegisterTile::step(const Sums& sums, const std::vector<Val>& rows, Val row_
   for (size_t r = 0; r < sums.size(); ++r) {
     const Val left = splat(k_.load(dtype_, rows[r] + row_offset), width);
     for (size_t v = 0; v < right.size(); ++v) {
-      sums[r][v].set(multiply_add(left, right[v], sums[r][v].get()));
+      sums[r][v].set(add_products(sums[r][v].get(), left, right[v]));
     }
   }
   k_.keep_order();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/cpu/kernels/kernel.h"
+#include "targets/cpu/kernels/arithmetic.h"
 
 // The innermost loop of every matrix product.
 namespace kiln::cpu {
@@ -25,12 +25,12 @@ class RegisterTile {
   // How many steps of the depth one turn of the loop takes.
   static constexpr int kUnroll = 4;
 
-  RegisterTile(Kernel& kernel, DType dtype, TileShape shape);
+  RegisterTile(Kernel& kernel, const Arithmetic& arithmetic, TileShape shape);
 
   // From now on, each turn of the loop prefetches `start`, which then advances by `step` bytes.
   void prefetch_ahead(Val start, Val step);
 
-  // Adds the product of `rows`, each the address of `depth` contiguous elements, and a panel whose
+  // Adds the product of `rows`, each the address of `depth` contiguous steps, and a panel whose
   // vectors for one step of the depth lie together, `panel_stride` bytes after those before.
   void accumulate(const std::vector<Val>& rows, Val panel, int64_t panel_stride, const Dim& depth);
 
@@ -39,10 +39,12 @@ class RegisterTile {
  private:
   using Sums = std::vector<std::vector<Var>>;  // by row and vector
 
+  Val add_products(Val sums, Val left, Val right) const;
   void step(const Sums& sums, const std::vector<Val>& rows, Val row_offset, Val panel);
 
   Kernel& k_;
-  DType dtype_;
+  Arithmetic arithmetic_;
+  DType dtype_;  // of the sums, and of a group of narrow operands
   // A tile too small to hide the latency of a multiply-add has several sets, used in turn.
   std::vector<Sums> sets_;
   std::vector<std::pair<Var, Val>> prefetches_;  // each address, and its step

@@ -33,7 +33,8 @@ class TileFinisher {
   }
 
   void through_memory() {
-    const int64_t vector_bytes = width_ * size_of(result_.dtype());
+    const DType dtype = tile_.values[0][0].dtype();
+    const int64_t vector_bytes = width_ * size_of(dtype);
     const Val parked = k_.stack(vector_bytes * rows_ * columns_);
     const auto place = [&](Val row, int column) {
       return parked + row * (columns_ * vector_bytes) + column * vector_bytes;
@@ -50,8 +51,7 @@ class TileFinisher {
       for (int i = 0; i < step; ++i) {
         // Past the end, the last row is stored again.
         const Val row = is_even || i == 0 ? first + i : no_more_than(first + i, valid - 1);
-        add_row(row,
-                [&](int column) { return k_.load(result_.dtype(), place(row, column), {width_}); });
+        add_row(row, [&](int column) { return k_.load(dtype, place(row, column), {width_}); });
       }
       flush();
     });
@@ -63,7 +63,7 @@ class TileFinisher {
     for (int column = 0; column < columns_; ++column) {
       if (std::ssize(pending_) == kVectorsAtOnce) flush();
       pending_.push_back(line.across(column * width_, tile_.columns[column]));
-      pending_.back().define(result_, value(column));
+      pending_.back().define(result_, convert(value(column), result_.dtype()));
     }
   }
 

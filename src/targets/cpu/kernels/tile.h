@@ -4,7 +4,8 @@
 
 namespace kiln::cpu {
 
-// Results of a convolution, matmul or pool that are still in registers.
+// Results of a convolution, matmul or pool that are still in registers. The sums of an integer
+// product may be i32 or f32, whichever type it has itself.
 struct Tile {
   std::vector<std::vector<Val>> values;  // for each row, a vector for each of `columns`
   Val valid_rows;                        // at least 1; it may exceed the tile's

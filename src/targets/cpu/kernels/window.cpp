@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "targets/common/integer_ops.h"
 #include "targets/cpu/kernels/conv.h"
 #include "targets/cpu/kernels/elementwise.h"
+#include "targets/cpu/kernels/panels.h"
 #include "targets/cpu/kernels/pixel_table.h"
 #include "targets/cpu/kernels/tile.h"
 
@@ -22,7 +24,7 @@ class WindowEmitter {
         window_(window),
         reduction_(reduction),
         x_(x),
-        weights_(weights),
+        dtype_(weights != nullptr && is_byte_code(x.dtype()) ? DType::F32 : x.dtype()),
         result_(result),
         shape_(fusion.shape),
         last_(window.rank() - 1),
@@ -31,12 +33,16 @@ class WindowEmitter {
         pixels_(choose_pixels()),
         columns_(columns_under(pixels_)),
         start_(kernel, fusion, {1}),
-        identity_(constant_element(kernel, identity_of(reduction, x.dtype()))),
-        table_(kernel, x, lines_, columns_, identity_) {}
+        padding_(dtype_ != x.dtype() ? Encoding(kernel, result, fusion, 0).zero()
+                                     : constant_element(kernel, identity_of(reduction, x.dtype()))),
+        table_(kernel, x, lines_, columns_, padding_) {
+    if (weights != nullptr) weights_ = *weights;
+    if (dtype_ != x.dtype()) widen_weights(*weights_);
+  }
 
   void emit() {
     const Dim steps = element_count(shape_) * element_count(window_.size);
-    k_.launch().flops = steps * (weights_ != nullptr ? 2 : 1);
+    k_.launch().flops = steps * (weights_ ? 2 : 1);
     k_.launch().instructions = floor_div(2 * steps, k_.machine().lanes());
 
     Axes row_axes = pixel_axes(x_.rank());
@@ -60,6 +66,21 @@ class WindowEmitter {
   }
 
  private:
+  // Codes are multiplied in f32, which is exact for so few terms, and quicker than i32.
+  void widen_weights(View& weights) {
+    Axes taps = all_axes(weights.rank());
+    taps.erase(taps.begin());
+    weight_sums_ = k_.address(column_sums({weights, {}, taps, 0}, k_.machine().lanes()));
+    weights.buffer = constant_view(evaluated(Cast{dtype_}, {weights.buffer->contents})).buffer;
+  }
+
+  // Sums of codes start from what makes up for their zero point.
+  Val initial_total(Val channel, int width) const {
+    if (!weight_sums_) return splat(padding_, width);
+    const Val sums = k_.load(DType::I32, *weight_sums_ + channel * size_of(DType::I32), {width});
+    return 0.0 - convert(sums, dtype_) * convert(padding_, dtype_);
+  }
+
   int64_t column_of(int64_t pixel, int64_t tap) const {
     return pixel * window_.stride[last_] + tap * window_.dilation[last_];
   }
@@ -119,14 +140,15 @@ class WindowEmitter {
     for (int64_t i = 0; i < share; i += kCacheLineBytes) k_.prefetch(next + i);
   }
 
-  std::vector<Val> load_weights(Val line, Val channel, const Lanes& lanes) const {
+  std::vector<Val> load_weights(const View& weights, Val line, Val channel,
+                                const Lanes& lanes) const {
     Axes axes = pixel_axes(x_.rank());
     axes.erase(axes.begin());
-    const Val start = k_.address(*weights_) + channel * size_of(x_.dtype()) +
-                      k_.offset(*weights_, weights_->shape, axes, line * line_taps_);
+    const Val start = k_.address(weights) + channel * size_of(dtype_) +
+                      k_.offset(weights, weights.shape, axes, line * line_taps_);
     std::vector<Val> values(line_taps_);
     for (int64_t tap = 0; tap < line_taps_; ++tap) {
-      values[tap] = k_.load(x_.dtype(), start + tap * k_.stride(*weights_, last_ + 2), lanes);
+      values[tap] = k_.load(dtype_, start + tap * k_.stride(weights, last_ + 2), lanes);
     }
     return values;
   }
@@ -134,14 +156,16 @@ class WindowEmitter {
   std::vector<std::vector<Val>> accumulate(Val channel, const Lanes& lanes) {
     std::vector<Var> totals;
     totals.reserve(pixels_);
-    for (int64_t i = 0; i < pixels_; ++i) totals.emplace_back(splat(identity_, lanes.width));
+    const Val initial = initial_total(channel, lanes.width);
+    for (int64_t i = 0; i < pixels_; ++i) totals.emplace_back(initial);
     k_.loop(lines_, [&](Val line) {
       const auto weights =
-          weights_ != nullptr ? load_weights(line, channel, lanes) : std::vector<Val>();
+          weights_ ? load_weights(*weights_, line, channel, lanes) : std::vector<Val>();
       prefetch_next_tile(line, channel);
       for (int64_t c = 0; c < std::ssize(columns_); ++c) {
         const Val pixel = table_.address(line, c);
-        const Val value = k_.load(x_.dtype(), pixel + channel * size_of(x_.dtype()), lanes);
+        const Val value =
+            convert(k_.load(x_.dtype(), pixel + channel * size_of(x_.dtype()), lanes), dtype_);
         for (int64_t i = 0; i < pixels_ * line_taps_; ++i) {
           if (column_of(i / line_taps_, i % line_taps_) != columns_[c]) continue;
           const Var& total = totals[i / line_taps_];
@@ -159,7 +183,7 @@ class WindowEmitter {
   const Window& window_;
   Reduction reduction_;
   const View& x_;
-  const View* weights_;
+  DType dtype_;  // of the totals
   Value result_;
   const Shape& shape_;
   int last_;           // among the spatial axes
@@ -168,8 +192,10 @@ class WindowEmitter {
   int64_t pixels_;
   Sizes columns_;
   Expression start_;
-  Val identity_;
+  Val padding_;
   PixelTable table_;
+  std::optional<View> weights_;
+  std::optional<Val> weight_sums_;
 };
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "base/format.h"
 #include "targets/cpu/kernels/panels.h"
@@ -14,8 +13,11 @@
 namespace kiln::cpu {
 namespace {
 
-constexpr DType kFloat = DType::F32;
-constexpr int64_t kBytes = 4;
+constexpr int64_t kBytes = 4;  // of a sum, and of one step of an operand
+
+Arithmetic arithmetic_for(const View& weights) {
+  return is_float(weights.dtype()) ? Arithmetic::plain(DType::F32) : kIntegerPairs;
+}
 
 // The patches of a result: along the batch, down and across.
 Shape patch_grid(const Shape& result, int side) {
@@ -30,7 +32,9 @@ class WinogradEmitter {
   WinogradEmitter(Kernel& kernel, int side, const Window& window, const View& x,
                   const View& weights, Value result, const Fusion& fusion)
       : k_(kernel),
-        transform_(side),
+        arithmetic_(arithmetic_for(weights)),
+        encoding_(kernel, result, fusion, 0),
+        transform_(side, is_integer(weights.dtype())),
         window_(window),
         result_(result),
         shape_(fusion.shape),
@@ -38,33 +42,36 @@ class WinogradEmitter {
         points_(span_ * span_),
         lanes_(kernel.machine().lanes()),
         channels_(weights.shape[1].constant()),
+        steps_(ceil_div(channels_, arithmetic_.group()).constant()),
         outputs_(weights.shape[0]),
         grid_(patch_grid(shape_, side)),
         patches_(element_count(grid_)),
-        tile_(choose_tile(kernel.machine(), kFloat, patches_, outputs_,
+        tile_(choose_tile(kernel.machine(), arithmetic_.sum, patches_, outputs_,
                           kernel.variant().tile_rank())),
         width_(int64_t{tile_.vectors} * lanes_),
         panels_(ceil_div(outputs_, width_).constant()),
-        matrix_bytes_(channels_ * width_ * kBytes),
+        matrix_bytes_(steps_ * width_ * kBytes),
         block_rows_(choose_block_tiles() * tile_.rows),
-        input_row_bytes_(round_up(channels_, lanes_).constant() * kBytes),
+        input_row_bytes_(round_up(steps_, lanes_).constant() * kBytes),
         input_point_bytes_(odd_lines(block_rows_ * input_row_bytes_)),
         product_point_bytes_(odd_lines(block_rows_ * width_ * kBytes)),
         start_(kernel, fusion, {1}),
-        pixels_(kernel, x, span_, first_integers(span_), kernel.typed(0, kFloat)),
+        pixels_(kernel, x, span_, first_integers(span_), encoding_.zero()),
         inputs_(kernel.reserve_scratch(points_ * input_point_bytes_)),
         products_(kernel.reserve_scratch(points_ * product_point_bytes_)),
         halfway_(kernel.stack(points_ * lanes_ * kBytes)) {
-    Tensor packed = k_.context().weights.allocate(kFloat, {panels_, points_, channels_, width_});
-    transform_.pack(weights, width_, packed.mutable_data<float>());
+    Tensor packed = k_.context().weights.allocate(
+        arithmetic_.right, {panels_, points_, steps_, width_, arithmetic_.group()});
+    transform_.pack(weights, width_, packed);
     weights_ = k_.address(constant_view(std::move(packed)));
   }
 
   void emit() {
     Launch& launch = k_.launch();
-    launch.description += format(" [winograd {}, {}x{}]", transform_.outputs(), tile_.rows, width_);
+    launch.description += format(" [winograd {}, {}{}x{}]", transform_.outputs(),
+                                 arithmetic_.group() > 1 ? "i16, " : "", tile_.rows, width_);
     launch.flops = element_count(shape_) * (channels_ * 2 * 9);
-    launch.instructions = patches_ * (points_ * channels_ * panels_ * tile_.vectors);
+    launch.instructions = patches_ * (points_ * steps_ * panels_ * tile_.vectors);
     k_.for_each_block(ceil_div(patches_, block_rows_), panels_, [&](Val index, Val from, Val to) {
       const Val first = index * block_rows_;
       const Val count = no_more_than(block_rows_, k_.size(patches_) - first);
@@ -95,7 +102,7 @@ class WinogradEmitter {
 
   // Larger blocks read the weights less often, and smaller ones keep their input in cache.
   int64_t choose_block_tiles() const {
-    const int64_t tile_bytes = points_ * tile_.rows * (channels_ + width_) * kBytes;
+    const int64_t tile_bytes = points_ * tile_.rows * (steps_ + width_) * kBytes;
     const bool weights_stay = points_ * matrix_bytes_ * panels_ <= k_.machine().l2_bytes / 2;
     const int64_t most =
         weights_stay ? 1 : std::clamp<int64_t>(k_.machine().l2_bytes / 2 / tile_bytes, 3, 5);
@@ -108,14 +115,27 @@ class WinogradEmitter {
     return halfway_ + down * (span_ * lanes_ * kBytes) + across * (lanes_ * kBytes);
   }
 
-  std::vector<Val> load_span(const std::function<Val(int64_t)>& address, const Lanes& lanes) {
+  // A whole vector for each point along one axis.
+  std::vector<Val> load_span(DType dtype, const std::function<Val(int64_t)>& address) {
+    const int width = k_.machine().vector_bytes / static_cast<int>(size_of(dtype));
     std::vector<Val> values(span_);
-    for (int64_t i = 0; i < span_; ++i) values[i] = k_.load(kFloat, address(i), lanes);
+    for (int64_t i = 0; i < span_; ++i) values[i] = k_.load(dtype, address(i), {width});
+    return values;
+  }
+
+  std::vector<Val> load_pixels(Val line, Val channel, const Lanes& lanes) {
+    const DType dtype = encoding_.dtype();
+    std::vector<Val> values(span_);
+    for (int64_t i = 0; i < span_; ++i) {
+      const Val address = pixels_.address(line, i) + channel * size_of(dtype);
+      values[i] = encoding_.as_operand(k_.load(dtype, address, lanes), arithmetic_.left);
+    }
     return values;
   }
 
   void store_all(const std::vector<Val>& values, const std::function<Val(int64_t)>& address) {
-    for (int64_t i = 0; i < std::ssize(values); ++i) k_.store(address(i), values[i], {lanes_});
+    for (int64_t i = 0; i < std::ssize(values); ++i)
+      k_.store(address(i), values[i], {values[i].lanes()});
   }
 
   void transform_input(Val patch, Val row) {
@@ -123,19 +143,18 @@ class WinogradEmitter {
     const Val top = place[1] * transform_.outputs() - k_.size(window_.pad_before[0]);
     const Val left = place[2] * transform_.outputs() - k_.size(window_.pad_before[1]);
     k_.loop(span_, [&](Val line) { pixels_.set_line(line, {place[0], top + line, left}); });
-    k_.sweep(0, channels_, channels_, [&](Val channel, Lanes lanes) {
-      const Val offset = channel * kBytes;
+    k_.sweep(0, channels_, channels_, lanes_ * arithmetic_.group(), [&](Val channel, Lanes lanes) {
       k_.loop(span_, [&](Val line) {
-        const auto pixel = [&](int64_t i) { return pixels_.address(line, i) + offset; };
-        store_all(transform_.input(load_span(pixel, lanes)),
+        store_all(transform_.input(load_pixels(line, channel, lanes)),
                   [&](int64_t i) { return halfway(line, i); });
       });
-      const Val destination = inputs_ + row * input_row_bytes_ + offset;
+      const Val destination =
+          inputs_ + row * input_row_bytes_ + channel * size_of(arithmetic_.left);
       k_.loop(span_, [&](Val across) {
         const Val column = destination + across * input_point_bytes_;
-        store_all(
-            transform_.input(load_span([&](int64_t i) { return halfway(i, across); }, {lanes_})),
-            [&](int64_t i) { return column + i * span_ * input_point_bytes_; });
+        store_all(transform_.input(
+                      load_span(arithmetic_.left, [&](int64_t i) { return halfway(i, across); })),
+                  [&](int64_t i) { return column + i * span_ * input_point_bytes_; });
       });
     });
   }
@@ -146,7 +165,7 @@ class WinogradEmitter {
     k_.loop(points_, [&](Val point) {
       const Val matrix = weights_ + (panel * points_ + point) * matrix_bytes_;
       k_.loop(0, count, tile_.rows, [&](Val first) {
-        RegisterTile sums(k_, kFloat, {tile_.rows, vectors});
+        RegisterTile sums(k_, arithmetic_, {tile_.rows, vectors});
         // The tiles share the fetching of a matrix that is a little way ahead.
         const int64_t tiles = block_rows_ / tile_.rows;
 
@@ -156,7 +175,7 @@ class WinogradEmitter {
         const Val corner = inputs_ + point * input_point_bytes_ + first * input_row_bytes_;
         std::vector<Val> rows(tile_.rows);
         for (int r = 0; r < tile_.rows; ++r) rows[r] = corner + r * input_row_bytes_;
-        sums.accumulate(rows, matrix, panel_stride, channels_);
+        sums.accumulate(rows, matrix, panel_stride, steps_);
         Val destination = products_ + point * product_point_bytes_ + first * panel_stride;
         for (const std::vector<Val>& row : sums.values()) {
           store_all(row, [&](int64_t i) { return destination + i * lanes_ * kBytes; });
@@ -180,14 +199,14 @@ class WinogradEmitter {
       k_.loop(span_, [&](Val across) {
         const Val column = source + across * product_point_bytes_;
         const auto product = [&](int64_t i) { return column + i * span_ * product_point_bytes_; };
-        store_all(transform_.output(load_span(product, {lanes_})),
+        store_all(transform_.output(load_span(arithmetic_.sum, product)),
                   [&](int64_t i) { return halfway(i, across); });
       });
       k_.loop(left_along(2), [&](Val down) {
         Tile tile{{}, left_along(3), output, {lanes}};
-        for (const Val value :
-             transform_.output(load_span([&](int64_t i) { return halfway(down, i); }, {lanes_}))) {
-          tile.values.push_back({value});
+        for (const Val value : transform_.output(
+                 load_span(arithmetic_.sum, [&](int64_t i) { return halfway(down, i); }))) {
+          tile.values.push_back({transform_.unscaled(value)});
         }
         const Expression line = corner.at({2}, down);
         finish_tile(k_, tile, result_, /*steps=*/span_,
@@ -197,6 +216,8 @@ class WinogradEmitter {
   }
 
   Kernel& k_;
+  Arithmetic arithmetic_;
+  Encoding encoding_;  // of the input
   WinogradTransform transform_;
   const Window& window_;
   Value result_;
@@ -205,6 +226,7 @@ class WinogradEmitter {
   int64_t points_;
   int lanes_;
   int64_t channels_;
+  int64_t steps_;  // that a tile takes through them
   Dim outputs_;
   Shape grid_;
   Dim patches_;
@@ -224,30 +246,25 @@ class WinogradEmitter {
   Val weights_;
 };
 
-// The transforms would spread one such weight over all the results.
-bool is_finite(const Tensor& tensor) {
-  const auto* first = tensor.data<float>();
-  return std::all_of(first, first + tensor.count(), [](float x) { return std::isfinite(x); });
-}
-
 // In cycles of one core: the multiply-adds, the transforms, and the reading of the weights, which
 // come from memory on each run. Side 1 stands for direct convolution.
-double estimate(const Machine& machine, int side, const Shape& weights, const Shape& result) {
+double estimate(const Machine& machine, const Arithmetic& arithmetic, int side,
+                const Shape& weights, const Shape& result) {
   constexpr double kBytesInACycle = 4;
   constexpr double kCyclesToTransformAPoint = 3;
 
   const double points = (side + 2) * (side + 2);
-  const auto channels = static_cast<double>(weights[1].constant());
+  const double steps = static_cast<double>(weights[1].constant()) / arithmetic.group();
   const auto outputs = static_cast<double>(weights[0].constant());
   Shape grid = patch_grid(result, side);
   if (!grid[0].is_constant()) grid[0] = 1;  // a batch that may vary is most often one image
   const Dim patches = element_count(grid);
-  const TileShape tile = choose_tile(machine, kFloat, patches, weights[0]);
-  const double products = points * channels * cycles_for(machine, tile, patches, weights[0]);
+  const TileShape tile = choose_tile(machine, arithmetic.sum, patches, weights[0]);
+  const double products = points * steps * cycles_for(machine, tile, patches, weights[0]);
   const double transforms = side == 1 ? 0
-                                      : kCyclesToTransformAPoint * points * (channels + outputs) /
+                                      : kCyclesToTransformAPoint * points * (steps + outputs) /
                                             machine.lanes() * static_cast<double>(typical(patches));
-  const double reading = points * channels * outputs * kBytes / kBytesInACycle;
+  const double reading = points * steps * outputs * kBytes / kBytesInACycle;
   // Prefetching hides most of the shorter of the two.
   return std::max(products, reading) + 0.3 * std::min(products, reading) + transforms;
 }
@@ -255,20 +272,26 @@ double estimate(const Machine& machine, int side, const Shape& weights, const Sh
 }  // namespace
 
 std::optional<int> choose_winograd(const Kernel& k, const Conv& conv, const View& weights,
-                                   const Shape& result_shape) {
+                                   Value result, const Fusion& fusion) {
   const Window& window = conv.window;
+  const Arithmetic direct = choose_arithmetic(k.machine(), result, fusion);
+  const bool is_exact =
+      is_integer(direct.right) && direct.group() > 1 && result.node()->inputs().size() == 3;
   if (window.size != Sizes{3, 3} || window.stride != Sizes{1, 1} ||
-      window.dilation != Sizes{1, 1} || conv.groups != 1 || weights.dtype() != kFloat ||
-      !weights.is_constant() || weights.shape[1].constant() < 8 ||
-      !is_finite(weights.buffer->contents)) {
+      window.dilation != Sizes{1, 1} || conv.groups != 1 ||
+      (weights.dtype() != DType::F32 && !is_exact) || !weights.is_constant() ||
+      weights.shape[1].constant() < 8) {
     return std::nullopt;
   }
   std::array<int, Variant::kAlgorithms> sides{1, 2, 4};
   std::ranges::sort(sides, {}, [&](int side) {
-    return estimate(k.machine(), side, weights.shape, result_shape);
+    return estimate(k.machine(), side == 1 ? direct : arithmetic_for(weights), side, weights.shape,
+                    fusion.shape);
   });
-  const int side = sides[k.variant().algorithm_rank()];
-  return side > 1 ? std::optional(side) : std::nullopt;
+  for (size_t rank = k.variant().algorithm_rank(); rank < sides.size() && sides[rank] > 1; ++rank) {
+    if (WinogradTransform(sides[rank], is_exact).takes(weights)) return sides[rank];
+  }
+  return std::nullopt;
 }
 
 void emit_winograd(Kernel& k, int side, const Window& window, const View& x, const View& weights,

@@ -1,6 +1,8 @@
 #include "targets/cpu/kernels/winograd_transform.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -34,17 +36,17 @@ Val every_other(const std::vector<Val>& pixels, size_t first, const std::vector<
 
 // For each point, what the three taps are multiplied by: the point's powers, divided by the product
 // of its distances to the other finite points.
-std::vector<Taps> filter_matrix(const std::vector<double>& pairs) {
+std::vector<Taps> filter_matrix(const std::vector<double>& pairs, int factor, int last_factor) {
   std::vector<double> points{0};
   for (const double p : pairs) points.insert(points.end(), {p, -p});
   std::vector<Taps> matrix;
   for (const double x : points) {
-    double scale = 1;
+    double scale = factor;
     for (const double other : points) scale /= other == x ? 1 : x - other;
     matrix.push_back({static_cast<float>(scale), static_cast<float>(scale * x),
                       static_cast<float>(scale * x * x)});
   }
-  matrix.push_back({0, 0, 1});
+  matrix.push_back({0, 0, static_cast<float>(last_factor)});
   return matrix;
 }
 
@@ -55,13 +57,51 @@ void mix(const Taps& taps, const float* lines, int64_t width, float* __restrict 
   }
 }
 
+// In f32, points whose product is 1 keep the transforms' entries small, and so their rounding
+// errors.
+std::vector<double> pairs_for(int outputs, bool is_integer) {
+  if (outputs == 2) return {1};
+  if (is_integer) return {1, 2};
+  return {1 / std::numbers::sqrt2, std::numbers::sqrt2};
+}
+
+// Calls `use` with a constant view's first element, as f32, i8 or i16.
+template <class Use>
+auto with_elements(const View& view, Use use) {
+  const Tensor& contents = view.buffer->contents;
+  const int64_t offset = view.offset.constant();
+  if (view.dtype() == DType::I8) return use(contents.data<int8_t>() + offset);
+  if (view.dtype() == DType::I16) return use(contents.data<int16_t>() + offset);
+  return use(contents.data<float>() + offset);
+}
+
+// Fills `filters`, as [row, column, output], for one channel and a panel of outputs from `first`.
+void load_filters(const View& weights, int64_t first, int64_t channel,
+                  std::vector<float>& filters) {
+  const int64_t width = std::ssize(filters) / 9;
+  const int64_t count = std::min(width, weights.shape[0].constant() - first);
+  const auto stride = [&](int axis) { return weights.strides[axis].constant(); };
+  const std::array strides{stride(0), stride(1), stride(2), stride(3)};
+  if (count < width) std::ranges::fill(filters, 0);
+  with_elements(weights, [&](const auto* source) {
+    for (int tap = 0; tap < 9; ++tap) {
+      const auto* taps = source + first * strides[0] + channel * strides[1] + tap / 3 * strides[2] +
+                         tap % 3 * strides[3];
+      for (int64_t i = 0; i < count; ++i) filters[tap * width + i] = taps[i * strides[0]];
+    }
+  });
+}
+
 }  // namespace
 
-// Points whose product is 1 keep the transforms' entries small, and so their rounding errors.
-WinogradTransform::WinogradTransform(int outputs)
+WinogradTransform::WinogradTransform(int outputs, bool is_integer)
     : outputs_(outputs),
-      pairs_(outputs == 2 ? std::vector<double>{1}
-                          : std::vector{1 / std::numbers::sqrt2, std::numbers::sqrt2}) {}
+      is_integer_(is_integer),
+      pairs_(pairs_for(outputs, is_integer)),
+      scale_(!is_integer    ? 1
+             : outputs == 2 ? 2
+                            : 24),
+      last_scale_(is_integer && outputs == 4 ? 2 : 1) {}
 
 std::vector<Val> WinogradTransform::input(const std::vector<Val>& pixels) const {
   std::vector<Val> result{every_other(pixels, 0, pairs_)};
@@ -79,7 +119,7 @@ std::vector<Val> WinogradTransform::input(const std::vector<Val>& pixels) const 
 std::vector<Val> WinogradTransform::output(const std::vector<Val>& products) const {
   std::vector<Val> result(outputs_, 0);
   result.front() = products.front();
-  result.back() = products.back();
+  result.back() = products.back() * last_scale_;
   for (size_t pair = 0; pair < pairs_.size(); ++pair) {
     const Val sum = products[1 + 2 * pair] + products[2 + 2 * pair];
     const Val difference = products[1 + 2 * pair] - products[2 + 2 * pair];
@@ -91,33 +131,68 @@ std::vector<Val> WinogradTransform::output(const std::vector<Val>& products) con
   return result;
 }
 
-void WinogradTransform::pack(const View& weights, int64_t width, float* destination) const {
-  const std::vector<Taps> matrix = filter_matrix(pairs_);
-  const Sizes sizes = to_sizes(weights.shape);
-  const Sizes strides = to_sizes(weights.strides);
-  const float* source = weights.buffer->contents.data<float>() + weights.offset.constant();
-  const int64_t point_size = sizes[1] * width;
-  std::vector<float> filters(9 * width);  // [row, column, output]
-  std::vector<float> row(3 * width);
-  for (int64_t first = 0; first < sizes[0]; first += width) {
-    for (int64_t channel = 0; channel < sizes[1]; ++channel) {
-      for (int tap = 0; tap < 9; ++tap) {
-        const float* taps =
-            source + channel * strides[1] + tap / 3 * strides[2] + tap % 3 * strides[3];
-        for (int64_t i = 0; i < width; ++i) {
-          filters[tap * width + i] = first + i < sizes[0] ? taps[(first + i) * strides[0]] : 0;
-        }
+// The factor is 4, or 9 * 64. An odd number has an inverse modulo 2^32, so only the power of two
+// costs bits.
+Val WinogradTransform::unscaled(Val result) const {
+  constexpr int kInverseOfNine = 0x38e38e39;
+  if (!is_integer_) return result;
+  return result * (outputs_ == 4 ? kInverseOfNine : 1) >>
+         2 * std::countr_zero(static_cast<unsigned>(scale_));
+}
+
+bool WinogradTransform::takes(const View& weights) const {
+  if (!is_integer_) {
+    // The transforms would spread one infinity or NaN over all the results.
+    const Tensor& all = weights.buffer->contents;
+    return std::all_of(all.data<float>(), all.data<float>() + all.count(),
+                       [](float x) { return std::isfinite(x); });
+  }
+  if (!weights.is_dense(all_axes(weights.rank()))) return false;
+  // Along each axis, the filter's transform makes a weight up to 3 or 12 times as large.
+  const int64_t largest_weight = INT16_MAX / (outputs_ == 2 ? 9 : 144);
+  const int64_t largest_sum = INT32_MAX >> 2 * std::countr_zero(static_cast<unsigned>(scale_));
+  const int64_t depth = weights.shape[1].constant() * 9;
+  return with_elements(weights, [&](const auto* filter) {
+    for (int64_t output = 0; output < weights.shape[0].constant(); ++output, filter += depth) {
+      double positive = 0;
+      double negative = 0;
+      for (int64_t i = 0; i < depth; ++i) {
+        if (std::abs(filter[i]) > largest_weight) return false;
+        (filter[i] > 0 ? positive : negative) += std::abs(filter[i]);
       }
-      float* out = destination + channel * width;
+      // Centred codes lie in a range of 255 that includes 0.
+      if (255 * std::max(positive, negative) > static_cast<double>(largest_sum)) return false;
+    }
+    return true;
+  });
+}
+
+void WinogradTransform::pack(const View& weights, int64_t width, Tensor& packed) const {
+  const std::vector<Taps> matrix = filter_matrix(pairs_, scale_, scale_ / last_scale_);
+  const int64_t channels = weights.shape[1].constant();
+  const int64_t group = is_integer_ ? 2 : 1;
+  const int64_t steps = (channels + group - 1) / group;
+  if (channels % group != 0) std::fill_n(packed.mutable_data(), packed.byte_count(), std::byte{});
+  std::vector<float> filters(9 * width);
+  std::vector<float> row(3 * width);
+  std::vector<float> line(width);
+  for (int64_t panel = 0; panel * width < weights.shape[0].constant(); ++panel) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      load_filters(weights, panel * width, channel, filters);
+      int64_t place = (panel * points() * points() * steps + channel / group) * width;
       for (const Taps& down : matrix) {
         mix(down, filters.data(), 3 * width, row.data());
         for (const Taps& across : matrix) {
-          mix(across, row.data(), width, out);
-          out += point_size;
+          mix(across, row.data(), width,
+              is_integer_ ? line.data() : packed.mutable_data<float>() + place);
+          if (is_integer_) {
+            int16_t* out = packed.mutable_data<int16_t>() + 2 * place + channel % 2;
+            for (int64_t i = 0; i < width; ++i) out[2 * i] = static_cast<int16_t>(line[i]);
+          }
+          place += steps * width;
         }
       }
     }
-    destination += point_size * points() * points();
   }
 }
 

@@ -9,23 +9,33 @@ namespace kiln::cpu {
 
 // Winograd's F(m, 3) along one axis, for m of 2 or 4: m outputs of a 3-tap filter from m + 2
 // products. It evaluates polynomials at 0, at pairs of points +p and -p, and at infinity.
+//
+// For centred codes it is exact. The points are then 1 and 2, with which both operands stay within
+// i16, and the filter is scaled to integers. The i32 sums may wrap on the way.
 class WinogradTransform {
  public:
-  explicit WinogradTransform(int outputs);
+  WinogradTransform(int outputs, bool is_integer);
 
   int outputs() const { return outputs_; }
   int points() const { return outputs_ + 2; }
 
   std::vector<Val> input(const std::vector<Val>& pixels) const;
   std::vector<Val> output(const std::vector<Val>& products) const;
+  // The sum that a result of output() along both axes stands for.
+  Val unscaled(Val result) const;
 
-  // Writes constant f32 weights [outputs, channels, 3, 3], transformed along both axes, as
-  // [panel, point, channel, `width`], with zeros past the last output.
-  void pack(const View& weights, int64_t width, float* destination) const;
+  // Whether these constant weights [outputs, channels, 3, 3] give sound results for every input.
+  bool takes(const View& weights) const;
+  // Writes them, transformed along both axes, as f32 [panel, point, channel, `width`] or as i16
+  // [panel, point, pair of channels, `width`, 2], with zeros past the last output and channel.
+  void pack(const View& weights, int64_t width, Tensor& packed) const;
 
  private:
   int outputs_;
+  bool is_integer_;
   std::vector<double> pairs_;  // each p
+  int scale_;                  // of the filter along one axis
+  int last_scale_;             // the part of that which output() applies, at the last point
 };
 
 }  // namespace kiln::cpu

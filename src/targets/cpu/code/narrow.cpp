@@ -1,0 +1,109 @@
+#include "targets/cpu/code/narrow.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+
+#include <array>
+#include <span>
+
+#include "base/error.h"
+#include "targets/cpu/code/state.h"
+
+namespace kiln::cpu {
+namespace {
+
+// One width of an instruction, and the feature that brings it. Lists start with the widest.
+struct Form {
+  const char* feature;
+  int bytes;
+  const char* intrinsic;
+};
+
+constexpr std::array kMultiplyPairs{Form{"avx512bw", 64, "llvm.x86.avx512.pmaddw.d.512"},
+                                    Form{"avx2", 32, "llvm.x86.avx2.pmadd.wd"},
+                                    Form{"sse2", 16, "llvm.x86.sse2.pmadd.wd"}};
+constexpr std::array kAddPairs{Form{"avx512vnni", 64, "llvm.x86.avx512.vpdpwssd.512"},
+                               Form{"avxvnni", 32, "llvm.x86.avx512.vpdpwssd.256"}};
+constexpr std::array kAddMixedQuads{Form{"avx512vnni", 64, "llvm.x86.avx512.vpdpbusd.512"},
+                                    Form{"avxvnni", 32, "llvm.x86.avx512.vpdpbusd.256"}};
+constexpr std::array kAddSignedQuads{Form{"dotprod", 16, "llvm.aarch64.neon.sdot.v4i32.v16i8"}};
+constexpr std::array kShuffle{Form{"avx512bw", 64, "llvm.x86.avx512.pshuf.b.512"},
+                              Form{"avx2", 32, "llvm.x86.avx2.pshuf.b"},
+                              Form{"ssse3", 16, "llvm.x86.ssse3.pshuf.b.128"}};
+constexpr std::array kNeonShuffle{Form{"neon", 16, "llvm.aarch64.neon.tbl1.v16i8"}};
+
+int bytes_of(Val x) { return x.lanes() * static_cast<int>(size_of(x.dtype())); }
+
+// Applies the widest form that the machine has, if any, to each piece of equally long operands.
+std::optional<Val> call(const Machine& machine, std::span<const Form> forms, DType result,
+                        const std::vector<Val>& operands) {
+  const int bytes = bytes_of(operands[0]);
+  const auto form = std::ranges::find_if(
+      forms, [&](const Form& f) { return bytes % f.bytes == 0 && machine.has(f.feature); });
+  if (form == forms.end()) return std::nullopt;
+  Code::State& state = operands[0].code().state();
+  std::vector<Val> pieces;
+  for (int first = 0; first < bytes; first += form->bytes) {
+    llvm::SmallVector<llvm::Value*, 3> arguments;
+    llvm::SmallVector<llvm::Type*, 3> types;
+    for (const Val x : operands) {
+      const auto each = static_cast<int>(size_of(x.dtype()));
+      arguments.push_back(
+          (form->bytes == bytes ? x : part(x, first / each, form->bytes / each)).raw());
+      types.push_back(arguments.back()->getType());
+    }
+    llvm::Type* type = state.type(result, form->bytes / static_cast<int>(size_of(result)));
+    const llvm::FunctionCallee function = state.module.getOrInsertFunction(
+        form->intrinsic, llvm::FunctionType::get(type, types, false));
+    pieces.emplace_back(operands[0].code(), state.builder.CreateCall(function, arguments), result);
+  }
+  return joined(pieces);
+}
+
+Val shuffled(Val x, llvm::ArrayRef<int> order) {
+  return {x.code(), x.code().state().builder.CreateShuffleVector(x.raw(), order), x.dtype()};
+}
+
+Val portable_dot_product(Val sums, Val left, Val right) {
+  const Val products = convert(left, sums.dtype()) * convert(right, sums.dtype());
+  const int group = products.lanes() / sums.lanes();
+  Val total = 0;
+  for (int i = 0; i < group; ++i) {
+    total = total + shuffled(products, llvm::createStrideMask(i, group, sums.lanes()));
+  }
+  return sums + total;
+}
+
+std::optional<Val> native_dot_product(const Machine& machine, Val sums, Val left, Val right) {
+  const DType word = sums.dtype();
+  if (left.dtype() == DType::I8) return call(machine, kAddSignedQuads, word, {sums, left, right});
+  const std::vector<Val> words{sums, regrouped(left, word), regrouped(right, word)};
+  if (left.dtype() == DType::U8) return call(machine, kAddMixedQuads, word, words);
+  if (const std::optional<Val> total = call(machine, kAddPairs, word, words)) return total;
+  const std::optional<Val> products = call(machine, kMultiplyPairs, word, {left, right});
+  return products ? std::optional(sums + *products) : std::nullopt;
+}
+
+}  // namespace
+
+Val regrouped(Val x, DType to) {
+  Code::State& state = x.code().state();
+  llvm::Type* type = state.type(to, bytes_of(x) / static_cast<int>(size_of(to)));
+  return {x.code(), state.builder.CreateBitCast(x.raw(), type), to};
+}
+
+Val dot_product(const Machine& machine, Val sums, Val left, Val right) {
+  const std::optional<Val> total = native_dot_product(machine, sums, left, right);
+  return total ? *total : portable_dot_product(sums, left, right);
+}
+
+Val shuffle_bytes(const Machine& machine, Val entries, Val indices) {
+  const Val repeated = joined(std::vector(indices.lanes() / entries.lanes(), entries));
+  const DType byte = entries.dtype();
+  if (const auto found = call(machine, kShuffle, byte, {repeated, indices})) return *found;
+  // NEON gives 0 for every index past the entries.
+  const Val trimmed = indices & ~indices.code().typed(0x70, indices.dtype());
+  if (const auto found = call(machine, kNeonShuffle, byte, {repeated, trimmed})) return *found;
+  fail("cannot generate code for {}, which has neither SSE4 nor NEON", machine.cpu);
+}
+
+}  // namespace kiln::cpu

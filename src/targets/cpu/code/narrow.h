@@ -1,0 +1,21 @@
+#pragma once
+
+#include "targets/cpu/code/val.h"
+#include "targets/cpu/machine.h"
+
+// Instructions on elements that are narrower than a lane. Vectors may have any multiple of 16
+// bytes, and each function gives the same bits on every machine.
+namespace kiln::cpu {
+
+// The bytes of `x` as elements of another size.
+Val regrouped(Val x, DType to);
+
+// Adds to each lane of `sums` the products of the two or four elements of `left` and `right` that
+// lie in that lane. They are both i16, or else u8 or i8 by i8. Nothing saturates.
+Val dot_product(const Machine& machine, Val sums, Val left, Val right);
+
+// For each byte of `indices`, the one of the 16 `entries` that its low four bits name, or 0 if its
+// top bit is set.
+Val shuffle_bytes(const Machine& machine, Val entries, Val indices);
+
+}  // namespace kiln::cpu

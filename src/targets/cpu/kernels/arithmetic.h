@@ -1,0 +1,45 @@
+#pragma once
+
+#include "targets/common/fusion.h"
+#include "targets/cpu/kernels/kernel.h"
+
+namespace kiln::cpu {
+
+// The types in which a register tile takes its operands, and keeps its sums. Narrow operands come
+// in groups along the depth, each of which fills a lane. The tile's steps are such groups.
+struct Arithmetic {
+  DType left;
+  DType right;
+  DType sum;
+
+  static Arithmetic plain(DType dtype) { return {dtype, dtype, dtype}; }
+  int group() const { return static_cast<int>(size_of(sum) / size_of(left)); }
+};
+
+// Every machine can multiply codes in this way, once they are centred.
+inline constexpr Arithmetic kIntegerPairs{DType::I16, DType::I16, DType::I32};
+
+// For the convolution or matmul that makes `result`.
+Arithmetic choose_arithmetic(const Machine& machine, Value result, const Fusion& fusion);
+
+// An operand's elements, and what stands for 0 among them.
+class Encoding {
+ public:
+  // Of operand 0 or 1 of the anchor that makes `result`.
+  Encoding(Kernel& kernel, Value result, const Fusion& fusion, size_t operand);
+
+  DType dtype() const { return dtype_; }
+  bool has_zero_point() const { return has_zero_point_; }
+  Val zero() const { return zero_; }
+
+  // Elements as a register tile takes them. Codes are centred if they become wider, and if they
+  // stay bytes they are only moved into the range of `type`, as is their zero point.
+  Val as_operand(Val elements, DType type) const;
+
+ private:
+  DType dtype_;
+  bool has_zero_point_;
+  Val zero_;
+};
+
+}  // namespace kiln::cpu

@@ -1,0 +1,62 @@
+#include "targets/cpu/kernels/codes.h"
+
+#include <array>
+
+#include "targets/cpu/code/formats.h"
+#include "targets/cpu/code/narrow.h"
+
+namespace kiln::cpu {
+namespace {
+
+// A table is two halves of eight lines, each of which one shuffle can index.
+constexpr int kLineEntries = 16;
+constexpr int kHalfEntries = 128;
+
+}  // namespace
+
+Val to_codes(Val steps, Val zero_point, bool may_be_nan) {
+  // Adding this rounds to even, and leaves the integer in the low bits.
+  constexpr double kRounder = 0x1.8p23;
+  constexpr int kRounderBits = 0x4b400000;
+  const DType dtype = zero_point.dtype();
+  // The bits of a positive sum grow with it, so only this bound is needed. It takes a NaN too.
+  const Val bounded = select(steps > -512.0, steps, -512.0);
+  Val codes = bits_of(bounded + kRounder) + (convert(zero_point, DType::I32) - kRounderBits);
+  if (may_be_nan && is_signed(dtype)) codes = select(is_nan(steps), 0, codes);
+  const auto highest = static_cast<int64_t>(highest_integer(dtype));
+  return convert(no_more_than(no_less_than(codes, lowest_integer(dtype)), highest), dtype);
+}
+
+Val from_codes(Val codes, Val scale, Val zero_point) {
+  return convert(convert(codes, DType::I32) - convert(zero_point, DType::I32), DType::F32) * scale;
+}
+
+// Each line holds its difference from the one before. A shuffle of a line past the code's own gives
+// 0, so the differences of the others add up to the entry.
+Tensor pack_table(const Tensor& entries) {
+  Tensor packed = entries.clone();
+  for (int64_t i = 0; i < entries.count(); ++i) {
+    if (i % kHalfEntries >= kLineEntries)
+      packed.mutable_data()[i] ^= entries.data()[i - kLineEntries];
+  }
+  return packed;
+}
+
+Val look_up(Kernel& k, Val table, Val codes, DType result) {
+  const int count = codes.lanes();
+  const int width = (count + kLineEntries - 1) / kLineEntries * kLineEntries;
+  const Val bytes = reinterpret(width == count ? codes : part(codes, 0, width), DType::I8);
+  Val indices = bytes & (kHalfEntries - 1);
+  std::array<Val, 2> halves;
+  for (int line = 0; line < kHalfEntries; line += kLineEntries) {
+    for (int half = 0; half < 2; ++half) {
+      const Val entries = k.load(result, table + (half * kHalfEntries + line), {kLineEntries});
+      const Val found = shuffle_bytes(k.machine(), entries, indices);
+      halves[half] = line == 0 ? found : halves[half] ^ found;
+    }
+    indices = indices - kLineEntries;
+  }
+  return part(select(bytes < 0, halves[1], halves[0]), 0, count);
+}
+
+}  // namespace kiln::cpu
