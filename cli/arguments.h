@@ -39,11 +39,21 @@ struct InputArguments {
   std::vector<std::string> ones;
   std::optional<double> scale;
   uint64_t seed = 0;
+  bool may_generate = true;  // an input that is not given
+};
+
+struct QuantizeArguments {
+  std::string folder;
+  std::optional<std::string> estimator;
+  std::optional<double> percentile;
+  std::optional<double> max_error;
+  std::vector<std::string> operators;
 };
 
 struct Arguments {
   ModelArguments model;
   InputArguments inputs;
+  QuantizeArguments quantize;
   std::optional<int> iterations;
   bool exhaustive_tune = false;
   std::string output;

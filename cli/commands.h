@@ -11,6 +11,7 @@ void params_command(const Arguments& arguments);
 void perf_command(const Arguments& arguments);
 void time_command(const Arguments& arguments);
 void compile_command(const Arguments& arguments);
+void quantize_command(const Arguments& arguments);
 void verify_command(const Arguments& arguments);
 void ops_command(const Arguments& arguments);
 void devices_command(const Arguments& arguments);

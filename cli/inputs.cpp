@@ -58,7 +58,7 @@ class InputMaker {
 
     std::mt19937_64 random(arguments_.seed);
     for (const Port& port : ports_) {
-      if (!is_given(port)) generate(port, random);
+      if (!is_given(port) && arguments_.may_generate) generate(port, random);
     }
     return std::move(arrays_);
   }

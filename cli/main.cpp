@@ -69,16 +69,39 @@ void add_model_flags(CLI::App& app, ModelArguments& model) {
       ->description("No effect: inputs and outputs are always copied");
 }
 
-void add_input_flags(CLI::App& app, InputArguments& inputs) {
-  add_list(app, "-i,--input", inputs.files, "[NAME=]FILE",
-           "A .npy, .npz or image file; other inputs are generated");
+void add_shaping_flags(CLI::App& app, InputArguments& inputs) {
   add_list(app, "--size", inputs.sizes, "NAME=N",
            "A symbolic size, for images and generated inputs");
   app.add_option("--fill0", inputs.zeros, "Fill these inputs with 0")->type_name("NAME");
   app.add_option("--fill1", inputs.ones, "Fill these inputs with 1")->type_name("NAME");
   app.add_option("--scale", inputs.scale,
                  "Multiplies pixels of 0 to 255 (default: 1/255, or 1 for an integer input)");
+}
+
+void add_input_flags(CLI::App& app, InputArguments& inputs) {
+  add_list(app, "-i,--input", inputs.files, "[NAME=]FILE",
+           "A .npy, .npz or image file; other inputs are generated");
+  add_shaping_flags(app, inputs);
   app.add_option("--seed", inputs.seed, "For generated inputs (default: 0)");
+}
+
+void add_quantize_flags(CLI::App& app, Arguments& arguments) {
+  QuantizeArguments& quantize = arguments.quantize;
+  add_model_flags(app, arguments.model);
+  app.add_option("samples", quantize.folder, "A folder with a .npz, .npy or image for each sample")
+      ->required()
+      ->type_name("FOLDER");
+  add_shaping_flags(app, arguments.inputs);
+  app.add_option("--estimator", quantize.estimator,
+                 "Of ranges: minmax, percentile or mse (default)")
+      ->type_name("NAME");
+  app.add_option("--percentile", quantize.percentile, "What that estimator keeps (default: 99.99)");
+  app.add_option("--max-error", quantize.max_error,
+                 "Leave the worst layers in float until the outputs' error is this, such as 0.05");
+  add_list(app, "--operators", quantize.operators, "A,B", "conv, matmul, or both (the default)")
+      ->delimiter(',');
+  app.add_option("-o,--output", arguments.output, "Save the quantised model to this .kiln file")
+      ->type_name("FILE");
 }
 
 void refuse_to_overwrite_model(const Arguments& arguments) {
@@ -109,6 +132,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App* time = command("time", time_command, "Time a model");
   CLI::App* perf = command("perf", perf_command, "Time a model, and each of its kernels");
   CLI::App* verify = command("verify", verify_command, "Compare a target's outputs with ref's");
+  add_quantize_flags(
+      *command("quantize", quantize_command, "Calibrate a model for int8, and save it"), arguments);
   command("ops", ops_command, "List the supported operators")
       ->add_flag("--markdown", arguments.markdown, "Print tables, with the first opset of each");
   command("devices", devices_command, "List the devices of the GPU targets");

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstring>
 #include <fstream>
+#include <set>
 
 #include "base/error.h"
 
@@ -18,6 +19,11 @@ std::string_view trimmed(std::string_view text) {
 }
 
 }  // namespace
+
+void write_note(const std::string& line) {
+  static std::set<std::string> written;
+  if (written.insert(line).second) std::fprintf(stderr, "%s\n", line.c_str());
+}
 
 void write_text(const std::string& path, std::string_view text) {
   std::ofstream file(path);

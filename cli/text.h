@@ -17,10 +17,13 @@ void print(fmt::format_string<Args...> pattern, Args&&... args) {
   std::puts(format_packed(pattern, fmt::make_format_args(args...)).c_str());
 }
 
-// A line about a choice that the program made. It goes to stderr, so that results can be piped.
+void write_note(const std::string& line);
+
+// A line about a choice that the program made. It goes to stderr, so that results can be piped, and
+// only the first time.
 template <class... Args>
 void note(fmt::format_string<Args...> pattern, Args&&... args) {
-  std::fprintf(stderr, "%s\n", format_packed(pattern, fmt::make_format_args(args...)).c_str());
+  write_note(format_packed(pattern, fmt::make_format_args(args...)));
 }
 
 void write_text(const std::string& path, std::string_view text);

@@ -7,6 +7,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "arrays.h"
 
 namespace graphkiln {
@@ -150,6 +152,61 @@ void bind_model(nb::module_& m) {
   });
 }
 
+// Samples are copied as they come, since a generator may fill one array again for each.
+struct Samples {
+  std::vector<Values> all;
+};
+
+Value copy_of(const Value& value) {
+  if (value.is_none()) return value;
+  const auto copy = [](const Tensor& view) {
+    if (view.cuda_device()) return view;  // which the library refuses
+    Tensor tensor(view.dtype(), view.shape());
+    std::ranges::copy(view.bytes(), tensor.mutable_bytes().begin());
+    return tensor;
+  };
+  if (value.is_tensor()) return copy(value.tensor());
+  std::vector<Tensor> tensors = value.tensors();
+  std::ranges::transform(tensors, tensors.begin(), copy);
+  return Value::sequence(std::move(tensors));
+}
+
+void add_sample(Samples& samples, const nb::dict& feed) {
+  Loans loans;
+  Values sample;
+  for (const auto [name, given] : feed) {
+    std::string checked = to_name(name, "input");
+    sample.add(std::move(checked), copy_of(loans.input(name, given)));
+  }
+  samples.all.push_back(std::move(sample));
+}
+
+nb::object describe_quantization(const Model& model) {
+  const std::optional<Quantization> report = quantization(model);
+  if (!report) return nb::none();
+  nb::list layers;
+  for (const auto& [name, error, is_int8] : report->layers) {
+    layers.append(nb::make_tuple(to_str(name), error, is_int8));
+  }
+  return nb::make_tuple(report->error, layers);
+}
+
+void bind_quantization(nb::module_& m) {
+  nb::class_<QuantizeOptions>(m, "QuantizeOptions")
+      .def(nb::init<>())
+      .def_rw("estimator", &QuantizeOptions::estimator)
+      .def_rw("percentile", &QuantizeOptions::percentile)
+      .def_rw("max_error", &QuantizeOptions::max_error)
+      .def_rw("operators", &QuantizeOptions::operators);
+  nb::class_<Samples>(m, "Samples").def(nb::init<>()).def("add", add_sample);
+
+  m.def("quantization", describe_quantization);
+  m.def("quantize_int8",
+        [](const Model& model, const Samples& samples, const QuantizeOptions& options) {
+          return without_gil([&] { return quantize_int8(model, samples.all, options); });
+        });
+}
+
 }  // namespace
 }  // namespace graphkiln
 
@@ -160,4 +217,5 @@ NB_MODULE(_core, m) {
   graphkiln::bind_error(m);
   graphkiln::bind_arrays(m);
   graphkiln::bind_model(m);
+  graphkiln::bind_quantization(m);
 }

@@ -58,7 +58,7 @@ def _run_path(model: Path, index: int) -> Path:
     return model.with_name(f"run{index}.npz")
 
 
-def _download(repository: str, file: str, model: Path) -> None:
+def download(repository: str, file: str, model: Path) -> None:
     from huggingface_hub import errors, hf_hub_download
 
     try:
@@ -71,7 +71,7 @@ def _download(repository: str, file: str, model: Path) -> None:
 
 
 def _minilm(file: str, model: Path) -> None:
-    _download(MINILM, f"onnx/{file}", model)
+    download(MINILM, f"onnx/{file}", model)
     save_runs(model, [sentences(3, 17), sentences(1, 128), sentences(1, 1)])
 
 
@@ -91,7 +91,7 @@ def _piper(model: Path) -> None:
         scales = np.array([0, 1, 0], np.float32)  # Noise, length, and noise of the durations.
         return {"input": ids, "input_lengths": np.array([count]), "scales": scales}
 
-    _download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", model)
+    download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", model)
     save_runs(model, [phonemes(31), phonemes(101), phonemes(3)])
 
 

@@ -1,8 +1,9 @@
 #pragma once
 
 // All of graphkiln's C++ API.
-#include "graphkiln/device.h"  // IWYU pragma: export
-#include "graphkiln/error.h"   // IWYU pragma: export
-#include "graphkiln/model.h"   // IWYU pragma: export
-#include "graphkiln/tensor.h"  // IWYU pragma: export
-#include "graphkiln/value.h"   // IWYU pragma: export
+#include "graphkiln/device.h"    // IWYU pragma: export
+#include "graphkiln/error.h"     // IWYU pragma: export
+#include "graphkiln/model.h"     // IWYU pragma: export
+#include "graphkiln/quantize.h"  // IWYU pragma: export
+#include "graphkiln/tensor.h"    // IWYU pragma: export
+#include "graphkiln/value.h"     // IWYU pragma: export

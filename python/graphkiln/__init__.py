@@ -8,7 +8,19 @@ from graphkiln import _core
 from graphkiln._core import Error
 from graphkiln._cuda import CudaArray
 from graphkiln._devices import Device, devices
-from graphkiln._model import Model, Port, compile, load
+from graphkiln._model import Model, Port, Quantization, compile, load
+from graphkiln._quantize import quantize_int8
 
-__all__ = ["CudaArray", "Device", "Error", "Model", "Port", "compile", "devices", "load"]
+__all__ = [
+    "CudaArray",
+    "Device",
+    "Error",
+    "Model",
+    "Port",
+    "Quantization",
+    "compile",
+    "devices",
+    "load",
+    "quantize_int8",
+]
 __version__: str = _core.version

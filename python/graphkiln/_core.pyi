@@ -56,6 +56,15 @@ class LoadOptions:
     device: int | None
     threads: int | None
 
+class QuantizeOptions:
+    estimator: str
+    percentile: float
+    max_error: float | None
+    operators: Sequence[str]
+
+class Samples:
+    def add(self, feed: dict[str, object], /) -> None: ...
+
 _Port: TypeAlias = tuple[str, DType | None, tuple[int | str, ...] | None, bool, bool]
 
 class Model:
@@ -78,4 +87,6 @@ def open_cuda(
     capsule: object, to_dtype: Callable[[int, int], DType], /
 ) -> tuple[Tensor, object]: ...
 def export_cuda(tensor: Tensor, code: int, bits: int, stream: int, /) -> object: ...
+def quantization(model: Model, /) -> tuple[float, list[tuple[str, float, bool]]] | None: ...
+def quantize_int8(model: Model, samples: Samples, options: QuantizeOptions, /) -> Model: ...
 def open_dlpack(capsule: object, /) -> tuple[int, int, npt.NDArray[Any] | None]: ...

@@ -11,7 +11,7 @@ from graphkiln._arrays import numpy_dtype
 from graphkiln._core import Error
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
-_Options = TypeVar("_Options", _core.Options, _core.LoadOptions)
+_Options = TypeVar("_Options", _core.Options, _core.LoadOptions, _core.QuantizeOptions)
 
 _OPTION_TYPES = {
     "target": "a str",
@@ -23,6 +23,10 @@ _OPTION_TYPES = {
     "outputs": "a list of tensor names",
     "max_isa": "a str or None",
     "signature": "a str",
+    "estimator": "a str",
+    "percentile": "a number",
+    "max_error": "a number or None",
+    "operators": "a list of names",
 }
 
 
@@ -39,6 +43,24 @@ class Port:
     shape: tuple[int | str, ...] | None
     is_sequence: bool = False
     is_optional: bool = False
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """What `quantize_int8` found.
+
+    An error is the root mean square of the difference from f32 on the samples, as a share of that
+    of the values in f32.
+    """
+
+    @dataclass(frozen=True)
+    class Layer:
+        name: str  # Of its result, in the source model.
+        error: float  # Of that result in int8, given an exact input.
+        is_int8: bool
+
+    error: float  # Of the model's worst output.
+    layers: tuple[Layer, ...]  # The worst first.
 
 
 class Model:
@@ -68,6 +90,14 @@ class Model:
     def precision(self) -> str:
         """What its convolutions and products really compute in: "f32", "bf16" or "f16"."""
         return self._compiled.precision()
+
+    @property
+    def quantization(self) -> Quantization | None:
+        """What `quantize_int8` found, if it made this model. It is saved with the model."""
+        if (found := _core.quantization(self._compiled)) is None:
+            return None
+        error, layers = found
+        return Quantization(error, tuple(Quantization.Layer(*layer) for layer in layers))
 
     def run(
         self, inputs: Mapping[str, object], *, out: Mapping[str, object] | None = None

@@ -31,6 +31,9 @@ GRAPHKILN_API std::vector<Port> declared_inputs(const std::string& path, const O
 GRAPHKILN_API kiln::driver::TuningSummary tune(const std::string& path, const Options& options,
                                                const Values& inputs);
 
+// Throws what quantize_int8() would for this sample, but under `label`.
+GRAPHKILN_API void check_sample(const Model& model, const Values& sample, const std::string& label);
+
 // Runs the model, and adds the cost of each step to `profile`.
 GRAPHKILN_API void profile(const Model& model, const Values& inputs, kiln::Profile& profile);
 

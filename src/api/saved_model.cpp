@@ -98,7 +98,7 @@ Options overridden(Options options, const LoadOptions& changes) {
 }
 
 driver::SavedModel to_save(const driver::Model& model, const Options& options) {
-  return {encode(options), model.files().contents(), model.kernels()};
+  return {encode(options), model.files()->contents(), model.options().calibration, model.kernels()};
 }
 
 Model load_bytes(const std::string& label, const kiln::Bytes& bytes, const LoadOptions& changes) {
@@ -106,6 +106,7 @@ Model load_bytes(const std::string& label, const kiln::Bytes& bytes, const LoadO
     driver::SavedModel saved = driver::read_saved_model(bytes);
     const Options options = overridden(decode(saved.options), changes);
     driver::Options checked = to_internal(options);
+    checked.calibration = std::move(saved.calibration);
     checked.kernels = std::make_shared<kiln::KernelCache>(std::move(saved.kernels));
     const auto files = std::make_shared<kiln::ModelFiles>(std::move(saved.files));
     return detail::Access::wrap(label, files, options, std::move(checked));

@@ -32,10 +32,10 @@ Model::Model(const std::shared_ptr<ModelFiles>& files, Options options)
   }
 }
 
-const ModelFiles& Model::files() const {
-  if (files_) return *files_;
+const std::shared_ptr<ModelFiles>& Model::files() const {
+  if (files_) return files_;
   fail(
-      "the model cannot be saved, since it could keep no copy of its source ({}); "
+      "the model cannot be saved or quantised, since it could keep no copy of its source ({}); "
       "set TMPDIR to a folder with room for one, and compile it again",
       why_no_files_);
 }
@@ -92,12 +92,9 @@ Match Model::specialise(const Flat<Tensor>& inputs) {
   if (std::optional<Match> match = specialisations_.find(inputs)) return std::move(*match);
 
   if (!source_) source_ = open_model(files_, options_.cut);
-  Facts facts(inputs.tensors);
-  Imported imported = import_graph(*source_, inputs_, inputs.forms, facts);
-  facts.forget_example();
-  std::optional<Bindings> bindings = facts.match(inputs.tensors);
-  if (!bindings) fail("internal error: a compilation does not fit the inputs that it was made for");
-  return {compile(std::move(imported), inputs.forms, std::move(facts)), std::move(*bindings)};
+  Facts facts;
+  auto [imported, bindings] = import_for(*source_, inputs_, inputs, facts);
+  return {compile(std::move(imported), inputs.forms, std::move(facts)), std::move(bindings)};
 }
 
 std::shared_ptr<const Specialisation> Model::compile(Imported imported, Forms input_forms,

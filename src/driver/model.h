@@ -18,6 +18,7 @@ class Model {
   // Compiles now, unless import needs what only a run can tell. It keeps no hold on `files`.
   Model(const std::shared_ptr<ModelFiles>& files, Options options);
 
+  const Options& options() const { return options_; }
   const Ports& inputs() const { return inputs_; }
   const Ports& outputs() const { return outputs_; }  // as declared, if compilation was put off
   bool is_constant_input(const std::string& name) const { return constant_inputs_.contains(name); }
@@ -25,7 +26,7 @@ class Model {
   DType precision() const { return real_precision(options_); }
 
   // What saving takes. The first throws if there was nowhere to keep a copy of the files.
-  const ModelFiles& files() const;
+  const std::shared_ptr<ModelFiles>& files() const;
   KernelCache::Entries kernels() const;
 
   // Takes a value for each of inputs(). A result is its destination (see destinations.h), or else

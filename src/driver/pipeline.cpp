@@ -1,6 +1,7 @@
 #include "driver/pipeline.h"
 
 #include "base/error.h"
+#include "driver/int8/layers.h"
 #include "driver/tuning.h"
 #include "ops/verify.h"
 #include "passes/simplify.h"
@@ -66,6 +67,16 @@ Imported import_graph(const Source& source, const Ports& inputs, const Forms& fo
   }
 }
 
+std::pair<Imported, Bindings> import_for(const Source& source, const Ports& inputs,
+                                         const Flat<Tensor>& example, Facts& facts) {
+  facts = Facts(example.tensors);
+  Imported imported = import_graph(source, inputs, example.forms, facts);
+  facts.forget_example();
+  std::optional<Bindings> bindings = facts.match(example.tensors);
+  if (!bindings) fail("internal error: a compilation does not fit the inputs that it was made for");
+  return {std::move(imported), std::move(*bindings)};
+}
+
 void optimise(Graph& graph, const Options& options, Stage last) {
   if (last >= Stage::Simplify) {
     simplify(graph);
@@ -79,6 +90,10 @@ void optimise(Graph& graph, const Options& options, Stage last) {
 }
 
 std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& options) {
+  if (options.calibration) {
+    apply_calibration(*imported, *options.calibration);
+    verify_after("quantisation", *imported);
+  }
   if (options.target == Target::Ref) return ref::compile(std::move(imported));
   optimise(*imported, options, Stage::Fuse);
   if (gpu::Device* device = device_of(options)) {

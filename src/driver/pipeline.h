@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "driver/int8/calibration.h"
 #include "driver/ports.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/plan.h"
@@ -23,6 +24,7 @@ struct Options {
   cpu::Tuning tuning;  // by default, what is remembered
   InputShapes input_shapes;
   Cut cut;
+  std::optional<Calibration> calibration;
   std::shared_ptr<KernelCache> kernels = std::make_shared<KernelCache>();
 };
 
@@ -36,6 +38,10 @@ struct Imported {
 
 // Records in `facts` what the graph takes for granted. It may throw NeedsRun.
 Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts);
+
+// The same for one run's inputs. It replaces `facts`, and also gives that run's sizes.
+std::pair<Imported, Bindings> import_for(const Source& source, const Ports& inputs,
+                                         const Flat<Tensor>& example, Facts& facts);
 
 // Takes an imported graph through its target's stages, up to and including `last`.
 void optimise(Graph& graph, const Options& options, Stage last);

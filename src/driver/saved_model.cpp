@@ -24,8 +24,9 @@ struct Header {  // after the magic
 };
 constexpr size_t kManifestStart = kMagic.size() + sizeof(Header);
 
-// The fields of the manifest. Number 3 is kept for calibration.
-enum : uint8_t { kOptions = 1, kFile = 2, kFirstDisposable = 100, kBuild = 100, kKernel = 101 };
+// The fields of the manifest.
+enum : uint8_t { kOptions = 1, kFile = 2, kCalibration = 3 };
+enum : uint8_t { kFirstDisposable = 100, kBuild = 100, kKernel = 101 };
 enum : uint8_t { kLocation = 1, kSize = 2 };  // of a file
 enum : uint8_t { kKey = 1, kCode = 2 };       // of a kernel
 
@@ -42,6 +43,7 @@ std::string manifest_of(const SavedModel& model) {
     file.add_string(kLocation, location);
     file.add_uint64(kSize, contents.view.size());
   }
+  if (model.calibration) manifest.add_string(kCalibration, encode(*model.calibration));
   manifest.add_string(kBuild, build_id());
   for (const auto& [key, code] : model.kernels) {
     protozero::pbf_writer kernel(manifest, kKernel);
@@ -120,6 +122,8 @@ SavedModel read_manifest(std::string_view manifest, Bytes rest) {
       model.options = m.bytes();
     } else if (m.field() == kFile) {
       model.files.insert(read_file(m.bytes(), rest));
+    } else if (m.field() == kCalibration) {
+      model.calibration = decode_calibration(m.bytes());
     } else if (m.field() < kFirstDisposable) {
       refuse_newer_field(m.field(), "the manifest");
     } else if (m.field() == kBuild) {

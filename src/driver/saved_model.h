@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "driver/int8/calibration.h"
 #include "import/common/model_files.h"
 #include "runtime/kernel_cache.h"
 
@@ -13,6 +15,7 @@ namespace kiln::driver {
 struct SavedModel {
   std::string options;  // a protobuf message, which is the public API's to read
   ModelFiles::Contents files;
+  std::optional<Calibration> calibration;
   KernelCache::Entries kernels;
 };
 

@@ -136,7 +136,10 @@ def test_a_file_of_version_1(entries):
     ("more", "message"),
     [
         (field(120, b"disposable"), None),
-        (field(3, b"calibration"), "newer release, to read field 3 of the manifest"),
+        (field(4, b"lasting"), "newer release, to read field 4 of the manifest"),
+        (field(3, field(9, b"")), "newer release, to read field 9 of the calibration"),
+        (field(3, field(1, field(9, b""))), "newer release, to read field 9 of a layer's"),
+        (field(3, field(1, field(1, b"y") + b"\x1d\0\0\0\0")), 'layer "y" has scale 0'),
         (field(1, field(15, b"option")), "newer release, to read field 15 of the options"),
         (field(2, field(1, b"data") + b"\x10\x01"), "damaged: its parts do not fit"),
         (b"\x0a\x7f", "damaged: its manifest cannot be read"),

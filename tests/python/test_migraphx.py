@@ -109,6 +109,33 @@ def test_quantising_sets_the_precision(monkeypatch, quantize, precision):
         quantize(program)
 
 
+def test_int8_lasts_through_another_precision_and_saving(tmp_path):
+    program = migraphx.parse_onnx_buffer(models.dense_layer(np.eye(4, dtype=np.float32)))
+    migraphx.quantize_int8(program, CPU, [{"x": migraphx.argument(X[2:]), "ignored": X}])
+    migraphx.quantize_fp16(program)
+    migraphx.save(program, tmp_path / "model.mxr")
+    program.compile(CPU)
+    for each in program, migraphx.load(tmp_path / "model.mxr"):
+        [y] = each.run({"x": np.float32([[0.005, 1.005, 5, 9]])})
+        assert y.tolist() == pytest.approx([0, 1, 5, 5])  # In steps of 5 / 255, up to 5.
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((CPU,), "there are no samples"),
+        (("cpu", [{"x": X[:1]}]), "takes what get_target returns"),
+        ((CPU, {"x": X[:1]}), "a list of dicts"),
+        ((CPU, [{"x": X}]), "sample 0: "),
+        ((CPU, [{"x": X[:1]}], ["add"]), "ins_names must list some of convolution, dot"),
+        ((CPU, [{"x": X[:1]}], {"convolution"}), "nothing to quantise"),
+    ],
+)
+def test_int8_refusals(arguments, message):
+    with pytest.raises(graphkiln.Error, match=message):
+        migraphx.quantize_int8(migraphx.parse_onnx_buffer(LAYER), *arguments)
+
+
 @pytest.mark.parametrize(
     ("strides", "size", "qualities"),
     [

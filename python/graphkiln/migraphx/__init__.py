@@ -8,7 +8,14 @@ outputs = program.run({"images": array})
 
 from graphkiln.migraphx._argument import argument, fill_argument, generate_argument
 from graphkiln.migraphx._files import load, parse_onnx, parse_onnx_buffer, parse_tf, save
-from graphkiln.migraphx._program import get_target, program, quantize_bf16, quantize_fp16, target
+from graphkiln.migraphx._program import (
+    get_target,
+    program,
+    quantize_bf16,
+    quantize_fp16,
+    quantize_int8,
+    target,
+)
 from graphkiln.migraphx._shape import shape
 
 __all__ = [
@@ -23,6 +30,7 @@ __all__ = [
     "program",
     "quantize_bf16",
     "quantize_fp16",
+    "quantize_int8",
     "save",
     "shape",
     "target",

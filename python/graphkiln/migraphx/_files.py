@@ -65,7 +65,7 @@ def parse_tf(
 
 def save(p: program, filename: FileName, format: str = "msgpack") -> None:
     """Write a saved model of graphkiln's, whatever `format` is."""
-    model = p._described() if p.is_compiled() else p._open(target="cpu", **p._options)
+    model = p._described() if p.is_compiled() else p._build(target="cpu", **p._options)
     if not p._is_nhwc:
         return model.save(filename)
     with tempfile.TemporaryDirectory(dir=Path(filename).parent) as folder:

@@ -1,11 +1,13 @@
+import functools
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
+import graphkiln
 from graphkiln import Error, Model, Port, devices
 from graphkiln.migraphx._argument import argument
 from graphkiln.migraphx._shape import dynamic_dimension, shape, type_of
@@ -14,6 +16,7 @@ _T = TypeVar("_T")
 
 TO_NCHW, TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 _TARGETS = ("cpu", "gpu", "ref", "cuda", "opencl")
+_OPERATORS = {"convolution": "conv", "dot": "matmul"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class program:
         self, open_model: Callable[..., Model], is_nhwc: bool, loaded: Model | None = None
     ) -> None:
         self._open = open_model  # It takes a target, and unless the model was saved, a precision.
+        self._build = open_model  # The same, with any calibration.
         self._is_nhwc = is_nhwc  # The model's images are, while its user's are NCHW.
         self._options: dict[str, str] = {}
         self._model = loaded
@@ -49,11 +53,10 @@ class program:
         exhaustive_tune: bool = False,
     ) -> None:
         """The last two arguments have no effect."""
-        if not isinstance(t, target):
-            raise Error(f"compile takes what get_target returns, not {t!r}")
+        _check_target("compile", t)
         if not offload_copy and t.name not in ("cpu", "ref"):
             raise Error("offload_copy=False is not supported: arguments are in the host's memory")
-        self._model = self._open(target=t.name, **self._options)
+        self._model = self._build(target=t.name, **self._options)
         self._is_compiled = True
 
     def is_compiled(self) -> bool:
@@ -71,10 +74,8 @@ class program:
     def run(self, params: Mapping[str, Any]) -> list[argument]:
         if not self._is_compiled:
             raise Error('the program is not compiled; call its compile(get_target("cpu"))')
-        model = self._described()
-        # As in MIGraphX, what is no parameter is ignored.
-        feed = {p.name: self._fed(p, params[p.name]) for p in model.inputs if p.name in params}
-        return [self._result(name, value) for name, value in model.run(feed).items()]
+        outputs = self._described().run(self._feed(params))
+        return [self._result(name, value) for name, value in outputs.items()]
 
     def _described(self) -> Model:
         if self._model is None:
@@ -92,7 +93,12 @@ class program:
             return shape(type_of(port.dtype), [each.min for each in ranges])
         return shape(type_of(port.dtype), dyn_dims=ranges)
 
-    def _fed(self, port: Port, value: Any) -> object:
+    def _feed(self, params: Mapping[str, Any]) -> dict[str, np.ndarray[Any, Any]]:
+        # As in MIGraphX, what is no parameter is ignored.
+        inputs = self._described().inputs
+        return {p.name: self._fed(p, params[p.name]) for p in inputs if p.name in params}
+
+    def _fed(self, port: Port, value: Any) -> np.ndarray[Any, Any]:
         array = np.asarray(value)
         if port.shape == () and array.shape == (1,):
             return array.reshape(())
@@ -106,9 +112,12 @@ class program:
         return argument(value)
 
     def _permit(self, precision: str) -> None:
+        self._check_not_compiled()
+        self._options["precision"] = precision
+
+    def _check_not_compiled(self) -> None:
         if self._is_compiled:
             raise Error("a compiled or loaded program cannot be quantised; quantise after parsing")
-        self._options["precision"] = precision
 
 
 def quantize_fp16(prog: program, ins_names: Sequence[str] = ("all",)) -> None:
@@ -119,6 +128,37 @@ def quantize_fp16(prog: program, ins_names: Sequence[str] = ("all",)) -> None:
 def quantize_bf16(prog: program, ins_names: Sequence[str] = ("all",)) -> None:
     """Likewise, in bf16."""
     prog._permit("bf16")
+
+
+def quantize_int8(
+    prog: program,
+    t: target,
+    calibration: Sequence[Mapping[str, Any]] = (),
+    ins_names: Iterable[str] = ("dot", "convolution"),
+) -> None:
+    """Calibrate on the parameter maps in `calibration`, of which there must be at least one."""
+    prog._check_not_compiled()
+    _check_target("quantize_int8", t)
+    names = list(ins_names)
+    if not names or not set(names) <= set(_OPERATORS):
+        raise Error(f"ins_names must list some of {', '.join(_OPERATORS)}, not {ins_names!r}")
+    if not all(isinstance(params, Mapping) for params in calibration):
+        raise Error("calibration must be a list of dicts of arguments, by parameter name")
+    samples = [{n: x.copy() for n, x in prog._feed(params).items()} for params in calibration]
+    open_model, operators = prog._open, [_OPERATORS[name] for name in names]
+
+    # Compiling for another target or precision calibrates again.
+    @functools.lru_cache(maxsize=1)
+    def build(**options: str) -> Model:
+        return graphkiln.quantize_int8(open_model(**options), samples, operators=operators)
+
+    build(target=t.name, **prog._options)
+    prog._build = build
+
+
+def _check_target(function: str, t: object) -> None:
+    if not isinstance(t, target):
+        raise Error(f"{function} takes what get_target returns, not {t!r}")
 
 
 def reordered(sizes: Sequence[_T], order: Sequence[int]) -> Sequence[_T]:

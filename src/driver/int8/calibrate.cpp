@@ -1,0 +1,224 @@
+#include "driver/int8/calibrate.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "driver/int8/layers.h"
+#include "driver/int8/statistics.h"
+#include "driver/int8/trial.h"
+#include "driver/open.h"
+
+namespace kiln::driver {
+namespace {
+
+using Names = std::vector<std::string>;
+
+std::span<const float> floats(const Tensor& tensor) {
+  return {tensor.data<float>(), static_cast<size_t>(tensor.count())};
+}
+
+Options for_trials(Options options) {
+  options.precision = DType::F32;
+  options.calibration.reset();
+  options.kernels = std::make_shared<KernelCache>();  // no saved model should hold these kernels
+  return options;
+}
+
+Names int8_layers(const Calibration& calibration) {
+  Names names = worst_first(calibration);
+  std::erase_if(names,
+                [&](const std::string& name) { return !calibration.layers.at(name).is_int8; });
+  return names;
+}
+
+class Calibrator {
+ public:
+  Calibrator(const Model& model, const Samples& samples, const Recipe& recipe)
+      : inputs_(model.inputs()),
+        samples_(samples),
+        recipe_(recipe),
+        options_(for_trials(model.options())),
+        source_(open_model(model.files(), options_.cut)) {}
+
+  Calibration run() {
+    Calibration calibration;
+    for (const auto& [name, range] : input_ranges()) {
+      // An input that was always zero tells nothing of what it can be.
+      calibration.layers[name] =
+          range.has_codes() ? LayerCalibration{true, range.codes()} : LayerCalibration{};
+    }
+    check_has_layers(calibration);
+    measure_layers(calibration);
+
+    Trial exact = trial([](Graph&) { return Names(); });
+    for_each_run(exact, [&](const Trial::Results& run) { exact_outputs_.push_back(run.tensors); });
+    calibration.error = model_error(calibration);
+    return calibration.error > recipe_.max_error.value_or(INFINITY) ? within_budget(calibration)
+                                                                    : calibration;
+  }
+
+ private:
+  Trial trial(Trial::Edit edit) const { return {*source_, inputs_, options_, std::move(edit)}; }
+
+  // Its outputs are the values that `probe` gives for each layer, in f32 and under its name.
+  Trial probing(const std::function<Values(const Layer&)>& probe) const {
+    return trial([this, probe](Graph& graph) {
+      Names names;
+      Values outputs;
+      for (const Layer& layer : simplify_to_layers(graph)) {
+        const bool is_conv = layer.product->as<Conv>() != nullptr;
+        if (!(is_conv ? recipe_.convolutions : recipe_.matmuls)) continue;
+        for (const Value x : probe(layer)) {
+          names.push_back(layer.name);
+          outputs.push_back(x.dtype() == DType::F32
+                                ? x
+                                : graph.insert(nullptr, Cast{DType::F32}, {x}, {}).output());
+        }
+      }
+      if (!outputs.empty()) graph.set_outputs(outputs);
+      return names;
+    });
+  }
+
+  void for_each_run(Trial& trial, const std::function<void(const Trial::Results&)>& visit) const {
+    for (size_t index = 0; index < samples_.size(); ++index) {
+      with_context([&] { return format("sample {}", index); },
+                   [&] { visit(trial.run(samples_[index])); });
+    }
+  }
+
+  std::map<std::string, Range> input_ranges() const {
+    Trial inputs = probing([](const Layer& layer) { return Values{layer.product->input(0)}; });
+    const auto for_each_input = [&](const auto& visit) {
+      for_each_run(inputs, [&](const Trial::Results& run) {
+        for (size_t i = 0; i < run.names.size(); ++i) visit(run.names[i], floats(run.tensors[i]));
+      });
+    };
+    std::map<std::string, Range> ranges;
+    for_each_input([&](const std::string& name, std::span<const float> values) {
+      with_context([&] { return format("the input of layer \"{}\" is not finite", name); },
+                   [&] { ranges[name].add(values); });
+    });
+    if (recipe_.estimator == Estimator::MinMax) return ranges;
+
+    std::map<std::string, Histogram> histograms;
+    for_each_input([&](const std::string& name, std::span<const float> values) {
+      const Range& range = ranges.at(name);
+      if (range.has_codes()) histograms.try_emplace(name, range).first->second.add(values);
+    });
+    for (const auto& [name, histogram] : histograms) {
+      ranges[name] = recipe_.estimator == Estimator::Percentile
+                         ? histogram.percentile_range(recipe_.percentile)
+                         : histogram.least_error_range();
+    }
+    return ranges;
+  }
+
+  static void check_has_layers(const Calibration& calibration) {
+    if (calibration.layers.empty()) {
+      fail(
+          "there is nothing to quantise: that takes a convolution or matmul with constant float "
+          "weights, outside any loop or branch");
+    }
+    if (int8_layers(calibration).empty()) {
+      fail("the samples give every layer nothing but zeros; calibrate on real inputs");
+    }
+  }
+
+  void measure_layers(Calibration& calibration) const {
+    Trial pairs = probing([&](const Layer& layer) {
+      const LayerCalibration& entry = calibration.layers[layer.name];
+      if (!entry.is_int8) return Values();
+      return Values{quantized_twin(layer, entry.input), layer.product->output()};
+    });
+    std::map<std::string, RelativeError> errors;
+    for_each_run(pairs, [&](const Trial::Results& run) {
+      for (size_t i = 0; i < run.names.size(); i += 2) {
+        errors[run.names[i]].add(run.tensors[i], run.tensors[i + 1]);
+      }
+    });
+    for (const auto& [name, error] : errors) calibration.layers[name].error = error.value();
+  }
+
+  // That of the worst output.
+  double model_error(const Calibration& calibration) const {
+    Trial quantized = trial([&](Graph& graph) {
+      apply_calibration(graph, calibration);
+      return Names();
+    });
+    std::map<size_t, RelativeError> errors;
+    auto exact = exact_outputs_.begin();
+    for_each_run(quantized, [&](const Trial::Results& run) {
+      for (size_t i = 0; i < exact->size(); ++i) errors[i].add(run.tensors.at(i), (*exact)[i]);
+      ++exact;
+    });
+    double worst = 0;
+    for (const auto& [output, error] : errors) worst = std::max(worst, error.value());
+    return worst;
+  }
+
+  // Bisects on how many of the worst layers stay in float. The error need not fall with each one,
+  // but the result is always one that was measured, or else has no int8 layer at all.
+  Calibration within_budget(const Calibration& all_int8) const {
+    const Names ranking = int8_layers(all_int8);
+    const auto sparing = [&](size_t count) {
+      Calibration result{.layers = all_int8.layers};
+      for (size_t i = 0; i < count; ++i) result.layers[ranking[i]].is_int8 = false;
+      return result;
+    };
+    size_t too_few = 0;
+    size_t enough = ranking.size();
+    Calibration best = sparing(enough);
+    while (enough - too_few > 1) {
+      const size_t count = (too_few + enough) / 2;
+      Calibration candidate = sparing(count);
+      candidate.error = model_error(candidate);
+      const bool fits = candidate.error <= *recipe_.max_error;
+      (fits ? enough : too_few) = count;
+      if (fits) best = std::move(candidate);
+    }
+    return best;
+  }
+
+  const Ports& inputs_;
+  const Samples& samples_;
+  const Recipe& recipe_;
+  Options options_;
+  std::unique_ptr<Source> source_;
+  std::vector<Tensors> exact_outputs_;  // for each sample
+};
+
+}  // namespace
+
+Names worst_first(const Calibration& calibration) {
+  std::multimap<double, std::string, std::greater<>> by_error;
+  for (const auto& [name, layer] : calibration.layers) by_error.emplace(layer.error, name);
+  Names names;
+  for (const auto& [error, name] : by_error) names.push_back(name);
+  return names;
+}
+
+void check_sample(const Ports& inputs, const Flat<Tensor>& sample) {
+  check_inputs(inputs, sample);
+  bool is_empty = true;
+  sample.for_each([&](size_t input, const Form&, std::span<const Tensor> tensors) {
+    for (const Tensor& tensor : tensors) {
+      is_empty = is_empty && tensor.count() == 0;
+      if (!is_float(tensor.dtype())) continue;
+      for (const double value : tensor.doubles()) {
+        if (std::isfinite(value)) continue;
+        fail("input \"{}\" holds {}; a range can only be found from finite numbers",
+             inputs[input].name, value);
+      }
+    }
+  });
+  if (is_empty) fail("it has no elements; calibrate on real inputs");
+}
+
+Calibration calibrate(const Model& model, const Samples& samples, const Recipe& recipe) {
+  if (samples.empty()) fail("there are no samples; calibration needs some typical inputs");
+  return Calibrator(model, samples, recipe).run();
+}
+
+}  // namespace kiln::driver

@@ -1,0 +1,298 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import graphkiln
+from tests.small_models import add_relu, dense_layer, model, node, tensor
+
+VERSION_1 = Path(__file__).with_name("version_1_int8.kiln")
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def rounded_input(x, low, high):
+    """As u8 codes over that range, with zero included."""
+    low, high = min(float(low), 0), max(float(high), 0)
+    scale, zero = np.float32((high - low) / 255), round(-low * 255 / (high - low))
+    return (np.clip(np.rint(x / scale) + zero, 0, 255) - zero).astype(np.float64) * scale
+
+
+def rounded_weights(w, axis):
+    others = tuple(a for a in range(w.ndim) if a != axis)
+    scale = np.abs(w).max(others, keepdims=True) / np.float32(127)
+    return np.rint(w / np.where(scale > 0, scale, 1)).astype(np.float64) * scale
+
+
+def convolve(x, w):
+    """3 x 3, with a padding of 1."""
+    windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))
+    return np.einsum("nchwij,ocij->nohw", windows, w)
+
+
+def relative_error(got, want):
+    return np.linalg.norm(got - want) / np.linalg.norm(want)
+
+
+def assert_close(got, want):
+    """Far closer than a rounding to 8 bits is."""
+    np.testing.assert_allclose(got, want, atol=1e-5 * np.abs(want).max(), rtol=0)
+
+
+def quantized(source, xs, target="cpu", **options):
+    exact = graphkiln.compile(source, target=target)
+    return graphkiln.quantize_int8(exact, [{"x": x} for x in xs], **options)
+
+
+# Its columns have very different sizes, and one is zero.
+W = normal(48, 40) * np.linspace(0, 3, 40, dtype=np.float32) ** 3
+X = normal(9, 48) + np.float32(0.5)
+
+
+@pytest.mark.parametrize("target", ["cpu", "ref"])
+def test_a_matmul_of_any_batch(target):
+    int8 = quantized(dense_layer(W), [X[:1], X[1:4], X[4:]], target, estimator="minmax")
+    for x in X, 2 * normal(5, 48):  # The second passes the range.
+        want = rounded_input(x, X.min(), X.max()) @ rounded_weights(W, 1)
+        assert_close(int8.run({"x": x})["y"], want.clip(0))
+    assert int8.compile_count == 1
+
+
+def test_the_report_gives_the_errors_of_the_layer_and_of_the_outputs():
+    exact = graphkiln.compile(dense_layer(W))
+    int8 = graphkiln.quantize_int8(exact, [{"x": X[:4]}, {"x": X[4:]}], estimator="minmax")
+    got, want = rounded_input(X, X.min(), X.max()) @ rounded_weights(W, 1), X @ W
+    [layer] = int8.quantization.layers
+    assert (layer.name, layer.is_int8) == ("product", True)
+    assert layer.error == pytest.approx(relative_error(got, want), rel=1e-3)
+    error = relative_error(got.clip(0), want.clip(0))
+    assert int8.quantization.error == pytest.approx(error, rel=1e-3)
+    assert exact.quantization is None
+    assert_close(exact.run({"x": X})["y"], want.clip(0))
+
+
+def test_a_convolution_takes_in_its_batch_norm_and_keeps_its_sizes_symbolic():
+    w, bias, gain, shift, mean = normal(16, 8, 3, 3), *normal(4, 16)
+    variance = np.linspace(0.01, 4, 16, dtype=np.float32)
+    nodes = [
+        node("Conv", ["x", "w", "b"], "c", pads=[1] * 4),
+        node("BatchNormalization", ["c", "gain", "shift", "mean", "var"], "y", epsilon=0.0),
+    ]
+    weights = {"w": w, "b": bias, "gain": gain, "shift": shift, "mean": mean, "var": variance}
+    source = model(nodes, [tensor("x", ["n", 8, "h", "w"])], [tensor("y", None)], **weights)
+    sample, x = normal(2, 8, 6, 7), normal(1, 8, 5, 9)
+    int8 = quantized(source, [sample], estimator="minmax")
+
+    factor = gain / np.sqrt(variance)
+    folded = w * factor[:, None, None, None]
+    want = convolve(rounded_input(x, sample.min(), sample.max()), rounded_weights(folded, 0))
+    assert_close(int8.run({"x": x})["y"], want + ((bias - mean) * factor + shift)[:, None, None])
+    got = convolve(rounded_input(sample, sample.min(), sample.max()), rounded_weights(folded, 0))
+    [layer] = int8.quantization.layers
+    assert layer.name == "c"
+    assert layer.error == pytest.approx(relative_error(got, convolve(sample, folded)), rel=1e-3)
+
+
+def test_a_tensorflow_graph():
+    import tensorflow as tf
+
+    w, x = normal(3, 3, 8, 16), normal(2, 6, 7, 8)
+    with tf.Graph().as_default() as graph:
+        image = tf.compat.v1.placeholder(tf.float32, [None, None, None, 8], "x")
+        padded = tf.pad(image, [(0, 0), (1, 1), (1, 1), (0, 0)])
+        tf.nn.relu(tf.nn.conv2d(padded, w, 1, "VALID", name="conv"), "y")
+    exact = graphkiln.compile(graph.as_graph_def().SerializeToString(), outputs=["y"])
+    int8 = pickle.loads(
+        pickle.dumps(graphkiln.quantize_int8(exact, [{"x": x}], estimator="minmax"))
+    )
+    inputs = rounded_input(x, x.min(), x.max()).transpose(0, 3, 1, 2)
+    want = convolve(inputs, rounded_weights(w, 3).transpose(3, 2, 0, 1)).transpose(0, 2, 3, 1)
+    assert_close(int8.run({"x": x})["y"], want.clip(0))
+    assert [layer.name for layer in int8.quantization.layers] == ["conv"]
+
+
+def test_a_model_of_halves():
+    w, x = W.astype(np.float16), X.astype(np.float16)
+    ports = [tensor("x", x.shape, np.float16)], [tensor("y", None, np.float16)]
+    source = model([node("MatMul", ["x", "w"], "y")], *ports, w=w)
+    got = quantized(source, [x], estimator="minmax").run({"x": x})["y"]
+    want = rounded_input(np.float32(x), x.min(), x.max()) @ rounded_weights(np.float32(w), 1)
+    np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-4)
+
+
+def test_a_model_that_is_compiled_for_each_rank():
+    source = model([node("MatMul", ["x", "w"], "y")], [tensor("x", None)], [tensor("y", None)], w=W)
+    int8 = quantized(source, [X[0], X[1:]], estimator="minmax")
+    want = rounded_input(X, X.min(), X.max()) @ rounded_weights(W, 1)
+    assert_close(int8.run({"x": X.reshape(3, 3, 48)})["y"], want.reshape(3, 3, 40))
+
+
+def chosen_range(values, **options):
+    """Read back from what an identity matrix makes of huge inputs."""
+    ports = [tensor("x", ["n", 2])], [tensor("y", None)]
+    source = model([node("MatMul", ["x", "w"], "y")], *ports, w=np.eye(2, dtype=np.float32))
+    int8 = quantized(source, np.split(values.reshape(-1, 2), 4), **options)
+    return int8.run({"x": np.float32([[-1e6, 1e6]])})["y"][0]
+
+
+HEAVY_TAILED = np.random.default_rng(0).laplace(0.5, 1, 400_000).astype(np.float32)
+
+
+def test_the_percentile_estimator():
+    low, high = np.percentile(HEAVY_TAILED, [1, 99])
+    got = chosen_range(HEAVY_TAILED, estimator="percentile", percentile=99)
+    np.testing.assert_allclose(got, [low, high], atol=(high - low) / 255)
+
+
+def test_the_percentile_of_a_sparse_input_is_not_an_empty_range():
+    values = np.zeros(40_000, np.float32)
+    values[7] = 3
+    np.testing.assert_allclose(chosen_range(values, estimator="percentile"), [0, 3], rtol=1e-6)
+
+
+def test_the_mse_estimator_does_as_well_as_a_search():
+    def error(low, high):
+        return relative_error(rounded_input(HEAVY_TAILED, low, high), HEAVY_TAILED)
+
+    low, high, shares = HEAVY_TAILED.min(), HEAVY_TAILED.max(), np.linspace(0.6, 1, 6)
+    least = min(error(low * a, high * b) for a in shares for b in shares)
+    assert error(*chosen_range(HEAVY_TAILED, estimator="mse")) < 1.005 * least < error(low, high)
+
+
+def two_layers():
+    """The first ignores a huge channel, which leaves few codes for the others."""
+    first, x = normal(48, 48), X.copy()
+    first[0], x[:, 0] = 0, 200
+    nodes = [node("MatMul", ["x", "first"], "hurt"), node("MatMul", ["hurt", "w"], "y")]
+    source = model(nodes, [tensor("x", ["n", 48])], [tensor("y", None)], first=first, w=W)
+    return source, x, x.astype(np.float64) @ first @ W
+
+
+@pytest.mark.parametrize(
+    ("max_error", "in_int8"),
+    [(None, [True, True]), (1, [True, True]), (0.03, [False, True]), (0, [False, False])],
+)
+def test_the_worst_layers_stay_in_float_to_meet_a_budget(max_error, in_int8):
+    source, x, want = two_layers()
+    int8 = quantized(source, [x], max_error=max_error)
+    report = int8.quantization
+    assert [layer.name for layer in report.layers] == ["hurt", "y"]
+    assert [layer.is_int8 for layer in report.layers] == in_int8
+    assert report.error == pytest.approx(relative_error(int8.run({"x": x})["y"], want), abs=1e-5)
+    assert max_error is None or report.error <= max_error
+
+
+def test_the_error_of_labels_is_the_share_that_differs():
+    nodes = [node("MatMul", ["x", "w"], "p"), node("ArgMax", ["p"], "y", axis=1, keepdims=0)]
+    w, x = normal(48, 40), normal(200, 48)
+    w[0], x[:, 0] = 0, 200
+    source = model(nodes, [tensor("x", ["n", 48])], [tensor("y", None, np.int64)], w=w)
+    int8 = quantized(source, [x])
+    share = np.mean(int8.run({"x": x})["y"] != (x @ w).argmax(1))
+    assert 0 < int8.quantization.error == pytest.approx(share)
+
+
+def test_what_cannot_be_calibrated_stays_in_float():
+    nodes = [
+        node("MatMul", ["x", "w"], "usual"),
+        node("MatMul", ["state", "w"], "only_zeros"),
+        node("MatMul", ["x", "other"], "no_weights"),
+    ]
+    inputs = [tensor("x", X.shape), tensor("state", X.shape), tensor("other", W.shape)]
+    source = model(nodes, inputs, [tensor(each.output[0], None) for each in nodes], w=W)
+    int8 = graphkiln.quantize_int8(
+        graphkiln.compile(source), [{"x": X, "state": 0 * X, "other": W}]
+    )
+    layers = {layer.name: layer.is_int8 for layer in int8.quantization.layers}
+    assert layers == {"usual": True, "only_zeros": False}
+    outputs = int8.run({"x": X, "state": X, "other": W})
+    assert_close(outputs["only_zeros"], X @ W)
+    assert_close(outputs["no_weights"], X @ W)
+
+
+def test_it_is_saved_pickled_and_calibrated_again(tmp_path):
+    source, x, _ = two_layers()
+    int8 = quantized(source, [x], max_error=0.03)
+    int8.save(tmp_path / "m.kiln")
+    for copy in graphkiln.load(tmp_path / "m.kiln"), pickle.loads(pickle.dumps(int8)):
+        assert copy.quantization == int8.quantization
+        np.testing.assert_array_equal(copy.run({"x": x})["y"], int8.run({"x": x})["y"])
+    again = graphkiln.quantize_int8(copy, [{"x": X}])
+    assert again.quantization == quantized(source, [X]).quantization
+
+
+def test_a_file_of_version_1():
+    """It holds (2 * x) @ w @ w, calibrated on inputs from -1 to 3, with "y" left in float."""
+    int8 = graphkiln.load(VERSION_1)
+    w, x = np.float32([[1, 0.3], [-0.7, 2]]), np.float32([[0.123, 2.5], [-4, 1.01]])
+    assert_close(int8.run({"x": x})["y"], rounded_input(2 * x, -2, 6) @ rounded_weights(w, 1) @ w)
+    layers = (("y", 0.5, False), ("product", 0.25, True))
+    layers = tuple(graphkiln.Quantization.Layer(*layer) for layer in layers)
+    assert int8.quantization == graphkiln.Quantization(0.125, layers)
+
+
+def test_a_generator_may_fill_one_array_again():
+    def samples(buffer):
+        for row in X:
+            buffer[:] = row
+            yield {"x": buffer}
+
+    exact = graphkiln.compile(dense_layer(W))
+    int8 = graphkiln.quantize_int8(exact, samples(np.empty((1, 48), np.float32)))
+    assert int8.quantization == quantized(dense_layer(W), X[:, None]).quantization
+
+
+@pytest.mark.parametrize(
+    ("samples", "message"),
+    [
+        ([], "there are no samples"),
+        ({"x": X}, "must be a list of dicts of arrays, not dict"),
+        (None, "must be a list of dicts of arrays, not NoneType"),
+        ([X], "sample 0 must be a dict of arrays by input name, not ndarray"),
+        ([{"x": X}, {}], 'sample 1: input "x" .* is missing'),
+        ([{"x": X, "z": X}], 'sample 0: there is no input "z"'),
+        ([{"x": X[:, :5]}], r"sample 0: .*\[9, 5\]"),
+        ([{"x": np.float64(X)}], "sample 0: .*f64"),
+        ([{"x": "text"}], 'sample 0: input "x" has element type'),
+        ([{"x": X[:0]}], "sample 0: it has no elements"),
+        ([{"x": X}, {"x": X * np.nan}], 'sample 1: input "x" holds -?nan'),
+        ([{"x": X + np.inf}], 'sample 0: input "x" holds inf'),
+        ([{"x": X * 0}], "nothing but zeros"),
+    ],
+)
+def test_bad_samples(samples, message):
+    with pytest.raises(graphkiln.Error, match=message):
+        graphkiln.quantize_int8(graphkiln.compile(dense_layer(W), target="ref"), samples)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"estimator": "best"}, 'no estimator "best"; use minmax, percentile or mse'),
+        ({"percentile": 0.99}, "above 50 and at most 100, not 0.99"),
+        ({"max_error": -1}, "0 or more"),
+        ({"max_error": np.nan}, "0 or more"),
+        ({"max_error": "1%"}, "max_error must be a number or None"),
+        ({"operators": ["relu"]}, '"relu" cannot be quantised'),
+        ({"operators": []}, "no operators"),
+        ({"operators": ["conv"]}, "nothing to quantise"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(graphkiln.Error, match=message):
+        quantized(dense_layer(W), [X], "ref", **options)
+
+
+def test_bad_models():
+    with pytest.raises(graphkiln.Error, match="takes what compile returns, not str"):
+        graphkiln.quantize_int8("model.onnx", [{"x": X}])
+    with pytest.raises(graphkiln.Error, match="nothing to quantise"):
+        graphkiln.quantize_int8(graphkiln.compile(add_relu(X.shape)), [{"a": X, "b": X}])
+    nodes = [node("Log", ["x"], "log"), node("MatMul", ["log", "w"], "y")]
+    source = model(nodes, [tensor("x", X.shape)], [tensor("y", None)], w=W)
+    with pytest.raises(graphkiln.Error, match='sample 1: the input of layer "y" is not finite'):
+        quantized(source, [abs(X), X])
