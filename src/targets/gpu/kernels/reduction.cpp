@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kMostHeld = 8;  // vectors of a row that one thread keeps in registers
 constexpr int kRadix = 16;        // how many threads' results one round in local memory combines
+constexpr int64_t kLongestPlainSum = 64;  // vectors that one thread adds before it would drift
 
 int power_of_two(int64_t wanted, int most) {
   return static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(wanted, 1, most)));
@@ -31,6 +32,8 @@ class ReductionWriter {
 
   void write() {
     k_.set_grid(ceil_div(rows_, teams_), team_ * teams_);
+    // A row that broadcasts may be longer than any buffer. As an argument, its length is checked.
+    k_.size(element_count(permuted(fusion_.shape, reduced_)));
     const Term thread = "THREAD";
     member_ = k_.let(thread / spacing() % team_);
     const Term number =
@@ -107,15 +110,41 @@ class ReductionWriter {
     for (int i = 0; i < row_width(); ++i) {
       totals.push_back(k_.variable(dtype, literal(identity_of(reduction, dtype))));
     }
-    for_each_part(row, [&](Part& part) {
-      const Lanes x = part.here[node.input(0)];
-      k_.when(part.exists, [&] {
-        for (int i = 0; i < width_; ++i) accumulate(node, lane(totals, i), lane(x, i));
+    if (reduction == Reduction::Sum && is_float(dtype) && may_be_long()) {
+      add_without_drift(row, node.input(0), totals);
+    } else {
+      for_each_part(row, [&](Part& part) {
+        const Lanes x = part.here[node.input(0)];
+        k_.when(part.exists, [&] {
+          for (int i = 0; i < width_; ++i) accumulate(node, lane(totals, i), lane(x, i));
+        });
       });
-    });
+    }
     share(node, totals);
     row.define(node.output(), totals);
     for (Part& part : held_) part.here.define(node.output(), totals);
+  }
+
+  bool may_be_long() const {
+    return !length_.is_constant() || length_.constant() > kLongestPlainSum * team_;
+  }
+
+  // Kahan's summation. Once a total is infinite, what it has lost is NaN, and is dropped.
+  void add_without_drift(const Expression& row, Value terms, const Lanes& totals) {
+    const DType dtype = terms.dtype();
+    Lanes lost;
+    for (size_t i = 0; i < totals.size(); ++i) lost.push_back(k_.variable(dtype, 0));
+    for_each_part(row, [&](Part& part) {
+      const Lanes x = part.here[terms];
+      Lanes sums(totals.size(), 0);
+      for (int i = 0; i < width_; ++i) sums[i % sums.size()] = sums[i % sums.size()] + lane(x, i);
+      for (size_t i = 0; i < totals.size(); ++i) {
+        const Term step = k_.let(dtype, sums[i] + lost[i]);
+        const Term next = k_.let(dtype, totals[i] + step);
+        k_.line("$ = isfinite($) ? $ : 0;", lost[i], next, step - (next - totals[i]));
+        k_.line("$ = $;", totals[i], next);
+      }
+    });
   }
 
   void accumulate(const Node& node, const Term& total, const Term& x) {
