@@ -3,29 +3,49 @@ include(GoogleTest)
 
 add_library(own_cache_folder OBJECT support/own_cache_folder.cpp)
 
-# The C++ tests of one folder, as the program `${folder}_test`.
+function(kiln_test_settings target)
+  # Tests spend their time in the library, so optimising them only slows the build.
+  target_compile_options(${target} PRIVATE -O0)
+  target_precompile_headers(${target} PRIVATE ${kiln_common_headers} <gtest/gtest.h>)
+  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+endfunction()
+
+# The kernel tests that the CPU's program and the GPU's both run.
+file(GLOB shared_sources CONFIGURE_DEPENDS targets/common/*.cpp)
+add_library(kernel_tests OBJECT ${shared_sources})
+kiln_test_settings(kernel_tests)
+target_link_libraries(kernel_tests PUBLIC kiln_lowering kiln_ref GTest::gtest)
+
+# The C++ tests of one folder, as the program `${folder}_test`. If the folder has a quick.txt, the
+# tests that it does not name get the label `slow`.
 function(kiln_test folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
-  if(NOT sources)
+  list(REMOVE_ITEM sources ${shared_sources})
+  add_executable(${folder}_test ${sources})
+  kiln_test_settings(${folder}_test)
+  target_link_libraries(${folder}_test PRIVATE ${ARGN} own_cache_folder GTest::gtest_main)
+  set(discovery ${folder}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX ${folder}.)
+  set(list "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/quick.txt")
+  if(NOT EXISTS "${list}")
+    gtest_discover_tests(${discovery})
     return()
   endif()
-  add_executable(${folder}_test ${sources})
-  # Tests spend their time in the library, so optimising them only slows the build.
-  target_compile_options(${folder}_test PRIVATE -O0)
-  target_precompile_headers(${folder}_test PRIVATE ${kiln_common_headers} <gtest/gtest.h>)
-  target_include_directories(${folder}_test PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
-  target_link_libraries(${folder}_test PRIVATE ${ARGN} own_cache_folder GTest::gtest_main)
-  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${list}")
+  file(STRINGS "${list}" quick REGEX "^[^#]")
+  list(JOIN quick ":" quick)
+  gtest_discover_tests(${discovery} TEST_FILTER "${quick}")
+  gtest_discover_tests(${discovery} TEST_FILTER "-${quick}" PROPERTIES LABELS slow)
 endfunction()
 
 kiln_test(api libgraphkiln)
-kiln_test(gpu kiln_gpu)
+kiln_test(gpu kernel_tests kiln_gpu)
 kiln_test(ir kiln_ir)
 kiln_test(ops kiln_ops kiln_ref)
 kiln_test(passes kiln_passes kiln_ref)
 kiln_test(runtime kiln_runtime)
 # The kernel tests also generate code for AArch64, and run it under qemu.
-kiln_test(targets kiln_cpu kiln_ref LLVMAArch64CodeGen)
+kiln_test(targets kernel_tests kiln_cpu LLVMAArch64CodeGen)
 
 add_executable(list_kernels tools/list_kernels.cpp)
 target_link_libraries(list_kernels PRIVATE kiln_driver)
+target_include_directories(list_kernels PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")

@@ -13,6 +13,8 @@ struct OwnCacheFolder {
     if (mkdtemp(path.data()) == nullptr) std::abort();
     setenv("GRAPHKILN_CACHE_DIR", path.c_str(), 1);
     unsetenv("GRAPHKILN_CACHE_MIB");
+    setenv("POCL_CACHE_DIR", (path + "/pocl").c_str(), 0);
+    setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);  // or PoCL compiles each kernel twice
   }
   ~OwnCacheFolder() {
     std::error_code ignored;

@@ -8,22 +8,13 @@
 #include "base/error.h"
 #include "driver/open.h"
 #include "driver/pipeline.h"
+#include "gpu/machines.h"
 #include "passes/simplify.h"
 #include "targets/gpu/cuda/nvrtc.h"
 #include "targets/gpu/gpu.h"
 
 namespace kiln {
 namespace {
-
-// A T4, or an H100.
-gpu::Machine machine_of(int architecture) {
-  const bool is_hopper = architecture >= 90;
-  return {.api = gpu::Api::Cuda,
-          .architecture = architecture,
-          .multiprocessors = is_hopper ? 132 : 40,
-          .most_threads = 1024,
-          .local_bytes = (is_hopper ? 227 : 64) * int64_t{1024}};
-}
 
 gpu::Lowered lower_file(const std::string& path, const gpu::Context& context) {
   const std::unique_ptr<Source> source = driver::open_file(path, {});
@@ -62,7 +53,8 @@ void list(const gpu::Lowered& lowered, int architecture, const std::string& deta
 int main(int argc, char** argv) try {
   if (argc < 4) kiln::fail("usage: list_kernels MODEL ARCHITECTURE f32|f16 [compile|source]");
   const int architecture = std::stoi(argv[2]);
-  const kiln::gpu::Context context{kiln::machine_of(architecture), argv[3] == std::string("f16")};
+  const kiln::gpu::Context context{kiln::testing::nvidia_machine(architecture),
+                                   argv[3] == std::string("f16")};
   kiln::list(kiln::lower_file(argv[1], context), architecture, argc > 4 ? argv[4] : "");
   return 0;
 } catch (const std::exception& error) {

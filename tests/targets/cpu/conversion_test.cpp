@@ -28,24 +28,6 @@ DType type_of_largest_constant(const Graph& graph) {
   return largest.dtype();
 }
 
-TEST(CpuConversion, StorageTypesCastAsInRef) {
-  const std::vector<double> edges = {0,    -0.0, 0x1p-127, 1e-9, 0.75,  -1,    1.5,      2.5,
-                                     -7.9, 15,   17,       464,  61440, -3e38, INFINITY, NAN};
-  const Tensors inputs{Tensor::from_doubles(F32, {std::ssize(edges)}, edges)};
-  const Recipe recipe = [](Model& m) {
-    const Value x = m.input({"n"});
-    Values results;
-    for (int type = static_cast<int>(F8E4M3FN); type <= static_cast<int>(U2); ++type) {
-      const Value small = m.cast(x, static_cast<DType>(type));
-      results.insert(results.end(), {small, m.cast(small, I16), m.cast(small, U2)});
-    }
-    return results;
-  };
-  const Tensors wanted = Model(recipe).run_ref(inputs);
-  const Tensors got = Compiled(recipe).run(inputs);
-  for (size_t i = 0; i < wanted.size(); ++i) EXPECT_TRUE(same_bits(got[i], wanted[i])) << i;
-}
-
 TEST(CpuConversion, QuantisedWeightsStayNarrow) {
   const Recipe recipe = [](Model& m) {
     const Value weights = m.add(
@@ -82,15 +64,6 @@ TEST(CpuConversion, AnEmbeddingTableStaysNarrow) {
   });
   cpu::fuse(model.graph());
   EXPECT_EQ(type_of_largest_constant(model.graph()), BF16);
-}
-
-TEST(CpuConversion, AnExplicitCastStillRounds) {
-  const Compiled compiled([](Model& m) {
-    const Value half = m.cast(m.input({2}), F16);
-    return Values{m.cast(m.pointwise(Fn::Neg, {half}), F32)};
-  });
-  const Tensors results = compiled.run({Tensor::from_doubles(F32, {2}, {2049, 1e5})});
-  EXPECT_EQ(results[0].doubles(), (std::vector<double>{-2048, -INFINITY}));
 }
 
 }  // namespace

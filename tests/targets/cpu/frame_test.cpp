@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "targets/cpu/harness.h"
 
 namespace kiln::testing {
@@ -19,6 +21,25 @@ TEST(Frame, StoresStraightIntoADestinationThatFits) {
   EXPECT_FALSE(stores_into(Tensor(DType::F32, {3, 4})));
   EXPECT_FALSE(stores_into(Tensor(DType::F16, {3, 5})));
   EXPECT_FALSE(stores_into(Tensor()));
+}
+
+TEST(Frame, ThreadsRunOnePlanAtDifferentSizesAndGetTheSameBits) {
+  const Recipe recipe = [](Model& m) {
+    const Value x = m.transpose(m.input({1, "h", "w", 8}), {0, 3, 1, 2});
+    const Value y = m.conv(x, m.weights({64, 8, 1, 1}), square_window(1), 1);
+    return Values{m.conv(y, m.weights({32, 64, 1, 1}), square_window(1), 1)};
+  };
+  const Compiled compiled(recipe, on_cpu({.threads = 2}));
+  const Compiled alone(recipe, on_cpu({.threads = 1}));
+  const Model model(recipe);
+  std::vector<std::jthread> threads;
+  threads.reserve(4);
+  for (int64_t size = 20; size < 24; ++size) {
+    threads.emplace_back([&, inputs = model.random_inputs({{"h", size}, {"w", size}})] {
+      const Tensor expected = alone.run(inputs)[0];
+      for (int i = 0; i < 20; ++i) EXPECT_TRUE(same_bits(compiled.run(inputs)[0], expected));
+    });
+  }
 }
 
 }  // namespace

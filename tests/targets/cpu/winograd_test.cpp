@@ -10,7 +10,7 @@ int side_of(const Recipe& recipe) {
   cpu::Options options;
   options.machine.vector_bytes = 32;
   options.machine.vector_registers = 16;
-  for (const StepProfile& step : Compiled(recipe, options).profile(kSize)) {
+  for (const StepProfile& step : Compiled(recipe, on_cpu(options)).profile(kSize)) {
     const size_t found = step.kernel.find("winograd ");
     if (found != std::string::npos) return std::stoi(step.kernel.substr(found + 9));
   }

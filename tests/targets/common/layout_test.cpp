@@ -1,6 +1,4 @@
-#include <thread>
-
-#include "targets/cpu/harness.h"
+#include "targets/common/harness.h"
 
 namespace kiln::testing {
 namespace {
@@ -83,36 +81,24 @@ TEST(Layout, ViewsOfViewsMatchRef) {
 }
 
 TEST(Frame, SizesThatDependOnDataStartANewSegment) {
-  const Recipe recipe = [](Model& m) {
-    const Value x = m.pointwise(Fn::Neg, {m.input({20})});
-    const Value given = m.input({1}, DType::F32);
-    const Dim count = m.dims(m.cast(m.pointwise(Fn::Abs, {given}), DType::I64))[0];
-    const Value head = m.pointwise(Fn::Exp, {m.slice(x, 0, 0, count)});
-    return Values{m.concat({x, head}, 0)};
-  };
-  const Compiled compiled(recipe);
-  const auto inputs = [](double count) {
-    return Tensors{random_tensor(DType::F32, {20}, 1),
-                   Tensor::from_doubles(DType::F32, {1}, {count})};
-  };
-  EXPECT_THROW(compiled.run(inputs(21)), Error);
-  for (const double count : {3, 20, 0, 3}) {
-    EXPECT_TRUE(is_close(compiled.run(inputs(count)), Model(recipe).run_ref(inputs(count))));
-  }
-}
-
-TEST(Frame, ThreadsRunOnePlanAtDifferentSizesAndGetTheSameBits) {
-  const Recipe recipe = [](Model& m) { return Values{conv(m, conv(m, image(m), 64), 32)}; };
-  const Compiled compiled(recipe, {.threads = 2});
-  const Compiled alone(recipe, {.threads = 1});
-  const Model model(recipe);
-  std::vector<std::jthread> threads;
-  threads.reserve(4);
-  for (int64_t size = 20; size < 24; ++size) {
-    threads.emplace_back([&, inputs = model.random_inputs({{"h", size}, {"w", size}})] {
-      const Tensor expected = alone.run(inputs)[0];
-      for (int i = 0; i < 20; ++i) EXPECT_TRUE(same_bits(compiled.run(inputs)[0], expected));
-    });
+  for (const Target& target : full_precision_targets()) {
+    SCOPED_TRACE(target.name);
+    const Recipe recipe = [](Model& m) {
+      const Value x = m.pointwise(Fn::Neg, {m.input({20})});
+      const Value given = m.input({1}, DType::F32);
+      const Dim count = m.dims(m.cast(m.pointwise(Fn::Abs, {given}), DType::I64))[0];
+      const Value head = m.pointwise(Fn::Exp, {m.slice(x, 0, 0, count)});
+      return Values{m.concat({x, head}, 0)};
+    };
+    const Compiled compiled(recipe, target);
+    const auto inputs = [](double count) {
+      return Tensors{random_tensor(DType::F32, {20}, 1),
+                     Tensor::from_doubles(DType::F32, {1}, {count})};
+    };
+    EXPECT_THROW(compiled.run(inputs(21)), Error);
+    for (const double count : {3, 20, 0, 3}) {
+      EXPECT_TRUE(is_close(compiled.run(inputs(count)), Model(recipe).run_ref(inputs(count))));
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-#include "targets/cpu/harness.h"
+#include "targets/common/harness.h"
 
 namespace kiln::testing {
 namespace {

@@ -1,5 +1,5 @@
 #include "ops/indexing.h"
-#include "targets/cpu/harness.h"
+#include "targets/common/harness.h"
 
 namespace kiln::testing {
 namespace {
@@ -57,11 +57,17 @@ TEST(ScatterKernel, ReadsAndWritesThroughViews) {
 }
 
 TEST(ScatterKernel, FailsOnAnIndexOutOfRange) {
-  const Compiled compiled([](Model& m) {
-    return Values{m.add(Scatter{{0}}, {m.weights({3}), m.weights({1}), m.input({1}, DType::I64)})};
-  });
-  for (const int64_t index : {int64_t{3}, int64_t{-4}, INT64_MIN}) {
-    EXPECT_THROW(compiled.run({Tensor::from_integers(DType::I64, {1}, {index})}), Error);
+  for (const Target& target : full_precision_targets()) {
+    SCOPED_TRACE(target.name);
+    const Compiled compiled(
+        [](Model& m) {
+          return Values{
+              m.add(Scatter{{0}}, {m.weights({3}), m.weights({1}), m.input({1}, DType::I64)})};
+        },
+        target);
+    for (const int64_t index : {int64_t{3}, int64_t{-4}, INT64_MIN}) {
+      EXPECT_THROW(compiled.run({Tensor::from_integers(DType::I64, {1}, {index})}), Error);
+    }
   }
 }
 

@@ -1,5 +1,5 @@
 #include "ops/indexing.h"
-#include "targets/cpu/harness.h"
+#include "targets/common/harness.h"
 
 namespace kiln::testing {
 namespace {
@@ -7,13 +7,6 @@ namespace {
 const std::vector<SymbolValues> kSizes = {{{"a", 1}, {"b", 1}, {"c", 1}},
                                           {{"a", 3}, {"b", 5}, {"c", 37}},
                                           {{"a", 9}, {"b", 70}, {"c", 64}}};
-
-Value softmax(Model& m, Value x, const Axes& axes) {
-  const Value shifted = m.pointwise(Fn::Sub, {x, m.reduce(Reduction::Max, x, axes)});
-  const Value e = m.pointwise(Fn::Exp, {shifted});
-  const Value sum = m.reduce(Reduction::Sum, e, axes);
-  return m.pointwise(Fn::Mul, {e, m.pointwise(Fn::Div, {m.scalar(x.dtype(), 1), sum})});
-}
 
 TEST(LoopKernel, BroadcastsOperands) {
   expect_like_ref(
@@ -59,14 +52,28 @@ TEST(LoopKernel, ReductionOverNothingGivesItsIdentity) {
 }
 
 TEST(LoopKernel, LongSumsDoNotDrift) {
-  const Compiled compiled([](Model& m) {
-    const Value x = m.input({"n", 9});
-    return Values{m.reduce(Reduction::Sum, x, {0}), m.reduce(Reduction::Sum, x, {0, 1})};
-  });
-  const Tensors sums =
-      compiled.run({Tensor::from_doubles(DType::F32, {200'000, 9}, std::vector(1'800'000, 0.1))});
-  EXPECT_FLOAT_EQ(sums[0].data<float>()[8], 20'000);
-  EXPECT_FLOAT_EQ(sums[1].data<float>()[0], 180'000);
+  for (const Target& target : full_precision_targets()) {
+    SCOPED_TRACE(target.name);
+    const Compiled compiled(
+        [](Model& m) {
+          const Value x = m.input({"n", 9});
+          return Values{m.reduce(Reduction::Sum, x, {0}), m.reduce(Reduction::Sum, x, {0, 1})};
+        },
+        target);
+    const Tensors sums =
+        compiled.run({Tensor::from_doubles(DType::F32, {200'000, 9}, std::vector(1'800'000, 0.1))});
+    EXPECT_FLOAT_EQ(sums[0].data<float>()[8], 20'000);
+    EXPECT_FLOAT_EQ(sums[1].data<float>()[0], 180'000);
+  }
+}
+
+TEST(LoopKernel, LongSumsKeepInfinities) {
+  std::vector<double> values(size_t{3} * 5000, 1);
+  values[7] = values[5007] = INFINITY;
+  values[9000] = -INFINITY;
+  expect_like_ref_on(
+      [](Model& m) { return Values{m.reduce(Reduction::Sum, m.input({3, "n"}), {1})}; },
+      {Tensor::from_doubles(DType::F32, {3, 5000}, values)});
 }
 
 TEST(LoopKernel, ReducesBools) {
@@ -125,17 +132,22 @@ TEST(LoopKernel, GathersRowsAndElements) {
 }
 
 TEST(LoopKernel, IndexOutOfRangeFailsOnlyThatRun) {
-  const Compiled compiled([](Model& m) {
-    const Value data = m.input({3});
-    return Values{m.gather(data, {0}, {m.input({2}, DType::I64)})};
-  });
-  const auto run = [&](int64_t index) {
-    return compiled.run({Tensor::from_doubles(DType::F32, {3}, {7, 8, 9}),
-                         Tensor::from_integers(DType::I64, {2}, {0, index})});
-  };
-  EXPECT_THROW(run(3), Error);
-  EXPECT_THROW(run(-4), Error);
-  EXPECT_EQ(run(-1)[0].doubles(), (std::vector<double>{7, 9}));
+  for (const Target& target : full_precision_targets()) {
+    SCOPED_TRACE(target.name);
+    const Compiled compiled(
+        [](Model& m) {
+          const Value data = m.input({3});
+          return Values{m.gather(data, {0}, {m.input({2}, DType::I64)})};
+        },
+        target);
+    const auto run = [&](int64_t index) {
+      return compiled.run({Tensor::from_doubles(DType::F32, {3}, {7, 8, 9}),
+                           Tensor::from_integers(DType::I64, {2}, {0, index})});
+    };
+    EXPECT_THROW(run(3), Error);
+    EXPECT_THROW(run(-4), Error);
+    EXPECT_EQ(run(-1)[0].doubles(), (std::vector<double>{7, 9}));
+  }
 }
 
 TEST(LoopKernel, ResizesThroughTables) {

@@ -1,6 +1,6 @@
 #include "ops/cumulate.h"
 
-#include "targets/cpu/harness.h"
+#include "targets/common/harness.h"
 
 namespace kiln::testing {
 namespace {
@@ -29,14 +29,7 @@ TEST(CumulateKernel, RunsAlongEachAxis) {
 // It calls the C library, which the AArch64 harness does not link.
 TEST(CumulateKernel, SumsLogarithms) {
   const Recipe recipe = along_each_axis(DType::F32, Reduction::Sum, true);
-  const Model oracle(recipe);
-  for (const cpu::Options& options : every_vector_width()) {
-    const Compiled compiled(recipe, options);
-    for (const SymbolValues& sizes : kSizes) {
-      const Tensors inputs = oracle.random_inputs(sizes);
-      EXPECT_TRUE(is_close(compiled.run(inputs), oracle.run_ref(inputs)));
-    }
-  }
+  expect_on(every_target(), recipe, random_examples(recipe, kSizes));
 }
 
 TEST(CumulateKernel, ReadsThroughViews) {
