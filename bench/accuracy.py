@@ -128,7 +128,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--calibration", type=Path, nargs="+", metavar="FILE", help="other pictures, for int8")
     add("--precisions", nargs="+", choices=MIN_COSINE, default=list(MIN_COSINE))
     add("--estimator", default="mse", help="as for quantize_int8 (default: %(default)s)")
-    add("--max-error", type=float, help="as for quantize_int8 (default: none)")
+    add("--max-error", type=float, default=0.1, help="likewise; inf for none (default: 0.1)")
     options = parser.parse_args(arguments)
     if (options.ultraface or options.yolox) and not (options.picture and options.calibration):
         parser.error("a detector needs --picture and --calibration")

@@ -186,6 +186,21 @@ def test_the_worst_layers_stay_in_float_to_meet_a_budget(max_error, in_int8):
     assert max_error is None or report.error <= max_error
 
 
+def test_a_budget_spares_the_layer_that_harms_the_outputs_most():
+    """The first result is mostly an offset. Its error looks small until the offset is taken off."""
+    x = X + np.float32(30)
+    first = 1 + normal(48, 48) / np.float32(10)
+    nodes = [
+        node("MatMul", ["x", "first"], "offset"),
+        node("Sub", ["offset", "mean"], "centred"),
+        node("MatMul", ["centred", "w"], "y"),
+    ]
+    weights = {"first": first, "mean": (x @ first).mean(0), "w": W}
+    source = model(nodes, [tensor("x", ["n", 48])], [tensor("y", None)], **weights)
+    layers = quantized(source, [x], max_error=0.015).quantization.layers
+    assert [(layer.name, layer.is_int8) for layer in layers] == [("y", True), ("offset", False)]
+
+
 def test_the_error_of_labels_is_the_share_that_differs():
     nodes = [node("MatMul", ["x", "w"], "p"), node("ArgMax", ["p"], "y", axis=1, keepdims=0)]
     w, x = normal(48, 40), normal(200, 48)

@@ -109,6 +109,7 @@ def test_quantising_sets_the_precision(monkeypatch, quantize, precision):
         quantize(program)
 
 
+@pytest.mark.filterwarnings("ignore:.*has no f16")
 def test_int8_lasts_through_another_precision_and_saving(tmp_path):
     program = migraphx.parse_onnx_buffer(models.dense_layer(np.eye(4, dtype=np.float32)))
     migraphx.quantize_int8(program, CPU, [{"x": migraphx.argument(X[2:]), "ignored": X}])

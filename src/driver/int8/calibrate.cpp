@@ -14,6 +14,8 @@ namespace {
 
 using Names = std::vector<std::string>;
 
+constexpr size_t kSamplesToRank = 8;  // at most, since each layer runs them all
+
 std::span<const float> floats(const Tensor& tensor) {
   return {tensor.data<float>(), static_cast<size_t>(tensor.count())};
 }
@@ -23,13 +25,6 @@ Options for_trials(Options options) {
   options.calibration.reset();
   options.kernels = std::make_shared<KernelCache>();  // no saved model should hold these kernels
   return options;
-}
-
-Names int8_layers(const Calibration& calibration) {
-  Names names = worst_first(calibration);
-  std::erase_if(names,
-                [&](const std::string& name) { return !calibration.layers.at(name).is_int8; });
-  return names;
 }
 
 class Calibrator {
@@ -121,7 +116,7 @@ class Calibrator {
           "there is nothing to quantise: that takes a convolution or matmul with constant float "
           "weights, outside any loop or branch");
     }
-    if (int8_layers(calibration).empty()) {
+    if (std::ranges::none_of(calibration.layers, [](const auto& x) { return x.second.is_int8; })) {
       fail("the samples give every layer nothing but zeros; calibrate on real inputs");
     }
   }
@@ -141,27 +136,38 @@ class Calibrator {
     for (const auto& [name, error] : errors) calibration.layers[name].error = error.value();
   }
 
-  // That of the worst output.
-  double model_error(const Calibration& calibration) const {
+  // That of the worst output, on every `step`th sample.
+  double model_error(const Calibration& calibration, size_t step = 1) const {
     Trial quantized = trial([&](Graph& graph) {
       apply_calibration(graph, calibration);
       return Names();
     });
     std::map<size_t, RelativeError> errors;
-    auto exact = exact_outputs_.begin();
-    for_each_run(quantized, [&](const Trial::Results& run) {
-      for (size_t i = 0; i < exact->size(); ++i) errors[i].add(run.tensors.at(i), (*exact)[i]);
-      ++exact;
-    });
+    for (size_t index = 0; index < samples_.size(); index += step) {
+      const Tensors got = with_context([&] { return format("sample {} in int8", index); },
+                                       [&] { return quantized.run(samples_[index]).tensors; });
+      const Tensors& exact = exact_outputs_[index];
+      for (size_t i = 0; i < exact.size(); ++i) errors[i].add(got.at(i), exact[i]);
+    }
     double worst = 0;
     for (const auto& [output, error] : errors) worst = std::max(worst, error.value());
     return worst;
   }
 
+  // A layer's own error says little of how far the later ones amplify it, so each is tried alone.
+  Names most_harmful_first(const Calibration& calibration) const {
+    const size_t step = (samples_.size() + kSamplesToRank - 1) / kSamplesToRank;
+    Calibration harms;
+    for (const auto& [name, layer] : calibration.layers) {
+      if (layer.is_int8) harms.layers[name].error = model_error({.layers = {{name, layer}}}, step);
+    }
+    return worst_first(harms);
+  }
+
   // Bisects on how many of the worst layers stay in float. The error need not fall with each one,
   // but the result is always one that was measured, or else has no int8 layer at all.
   Calibration within_budget(const Calibration& all_int8) const {
-    const Names ranking = int8_layers(all_int8);
+    const Names ranking = most_harmful_first(all_int8);
     const auto sparing = [&](size_t count) {
       Calibration result{.layers = all_int8.layers};
       for (size_t i = 0; i < count; ++i) result.layers[ranking[i]].is_int8 = false;
