@@ -223,7 +223,7 @@ class AttentionWriter {
     const Pointer queries = k_.local(dtype, int64_t{tiling_.rows} * tiling_.key_pitch());
     const Pointer keys = k_.local(dtype, int64_t{count} * tiling_.key_pitch());
     const Pointer values = k_.local(dtype, int64_t{count} * tiling_.value_pitch());
-    const Pointer scores = k_.local(dtype, on_tensor_cores() ? 0 : 32 * 33);
+    const Term scores = on_tensor_cores() ? "" : k_.local(dtype, int64_t{32} * 33).name;
     k_.when(Term(0) < k_.size(keys_.rows),
             [&] { copy_tile(queries_, first_row_, tiling_.rows, tiling_.depth, queries); });
     k_.loop(0, k_.size(keys_.rows), count, 1, [&](const Term& first_key) {
@@ -234,7 +234,7 @@ class AttentionWriter {
         k_.line(kStepOnTensorCores, queries.name, keys.name, score(first_key), values.name);
       } else {
         k_.barrier();
-        k_.line(kStepInThreads, keys.name, queries.name, scores.name, score(first_key),
+        k_.line(kStepInThreads, keys.name, queries.name, scores, score(first_key),
                 values.name);
       }
       k_.barrier();

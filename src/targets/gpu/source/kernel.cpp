@@ -198,6 +198,8 @@ Lanes Kernel::load(const Pointer& from, int count, const Term& is_inside) {
     const Term source = spell("*($ const $*)$", space_of(from), type, from.name + first);
     if (is_inside.is(1)) {
       line("const $ $ = $;", type, name, source);
+    } else if (machine().api == Api::Cuda) {
+      line("const $ $ = load_if($, &$);", type, name, is_inside, source);
     } else {
       line("$ $ = {{0}}; if ($) $ = $;", type, name, is_inside, name, source);
     }

@@ -67,6 +67,18 @@ FUNCTION u16 bits_of_f16(f32 x) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
   return bits;
 }
+// Written as a branch, each such load would be waited for before the next began.
+template <class T> FUNCTION T load_if(bool is_inside, const T* from) {
+  union { u32 words[4]; T value; } x = {};
+#define LOAD_IF(load) asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global." load ", [%5]; }" \
+    : "+r"(x.words[0]), "+r"(x.words[1]), "+r"(x.words[2]), "+r"(x.words[3]) : "r"((u32)is_inside), "l"(from))
+  if (sizeof(T) == 1) LOAD_IF("u8 %0");
+  if (sizeof(T) == 2) LOAD_IF("u16 %0");
+  if (sizeof(T) == 4) LOAD_IF("u32 %0");
+  if (sizeof(T) == 8) LOAD_IF("v2.u32 {%0, %1}");
+  if (sizeof(T) == 16) LOAD_IF("v4.u32 {%0, %1, %2, %3}");
+  return x.value;
+}
 FUNCTION u32 local_address(const void* pointer) { return (u32)__cvta_generic_to_shared(pointer); }
 
 #if __CUDA_ARCH__ >= 900
@@ -97,9 +109,8 @@ template <int BYTES> FUNCTION void start_copy(u16* to, const u16* from, bool is_
 #define AWAIT_BATCHES(still_open) asm volatile("cp.async.wait_group %0;" :: "n"(still_open) : "memory")
 #else
 template <int BYTES> FUNCTION void start_copy(u16* to, const u16* from, bool is_inside) {
-  struct ALIGNED(BYTES) Words { u32 at[BYTES / 4]; } words = {};
-  if (is_inside) words = *(const Words*)from;
-  *(Words*)to = words;
+  struct ALIGNED(BYTES) Words { u32 at[BYTES / 4]; };
+  *(Words*)to = load_if(is_inside, (const Words*)from);
 }
 #define END_BATCH()
 #define AWAIT_BATCHES(still_open)
