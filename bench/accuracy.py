@@ -17,8 +17,9 @@ from bench.real.catalogue import Feed
 from bench.report import table
 from examples.detect import letterbox
 from graphkiln._boxes import decode_yolox
+from graphkiln._core import compile_emulating_bf16
 
-MIN_COSINE = {"int8": 0.98}
+MIN_COSINE = {"int8": 0.98, "bf16": 0.999}
 MIN_IOU = 0.9
 
 
@@ -32,6 +33,8 @@ class Case:
 
 
 def narrowed(case: Case, precision: str, options: argparse.Namespace) -> graphkiln.Model:
+    if precision == "bf16":  # Emulated, unless the processor has AVX512-BF16.
+        return graphkiln.Model(compile_emulating_bf16(bytes(case.model)), case.name)
     exact = graphkiln.compile(case.model)
     return graphkiln.quantize_int8(
         exact, case.samples, estimator=options.estimator, max_error=options.max_error
@@ -148,7 +151,7 @@ def main(arguments: Sequence[str]) -> int:
                 missed |= not result >= goal
                 layers = narrow.quantization.layers if narrow.quantization else ()
                 share = f"{sum(x.is_int8 for x in layers)} of {len(layers)}" if layers else ""
-                rows.append([case.name, precision, share, case.measure, f"{result:.4f}", f"{goal}"])
+                rows.append([case.name, precision, share, case.measure, f"{result:.5f}", f"{goal}"])
     except (OSError, ValueError, graphkiln.Error, catalogue.Unavailable) as error:
         print(f"bench-accuracy: {error}", file=sys.stderr)
         return 1

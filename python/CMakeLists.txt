@@ -20,3 +20,4 @@ set_target_properties(graphkiln_python PROPERTIES
   OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY "${package}")
 target_link_libraries(graphkiln_python PRIVATE libgraphkiln)
+set_source_files_properties(module.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/src")

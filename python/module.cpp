@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "api/emulation.h"
 #include "arrays.h"
 
 namespace graphkiln {
@@ -145,6 +146,10 @@ void bind_model(nb::module_& m) {
   m.def("compile_file", [](const nb::bytes& path, const Options& options) {
     const std::string name = to_string(path);
     return without_gil([&] { return compile(name, options); });
+  });
+  m.def("compile_emulating_bf16", [](const nb::bytes& path) {
+    const std::string name = to_string(path);
+    return without_gil([&] { return debug::compile_emulating_bf16(name); });
   });
   m.def("compile_bytes", [](nb::handle source, const Options& options) {
     const Buffer buffer(source);

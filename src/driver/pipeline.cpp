@@ -42,6 +42,13 @@ bool fails_for_every_input(const Source& source, const Ports& inputs, const Form
   }
 }
 
+cpu::Machine machine_of(const Options& options) {
+  if (options.emulates_bf16) return cpu::emulated_bf16_machine();
+  cpu::Machine machine = cpu::host_machine(options.instruction_set);
+  machine.multiplies_in_bf16 = options.precision == DType::BF16 && machine.has_bf16();
+  return machine;
+}
+
 }  // namespace
 
 gpu::Device* device_of(const Options& options) {
@@ -54,8 +61,11 @@ gpu::Device* device_of(const Options& options) {
 }
 
 DType real_precision(const Options& options) {
-  if (options.target == Target::Cpu || options.target == Target::Ref) return DType::F32;
-  return options.precision == DType::F16 ? DType::F16 : DType::F32;
+  switch (options.target) {
+    case Target::Ref: return DType::F32;
+    case Target::Cpu: return machine_of(options).multiplies_in_bf16 ? DType::BF16 : DType::F32;
+    default: return options.precision == DType::F16 ? DType::F16 : DType::F32;
+  }
 }
 
 Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts) {
@@ -102,7 +112,7 @@ std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& 
   }
   return cpu::compile(std::move(imported),
                       {.threads = options.threads,
-                       .machine = cpu::host_machine(options.instruction_set),
+                       .machine = machine_of(options),
                        .tuning = options.tuning ? options.tuning : remembered_tuning(),
                        .kernels = options.kernels.get()});
 }

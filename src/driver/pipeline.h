@@ -19,6 +19,7 @@ struct Options {
   Target target = Target::Cpu;
   std::optional<int> device;  // by default, the target's best
   DType precision = DType::F32;
+  bool emulates_bf16 = false;  // on the CPU, whatever `precision` is
   int threads = 1;
   cpu::InstructionSet instruction_set = cpu::InstructionSet::Avx512;
   cpu::Tuning tuning;  // by default, what is remembered

@@ -1,11 +1,13 @@
 import gzip
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import graphkiln
 from graphkiln import Port
+from graphkiln._core import compile_emulating_bf16
 from tests import small_models as models
 from tests.small_models import node, tensor
 
@@ -55,13 +57,34 @@ def test_cuts_the_graph():
 
 
 @pytest.mark.parametrize(
-    ("target", "precision"), [("cpu", "bf16"), ("cpu", "f16"), ("ref", "bf16"), ("ref", "f16")]
+    ("target", "precision"), [("cpu", "f16"), ("ref", "bf16"), ("ref", "f16"), ("opencl", "bf16")]
 )
 def test_a_precision_that_the_machine_lacks_is_named(target, precision):
     with pytest.warns(RuntimeWarning, match=f'"{target}" has no {precision} here.* in f32'):
-        model = graphkiln.compile(models.add_relu([1]), target, precision=precision, max_isa="avx2")
+        model = graphkiln.compile(models.add_relu([1]), target, precision=precision)
     assert model.precision == "f32"
     assert model.run({"a": np.float32([4096]), "b": np.float32([1])})["y"].tolist() == [4097]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_precision_that_the_machine_has_brings_no_warning():
+    assert graphkiln.compile(models.add_relu([1])).precision == "f32"
+    assert graphkiln.compile(models.add_relu([1]), "opencl", precision="f16").precision == "f16"
+
+
+def test_a_model_computes_in_the_precision_that_it_tells(tmp_path, recwarn):
+    path = tmp_path / "layer.onnx"
+    path.write_bytes(models.dense_layer(np.ones((32, 32), np.float32)))
+    has_bf16 = bool({"avx512_bf16", "bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
+    native, emulated = (
+        graphkiln.compile(path, precision="bf16"),
+        compile_emulating_bf16(bytes(path)),
+    )
+    assert len(recwarn) == (0 if has_bf16 else 1)
+    for model, is_bf16 in [(native, has_bf16), (graphkiln.Model(emulated, ""), True)]:
+        assert model.precision == ("bf16" if is_bf16 else "f32")
+        y = model.run({"x": np.full((1, 32), 257, np.float32)})["y"]
+        assert y.tolist() == [[32 * (256 if is_bf16 else 257)] * 32]
 
 
 @pytest.mark.parametrize(

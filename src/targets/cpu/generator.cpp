@@ -44,6 +44,7 @@ class AnchorLowering {
     k.launch().layer = format("{}, {} lanes, {} threads: {} of {} and {}", k.machine().cpu,
                               k.machine().lanes(), k.context().threads, k.launch().description,
                               to_string(anchor_.input(0).type()), to_string(operand(1).shape));
+    if (k.machine().multiplies_in_bf16) k.launch().layer += " in bf16";
   }
 
   View with_contiguous_channels(const View& x) {

@@ -45,6 +45,9 @@ Machine host_machine(InstructionSet most) {
 #ifdef HWCAP_ASIMDDP
   features["dotprod"] = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;  // which LLVM does not look for
 #endif
+#ifdef HWCAP2_BF16
+  features["bf16"] = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;  // nor for this
+#endif
   for (auto& entry : features) entry.getValue() &= !is_beyond(entry.getKey(), most);
   Machine machine{llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(),
                   spell_features(features)};
@@ -57,6 +60,14 @@ Machine host_machine(InstructionSet most) {
   // glibc answers 0 where the processor does not tell.
   if (const long bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) machine.l1_bytes = bytes;
   if (const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) machine.l2_bytes = bytes;
+  return machine;
+}
+
+Machine emulated_bf16_machine() {
+  Machine machine = host_machine();
+  machine.vector_bytes = 64;
+  machine.vector_registers = 32;
+  machine.multiplies_in_bf16 = true;
   return machine;
 }
 

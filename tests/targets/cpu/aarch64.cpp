@@ -18,14 +18,6 @@ extern "C" void LLVMInitializeAArch64AsmPrinter();
 namespace kiln::testing {
 namespace {
 
-cpu::Machine neon_machine() {
-  LLVMInitializeAArch64TargetInfo();
-  LLVMInitializeAArch64Target();
-  LLVMInitializeAArch64TargetMC();
-  LLVMInitializeAArch64AsmPrinter();
-  return {"aarch64-unknown-linux-gnu", "cortex-a72", "+neon", 16, 32};
-}
-
 // One run of a program, as assembly that calls each kernel and writes the results to stdout.
 class Replay {
  public:
@@ -111,10 +103,26 @@ class Replay {
 
 }  // namespace
 
-std::optional<Tensors> run_on_aarch64(const Recipe& recipe, const Tensors& inputs) {
+cpu::Machine neon_machine() {
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+  return {"aarch64-unknown-linux-gnu", "cortex-a72", "+neon", 16, 32};
+}
+
+cpu::Machine dot_product_machine() {
+  cpu::Machine machine = neon_machine();
+  machine.features += ",+dotprod";
+  machine.byte_products = DType::I8;
+  return machine;
+}
+
+std::optional<Tensors> run_on_aarch64(const Recipe& recipe, const Tensors& inputs,
+                                      const cpu::Machine& machine) {
   const Model model(recipe);
   cpu::fuse(model.graph());
-  cpu::Context context{neon_machine(), 1};
+  cpu::Context context{machine, 1};
   cpu::Jit jit(context.machine);
   cpu::CpuGenerator generator(context, jit);
   const Program program = lower(model.graph(), generator);

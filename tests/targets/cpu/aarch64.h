@@ -1,11 +1,16 @@
 #pragma once
 
 #include "support/model.h"
+#include "targets/cpu/machine.h"
 
 namespace kiln::testing {
 
+cpu::Machine neon_machine();
+cpu::Machine dot_product_machine();
+
 // Generates a recipe's kernels for AArch64, links them into a program that holds the inputs, and
 // runs that under qemu. It gives nothing for a recipe that has steps on the host.
-std::optional<Tensors> run_on_aarch64(const Recipe& recipe, const Tensors& inputs);
+std::optional<Tensors> run_on_aarch64(const Recipe& recipe, const Tensors& inputs,
+                                      const cpu::Machine& machine = neon_machine());
 
 }  // namespace kiln::testing

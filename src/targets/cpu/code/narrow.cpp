@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "targets/cpu/code/formats.h"
 #include "targets/cpu/code/state.h"
 
 namespace kiln::cpu {
@@ -26,12 +27,24 @@ constexpr std::array kAddPairs{Form{"avx512vnni", 64, "llvm.x86.avx512.vpdpwssd.
 constexpr std::array kAddMixedQuads{Form{"avx512vnni", 64, "llvm.x86.avx512.vpdpbusd.512"},
                                     Form{"avxvnni", 32, "llvm.x86.avx512.vpdpbusd.256"}};
 constexpr std::array kAddSignedQuads{Form{"dotprod", 16, "llvm.aarch64.neon.sdot.v4i32.v16i8"}};
+constexpr std::array kAddBf16Pairs{Form{"avx512bf16", 64, "llvm.x86.avx512bf16.dpbf16ps.512"},
+                                   Form{"bf16", 16, "llvm.aarch64.neon.bfdot.v4f32.v8bf16"}};
 constexpr std::array kShuffle{Form{"avx512bw", 64, "llvm.x86.avx512.pshuf.b.512"},
                               Form{"avx2", 32, "llvm.x86.avx2.pshuf.b"},
                               Form{"ssse3", 16, "llvm.x86.ssse3.pshuf.b.128"}};
 constexpr std::array kNeonShuffle{Form{"neon", 16, "llvm.aarch64.neon.tbl1.v16i8"}};
 
 int bytes_of(Val x) { return x.lanes() * static_cast<int>(size_of(x.dtype())); }
+
+// Elsewhere a bf16 is its bits, but the instructions that compute with it need LLVM's own type.
+llvm::Type* bf16_type(Val x) {
+  return x.raw()->getType()->getWithNewType(x.code().state().builder.getBFloatTy());
+}
+
+llvm::Value* as_argument(Val x) {
+  if (x.dtype() != DType::BF16) return x.raw();
+  return x.code().state().builder.CreateBitCast(x.raw(), bf16_type(x));
+}
 
 // Applies the widest form that the machine has, if any, to each piece of equally long operands.
 std::optional<Val> call(const Machine& machine, std::span<const Form> forms, DType result,
@@ -48,7 +61,7 @@ std::optional<Val> call(const Machine& machine, std::span<const Form> forms, DTy
     for (const Val x : operands) {
       const auto each = static_cast<int>(size_of(x.dtype()));
       arguments.push_back(
-          (form->bytes == bytes ? x : part(x, first / each, form->bytes / each)).raw());
+          as_argument(form->bytes == bytes ? x : part(x, first / each, form->bytes / each)));
       types.push_back(arguments.back()->getType());
     }
     llvm::Type* type = state.type(result, form->bytes / static_cast<int>(size_of(result)));
@@ -63,7 +76,15 @@ Val shuffled(Val x, llvm::ArrayRef<int> order) {
   return {x.code(), x.code().state().builder.CreateShuffleVector(x.raw(), order), x.dtype()};
 }
 
+// As vdpbf16ps does it: the second product is added first, and each addition rounds.
+Val portable_bf16_product(Val sums, Val left, Val right) {
+  const auto first = [](Val pairs) { return from_bits(regrouped(pairs, DType::I32) << 16); };
+  const auto second = [](Val pairs) { return from_bits(regrouped(pairs, DType::I32) & -0x10000); };
+  return multiply_add(first(left), first(right), multiply_add(second(left), second(right), sums));
+}
+
 Val portable_dot_product(Val sums, Val left, Val right) {
+  if (left.dtype() == DType::BF16) return portable_bf16_product(sums, left, right);
   const Val products = convert(left, sums.dtype()) * convert(right, sums.dtype());
   const int group = products.lanes() / sums.lanes();
   Val total = 0;
@@ -75,6 +96,7 @@ Val portable_dot_product(Val sums, Val left, Val right) {
 
 std::optional<Val> native_dot_product(const Machine& machine, Val sums, Val left, Val right) {
   const DType word = sums.dtype();
+  if (left.dtype() == DType::BF16) return call(machine, kAddBf16Pairs, word, {sums, left, right});
   if (left.dtype() == DType::I8) return call(machine, kAddSignedQuads, word, {sums, left, right});
   const std::vector<Val> words{sums, regrouped(left, word), regrouped(right, word)};
   if (left.dtype() == DType::U8) return call(machine, kAddMixedQuads, word, words);
@@ -94,6 +116,14 @@ Val regrouped(Val x, DType to) {
 Val dot_product(const Machine& machine, Val sums, Val left, Val right) {
   const std::optional<Val> total = native_dot_product(machine, sums, left, right);
   return total ? *total : portable_dot_product(sums, left, right);
+}
+
+Val to_bf16(const Machine& machine, Val x) {
+  if (!machine.has_bf16()) return narrow(x, DType::BF16);
+  Code::State& state = x.code().state();
+  llvm::Value* rounded = state.builder.CreateFPTrunc(x.raw(), bf16_type(x));
+  return {x.code(), state.builder.CreateBitCast(rounded, state.type(DType::BF16, x.lanes())),
+          DType::BF16};
 }
 
 Val shuffle_bytes(const Machine& machine, Val entries, Val indices) {

@@ -4,15 +4,18 @@
 #include "targets/cpu/machine.h"
 
 // Instructions on elements that are narrower than a lane. Vectors may have any multiple of 16
-// bytes, and each function gives the same bits on every machine.
+// bytes, and each function gives the same integers on every machine.
 namespace kiln::cpu {
 
 // The bytes of `x` as elements of another size.
 Val regrouped(Val x, DType to);
 
 // Adds to each lane of `sums` the products of the two or four elements of `left` and `right` that
-// lie in that lane. They are both i16, or else u8 or i8 by i8. Nothing saturates.
+// lie in that lane. They are both i16, both bf16, or else u8 or i8 by i8. Nothing saturates.
 Val dot_product(const Machine& machine, Val sums, Val left, Val right);
+
+// Rounds f32 to nearest even. A denormal may become zero.
+Val to_bf16(const Machine& machine, Val x);
 
 // For each byte of `indices`, the one of the 16 `entries` that its low four bits name, or 0 if its
 // top bit is set.

@@ -1,6 +1,8 @@
 #include "targets/cpu/kernels/arithmetic.h"
 
+#include "ops/matmul.h"
 #include "targets/common/integer_ops.h"
+#include "targets/cpu/code/narrow.h"
 
 namespace kiln::cpu {
 namespace {
@@ -9,10 +11,24 @@ bool is_given_zero_point(const Node& anchor, size_t operand) {
   return anchor.as<IntegerProduct>() && operand + 2 < anchor.inputs().size();
 }
 
+// A shallow or narrow product gains little, and is often arithmetic on boxes or positions.
+bool is_worth_rounding(const Node& anchor) {
+  constexpr int64_t kLeast = 16;
+  const Shape& right = anchor.input(1).shape();
+  if (const auto* conv = anchor.as<Conv>()) {
+    return element_count(Shape(right.begin() + 1, right.end())).upper() >= kLeast &&
+           right[0].upper() / conv->groups >= kLeast;
+  }
+  return anchor.as<MatMul>() && right.end()[-2].upper() >= kLeast && right.back().upper() >= kLeast;
+}
+
 }  // namespace
 
 Arithmetic choose_arithmetic(const Machine& machine, Value result, const Fusion& /*fusion*/) {
   const Node& anchor = *result.node();
+  if (machine.multiplies_in_bf16 && result.dtype() == DType::F32 && is_worth_rounding(anchor)) {
+    return {DType::BF16, DType::BF16, DType::F32};
+  }
   if (!anchor.as<IntegerProduct>()) return Arithmetic::plain(result.dtype());
   // Then the left zero point is the only one to make up for, by sums of the weights.
   const bool has_centred_bytes =
@@ -22,7 +38,8 @@ Arithmetic choose_arithmetic(const Machine& machine, Value result, const Fusion&
 }
 
 Encoding::Encoding(Kernel& kernel, Value result, const Fusion& fusion, size_t operand)
-    : dtype_(fusion.input(result.node()->input(operand)).dtype()),
+    : machine_(kernel.machine()),
+      dtype_(fusion.input(result.node()->input(operand)).dtype()),
       has_zero_point_(is_given_zero_point(*result.node(), operand)),
       zero_(
           has_zero_point_
@@ -31,6 +48,7 @@ Encoding::Encoding(Kernel& kernel, Value result, const Fusion& fusion, size_t op
 
 Val Encoding::as_operand(Val elements, DType type) const {
   if (type == dtype_) return elements;
+  if (type == DType::BF16) return to_bf16(machine_, elements);
   if (size_of(type) == 1) return reinterpret(elements, type) ^ (is_signed(type) ? -128 : 128);
   return convert(elements, type) - convert(zero_, type);
 }

@@ -32,11 +32,13 @@ class Encoding {
   bool has_zero_point() const { return has_zero_point_; }
   Val zero() const { return zero_; }
 
-  // Elements as a register tile takes them. Codes are centred if they become wider, and if they
-  // stay bytes they are only moved into the range of `type`, as is their zero point.
+  // Elements as a register tile takes them. Floats are rounded. Codes are centred if they become
+  // wider, and if they stay bytes they are only moved into the range of `type`, as is their zero
+  // point.
   Val as_operand(Val elements, DType type) const;
 
  private:
+  const Machine& machine_;
   DType dtype_;
   bool has_zero_point_;
   Val zero_;

@@ -40,6 +40,16 @@ void for_each_line(const RightOperand& operand, int64_t width, Visit visit) {
   }
 }
 
+// A float that is packed into integers becomes the bits of a bf16.
+template <class To, class From>
+To packed_element(From x) {
+  if constexpr (std::is_floating_point_v<From>) {
+    return f32_to_bf16(x);
+  } else {
+    return x;  // NOLINT(bugprone-signed-char-misuse): these are numbers
+  }
+}
+
 template <class From, class To>
 void copy_panels(const RightOperand& operand, int64_t width, Tensor& packed) {
   constexpr int64_t kGroup = std::max<int64_t>(4 / sizeof(To), 1);
@@ -51,8 +61,7 @@ void copy_panels(const RightOperand& operand, int64_t width, Tensor& packed) {
         if (depth % kGroup == 0)
           std::fill(out + (kGroup == 1 ? count : 0), out + width * kGroup, 0);
         out += depth % kGroup;
-        // NOLINTNEXTLINE(bugprone-signed-char-misuse): these are numbers
-        for (int64_t i = 0; i < count; ++i) out[i * kGroup] = line[i * stride];
+        for (int64_t i = 0; i < count; ++i) out[i * kGroup] = packed_element<To>(line[i * stride]);
       });
 }
 
@@ -79,12 +88,17 @@ View pack_panels(WeightStore& store, const RightOperand& operand, int64_t width,
   Tensor packed = store.allocate(arithmetic.right,
                                  to_sizes({operand.batches(), ceil_div(operand.columns(), width),
                                            ceil_div(operand.depth(), group), width, group}));
-  const bool is_widened = operand.view.dtype() == DType::I8;
+  const DType from = operand.view.dtype();
   switch (size_of(arithmetic.right)) {
     case 1: copy_panels<int8_t, int8_t>(operand, width, packed); break;
     case 2:
-      (is_widened ? copy_panels<int8_t, int16_t> : copy_panels<int16_t, int16_t>)(operand, width,
-                                                                                  packed);
+      if (from == DType::F32) {
+        copy_panels<float, uint16_t>(operand, width, packed);
+      } else if (from == DType::I8) {
+        copy_panels<int8_t, int16_t>(operand, width, packed);
+      } else {
+        copy_panels<int16_t, int16_t>(operand, width, packed);
+      }
       break;
     case 4: copy_panels<uint32_t, uint32_t>(operand, width, packed); break;
     default: copy_panels<uint64_t, uint64_t>(operand, width, packed);
