@@ -20,6 +20,7 @@ Model::Model(const std::shared_ptr<ModelFiles>& files, Options options)
   try {
     compile_ahead();
   } catch (const NeedsRun&) {
+    device_of(options_);  // so that a missing device is refused now, and not at the first run
     outputs_ = declared_outputs(*source_);
   }
   try {

@@ -71,6 +71,20 @@ def test_perf_marks_fallbacks(program):
     assert f"{text.count('[fallback]')} on the reference fallback" in text
 
 
+def test_perf_shows_a_device_s_transfers_and_steps_on_the_host(program):
+    nodes = [models.node("Neg", ["x"], "flipped"), models.node("Unique", ["flipped"], "y")]
+    model = models.model(nodes, [models.tensor("x", [9])], [models.tensor("y", ["count"])])
+    text = program.printed("perf", model, "-n", "1", "--target", "opencl")
+    assert re.search(r"upload  <- .*flipped_node", text)
+    assert re.search(r"download  <- .*y_node", text)
+    assert re.search(r"\[fallback\] unique  <- .*y_node", text)
+
+
+def test_a_missing_device_is_refused(program):
+    flags = "--target", "opencl", "--device", "99"
+    assert "there is no device 99" in program.refusal("run", DENSE, *flags)
+
+
 def test_verify_allows_rounding_unless_told_not_to(program):
     assert program.printed("verify", DENSE).startswith("y: agrees")
     result = program.call("verify", DENSE, "--tolerance", "0")
