@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 import graphkiln
 from bench import sentences
 from bench.arrays import Array
+from bench.models import CACHE
 from bench.real import catalogue
 from bench.real.catalogue import Feed
 from bench.report import table
@@ -45,7 +46,7 @@ def minilm(model: Path) -> Case:
     """The agreement is the lowest cosine between a sentence's two embeddings."""
     from tokenizers import Tokenizer
 
-    vocabulary = catalogue.CACHE / "real" / "minilm" / "tokenizer.json"
+    vocabulary = CACHE / "real" / "minilm" / "tokenizer.json"
     if not vocabulary.is_file():
         vocabulary.parent.mkdir(parents=True, exist_ok=True)
         catalogue.download(catalogue.MINILM, vocabulary.name, vocabulary)

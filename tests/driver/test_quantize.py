@@ -115,6 +115,21 @@ def test_a_tensorflow_graph():
     assert [layer.name for layer in int8.quantization.layers] == ["conv"]
 
 
+def test_a_saved_model_that_calls_one_function_twice(tmp_path):
+    import tensorflow as tf
+
+    module = tf.Module()
+    module.w = tf.Variable(W)
+    layer = tf.function(lambda x: x @ module.w)
+    both = tf.function(lambda x: {"y": layer(x), "z": layer(-3 * x)})
+    signature = both.get_concrete_function(tf.TensorSpec([None, 48], name="x"))
+    tf.saved_model.save(module, tmp_path, signature)
+    int8 = pickle.loads(pickle.dumps(quantized(tmp_path, [X], estimator="minmax")))
+    seen, outputs = np.vstack([X, -3 * X]), int8.run({"x": X})
+    want = rounded_input(seen, seen.min(), seen.max()) @ rounded_weights(W, 1)
+    assert_close(np.vstack([outputs["y"], outputs["z"]]), want)
+
+
 def test_a_model_of_halves():
     w, x = W.astype(np.float16), X.astype(np.float16)
     ports = [tensor("x", x.shape, np.float16)], [tensor("y", None, np.float16)]
