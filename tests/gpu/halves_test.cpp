@@ -65,6 +65,16 @@ TEST(Halves, AreSummedInFullPrecision) {
   }
 }
 
+// Keypoint detectors find peaks so. The pool must see the very numbers that it is compared with.
+TEST(Halves, LeaveAPeakEqualToItsPool) {
+  const Recipe recipe = [](Model& m) {
+    const Value x = m.input({1, 8, 2, 2});
+    const Value highest = m.pool(Reduction::Max, x, square_window(3, 1, 1));
+    return Values{m.cast(m.pointwise(Fn::Equal, {x, highest}), DType::I32)};
+  };
+  expect_like_ref(recipe);
+}
+
 // A value that a product reads may also be padded, returned, or read by any other step.
 TEST(Halves, ReachEveryKindOfReader) {
   expect_like_ref([](Model& m) {

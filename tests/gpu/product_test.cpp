@@ -105,6 +105,7 @@ TEST(ProductKernel, ThoseShapesReachEveryKindOfTile) {
     }
     EXPECT_TRUE(has(steps, "slices")) << steps;
     EXPECT_TRUE(has(steps, "cluster")) << steps;
+    EXPECT_EQ(has(steps, "warpgroups") && has(steps, "tensor cores"), uses_halves) << steps;
     EXPECT_TRUE(has(steps, "128x") || has(steps, "256x")) << steps;
   }
 }

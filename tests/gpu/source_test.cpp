@@ -87,7 +87,8 @@ TEST(KernelSource, ProductsTileThroughLocalMemoryAndKeepManySumsInRegisters) {
       EXPECT_GE(source.local_bytes, 4096);
       EXPECT_LE(source.local_bytes, context.machine.local_bytes);
       if (context.has_tensor_cores()) {
-        EXPECT_GE(count_matches(body, R"(multiply_add\(sums)"), 2);  // of 8 sums for each thread
+        // A square gives each thread of a warp 8 sums.
+        EXPECT_GE(count_matches(body, R"(store_sums\()"), 2);
         continue;
       }
       // Each element that it reads from local memory serves several sums.
@@ -101,12 +102,13 @@ TEST(KernelSource, ProductsTileThroughLocalMemoryAndKeepManySumsInRegisters) {
 TEST(KernelSource, TensorCoresMultiplyHalvesOnCuda) {
   for (const Recipe& recipe : {Recipe(matmul), Recipe(conv), Recipe(attention)}) {
     for (const gpu::Context& context : every_context()) {
-      EXPECT_EQ(has(body_of(last_kernel(recipe, context)), "multiply_add("),
-                context.uses_halves && context.machine.api == gpu::Api::Cuda);
+      EXPECT_EQ(
+          count_matches(body_of(last_kernel(recipe, context)), R"(multiply_add\(|wgmma\.mma)") > 0,
+          context.uses_halves && context.machine.api == gpu::Api::Cuda);
     }
   }
   // For an architecture that it does not know, NVRTC gives PTX.
-  const std::string text = last_kernel(deep_matmul, {nvidia_machine(90), true}).text;
+  const std::string text = last_kernel(deep_matmul, {nvidia_machine(75), true}).text;
   EXPECT_TRUE(has(gpu::cuda::Nvrtc(990).compile(text).code, "mma.sync.aligned"));
 }
 

@@ -88,9 +88,9 @@ class AnchorLowering {
     const View x = operand(0);
     const bool is_ready =
         x.strides[1] == 1 && (!on_tensor_cores() || !anchor_.as<Conv>() || x.dtype() == DType::F16);
-    return is_ready || typical(x.shape[1]) < 8
-               ? x
-               : steps_.copied(x, channels_last(rank_), operand_type());
+    if (is_ready || typical(x.shape[1]) < 8) return x;
+    // A pool's result may be compared with `x`, to find its peaks, so that copy does not round.
+    return steps_.copied(x, channels_last(rank_), anchor_.as<Pool>() ? x.dtype() : operand_type());
   }
 
   void lower_pool(const Pool& pool) {
