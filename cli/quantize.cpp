@@ -89,6 +89,7 @@ void quantize_command(const Arguments& arguments) {
   const graphkiln::Model exact = ModelFile(arguments.model).open();
   std::vector<Arrays> arrays;
   std::vector<graphkiln::Values> samples;
+  samples.reserve(files.size());
   for (const std::string& path : files) {
     samples.push_back(to_values(arrays.emplace_back(read_sample(exact, path, arguments))));
   }

@@ -50,7 +50,7 @@ double Histogram::edge(int64_t bin) const {
 
 Range Histogram::percentile_range(double percentile) const {
   const auto tail = static_cast<int64_t>(static_cast<double>(total_) * (100 - percentile) / 100);
-  const auto bins_in_tail = [&](auto first) {
+  const auto bins_in_tail = [&](const auto& first) {
     int64_t bins = 0;
     for (int64_t count = 0; bins < kBins && (count += first[bins]) <= tail;) ++bins;
     return bins;
