@@ -234,8 +234,7 @@ class AttentionWriter {
         k_.line(kStepOnTensorCores, queries.name, keys.name, score(first_key), values.name);
       } else {
         k_.barrier();
-        k_.line(kStepInThreads, keys.name, queries.name, scores, score(first_key),
-                values.name);
+        k_.line(kStepInThreads, keys.name, queries.name, scores, score(first_key), values.name);
       }
       k_.barrier();
     });
