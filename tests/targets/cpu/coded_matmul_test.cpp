@@ -1,5 +1,4 @@
-#include "ops/quantize.h"
-#include "targets/cpu/harness.h"
+#include "targets/cpu/quantized.h"
 
 namespace kiln::testing {
 namespace {
@@ -7,14 +6,8 @@ namespace {
 const std::vector<SymbolValues> kRows = {
     {{"m", 1}}, {{"m", 131}}, {{"m", 2}}, {{"m", 5}}, {{"m", 4}}};
 
-// A constant that uses the whole range of `dtype`.
 Value codes(Model& m, const Sizes& sizes, DType dtype) {
-  std::mt19937 generator(element_count(sizes));
-  std::vector<int64_t> values(element_count(sizes));
-  for (int64_t& value : values) {
-    value = lowest_integer(dtype) + static_cast<int64_t>(generator() % (1 << bit_width(dtype)));
-  }
-  return m.constant(Tensor::from_integers(dtype, sizes, values));
+  return m.constant(random_codes(dtype, sizes));
 }
 
 Value dequantized(Model& m, const Sizes& sizes, const Sizes& scales, const Sizes& zero_points,

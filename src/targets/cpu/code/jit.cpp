@@ -38,7 +38,11 @@ void initialise_llvm() {
   llvm::InitializeNativeTargetAsmPrinter();
   // The generators choose their own induction variables and instruction order. These passes would
   // undo that, spill accumulators, and take much of the time. This copy of LLVM is private.
-  const std::array arguments{"graphkiln", "-disable-lsr", "-enable-misched=false"};
+  const std::array arguments{"graphkiln", "-disable-lsr", "-enable-misched=false",
+#ifdef __x86_64__
+                             "-x86-machine-combiner=false"
+#endif
+  };
   llvm::cl::ParseCommandLineOptions(arguments.size(), arguments.data());
 }
 

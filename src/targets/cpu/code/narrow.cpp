@@ -115,7 +115,16 @@ Val regrouped(Val x, DType to) {
 
 Val dot_product(const Machine& machine, Val sums, Val left, Val right) {
   const std::optional<Val> total = native_dot_product(machine, sums, left, right);
-  return total ? *total : portable_dot_product(sums, left, right);
+  if (total) return *total;
+  if (size_of(left.dtype()) > 1) return portable_dot_product(sums, left, right);
+  // Four bytes are two pairs.
+  const auto widened = [](Val bytes, int shift) {
+    const Val halves = regrouped(bytes, is_signed(bytes.dtype()) ? DType::I16 : DType::U16);
+    return reinterpret(halves << shift >> 8, DType::I16);
+  };
+  for (const int shift : {0, 8})
+    sums = dot_product(machine, sums, widened(left, shift), widened(right, shift));
+  return sums;
 }
 
 Val to_bf16(const Machine& machine, Val x) {

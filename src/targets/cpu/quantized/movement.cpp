@@ -17,6 +17,10 @@ bool is_per_tensor(const Node& node) {
          element_count(node.input(2).shape()) == 1;
 }
 
+bool is_liftable(const Node& node) {
+  return node.as<Quantize>() && is_per_tensor(node) && scalar_of(node.input(1));
+}
+
 // The same conversion as such a node makes, of `x`.
 Value convert_like(Builder& b, const Node& node, Value x) {
   const Shape ones(x.rank(), 1);
@@ -53,6 +57,9 @@ Value sink_dequantize(Node& node, Builder& b) {
   if (!is_per_tensor(dequantize)) return {};
   Values inputs = node.inputs();
   if (node.as<Concat>()) {
+    // A Quantize is better lifted, into the kernels that make the parts.
+    const Value whole = node.output();
+    if (whole.use_count() == 1 && !whole.is_output() && is_liftable(*whole.users()[0])) return {};
     for (Value& part : inputs) {
       if (!part.made_by<Dequantize>() || part.node()->input(1) != dequantize.input(1) ||
           part.node()->input(2) != dequantize.input(2)) {
@@ -68,7 +75,7 @@ Value sink_dequantize(Node& node, Builder& b) {
 }
 
 Value lift_quantize(Node& node, Builder& b) {
-  if (!node.as<Quantize>() || !is_per_tensor(node) || !scalar_of(node.input(1))) return {};
+  if (!is_liftable(node)) return {};
   const Node* maker = node.input(0).node();
   if (maker == nullptr || node.input(0).use_count() != 1) return {};
   if (!maker->as<Concat>() && !maker->as<Pad>() && !maker->as<Reshape>() &&
