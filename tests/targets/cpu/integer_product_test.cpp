@@ -12,15 +12,15 @@ namespace {
 using enum DType;
 
 // Without a dot product of bytes, whatever the host has.
-cpu::Options avx2() {
+Target avx2() {
   cpu::Options options{2, cpu::host_machine(cpu::InstructionSet::Avx2)};
   options.machine.byte_products.reset();
-  return options;
+  return on_cpu(options);
 }
 
 // How the recipe's product is computed: "i16", "winograd 4, i16", or "" if not in integers.
-std::string method(const Recipe& recipe, const cpu::Options& options = avx2()) {
-  for (const StepProfile& step : Compiled(recipe, options).profile()) {
+std::string method(const Recipe& recipe) {
+  for (const StepProfile& step : Compiled(recipe, avx2()).profile()) {
     const size_t start = step.kernel.find('[');
     const size_t end = step.kernel.rfind(", ");
     if (end != std::string::npos && start < end)
@@ -36,7 +36,7 @@ void expect_exact(const Recipe& recipe, const Tensors& inputs) {
   for (const DType left : {U8, I8}) {
     cpu::Options options{2};
     options.machine.byte_products = left;
-    EXPECT_TRUE(is_close(Compiled(recipe, options).run(inputs), expected, 0)) << name(left);
+    EXPECT_TRUE(is_close(Compiled(recipe, on_cpu(options)).run(inputs), expected, 0)) << name(left);
   }
 }
 

@@ -8,6 +8,10 @@
 namespace kiln::cpu {
 namespace {
 
+// Adding this rounds to even, and leaves the integer in the low bits.
+constexpr double kRounder = 0x1.8p23;
+constexpr int kRounderBits = 0x4b400000;
+
 // A table is two halves of eight lines, each of which one shuffle can index.
 constexpr int kLineEntries = 16;
 constexpr int kHalfEntries = 128;
@@ -15,9 +19,6 @@ constexpr int kHalfEntries = 128;
 }  // namespace
 
 Val to_codes(Val steps, Val zero_point, bool may_be_nan) {
-  // Adding this rounds to even, and leaves the integer in the low bits.
-  constexpr double kRounder = 0x1.8p23;
-  constexpr int kRounderBits = 0x4b400000;
   const DType dtype = zero_point.dtype();
   // The bits of a positive sum grow with it, so only this bound is needed. It takes a NaN too.
   const Val bounded = select(steps > -512.0, steps, -512.0);
@@ -29,6 +30,13 @@ Val to_codes(Val steps, Val zero_point, bool may_be_nan) {
 
 Val from_codes(Val codes, Val scale, Val zero_point) {
   return convert(convert(codes, DType::I32) - convert(zero_point, DType::I32), DType::F32) * scale;
+}
+
+Val through_codes(Val steps, Val scale, Val zero_point) {
+  const DType dtype = zero_point.dtype();
+  const Val lowest = static_cast<double>(lowest_integer(dtype)) - convert(zero_point, DType::F32);
+  const Val bounded = no_more_than(select(steps > lowest, steps, lowest), lowest + 255.0);
+  return (bounded + kRounder - kRounder) * scale;
 }
 
 // Each line holds its difference from the one before. A shuffle of a line past the code's own gives

@@ -24,6 +24,12 @@ bool gains_by_joining(const Node& node) {
          (node.as<ToCodes>() && std::ranges::none_of(node.output().users(), widens));
 }
 
+bool undoes_to_codes(const Node& node) {
+  const auto* maker = node.as<FromCodes>() ? node.input(0).made_by<ToCodes>() : nullptr;
+  return maker != nullptr && node.input(0).node()->input(1) == node.input(2) &&
+         !(maker->may_be_nan && is_signed(node.input(0).dtype()));
+}
+
 }  // namespace
 
 // What is the same at all positions.
@@ -121,6 +127,11 @@ Val Expression::compute(Value value) {
     const View& view = shared_->fusion.input(value);
     return constant_element(shared_->kernel, view.buffer->contents, view.offset.constant());
   }
+  if (undoes_to_codes(*node)) {
+    const Val steps = (*this)[node->input(0).node()->input(0)];
+    const Val scale = (*this)[node->input(1)];
+    return through_codes(steps, scale, (*this)[node->input(2)]);
+  }
   std::vector<Val> operands;
   for (const Value input : node->inputs()) operands.push_back((*this)[input]);
   return shared_->apply(*node, operands);
@@ -201,8 +212,14 @@ void Expression::compute_together(std::span<Expression> positions, const Values&
       needed.insert(node->inputs().begin(), node->inputs().end());
   }
   const int width = positions[0].lanes_.width;
+  const bool has_codes = std::ranges::any_of(nodes, is_pointwise_on_codes);
   for (const Node& node : nodes) {
-    if (!needed.contains(node.output()) || !gains_by_joining(node)) continue;
+    if (!needed.contains(node.output())) continue;
+    if (!gains_by_joining(node)) {
+      // Requantising is a long chain too, so the positions take its steps in turn.
+      for (Expression& here : has_codes ? positions : positions.first(0)) here[node.output()];
+      continue;
+    }
     std::vector<Val> operands;
     for (const Value input : node.inputs()) {
       std::vector<Val> parts;
