@@ -127,7 +127,8 @@ Val Expression::compute(Value value) {
     const View& view = shared_->fusion.input(value);
     return constant_element(shared_->kernel, view.buffer->contents, view.offset.constant());
   }
-  if (undoes_to_codes(*node)) {
+  if (undoes_to_codes(*node) &&
+      (!knows(node->input(0)) || knows(node->input(0).node()->input(0)))) {
     const Val steps = (*this)[node->input(0).node()->input(0)];
     const Val scale = (*this)[node->input(1)];
     return through_codes(steps, scale, (*this)[node->input(2)]);
@@ -211,26 +212,36 @@ void Expression::compute_together(std::span<Expression> positions, const Values&
     if (needed.contains(node->output()))
       needed.insert(node->inputs().begin(), node->inputs().end());
   }
-  const int width = positions[0].lanes_.width;
-  const bool has_codes = std::ranges::any_of(nodes, is_pointwise_on_codes);
   for (const Node& node : nodes) {
     if (!needed.contains(node.output())) continue;
-    if (!gains_by_joining(node)) {
+    if (gains_by_joining(node)) {
+      for (size_t i = 0; i < positions.size(); i += kJoinedVectors) {
+        compute_joined(positions.subspan(i, std::min<size_t>(kJoinedVectors, positions.size() - i)),
+                       node);
+      }
+    } else if (positions[0].has_codes()) {
       // Requantising is a long chain too, so the positions take its steps in turn.
-      for (Expression& here : has_codes ? positions : positions.first(0)) here[node.output()];
-      continue;
-    }
-    std::vector<Val> operands;
-    for (const Value input : node.inputs()) {
-      std::vector<Val> parts;
-      for (Expression& here : positions) parts.push_back(splat(here[input], width));
-      operands.push_back(joined(parts));
-    }
-    const Val results = shared.apply(node, operands);
-    for (size_t i = 0; i < positions.size(); ++i) {
-      positions[i].define(node.output(), part(results, static_cast<int>(i) * width, width));
+      for (Expression& here : positions) here[node.output()];
     }
   }
+}
+
+void Expression::compute_joined(std::span<Expression> positions, const Node& node) {
+  const int width = positions[0].lanes_.width;
+  std::vector<Val> operands;
+  for (const Value input : node.inputs()) {
+    std::vector<Val> parts;
+    for (Expression& here : positions) parts.push_back(splat(here[input], width));
+    operands.push_back(joined(parts));
+  }
+  const Val results = positions[0].shared_->apply(node, operands);
+  for (size_t i = 0; i < positions.size(); ++i) {
+    positions[i].define(node.output(), part(results, static_cast<int>(i) * width, width));
+  }
+}
+
+bool Expression::has_codes() const {
+  return std::ranges::any_of(shared_->fusion.body.nodes(), is_pointwise_on_codes);
 }
 
 void Expression::store_together(std::span<Expression> positions) {

@@ -13,6 +13,9 @@ namespace kiln::cpu {
 // its own, which knows what the original knew.
 class Expression {
  public:
+  // So many vectors are computed as one. Their codes fill one register.
+  static constexpr int kJoinedVectors = 4;
+
   // `vector_axes` are those that the lanes walk. They form one run in every stream.
   Expression(Kernel& kernel, const Fusion& fusion, const Axes& vector_axes);
 
@@ -40,11 +43,13 @@ class Expression {
   void prefetch(const Axes& axes) const;
 
   const Lanes& lanes() const { return lanes_; }
+  bool has_codes() const;         // among its values
   int instruction_count() const;  // roughly, for one vector
 
  private:
   struct Shared;
 
+  static void compute_joined(std::span<Expression> positions, const Node& node);
   Val compute(Value value);
   Val read(int stream, Val address) const;
   Val displacement(const Node& gather);

@@ -135,8 +135,7 @@ std::vector<Pass> plan_passes(const Graph& body, const std::vector<size_t>& outp
   return passes;
 }
 
-// The codes of so many vectors fill one register.
-constexpr int kCodeVectors = 4;
+constexpr int kCodeVectors = Expression::kJoinedVectors;
 
 bool makes_codes(const Pass& pass) {
   return std::ranges::any_of(
@@ -192,7 +191,9 @@ class LoopEmitter {
     if (passes_.size() < 2 || !schedule_.reduces_lanes || !schedule_.inner.empty()) return;
     for (const Node& node : fusion_.body.nodes()) {
       const auto* op = node.as<Pointwise>();
-      if (op == nullptr || !is_costly(op->fn) || node.output().use_count() < 2 ||
+      const bool is_worth_keeping =
+          op != nullptr ? is_costly(op->fn) : node.as<ToCodes>() != nullptr;
+      if (!is_worth_keeping || node.output().use_count() < 2 ||
           !start_.varies(node.output(), schedule_.vector)) {
         continue;
       }

@@ -4,10 +4,13 @@ namespace kiln::cpu {
 namespace {
 
 // Enough independent work to hide latencies, and little enough to stay in registers.
-constexpr int kVectorsAtOnce = 4;
+// Codes take a quarter of the room.
+int vectors_at_once(const Expression& epilogue) {
+  return Expression::kJoinedVectors * (epilogue.has_codes() ? 3 : 1);
+}
 
-int rows_at_once(int rows, int columns) {
-  const int most = std::max(kVectorsAtOnce / columns, 1);
+int rows_at_once(int rows, int columns, int vectors) {
+  const int most = std::max(vectors / columns, 1);
   const int turns = (rows + most - 1) / most;
   return (rows + turns - 1) / turns;
 }
@@ -21,7 +24,8 @@ class TileFinisher {
         at_row_(at_row),
         rows_(static_cast<int>(tile.values.size())),
         columns_(static_cast<int>(tile.columns.size())),
-        width_(kernel.machine().lanes()) {}
+        width_(kernel.machine().lanes()),
+        at_once_(vectors_at_once(at_row(0))) {}
 
   void from_registers() {
     for (int row = 0; row < rows_; ++row) {
@@ -44,10 +48,10 @@ class TileFinisher {
         k_.store(place(row, column), tile_.values[row][column], {width_});
       }
     }
-    const int step = rows_at_once(rows_, columns_);
+    const int step = rows_at_once(rows_, columns_, at_once_);
     const Val valid = no_more_than(tile_.valid_rows, rows_);
     const bool is_even = valid.integer() && *valid.integer() % step == 0;
-    k_.loop(0, valid, step, [&](Val first) {
+    k_.loop(0, step == rows_ ? Val(1) : valid, step, [&](Val first) {
       for (int i = 0; i < step; ++i) {
         // Past the end, the last row is stored again.
         const Val row = is_even || i == 0 ? first + i : no_more_than(first + i, valid - 1);
@@ -61,7 +65,7 @@ class TileFinisher {
   void add_row(Val row, const std::function<Val(int column)>& value) {
     const Expression line = at_row_(row).across(tile_.first_column, {});
     for (int column = 0; column < columns_; ++column) {
-      if (std::ssize(pending_) == kVectorsAtOnce) flush();
+      if (std::ssize(pending_) == at_once_) flush();
       pending_.push_back(line.across(column * width_, tile_.columns[column]));
       pending_.back().define(result_, convert(value(column), result_.dtype()));
     }
@@ -79,6 +83,7 @@ class TileFinisher {
   int rows_;
   int columns_;
   int width_;
+  int at_once_;
   std::vector<Expression> pending_;
 };
 
