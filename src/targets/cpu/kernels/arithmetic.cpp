@@ -30,11 +30,11 @@ Arithmetic choose_arithmetic(const Machine& machine, Value result, const Fusion&
     return {DType::BF16, DType::BF16, DType::F32};
   }
   if (!anchor.as<IntegerProduct>()) return Arithmetic::plain(result.dtype());
-  // Then the left zero point is the only one to make up for, by sums of the weights.
+  // Such weights stay bytes. In a product of bytes, their sums make up for the left zero point.
   const bool has_centred_bytes =
       anchor.input(1).dtype() == DType::I8 && !is_given_zero_point(anchor, 1);
-  if (!machine.byte_products || !has_centred_bytes) return kIntegerPairs;
-  return {*machine.byte_products, DType::I8, DType::I32};
+  if (!has_centred_bytes) return kIntegerPairs;
+  return {machine.byte_products.value_or(DType::I16), DType::I8, DType::I32};
 }
 
 Encoding::Encoding(Kernel& kernel, Value result, const Fusion& fusion, size_t operand)

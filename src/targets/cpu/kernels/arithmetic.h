@@ -9,11 +9,12 @@ namespace kiln::cpu {
 // in groups along the depth, each of which fills a lane. The tile's steps are such groups.
 struct Arithmetic {
   DType left;
-  DType right;
+  DType right;  // if narrower than `left`, it is widened as it is loaded
   DType sum;
 
   static Arithmetic plain(DType dtype) { return {dtype, dtype, dtype}; }
   int group() const { return static_cast<int>(size_of(sum) / size_of(left)); }
+  int64_t right_group_bytes() const { return group() * size_of(right); }
 };
 
 // Every machine can multiply codes in this way, once they are centred.

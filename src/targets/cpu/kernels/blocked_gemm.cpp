@@ -32,7 +32,7 @@ class GemmEmitter {
                           kernel.variant().tile_rank())),
         width_(tile_.vectors * kernel.machine().lanes()),
         panels_(ceil_div(columns_, width_)),
-        panel_bytes_(steps_ * width_ * size_of(dtype_)),
+        panel_bytes_(steps_ * width_ * arithmetic_.right_group_bytes()),
         block_tiles_(choose_block_tiles()),
         blocks_(ceil_div(ceil_div(gemm.rows, tile_.rows), block_tiles_)),
         start_(kernel, fusion, {gemm.column_axis}),
@@ -49,7 +49,7 @@ class GemmEmitter {
 
   void emit() {
     k_.launch().description += format(
-        " [{}{}x{}]", staged_ ? format("{}, ", name(arithmetic_.right)) : "", tile_.rows, width_);
+        " [{}{}x{}]", staged_ ? format("{}, ", name(arithmetic_.left)) : "", tile_.rows, width_);
     k_.for_each_block(gemm_.right.batches() * blocks_, panels_, [&](Val i, Val from, Val to) {
       const std::vector<Val> place = k_.coordinates(i, {gemm_.right.batches(), blocks_});
       const Val block_rows = k_.size(block_tiles_ * tile_.rows);
@@ -188,7 +188,8 @@ class GemmEmitter {
     if (is_prepacked_ && typical(panel_bytes_ * panels_) > k_.machine().l1_bytes) {
       sums.prefetch_ahead(
           right + k_.size(panel_bytes_) + row * k_.size(floor_div(panel_bytes_, block_rows)),
-          k_.size(ceil_div(turn_bytes * width_, block_tiles_)));
+          k_.size(ceil_div(RegisterTile::kUnroll * width_ * arithmetic_.right_group_bytes(),
+                           block_tiles_)));
     }
     if (gemm_.rows_are_dense && blocks_ != 1 && is_large(gemm_.rows * gemm_.tap_depth)) {
       const Dim row_bytes = gemm_.tap_depth * size_of(left_encoding_.dtype());
@@ -200,7 +201,7 @@ class GemmEmitter {
   }
 
   void multiply(RegisterTile& sums, Val first_row, int row_count, Val panel) {
-    const int64_t panel_stride = width_ * size_of(dtype_);
+    const int64_t panel_stride = width_ * arithmetic_.right_group_bytes();
     if (staged_) {
       return sums.accumulate(staged_->addresses(first_row, row_count), panel, panel_stride, steps_);
     }

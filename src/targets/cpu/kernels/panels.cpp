@@ -50,9 +50,8 @@ To packed_element(From x) {
   }
 }
 
-template <class From, class To>
+template <class From, class To, int64_t kGroup = std::max<int64_t>(4 / sizeof(To), 1)>
 void copy_panels(const RightOperand& operand, int64_t width, Tensor& packed) {
-  constexpr int64_t kGroup = std::max<int64_t>(4 / sizeof(To), 1);
   const int64_t steps = packed.sizes()[2];
   for_each_line<From>(
       operand, width,
@@ -90,7 +89,10 @@ View pack_panels(WeightStore& store, const RightOperand& operand, int64_t width,
                                            ceil_div(operand.depth(), group), width, group}));
   const DType from = operand.view.dtype();
   switch (size_of(arithmetic.right)) {
-    case 1: copy_panels<int8_t, int8_t>(operand, width, packed); break;
+    case 1:
+      (group == 2 ? copy_panels<int8_t, int8_t, 2> : copy_panels<int8_t, int8_t>)(operand, width,
+                                                                                  packed);
+      break;
     case 2:
       if (from == DType::F32) {
         copy_panels<float, uint16_t>(operand, width, packed);

@@ -89,15 +89,22 @@ void RegisterTile::prefetch_ahead(Val start, Val step) {
 
 Val RegisterTile::add_products(Val sums, Val left, Val right) const {
   if (arithmetic_.group() == 1) return multiply_add(left, right, sums);
-  return dot_product(k_.machine(), sums, regrouped(left, arithmetic_.left),
-                     regrouped(right, arithmetic_.right));
+  return dot_product(k_.machine(), sums, regrouped(left, arithmetic_.left), right);
+}
+
+Val RegisterTile::load_right(Val address) const {
+  const Val right =
+      k_.load(arithmetic_.right, address, {k_.machine().lanes() * arithmetic_.group()});
+  return size_of(arithmetic_.right) < size_of(arithmetic_.left) ? convert(right, arithmetic_.left)
+                                                                : right;
 }
 
 void RegisterTile::step(const Sums& sums, const std::vector<Val>& rows, Val row_offset, Val panel) {
   const int width = k_.machine().lanes();
   std::vector<Val> right(sums[0].size());
   for (size_t v = 0; v < right.size(); ++v) {
-    right[v] = k_.load(dtype_, panel + static_cast<int64_t>(v) * width * size_of(dtype_), {width});
+    right[v] =
+        load_right(panel + static_cast<int64_t>(v) * width * arithmetic_.right_group_bytes());
   }
   for (size_t r = 0; r < sums.size(); ++r) {
     const Val left = splat(k_.load(dtype_, rows[r] + row_offset), width);

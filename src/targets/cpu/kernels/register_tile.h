@@ -40,6 +40,7 @@ class RegisterTile {
   using Sums = std::vector<std::vector<Var>>;  // by row and vector
 
   Val add_products(Val sums, Val left, Val right) const;
+  Val load_right(Val address) const;
   void step(const Sums& sums, const std::vector<Val>& rows, Val row_offset, Val panel);
 
   Kernel& k_;
