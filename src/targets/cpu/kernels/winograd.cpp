@@ -264,7 +264,8 @@ double estimate(const Machine& machine, const Arithmetic& arithmetic, int side,
   const double transforms = side == 1 ? 0
                                       : kCyclesToTransformAPoint * points * (steps + outputs) /
                                             machine.lanes() * static_cast<double>(typical(patches));
-  const double reading = points * steps * outputs * kBytes / kBytesInACycle;
+  const double reading = points * steps * outputs *
+                         static_cast<double>(arithmetic.right_group_bytes()) / kBytesInACycle;
   // Prefetching hides most of the shorter of the two.
   return std::max(products, reading) + 0.3 * std::min(products, reading) + transforms;
 }
