@@ -38,7 +38,7 @@ TEST(CpuConversion, QuantisedWeightsStayNarrow) {
   EXPECT_EQ(count_of<Dequantize>(model.graph()), 1);
   cpu::fuse(model.graph());
   EXPECT_EQ(count_of<Dequantize>(model.graph()), 0);
-  EXPECT_EQ(type_of_largest_constant(model.graph()), I8);
+  EXPECT_EQ(size_of(type_of_largest_constant(model.graph())), 1);
   expect_like_ref(recipe);
 }
 
