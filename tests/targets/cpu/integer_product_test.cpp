@@ -135,9 +135,9 @@ TEST(IntegerProduct, WinogradTakesSmallerTilesBeforeItsSumsOverflow) {
 // The signs of these rows of the input's transform make its result as large as can be.
 TEST(IntegerProduct, WinogradHoldsItsLargestOperands) {
   constexpr std::array kSigns{1, 0, -1, 0, 1, 0};
-  std::vector<int64_t> pixels;
-  for (int i = 0; i < 16 * 26 * 26; ++i) {
-    pixels.push_back(kSigns[i % 26 % 6] * kSigns[i / 26 % 26 % 6] > 0 ? 255 : 0);
+  std::vector<int64_t> pixels(element_count(Sizes{16, 26, 26}));
+  for (size_t i = 0; i < pixels.size(); ++i) {
+    pixels[i] = kSigns[i % 26 % 6] * kSigns[i / 26 % 26 % 6] > 0 ? 255 : 0;
   }
   for (const int weight : {227, 228}) {
     const Recipe recipe =

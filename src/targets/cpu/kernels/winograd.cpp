@@ -260,7 +260,9 @@ double estimate(const Machine& machine, const Arithmetic& arithmetic, int side,
   if (!grid[0].is_constant()) grid[0] = 1;  // a batch that may vary is most often one image
   const Dim patches = element_count(grid);
   const TileShape tile = choose_tile(machine, arithmetic.sum, patches, weights[0]);
-  const double products = points * steps * cycles_for(machine, tile, patches, weights[0]);
+  // NEON has no instruction for a pair of i16, and takes four.
+  const double effort = arithmetic.left == DType::I16 && machine.has("neon") ? 4 : 1;
+  const double products = effort * points * steps * cycles_for(machine, tile, patches, weights[0]);
   const double transforms = side == 1 ? 0
                                       : kCyclesToTransformAPoint * points * (steps + outputs) /
                                             machine.lanes() * static_cast<double>(typical(patches));
