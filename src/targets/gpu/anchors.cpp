@@ -85,7 +85,7 @@ class AnchorLowering {
 
   // An image with few channels is read as it lies. With more, a copy pays for wide accesses.
   View image() {
-    const View x = operand(0);
+    View x = operand(0);
     const bool is_ready =
         x.strides[1] == 1 && (!on_tensor_cores() || !anchor_.as<Conv>() || x.dtype() == DType::F16);
     if (is_ready || typical(x.shape[1]) < 8) return x;

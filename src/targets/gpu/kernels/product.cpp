@@ -131,12 +131,10 @@ class ProductWriter {
   }
 
   void add_outer_product(const Lanes& sums, const Pointer& left, const Pointer& right) {
-    std::vector<Lanes> a;
-    std::vector<Lanes> b;
-    for (int run = 0; run < tile_.part_rows / kRun; ++run)
-      a.push_back(k_.load(left + row_of_run(run), kRun));
-    for (int run = 0; run < tile_.part_columns / kRun; ++run)
-      b.push_back(k_.load(right + column_of_run(run), kRun));
+    std::vector<Lanes> a(tile_.part_rows / kRun);
+    std::vector<Lanes> b(tile_.part_columns / kRun);
+    for (int run = 0; run < a.size(); ++run) a[run] = k_.load(left + row_of_run(run), kRun);
+    for (int run = 0; run < b.size(); ++run) b[run] = k_.load(right + column_of_run(run), kRun);
     for (int i = 0; i < tile_.part_rows; ++i) {
       for (int j = 0; j < tile_.part_columns; ++j) {
         const Term& sum = sums[i * tile_.part_columns + j];

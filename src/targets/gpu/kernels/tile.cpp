@@ -1,12 +1,16 @@
 #include "targets/gpu/kernels/tile.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/error.h"
 
 namespace kiln::gpu {
 namespace {
+
+constexpr int64_t kMostRegisters = 176;  // of a thread's 255
+constexpr double kRegisterFile = 65536;
 
 // The sizes that a product is likely to have.
 struct Problem {
@@ -39,50 +43,94 @@ int64_t accesses(const Problem& p, const Tile& tile) {
          parts_of(tile.columns * tile.depth / p.right_width, tile.threads());
 }
 
-// So many that the sums and the operands on their way would not fit a thread's registers.
-bool is_crowded(const Problem& p, const Tile& tile) {
+// Roughly, those that a thread needs for its sums, and for operands on their way.
+int64_t registers(const Problem& p, const Tile& tile) {
   const int64_t sums = tile.part_rows * tile.part_columns / tile.part_threads();
   const int64_t staged =
       tile.on_tensor_cores ? 0 : (tile.rows + tile.columns) * tile.depth / tile.threads();
-  return (sums + staged) * std::max<int64_t>(size_of(p.dtype) / 4, 1) + 4 * accesses(p, tile) > 176;
+  return (sums + staged) * std::max<int64_t>(size_of(p.dtype) / 4, 1) + 4 * accesses(p, tile);
 }
 
 bool fits(const Machine& machine, const Problem& p, const Tile& tile) {
   return tile.threads() <= std::min(machine.most_threads, 256) &&
          tile.threads() >= std::min(machine.most_threads, 64) &&
          tile.local_bytes(p.dtype) <= machine.local_bytes && tile.rows % tile.cluster == 0 &&
-         tile.depth >= tile.slices * (tile.on_tensor_cores ? 16 : 8) && !is_crowded(p, tile);
+         tile.depth >= tile.slices * (tile.on_tensor_cores ? 16 : 8) &&
+         registers(p, tile) <= kMostRegisters;
 }
 
-// Roughly, the cycles that the busiest multiprocessor takes.
-double cycles(const Machine& machine, const Problem& p, const Tile& tile) {
+// The nanoseconds for one unit of each of amounts(): in threads, on tensor cores, and in
+// warpgroups. They are fitted to the times of many tiles inside whole models on a Hopper GPU.
+constexpr size_t kCostCount = 18;
+constexpr std::array<std::array<float, 3>, kCostCount> kCosts{{
+    {0.012F, 0.012F, 0.012F},
+    {0.004F, 0.004F, 0.004F},
+    {0.0046F, 0.00029F, 0.00017F},
+    {0.0005F, 0.001F, 0.0005F},
+    {0.055F, 0.055F, 0.055F},
+    {0.05F, 0.05F, 0.05F},
+    {0.07F, 0.07F, 0.07F},
+    {0.05F, 0.05F, 0.05F},
+    {30.0F, 30.0F, 30.0F},
+    {600.0F, 600.0F, 600.0F},
+    {35.0F, 35.0F, 50.0F},
+    {200.0F, 300.0F, 300.0F},
+    {0.5F, 0.03F, 0.01F},
+    {10.0F, 10.0F, 10.0F},
+    {3.0F, 3.0F, 3.0F},
+    {600.0F, 600.0F, 600.0F},
+    {50.0F, 50.0F, 50.0F},
+    {0.002F, 0.002F, 0.002F},
+}};
+
+// What the busiest multiprocessor does in `rounds` groups, and what it waits for in each of their
+// `waves`, which are as many groups as it holds at once.
+std::array<double, kCostCount> amounts(const Machine& machine, const Problem& p, const Tile& tile) {
   const auto steps = static_cast<double>(step_count(p, tile));
-  const double groups = static_cast<double>(p.batches * parts_of(p.rows, tile.rows)) *
-                        static_cast<double>(parts_of(p.columns, tile.columns) * tile.cluster);
-  const double rounds = std::ceil(groups / machine.multiprocessors);
-  const double warps = static_cast<double>(tile.threads()) / kWarp;
+  const auto local_bytes = static_cast<double>(tile.local_bytes(p.dtype));
+  const double threads = tile.threads();
+  const double share = static_cast<double>(p.batches * parts_of(p.rows, tile.rows)) *
+                       static_cast<double>(parts_of(p.columns, tile.columns) * tile.cluster) /
+                       machine.multiprocessors;
+  const double rounds = std::ceil(share);
+  const double held =
+      std::min(static_cast<double>(machine.local_bytes) / local_bytes,
+               kRegisterFile / (threads * static_cast<double>(registers(p, tile) + 32)));
+  const double waves = std::ceil(rounds / std::max(std::floor(held), 1.0));
+
   const double area = tile.rows * tile.columns;
-  const double element_bytes = tile.on_tensor_cores ? 2 : 4;
+  const double bytes = steps * tile.depth * (tile.on_tensor_cores ? 2 : 4);  // of one row
+  const double terms = area * steps * tile.depth;
+  const double loads = steps * static_cast<double>(accesses(p, tile));
+  const double has_cluster = tile.cluster > 1 ? 1 : 0;
+  return {
+      rounds * bytes * (tile.rows + tile.columns),  // fetching operands
+      share * bytes * (tile.rows + tile.columns),   // the same, from the cache that all share
+      rounds * terms,                               // multiplying
+      rounds * bytes * tile.parts() * (tile.part_rows + tile.part_columns),  // reading local memory
+      rounds * loads * threads,                      // working out addresses
+      rounds * area * tile.slices,                   // adding slices
+      rounds * area / tile.cluster,                  // the epilogue
+      rounds * area * has_cluster,                   // reading other groups' sums
+      rounds,                                        // starting a group
+      waves,                                         // the first operands
+      waves * steps,                                 // barriers
+      waves * steps / std::max(tile.stages - 1, 1),  // later operands
+      waves * terms / threads,                       // one thread's products,
+      waves * loads,                                 // its loads,
+      waves * area / tile.cluster / threads,         // and its epilogue
+      waves * has_cluster,                           // a cluster's barriers
+      waves * has_cluster * tile.cluster,            // finding room for it
+      local_bytes,                                   // crowding out the next kernel
+  };
+}
 
-  const double fetching = (tile.rows + tile.columns) * tile.depth * element_bytes / 48;
-  const double rereading = tile.parts() * (tile.part_rows + tile.part_columns) * tile.depth *
-                           element_bytes / (tile.on_tensor_cores ? 128 : 256);
-  const double multiplying = area * tile.depth /
-                             (tile.in_warpgroups     ? 3500
-                              : tile.on_tensor_cores ? 2048
-                                                     : 128);
-  const double addressing = static_cast<double>(accesses(p, tile)) * 12 * warps / 4;
-  const double step = std::max({fetching, rereading, multiplying + addressing});
-  const double finishing = area * (tile.slices / 12.0 + 0.12 / tile.cluster);
-  const double busy = steps * step + finishing;
-
-  // With few warps, a multiprocessor also waits: for barriers, and for memory.
-  const double resident = std::clamp(std::floor(static_cast<double>(machine.local_bytes) /
-                                                static_cast<double>(tile.local_bytes(p.dtype))),
-                                     1.0, 16 / warps);
-  const double waiting = steps * (60 + 500.0 / std::max(tile.stages - 1, 1)) + 1000 +
-                         (tile.cluster > 1 ? 700 : 0) + busy * 2 / warps;
-  return rounds * busy + std::ceil(rounds / resident) * waiting;
+double nanoseconds(const Machine& machine, const Problem& p, const Tile& tile) {
+  const std::array<double, kCostCount> counts = amounts(machine, p, tile);
+  const size_t kind = tile.in_warpgroups ? 2 : tile.on_tensor_cores ? 1 : 0;
+  double total = 0;
+  for (size_t i = 0; i < kCostCount; ++i) total += counts[i] * kCosts[i][kind];
+  return total;
 }
 
 // A few stages hide the memory's latency. More would keep other groups off the multiprocessor.
@@ -164,7 +212,7 @@ Tile choose_tile(const Context& context, const Product& product) {
   const std::vector<Tile> tiles = candidates(context.machine, p, on_tensor_cores);
   if (tiles.empty()) fail("this device has too little local memory for a matrix product");
   return std::ranges::min(tiles, {},
-                          [&](const Tile& tile) { return cycles(context.machine, p, tile); });
+                          [&](const Tile& tile) { return nanoseconds(context.machine, p, tile); });
 }
 
 }  // namespace kiln::gpu
