@@ -31,7 +31,7 @@ struct Draft {
     graph->set_outputs({output});
     verify(*graph);
     Bindings bindings = facts.match(inputs).value();
-    return ref::compile(graph)->run(inputs, bindings, nullptr)[0];
+    return ref::compile(graph)->run(inputs, bindings, {})[0];
   }
 
   template <class T>
