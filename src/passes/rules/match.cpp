@@ -37,7 +37,8 @@ std::optional<double> uniform_value(Value value) {
 }
 
 std::optional<WithConstant> with_constant(const Node& node, Fn fn) {
-  if (!computes(node, fn) || constant_of(node.input(1)) == nullptr) return std::nullopt;
+  if (!computes(node, fn) || node.inputs().size() != 2) return std::nullopt;
+  if (constant_of(node.input(1)) == nullptr) return std::nullopt;
   return WithConstant{node.input(0), node.input(1)};
 }
 
