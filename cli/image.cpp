@@ -54,18 +54,36 @@ const stbi_uc* start_of(std::string_view bytes) {
 }
 
 bool is_image(std::string_view bytes) {
-  return bytes.size() <= INT_MAX &&
-         stbi_info_from_memory(start_of(bytes), std::ssize(bytes), nullptr, nullptr, nullptr) != 0;
+  return bytes.starts_with("\x89PNG") || bytes.starts_with("\xff\xd8") || bytes.starts_with("BM");
+}
+
+// stb would take the pixels that a BMP file lacks for black, however many its header claims.
+bool lacks_pixels(std::string_view bmp) {
+  const auto number = [&](size_t offset, size_t size) {
+    int32_t value = 0;
+    bmp.copy(reinterpret_cast<char*>(&value), size, std::min(offset, bmp.size()));
+    return int64_t{value};
+  };
+  const size_t size = number(14, 4) == 12 ? 2 : 4;  // of the width and the height, by version
+  const int64_t bits_in_row = number(18, size) * number(20 + 2 * size, 2);
+  const int64_t stride = (bits_in_row + 31) / 32 * 4;
+  const int64_t rows = std::abs(number(18 + size, size));
+  const int64_t before_last_row = std::ssize(bmp) - number(10, 4) - (bits_in_row + 7) / 8;
+  return stride <= 0 || before_last_row < 0 || before_last_row / stride < rows - 1;
 }
 
 Image decode(std::string_view bytes, int channels) {
+  if (bytes.size() > INT_MAX) fail("the image is over 2 GB");
+  if (bytes.starts_with("BM") && lacks_pixels(bytes)) {
+    fail("the image is damaged, cut short, or a compressed BMP");
+  }
   Image image{.channels = channels};
   int stored_channels = 0;
   const std::unique_ptr<stbi_us, decltype(&stbi_image_free)> pixels(
       stbi_load_16_from_memory(start_of(bytes), std::ssize(bytes), &image.width, &image.height,
                                &stored_channels, channels),
       stbi_image_free);
-  if (!pixels) fail("the image is damaged");
+  if (!pixels || image.height == 0) fail("the image is damaged or cut short");
   image.pixels.assign(pixels.get(), pixels.get() + int64_t{image.height} * image.width * channels);
   for (float& pixel : image.pixels) pixel /= 65535.0F / 255.0F;
   return image;

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "api/dtype.h"
+#include "base/download.h"
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "cli/dims.h"
@@ -70,6 +71,7 @@ class InputMaker {
 
   void read_file(const std::string& path, const Port* named) {
     const MappedFile file(path);
+    reject_failed_download(file.bytes());
     if (is_npz(file.bytes())) {
       if (named != nullptr) fail("a .npz file names its own arrays; give it without NAME=");
       for (Array& array : read_npz(path))

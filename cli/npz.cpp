@@ -20,6 +20,8 @@ Archive open_archive(const std::string& path, int flags) {
   int code = 0;
   Archive archive(zip_open(path.c_str(), flags, &code), zip_discard);
   if (archive) return archive;
+  // A zip archive's directory is at its end.
+  if (code == ZIP_ER_NOZIP) fail("cannot open it as a .npz file: it is damaged or cut short");
   zip_error_t error;
   zip_error_init_with_code(&error, code);
   const std::string reason = zip_error_strerror(&error);

@@ -1,8 +1,10 @@
 #include "driver/open.h"
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 
+#include "base/download.h"
 #include "base/error.h"
 #include "driver/saved_model.h"
 #include "import/onnx/onnx.h"
@@ -27,7 +29,6 @@ constexpr std::string_view kWriteBinary =
 constexpr std::string_view kCheckPath = "check the file name";
 
 constexpr auto kLookalikes = std::to_array<Lookalike>({
-    {0, "version https://git-lfs", "a Git LFS pointer", "fetch the model with `git lfs pull`"},
     {0, "<", "an HTML or XML page", "download the model itself, not the page that shows it"},
     {0, "{", "JSON text", kCheckPath},
     {30, "metadata.json", "a Keras file", kExportKeras},
@@ -80,6 +81,12 @@ std::string_view text_in(std::string_view bytes) {
   }
 }
 
+// Such as a server's "Entry not found".
+bool is_one_short_line(std::string_view text) {
+  return !text.empty() && text.size() <= 300 &&
+         std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
+}
+
 void reject_lookalikes(std::string_view bytes) {
   if (bytes.empty()) fail("this is empty, not a model");
   if (bytes.front() == kIrVersionTag) return;
@@ -94,6 +101,10 @@ void reject_lookalikes(std::string_view bytes) {
     if (start.starts_with(magic)) {
       fail("this looks like {}, not a model that graphkiln reads; {}", what, advice);
     }
+  }
+  const std::string_view line = bytes.substr(0, bytes.find_last_not_of("\r\n") + 1);
+  if (is_one_short_line(line)) {
+    fail("this is not a model but the text \"{}\"; a download may have failed", line);
   }
   if (bytes.front() == kNodeTag) {
     fail(
@@ -120,6 +131,7 @@ std::shared_ptr<ModelFiles> files_at(const std::string& path) {
 
 std::unique_ptr<Source> open_model(std::shared_ptr<ModelFiles> files, const Cut& cut) {
   const std::string_view bytes = files->model().view;
+  reject_failed_download(bytes);  // first, since a page's blank lines look like a GraphDef's tags
   const std::optional<tf::Format> format = tensorflow_format(bytes);
   if (!format) reject_lookalikes(bytes);
   if (!cut.signature.empty() && format != tf::Format::SavedModel) {

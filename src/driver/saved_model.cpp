@@ -5,6 +5,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/digest.h"
+#include "base/download.h"
 #include "import/message.h"
 #include "runtime/build_id.h"
 
@@ -56,6 +57,7 @@ std::string manifest_of(const SavedModel& model) {
 Header read_header(std::string_view bytes) {
   if (bytes.empty()) fail("this is empty, not a saved model");
   if (!is_saved_model(bytes)) {
+    reject_failed_download(bytes);
     fail(
         "this is not a model that graphkiln saved; for an ONNX or TensorFlow model, use compile()");
   }

@@ -94,6 +94,50 @@ def test_images(program, pixels, shape, expected):
     np.testing.assert_allclose(y, expected / 255, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("mode", "name"),
+    [
+        *((mode, "in.png") for mode in ["1", "LA", "P"]),
+        *((mode, "in.bmp") for mode in ["1", "L", "P", "RGBA"]),
+        *((mode, "in.jpg") for mode in ["L", "RGB", "CMYK"]),
+    ],
+)
+def test_every_kind_of_pixel_gives_the_same_colours(program, mode, name):
+    Image.fromarray(RGB).convert(mode).save(name, subsampling=0, progressive=mode == "RGB")
+    y = program.outputs(models.identity([5, 7, 3]), "-i", name, "--scale", "1")["y"]
+    # JPEG leaves the rounding to the decoder.
+    np.testing.assert_allclose(y, Image.open(name).convert("RGB"), atol=3 * (name == "in.jpg"))
+
+
+def test_a_bmp_from_the_top_down(program):
+    Image.fromarray(RGB).save("in.bmp")
+    data = Path("in.bmp").read_bytes()
+    Path("in.bmp").write_bytes(data[:22] + np.int32(-5).tobytes() + data[26:])
+    y = program.outputs(models.identity([5, 7, 3], np.uint8), "-i", "in.bmp")["y"]
+    np.testing.assert_array_equal(y, RGB[::-1])
+
+
+@pytest.mark.parametrize("name", ["in.png", "in.jpg", "in.bmp"])
+def test_an_image_that_is_cut_short(program, name):
+    Image.fromarray(RGB).save(name)
+    data = Path(name).read_bytes()
+    for size in 20, len(data) - 20:
+        Path(name).write_bytes(data[:size])
+        assert "cut short" in program.refusal("run", models.identity([5, 7, 3]), "-i", name)
+
+
+def test_names_with_spaces_and_accents(program):
+    folder = Path("Mes modèles, été 2")
+    folder.mkdir()
+    model, saved, x, y = (folder / name for name in ["a é.onnx", "b é.kiln", "x é.npz", "y é.npz"])
+    ports = [models.tensor("entrée 1", X.shape)], [models.tensor("résultat 1", None)]
+    model.write_bytes(models.model([models.node("Neg", ["entrée 1"], "résultat 1")], *ports))
+    np.savez(x, **{"entrée 1": X})
+    program.call_with("compile", model, "-o", saved).check_returncode()
+    program.call_with("run", saved, "-i", x, "-o", y).check_returncode()
+    np.testing.assert_array_equal(np.load(y)["résultat 1"], -X)
+
+
 def test_image_scale(program):
     Image.fromarray(RGB).save("in.bmp")
     y = program.outputs(models.identity([5, 7, 3], np.uint8), "-i", "in.bmp")["y"]
@@ -115,7 +159,8 @@ def test_images_are_resized_bilinearly(program):
     [
         (["-i", "missing.npy"], "missing.npy: cannot read the file"),
         (["-i", "short.npy"], "short.npy: the .npy data is cut short"),
-        (["-i", "short.npz"], "short.npz: cannot open it as a .npz file"),
+        (["-i", "short.npz"], "short.npz: cannot open it as a .npz file: it is damaged or cut"),
+        (["-i", "pointer.npy"], "pointer.npy: this is a Git LFS pointer"),
         (["-i", "text.npy"], "element type '<U1'"),
         (["-i", "f64.npy"], 'input "x" must be f32[n, 2], but is f64[3, 2]'),
         (["-i", "other.npz"], 'there is no input "z"; the model takes "x"'),
@@ -135,6 +180,7 @@ def test_bad_inputs(program, flags, message):
     np.save("f64.npy", np.ones((3, 2)))
     np.save("text.npy", np.array(["a"]))
     np.savez("other.npz", z=X)
+    Path("pointer.npy").write_text("version https://git-lfs.github.com/spec/v1\n")
     Path("short.npy").write_bytes(Path("f64.npy").read_bytes()[:-1])
     Path("short.npz").write_bytes(Path("other.npz").read_bytes()[:-30])
     Image.fromarray(RGB).save("in.png")

@@ -116,14 +116,14 @@ def test_bad_options(options, message):
     ("content", "message"),
     [
         (b"", "empty"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
-        (b"<!DOCTYPE html>", "HTML"),
-        (b"\n\n<html>", "HTML"),
+        (b"<head>", "HTML"),
+        (b"Entry not found\n", 'the text "Entry not found"; a download may have failed'),
         (b"PK\x03\x04rest", "zip archive"),
         (gzip.compress(b"model", mtime=0), "gzip"),
         (b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
         (b"\x0a\x3c\x0a\x01x", "not a valid TensorFlow model"),
-        (models.identity([2])[:30], ""),
+        (models.identity([2])[:30], "cut short"),
+        (models.identity([2])[:30] + bytes(999), "unfinished download"),
     ],
 )
 def test_says_what_a_wrong_file_looks_like(tmp_path, content, message):

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/download.h"
 #include "base/error.h"
 #include "base/scratch_file.h"
 
@@ -70,7 +71,9 @@ bool ModelFiles::has_data(const std::string& location) const {
 const Bytes& ModelFiles::data(const std::string& location) {
   if (const auto found = contents_.find(location); found != contents_.end()) return found->second;
   if (path_.empty()) fail("a model given as bytes has no folder; compile it from its path");
-  return contents_.emplace(location, map_file(find_data_file(path_, location))).first->second;
+  Bytes bytes = map_file(find_data_file(path_, location));
+  reject_failed_download(bytes.view);
+  return contents_.emplace(location, std::move(bytes)).first->second;
 }
 
 bool ModelFiles::is_small() const {

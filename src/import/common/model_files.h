@@ -33,7 +33,7 @@ class ModelFiles {
   const Contents& contents() const { return contents_; }
   const Bytes& model() const { return contents_.at(""); }
   bool has_data(const std::string& location) const;
-  // Throws if the file is missing, or outside the model's folder.
+  // Throws if the file is missing, outside the model's folder, or a failed download.
   const Bytes& data(const std::string& location);
 
   bool is_small() const;

@@ -277,9 +277,9 @@ Model decode_fields(std::string_view bytes, Storage& storage) {
       default: m.skip();
     }
   }
-  if (!graph) fail("it has no graph");
+  if (!graph) fail("it has no graph; the file may be cut short");
   // Opsets came with version 3 of the format.
-  if (opsets.empty() && ir_version >= 3) fail("it imports no opset");
+  if (opsets.empty() && ir_version >= 3) fail("it imports no opset; the file may be cut short");
   if (opsets.empty()) opsets[""] = 1;
   Model model{std::move(opsets), decode_graph(*graph, storage, 0)};
   for (const std::string_view function : functions) decode_function(function, storage, model);
@@ -294,16 +294,17 @@ void check_nesting(int depth) {
 }
 
 Model decode_model(std::string_view bytes, Storage& storage) {
-  return with_context([] { return "not a valid ONNX model"; },
-                      [&] {
-                        try {
-                          return decode_fields(bytes, storage);
-                        } catch (const protozero::end_of_buffer_exception&) {
-                          fail("it ends in the middle of a field; the file may be cut short");
-                        } catch (const protozero::exception&) {
-                          fail("its protobuf encoding is damaged");
-                        }
-                      });
+  return with_context(
+      [] { return "not a valid ONNX model"; },
+      [&] {
+        try {
+          return decode_fields(bytes, storage);
+        } catch (const protozero::end_of_buffer_exception&) {
+          fail("it ends in the middle of a field; the file may be cut short");
+        } catch (const protozero::exception&) {
+          fail("its protobuf encoding is damaged; the file may be an unfinished download");
+        }
+      });
 }
 
 std::vector<const Graph*> subgraphs(const Node& node) {

@@ -60,7 +60,8 @@ class Survey {
     check_nesting(depth);
     const auto found = model_.functions.find(name);
     if (found == model_.functions.end()) {
-      fail(R"(node "{}" calls the function "{}", which the file lacks)", caller.name, name);
+      fail(R"(node "{}" calls the function "{}", which the file lacks; it may be cut short)",
+           caller.name, name);
     }
     const proto::Function& function = found->second;
     const auto [entry, is_new] = extents_.try_emplace(&function);

@@ -190,8 +190,8 @@ def test_every_truncation_is_refused():
     model = parse(CHAIN)
     del model.opset_import[1:]  # the model is whole without a domain that it does not use
     data = model.SerializeToString()
-    for size in range(len(data)):
-        with pytest.raises(graphkiln.Error):
+    for size in range(1, len(data)):
+        with pytest.raises(graphkiln.Error, match="cut short"):
             graphkiln.compile(data[:size], target="ref")
 
 

@@ -123,6 +123,13 @@ def test_a_file_that_is_cut_short(copy, file):
         graphkiln.compile(copy)
 
 
+@pytest.mark.parametrize("file", ["saved_model.pb", INDEX, SHARD])
+def test_a_file_that_was_not_fetched(copy, file):
+    (copy / file).write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(graphkiln.Error, match="Git LFS pointer"):
+        graphkiln.compile(copy)
+
+
 def test_a_damaged_index_gives_an_error_or_a_model(copy):
     whole = (copy / INDEX).read_bytes()
     for place in range(len(whole)):

@@ -1,0 +1,34 @@
+#include "base/download.h"
+
+#include <strings.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace kiln {
+namespace {
+
+bool is_web_page(std::string_view bytes) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
+  bytes.remove_prefix(std::min(bytes.find_first_not_of(" \t\r\n"), bytes.size()));
+  const auto opens_with = [&](std::string_view tag) {
+    return bytes.size() >= tag.size() && strncasecmp(bytes.data(), tag.data(), tag.size()) == 0;
+  };
+  return opens_with("<!doctype ") || opens_with("<html>") || opens_with("<html ") ||
+         opens_with("<?xml ");
+}
+
+}  // namespace
+
+void reject_failed_download(std::string_view bytes) {
+  if (bytes.starts_with("version https://git-lfs")) {
+    fail("this is a Git LFS pointer; fetch the file itself with `git lfs pull`");
+  }
+  if (is_web_page(bytes)) {
+    fail("this is an HTML or XML page; download the file itself, not the page that shows it");
+  }
+}
+
+}  // namespace kiln
