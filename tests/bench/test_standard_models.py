@@ -1,5 +1,6 @@
 """The benchmark's models, as both of PyTorch's exporters write them."""
 
+import re
 import subprocess
 
 import onnxruntime
@@ -10,6 +11,8 @@ from bench import models
 from bench.arrays import relative_error
 
 pytestmark = pytest.mark.slow
+
+LIST_KERNELS = models.PROGRAM.parent / "tests" / "list_kernels"
 
 
 @pytest.fixture(scope="module", params=["dynamo", "legacy"])
@@ -25,19 +28,53 @@ def test_every_recipe_is_a_standard_model():
     assert tuple(RECIPES) == models.STANDARD
 
 
-@pytest.mark.parametrize("name", models.STANDARD)
-def test_matches_onnxruntime(paths, name):
-    inputs = models.inputs_of(paths[name])
+def oracle(path):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    want = onnxruntime.InferenceSession(paths[name], options).run(None, inputs)
-    for threads in 1, 2:
-        got = graphkiln.compile(paths[name], threads=threads).run(inputs)
-        assert relative_error(list(got.values()), want) <= 1e-3
+    return onnxruntime.InferenceSession(path, options).run(None, models.inputs_of(path))
+
+
+def error_of(path, **options):
+    got = graphkiln.compile(path, **options).run(models.inputs_of(path))
+    return relative_error(list(got.values()), oracle(path))
+
+
+def cuda_steps(path, architecture, precision, *detail):
+    command = [LIST_KERNELS, path, str(architecture), precision, *detail]
+    return subprocess.check_output(command, text=True)
 
 
 @pytest.mark.parametrize("name", models.STANDARD)
-def test_no_step_falls_back(paths, name):
-    command = [models.ROOT / "build" / "dev" / "graphkiln", "perf", paths[name]]
+def test_matches_onnxruntime(paths, name):
+    for threads in 1, 2:
+        assert error_of(paths[name], threads=threads) <= 1e-3
+
+
+@pytest.mark.parametrize("name", models.STANDARD)
+def test_matches_onnxruntime_on_opencl(paths, name):
+    assert error_of(paths[name], target="opencl") <= 1e-3
+
+
+@pytest.mark.parametrize("target", ["cpu", "opencl"])
+@pytest.mark.parametrize("name", models.STANDARD)
+def test_no_step_falls_back(paths, name, target):
+    command = [models.PROGRAM, "perf", paths[name], "--target", target, "-n", "1"]
     profile = subprocess.check_output(command, text=True)
     assert ", 0 on the reference fallback" in profile
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+@pytest.mark.parametrize("architecture", [75, 90])
+class TestCudaKernels:
+    @pytest.mark.parametrize("name", models.STANDARD)
+    def test_no_step_is_on_the_host(self, paths, name, architecture, precision):
+        steps = cuda_steps(paths[name], architecture, precision).splitlines()
+        assert {step.partition(":")[0] for step in steps} == {"launch"}
+
+    def test_the_small_detector_takes_few_launches(self, paths, architecture, precision):
+        assert cuda_steps(paths["yolo_n_320"], architecture, precision).count("launch:") <= 90
+
+    @pytest.mark.parametrize("name", models.STANDARD)
+    def test_no_register_spills(self, paths, name, architecture, precision):
+        report = cuda_steps(paths[name], architecture, precision, "compile")
+        assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
