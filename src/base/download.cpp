@@ -1,7 +1,5 @@
 #include "base/download.h"
 
-#include <strings.h>
-
 #include <algorithm>
 
 #include "base/error.h"
@@ -9,12 +7,14 @@
 namespace kiln {
 namespace {
 
+int lower_case(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
+
 bool is_web_page(std::string_view bytes) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
   bytes.remove_prefix(std::min(bytes.find_first_not_of(" \t\r\n"), bytes.size()));
   const auto opens_with = [&](std::string_view tag) {
-    return bytes.size() >= tag.size() && strncasecmp(bytes.data(), tag.data(), tag.size()) == 0;
+    return std::ranges::equal(bytes.substr(0, tag.size()), tag, {}, lower_case);
   };
   return opens_with("<!doctype ") || opens_with("<html>") || opens_with("<html ") ||
          opens_with("<?xml ");
