@@ -60,7 +60,7 @@ bool fits(const Machine& machine, const Problem& p, const Tile& tile) {
 }
 
 // The nanoseconds for one unit of each of amounts(): in threads, on tensor cores, and in
-// warpgroups. They are fitted to the times of many tiles inside whole models on a Hopper GPU.
+// warpgroups. They are estimates from the rates of a Hopper GPU.
 constexpr size_t kCostCount = 18;
 constexpr std::array<std::array<float, 3>, kCostCount> kCosts{{
     {0.012F, 0.012F, 0.012F},
