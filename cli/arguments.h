@@ -23,6 +23,7 @@ struct ModelArguments {
   std::optional<int> device;
   std::optional<std::string> precision;
   std::optional<int> threads;
+  std::optional<int64_t> memory_limit;
   std::optional<std::string> max_isa;
   std::vector<std::string> input_shapes;  // NAME=1,3,height,width
   std::vector<std::string> input_names;
@@ -55,6 +56,7 @@ struct Arguments {
   InputArguments inputs;
   QuantizeArguments quantize;
   std::optional<int> iterations;
+  std::optional<double> timeout;
   bool exhaustive_tune = false;
   std::string output;
   bool binary = false;

@@ -53,6 +53,9 @@ void add_model_flags(CLI::App& app, ModelArguments& model) {
   add_choice(app, "--fp16", model.precision, "f16", "Permit computing in f16");
   add_choice(app, "--bf16", model.precision, "bf16", "Permit computing in bf16");
   app.add_option("--threads", model.threads, "Default: all that the process may use");
+  app.add_option("--memory-limit", model.memory_limit, "Such as 2GiB (default: all there is)")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->type_name("BYTES");
   app.add_option("--max-isa", model.max_isa, "On x86, use at most sse4, avx2 or avx512")
       ->type_name("NAME");
   add_list(app, "--input-shape", model.input_shapes, "NAME=1,3,h,w",
@@ -151,6 +154,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   for (CLI::App* each : {run, compile, time, perf, verify}) {
     each->add_flag("--exhaustive-tune", arguments.exhaustive_tune,
                    "First time each layer's variants, and remember the winners");
+    each->add_option("--timeout", arguments.timeout, "Stop a run that takes longer")
+        ->type_name("SECONDS");
   }
   for (CLI::App* each : {compile, time, perf}) {
     add_output_flags(*each, arguments, "Save the compiled model to this .kiln file");

@@ -27,7 +27,8 @@ graphkiln::Options to_options(const ModelArguments& arguments) {
                              .outputs = arguments.output_names,
                              .max_isa = arguments.max_isa,
                              .signature = arguments.signature,
-                             .device = arguments.device};
+                             .device = arguments.device,
+                             .memory_limit = arguments.memory_limit};
   for (const std::string& setting : arguments.input_shapes) {
     const auto [input, sizes] = parse_setting(setting, "--input-shape", "images=1,3,height,width");
     std::vector<graphkiln::Dim> shape;
@@ -59,7 +60,8 @@ void refuse_compile_flags(const ModelArguments& arguments) {
 }  // namespace
 
 ModelFile::ModelFile(const ModelArguments& arguments)
-    : path_(arguments.path), load_options_{arguments.target, arguments.device, arguments.threads} {
+    : path_(arguments.path),
+      load_options_{arguments.target, arguments.device, arguments.threads, arguments.memory_limit} {
   if (graphkiln::debug::is_saved_model(path_)) {
     refuse_compile_flags(arguments);
   } else {
@@ -86,7 +88,7 @@ graphkiln::Model ModelFile::open() const {
 
 graphkiln::Model ModelFile::open_on_ref() const {
   ModelFile file = *this;
-  file.load_options_ = {.target = "ref"};
+  file.load_options_ = {.target = "ref", .memory_limit = load_options_.memory_limit};
   if (file.options_) {
     file.options_->target = "ref";
     file.options_->precision = "f32";

@@ -24,18 +24,24 @@ auto timed(double& ms, Work work) {
 }  // namespace
 
 Session::Session(const Arguments& arguments)
-    : file_(arguments.model),
+    : timeout_(arguments.timeout),
+      file_(arguments.model),
       model_(timed(compile_ms_, [&] { return file_.open(); })),
       input_arrays_(make_inputs(model_.inputs(), arguments)),
       inputs_(to_values(input_arrays_)) {
   if (arguments.exhaustive_tune) tune(arguments.model.path);
   const Progress progress("first run");
   const int64_t compile_count = model_.compile_count();
-  outputs_ = to_arrays(timed(first_run_ms_, [&] { return model_.run(inputs_); }));
+  outputs_ = to_arrays(timed(first_run_ms_, [&] { return run(model_); }));
   first_run_compiled_ = model_.compile_count() > compile_count;
 }
 
+graphkiln::Values Session::run(const graphkiln::Model& model) const {
+  return model.run(inputs_, {}, {.timeout = timeout_});
+}
+
 void Session::tune(const std::string& path) {
+  if (timeout_) run(model_);  // the runs of tuning have none, so first see that one ends
   const auto summary = [&] {
     const Progress progress("tuning");
     return graphkiln::debug::tune(path, file_.options(), inputs_);
@@ -57,7 +63,7 @@ std::vector<double> Session::time_runs(std::optional<int> iterations, int most,
   std::vector<double> times;
   double total_ms = 0;
   while (times.size() < iterations.value_or(most) && (iterations || total_ms < 1000 * seconds)) {
-    timed(times.emplace_back(), [&] { return model_.run(inputs_); });
+    timed(times.emplace_back(), [&] { return run(model_); });
     total_ms += times.back();
     progress.advance();
   }

@@ -21,6 +21,9 @@ class Session {
   const graphkiln::Values& inputs() const { return inputs_; }
   const Arrays& outputs() const { return outputs_; }
 
+  // Runs `model` on the inputs, within the timeout.
+  graphkiln::Values run(const graphkiln::Model& model) const;
+
   double compile_ms() const { return compile_ms_; }  // or that of loading
   double first_run_ms() const { return first_run_ms_; }
   void print_start_up() const;
@@ -34,6 +37,7 @@ class Session {
   double compile_ms_ = 0;
   double first_run_ms_ = 0;
   bool first_run_compiled_ = false;
+  std::optional<double> timeout_;
   ModelFile file_;
   graphkiln::Model model_;
   Arrays input_arrays_;

@@ -65,7 +65,7 @@ bool compare(const Array& output, const Tensor& want, const Arguments& arguments
 Arrays reference_outputs(const Session& session) {
   const graphkiln::Model reference = session.file().open_on_ref();
   const Progress progress("running on ref");
-  return to_arrays(reference.run(session.inputs()));
+  return to_arrays(session.run(reference));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -52,9 +53,34 @@ std::string to_name(nb::handle name, const char* role) {
   return to_string(nb::steal<nb::bytes>(PyUnicode_AsEncodedString(name.ptr(), "utf-8", "replace")));
 }
 
+// Runs Python's signal handlers, as only its main thread may. What one raises is left pending.
+bool is_interrupted() {
+  if (gettid() != getpid()) return false;
+  const nb::gil_scoped_acquire acquire;
+  return PyErr_CheckSignals() != 0;
+}
+
+Values run_until_interrupted(const Model& model, const Values& inputs, const Values& out,
+                             std::optional<double> timeout) {
+  try {
+    return without_gil([&] { return model.run(inputs, out, {timeout, is_interrupted}); });
+  } catch (const Error&) {
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    throw;
+  }
+}
+
+std::optional<double> to_timeout(nb::handle given) {
+  if (given.is_none()) return std::nullopt;
+  double seconds = 0;
+  if (nb::try_cast(given, seconds)) return seconds;
+  throw nb::value_error(
+      nb::str("timeout must be a number of seconds, not {!r}").format(given).c_str());
+}
+
 // Both dicts are the caller's private copies. `names` are those of the outputs.
-nb::dict run(const Model& model, const nb::dict& feed, const nb::dict& out,
-             const nb::tuple& names) {
+nb::dict run(const Model& model, const nb::dict& feed, const nb::dict& out, const nb::tuple& names,
+             nb::handle timeout) {
   Loans loans;
   Values inputs;
   Values buffers;
@@ -66,7 +92,7 @@ nb::dict run(const Model& model, const nb::dict& feed, const nb::dict& out,
     std::string checked = to_name(name, "output");
     buffers.add(std::move(checked), loans.output(name, given));
   }
-  const Values outputs = without_gil([&] { return model.run(inputs, buffers); });
+  const Values outputs = run_until_interrupted(model, inputs, buffers, to_timeout(timeout));
   nb::dict results;
   for (size_t index = 0; index < outputs.size(); ++index) {
     const nb::handle name = names[index];
@@ -105,6 +131,7 @@ void bind_model(nb::module_& m) {
       .def_rw("target", &Options::target)
       .def_rw("device", &Options::device)
       .def_rw("threads", &Options::threads)
+      .def_rw("memory_limit", &Options::memory_limit)
       .def_rw("max_isa", &Options::max_isa)
       .def_rw("precision", &Options::precision)
       .def_rw("input_shapes", &Options::input_shapes)
@@ -117,7 +144,7 @@ void bind_model(nb::module_& m) {
       .def("outputs", [](const Model& model) { return describe(model.outputs()); })
       .def("compile_count", &Model::compile_count)
       .def("precision", &Model::precision)
-      .def("run", run)
+      .def("run", run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("save",
            [](const Model& model, const nb::bytes& path) {
              const std::string name = to_string(path);
@@ -132,7 +159,8 @@ void bind_model(nb::module_& m) {
       .def(nb::init<>())
       .def_rw("target", &LoadOptions::target)
       .def_rw("device", &LoadOptions::device)
-      .def_rw("threads", &LoadOptions::threads);
+      .def_rw("threads", &LoadOptions::threads)
+      .def_rw("memory_limit", &LoadOptions::memory_limit);
 
   m.def("load_file", [](const nb::bytes& path, const LoadOptions& options) {
     const std::string name = to_string(path);

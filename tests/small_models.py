@@ -53,3 +53,25 @@ def dense_layer(weights):
         [tensor("y", ["batch", weights.shape[1]])],
         w=weights,
     )
+
+
+def count_to_n():
+    """y = 1, 2, ... until it is n, which is for ever if n is negative."""
+    body = helper.make_graph(
+        [
+            node("Add", ["count", "one"], "next"),
+            node("Equal", ["next", "n"], "done"),
+            node("Not", ["done"], "goes_on"),
+        ],
+        "body",
+        [tensor("i", [], np.int64), tensor("c", [], bool), tensor("count", [], np.int64)],
+        [tensor("goes_on", [], bool), tensor("next", [], np.int64)],
+    )
+    return model(
+        [node("Loop", ["", "yes", "zero"], "y", body=body)],
+        [tensor("n", [], np.int64)],
+        [tensor("y", [], np.int64)],
+        yes=np.array(True),
+        zero=np.array(0),
+        one=np.array(1),
+    )

@@ -17,6 +17,7 @@ extern "C" {
 #endif
 
 typedef struct graphkiln_options graphkiln_options;
+typedef struct graphkiln_run_options graphkiln_run_options;
 typedef struct graphkiln_model graphkiln_model;  // any number of threads may use one at once
 typedef struct graphkiln_port graphkiln_port;    // an input or output, owned by its model
 typedef struct graphkiln_value graphkiln_value;  // a tensor, or a sequence of tensors
@@ -24,7 +25,7 @@ typedef struct graphkiln_value graphkiln_value;  // a tensor, or a sequence of t
 typedef int32_t graphkiln_status;
 enum {
   GRAPHKILN_OK = 0,
-  GRAPHKILN_ERROR = 1,   // a bad model, file, input or option, or no memory left
+  GRAPHKILN_ERROR = 1,   // a bad model, file, input or option, no memory left, or a stopped run
   GRAPHKILN_MISUSE = 2,  // the call itself is wrong: a NULL pointer, or the wrong count or handle
 };
 
@@ -80,6 +81,8 @@ GRAPHKILN_API graphkiln_status graphkiln_options_set_target(graphkiln_options* o
 GRAPHKILN_API graphkiln_status graphkiln_options_set_device(graphkiln_options* options, int device);
 GRAPHKILN_API graphkiln_status graphkiln_options_set_threads(graphkiln_options* options,
                                                              int threads);
+GRAPHKILN_API graphkiln_status graphkiln_options_set_memory_limit(graphkiln_options* options,
+                                                                  int64_t bytes);
 
 // These are part of a saved model, so loading refuses them.
 GRAPHKILN_API graphkiln_status graphkiln_options_set_precision(graphkiln_options* options,
@@ -177,6 +180,24 @@ GRAPHKILN_API graphkiln_status graphkiln_run(const graphkiln_model* model, const
 // and overlap no other tensor of the run. A place that holds NULL gets a new value, as in
 // graphkiln_run(). A failure changes no handle, but may change the tensors' elements.
 GRAPHKILN_API graphkiln_status graphkiln_run_into(const graphkiln_model* model,
+                                                  const char* const* names,
+                                                  graphkiln_value* const* inputs,
+                                                  size_t input_count, graphkiln_value** outputs,
+                                                  size_t output_count);
+
+// When a run is to end early, with GRAPHKILN_ERROR. It does so between its steps.
+GRAPHKILN_API graphkiln_status graphkiln_run_options_create(graphkiln_run_options** options);
+GRAPHKILN_API void graphkiln_run_options_destroy(graphkiln_run_options* options);
+GRAPHKILN_API graphkiln_status graphkiln_run_options_set_timeout(graphkiln_run_options* options,
+                                                                 double seconds);
+// `should_stop(context)` is asked on the run's thread, at most ten times a second.
+GRAPHKILN_API graphkiln_status graphkiln_run_options_set_should_stop(graphkiln_run_options* options,
+                                                                     bool (*should_stop)(void*),
+                                                                     void* context);
+
+// As graphkiln_run_into(). `options` may be NULL.
+GRAPHKILN_API graphkiln_status graphkiln_run_with(const graphkiln_model* model,
+                                                  const graphkiln_run_options* options,
                                                   const char* const* names,
                                                   graphkiln_value* const* inputs,
                                                   size_t input_count, graphkiln_value** outputs,

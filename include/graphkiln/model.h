@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -41,6 +42,9 @@ struct Options {
   std::string signature;               // of a TensorFlow SavedModel; empty for its default
   // A number from devices(); with "gpu", it counts the GPUs there from 0. By default, the best.
   std::optional<int> device;
+  // The most bytes of the host's memory that its weights and the tensors of its runs may take at
+  // once. By default, what the machine or the cgroup has.
+  std::optional<int64_t> memory_limit;
 };
 
 // Where a saved model is to run. What is left empty stays as it was given to compile(), except that
@@ -49,6 +53,14 @@ struct LoadOptions {
   std::optional<std::string> target;
   std::optional<int> device;
   std::optional<int> threads;
+  std::optional<int64_t> memory_limit;
+};
+
+// When a run is to end early, with an Error. It does so between its steps.
+struct RunOptions {
+  std::optional<double> timeout;  // in seconds
+  // Asked on the run's thread, at most ten times a second. It must not throw.
+  std::function<bool()> should_stop;
 };
 
 // A compiled model. It is a handle: copies share it. Any number of threads may use it at once.
@@ -63,7 +75,7 @@ class GRAPHKILN_API Model {
   // The same, but the outputs that `out` names are written into its tensors. Each must be writable,
   // have its output's type and shape, and overlap neither an input nor another of them. What they
   // hold after a failed run is unspecified.
-  Values run(const Values& inputs, const Values& out) const;
+  Values run(const Values& inputs, const Values& out, const RunOptions& options = {}) const;
 
   // How often it has been compiled or specialised: 0 while that waits for the first run.
   int64_t compile_count() const;

@@ -44,6 +44,7 @@ class Options:
     target: str
     device: int | None
     threads: int | None
+    memory_limit: int | None
     max_isa: str | None
     precision: str
     input_shapes: Mapping[str, Sequence[int | str]]
@@ -55,6 +56,7 @@ class LoadOptions:
     target: str | None
     device: int | None
     threads: int | None
+    memory_limit: int | None
 
 class QuantizeOptions:
     estimator: str
@@ -73,7 +75,12 @@ class Model:
     def compile_count(self) -> int: ...
     def precision(self) -> str: ...
     def run(
-        self, feed: dict[str, object], out: dict[str, object], names: tuple[str, ...], /
+        self,
+        feed: dict[str, object],
+        out: dict[str, object],
+        names: tuple[str, ...],
+        timeout: float | None,
+        /,
     ) -> dict[str, Any]: ...
     def save(self, path: bytes, /) -> None: ...
     def to_bytes(self) -> bytes: ...

@@ -17,6 +17,7 @@ _OPTION_TYPES = {
     "target": "a str",
     "device": "a small int or None",
     "threads": "a small int or None",
+    "memory_limit": "an int of bytes or None",
     "precision": "a str",
     "input_shapes": "a dict from input names to sequences of ints and names",
     "inputs": "a list of tensor names",
@@ -100,7 +101,11 @@ class Model:
         return Quantization(error, tuple(Quantization.Layer(*layer) for layer in layers))
 
     def run(
-        self, inputs: Mapping[str, object], *, out: Mapping[str, object] | None = None
+        self,
+        inputs: Mapping[str, object],
+        *,
+        out: Mapping[str, object] | None = None,
+        timeout: float | None = None,
     ) -> dict[str, Any]:
         """Run on an array for each input, and return new, writable arrays in output order.
 
@@ -111,6 +116,8 @@ class Model:
 
         The outputs that `out` names are written into its arrays, which are then the results. Each
         must be dense, have its output's type and shape, and overlap no other array of the run.
+
+        A run ends between its steps with an `Error` after `timeout` seconds, or on Ctrl-C.
         """
         try:
             feed, buffers = {**inputs}, {} if out is None else {**out}
@@ -121,7 +128,7 @@ class Model:
                 f"not {type(given).__name__}"
             ) from None
         try:
-            return self._compiled.run(feed, buffers, self._output_names)
+            return self._compiled.run(feed, buffers, self._output_names, timeout)
         except ValueError as error:
             raise Error(f"{self._label}: {error}") from error.__cause__
 
@@ -150,6 +157,7 @@ def compile(
     device: int | None = None,
     max_isa: str | None = None,
     signature: str | None = None,
+    memory_limit: int | None = None,
 ) -> Model:
     """Compile a model for this machine.
 
@@ -166,6 +174,8 @@ def compile(
         device: A number from `devices()`; with "gpu", it counts the GPUs there from 0.
         max_isa: On x86, use at most "sse4", "avx2" or "avx512". By default, all there is.
         signature: Which signature of a TensorFlow SavedModel, if not its default.
+        memory_limit: The most bytes of the host's memory that its weights and the tensors of its
+            runs may take at once. By default, what the machine or the cgroup has.
 
     Raises:
         Error: The model or an option is bad, or the model needs what is not supported.
@@ -181,6 +191,7 @@ def compile(
         outputs=outputs,
         max_isa=max_isa,
         signature=signature,
+        memory_limit=memory_limit,
     )
     model = _open(source, options, _core.compile_file, _core.compile_bytes)
     if model.precision != options.precision:
@@ -198,19 +209,27 @@ def load(
     target: str | None = None,
     device: int | None = None,
     threads: int | None = None,
+    memory_limit: int | None = None,
 ) -> Model:
     """Read a saved model. It holds machine code: load only what you would trust as a program.
 
     Args:
         source: The path of what `Model.save` wrote, or its contents.
-        target: As for `compile`. Like the next two, it stays as it was compiled if it is None.
+        target: As for `compile`. Like the rest, it stays as it was compiled if it is None.
         device: Another target starts from its default device.
         threads: If `compile` was given none either, this machine decides.
+        memory_limit: Likewise.
 
     Raises:
         Error: The file is no saved model, is damaged, or needs a newer release.
     """
-    options = _filled(_core.LoadOptions(), target=target, device=device, threads=threads)
+    options = _filled(
+        _core.LoadOptions(),
+        target=target,
+        device=device,
+        threads=threads,
+        memory_limit=memory_limit,
+    )
     return _open(source, options, _core.load_file, _core.load_bytes)
 
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <new>
 
+#include "runtime/quotas.h"
 #include "runtime/thread_pool.h"
 
 namespace graphkiln {
@@ -89,6 +90,8 @@ void rethrow_as_error(std::string_view label) {
     throw;
   } catch (const kiln::Error& error) {
     throw Error(kiln::format("{}: {}", label, error.what()));
+  } catch (const kiln::OverBudget& error) {
+    throw Error(kiln::format("{}: {}", label, error.what()));
   } catch (const Error&) {
     throw;
   } catch (const std::bad_alloc&) {
@@ -96,6 +99,12 @@ void rethrow_as_error(std::string_view label) {
   } catch (const std::exception& error) {
     throw Error(kiln::format("{}: internal error: {}", label, error.what()));
   }
+}
+
+std::shared_ptr<kiln::MemoryBudget> new_budget(const Options& options) {
+  const int64_t limit = options.memory_limit ? *options.memory_limit : kiln::available_memory();
+  if (limit < 1) fail("memory_limit must be a number of bytes above 0, not {}", limit);
+  return std::make_shared<kiln::MemoryBudget>(limit);
 }
 
 kiln::driver::Options to_internal(const Options& options) {

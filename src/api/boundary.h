@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "api/dtype.h"
+#include "base/memory_budget.h"
 #include "driver/model.h"
 #include "graphkiln/graphkiln.h"
 
@@ -17,15 +18,19 @@ struct Tensor::Impl {
 
 struct [[gnu::visibility("hidden")]] Model::Impl {
   Impl(std::string label, const std::shared_ptr<kiln::ModelFiles>& files, Options options,
-       kiln::driver::Options checked);
-  Values run(const Values& values, const Values& out, kiln::Profile* profile);
+       kiln::driver::Options checked, std::shared_ptr<kiln::MemoryBudget> budget);
+  Values run(const Values& values, const Values& out, const RunOptions& limits,
+             kiln::Profile* profile);
 
   std::string label;  // what its errors start with
   Options options;    // as they were given
+  std::shared_ptr<kiln::MemoryBudget> budget;
   kiln::driver::Model model;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
 };
+
+std::shared_ptr<kiln::MemoryBudget> new_budget(const Options& options);  // and checks the limit
 
 struct detail::Access {
   static const kiln::Tensor& unwrap(const Tensor& tensor) { return tensor.impl_->tensor; }
@@ -39,8 +44,10 @@ struct detail::Access {
   }
   static Model wrap(std::string label, const std::shared_ptr<kiln::ModelFiles>& files,
                     Options options, kiln::driver::Options checked) {
+    const auto budget = new_budget(options);
+    const kiln::BudgetScope scope(budget);
     return Model(std::make_shared<Model::Impl>(std::move(label), files, std::move(options),
-                                               std::move(checked)));
+                                               std::move(checked), budget));
   }
 };
 

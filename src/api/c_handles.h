@@ -15,6 +15,8 @@ struct graphkiln_options {
   const char* unfit_for_loading = nullptr;  // the name of such an option, if one was set
 };
 
+struct graphkiln_run_options : graphkiln::RunOptions {};
+
 struct graphkiln_value {
   explicit graphkiln_value(graphkiln::Value content);
 

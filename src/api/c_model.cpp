@@ -29,7 +29,7 @@ LoadOptions for_loading(const graphkiln_options* options) {
   if (options == nullptr) return {};
   if (options->unfit_for_loading != nullptr) {
     throw c::Misuse(kiln::format(
-        R"(the option "{}" is part of a saved model; set only target, device and threads)",
+        R"(the option "{}" is part of a saved model; set only target, device, threads and memory_limit)",
         options->unfit_for_loading));
   }
   return options->loading;
@@ -50,7 +50,8 @@ Values to_values(const char* const* names, graphkiln_value* const* inputs, size_
 }
 
 // Runs the model into the values in `places`, and puts new ones in the places that are empty.
-void run(const graphkiln_model& model, const Values& inputs, std::span<graphkiln_value*> places) {
+void run(const graphkiln_model& model, const Values& inputs, std::span<graphkiln_value*> places,
+         const RunOptions& options = {}) {
   if (places.size() != model.outputs.size()) {
     throw c::Misuse(kiln::format("`output_count` must be {}, as the model's is, not {}",
                                  model.outputs.size(), places.size()));
@@ -59,7 +60,7 @@ void run(const graphkiln_model& model, const Values& inputs, std::span<graphkiln
   for (size_t index = 0; index < places.size(); ++index) {
     if (places[index] != nullptr) buffers.add(model.outputs[index].name, places[index]->value);
   }
-  const Values results = model.model.run(inputs, buffers);
+  const Values results = model.model.run(inputs, buffers, options);
 
   // No handle is given away until all have been made.
   std::vector<std::unique_ptr<graphkiln_value>> made(places.size());
@@ -174,5 +175,16 @@ graphkiln_status graphkiln_run_into(const graphkiln_model* model, const char* co
   return c::status_of(__func__, [&] {
     run(*required(model, "model"), to_values(names, inputs, input_count),
         c::array(outputs, output_count, "outputs"));
+  });
+}
+
+graphkiln_status graphkiln_run_with(const graphkiln_model* model,
+                                    const graphkiln_run_options* options, const char* const* names,
+                                    graphkiln_value* const* inputs, size_t input_count,
+                                    graphkiln_value** outputs, size_t output_count) {
+  return c::status_of(__func__, [&] {
+    run(*required(model, "model"), to_values(names, inputs, input_count),
+        c::array(outputs, output_count, "outputs"),
+        options != nullptr ? *options : graphkiln_run_options());
   });
 }

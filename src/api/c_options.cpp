@@ -43,6 +43,10 @@ graphkiln_status graphkiln_options_set_threads(graphkiln_options* options, int t
   return set_for_both(__func__, options, [&](auto& to) { to.threads = threads; });
 }
 
+graphkiln_status graphkiln_options_set_memory_limit(graphkiln_options* options, int64_t bytes) {
+  return set_for_both(__func__, options, [&](auto& to) { to.memory_limit = bytes; });
+}
+
 graphkiln_status graphkiln_options_set_precision(graphkiln_options* options,
                                                  const char* precision) {
   return set_for_compiling(__func__, options, "precision",
@@ -79,4 +83,22 @@ graphkiln_status graphkiln_options_add_input(graphkiln_options* options, const c
 graphkiln_status graphkiln_options_add_output(graphkiln_options* options, const char* name) {
   return set_for_compiling(__func__, options, "output",
                            [&](Options& to) { to.outputs.emplace_back(required(name, "name")); });
+}
+
+graphkiln_status graphkiln_run_options_create(graphkiln_run_options** options) {
+  return c::create(__func__, options, [] { return graphkiln_run_options(); });
+}
+
+void graphkiln_run_options_destroy(graphkiln_run_options* options) { delete options; }
+
+graphkiln_status graphkiln_run_options_set_timeout(graphkiln_run_options* options, double seconds) {
+  return c::status_of(__func__, [&] { required(options, "options")->timeout = seconds; });
+}
+
+graphkiln_status graphkiln_run_options_set_should_stop(graphkiln_run_options* options,
+                                                       bool (*should_stop)(void*), void* context) {
+  return c::status_of(__func__, [&] {
+    required(options, "options")->should_stop =
+        std::bind_front(required(should_stop, "should_stop"), context);
+  });
 }

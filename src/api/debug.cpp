@@ -33,6 +33,7 @@ std::string read(const std::string& path, const Options& options, driver::Stage 
                  Notation notation, const MakeExample& make_example) {
   return guarded(path, [&] {
     const driver::Options checked = to_internal(options);
+    const kiln::BudgetScope memory(new_budget(options));
     const auto source = driver::open_file(path, checked.cut);
     const driver::Ports inputs = driver::declared_inputs(*source, checked.input_shapes);
     const auto graph = import_somehow(*source, inputs, make_example);
@@ -49,6 +50,7 @@ bool is_saved_model(const std::string& path) {
 std::vector<Port> declared_inputs(const std::string& path, const Options& options) {
   return guarded(path, [&] {
     const driver::Options checked = to_internal(options);
+    const kiln::BudgetScope memory(new_budget(options));
     const auto source = driver::open_file(path, checked.cut);
     return to_public(driver::declared_inputs(*source, checked.input_shapes));
   });
@@ -80,7 +82,7 @@ Model compile_emulating_bf16(const std::string& path) {
 }
 
 void profile(const Model& model, const Values& inputs, kiln::Profile& profile) {
-  detail::Access::unwrap(model).run(inputs, {}, &profile);
+  detail::Access::unwrap(model).run(inputs, {}, {}, &profile);
 }
 
 std::vector<kiln::onnx::OperatorInfo> onnx_operators() { return kiln::onnx::supported_operators(); }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "api/boundary.h"
+#include "base/stop.h"
 #include "driver/destinations.h"
 #include "driver/open.h"
 
@@ -50,15 +51,23 @@ kiln::Tensors destinations(const kiln::driver::Ports& outputs, const Values& out
 }  // namespace
 
 Model::Impl::Impl(std::string label, const std::shared_ptr<kiln::ModelFiles>& files,
-                  Options options, kiln::driver::Options checked)
+                  Options options, kiln::driver::Options checked,
+                  std::shared_ptr<kiln::MemoryBudget> budget)
     : label(std::move(label)),
       options(std::move(options)),
+      budget(std::move(budget)),
       model(files, std::move(checked)),
       inputs(to_public(model.inputs())),
       outputs(to_public(model.outputs())) {}
 
-Values Model::Impl::run(const Values& values, const Values& out, kiln::Profile* profile) {
+Values Model::Impl::run(const Values& values, const Values& out, const RunOptions& limits,
+                        kiln::Profile* profile) {
   return guarded(label, [&] {
+    if (limits.timeout && !(*limits.timeout > 0)) {
+      kiln::fail("timeout must be a number of seconds above 0, not {}", *limits.timeout);
+    }
+    const kiln::StopScope stop(limits.timeout, limits.should_stop);
+    const kiln::BudgetScope memory(budget);
     reject_constants(model, values);
     if (const std::optional<int> device = cuda_device_of(values)) {
       if (out.size() > 0) kiln::fail("a run on CUDA arrays takes no buffers for its outputs");
@@ -74,8 +83,8 @@ Model::Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 const std::vector<Port>& Model::inputs() const { return impl_->inputs; }
 const std::vector<Port>& Model::outputs() const { return impl_->outputs; }
 Values Model::run(const Values& inputs) const { return run(inputs, {}); }
-Values Model::run(const Values& inputs, const Values& out) const {
-  return impl_->run(inputs, out, nullptr);
+Values Model::run(const Values& inputs, const Values& out, const RunOptions& options) const {
+  return impl_->run(inputs, out, options, nullptr);
 }
 int64_t Model::compile_count() const { return impl_->model.compile_count(); }
 std::string_view Model::precision() const { return kiln::name(impl_->model.precision()); }

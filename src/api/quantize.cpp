@@ -58,6 +58,7 @@ Model quantize_int8(const Model& model, std::span<const Values> samples,
                              [&] { return to_sample(exact.model, values); }));
     }
     driver::Options internal = to_internal(exact.options);
+    const kiln::BudgetScope memory(new_budget(exact.options));
     internal.calibration = driver::calibrate(exact.model, checked, recipe);
     return detail::Access::wrap(exact.label, exact.model.files(), exact.options,
                                 std::move(internal));

@@ -22,6 +22,7 @@ enum : uint8_t {
   kOutput = 7,
   kMaxIsa = 8,
   kSignature = 9,
+  kMemoryLimit = 10,
 };
 enum : uint8_t { kName = 1, kFixedSize = 2, kNamedSize = 3 };  // of an input's shape
 
@@ -52,8 +53,8 @@ std::pair<std::string, std::vector<Dim>> decode_shape(std::string_view bytes) {
 
 std::string encode(const Options& options) {
   // This stops compiling when an option is added, so that none is left out of the file.
-  const auto& [target, threads, precision, shapes, inputs, outputs, max_isa, signature, device] =
-      options;
+  const auto& [target, threads, precision, shapes, inputs, outputs, max_isa, signature, device,
+               memory_limit] = options;
   std::string bytes;
   protozero::pbf_writer message(bytes);
   message.add_string(kTarget, target);
@@ -65,6 +66,7 @@ std::string encode(const Options& options) {
   for (const std::string& name : outputs) message.add_string(kOutput, name);
   if (max_isa) message.add_string(kMaxIsa, *max_isa);
   if (!signature.empty()) message.add_string(kSignature, signature);
+  if (memory_limit) message.add_int64(kMemoryLimit, *memory_limit);
   return bytes;
 }
 
@@ -81,6 +83,7 @@ Options decode(std::string_view bytes) {
       case kOutput: options.outputs.emplace_back(m.bytes()); break;
       case kMaxIsa: options.max_isa = m.bytes(); break;
       case kSignature: options.signature = m.bytes(); break;
+      case kMemoryLimit: options.memory_limit = m.number(); break;
       default: driver::refuse_newer_field(m.field(), "the options");
     }
   }
@@ -94,6 +97,7 @@ Options overridden(Options options, const LoadOptions& changes) {
   }
   if (changes.device) options.device = changes.device;
   if (changes.threads) options.threads = changes.threads;
+  if (changes.memory_limit) options.memory_limit = changes.memory_limit;
   return options;
 }
 

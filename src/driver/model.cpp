@@ -3,6 +3,7 @@
 #include <future>
 
 #include "base/error.h"
+#include "base/memory_budget.h"
 #include "driver/destinations.h"
 #include "driver/fork_guard.h"
 #include "driver/open.h"
@@ -51,6 +52,7 @@ Flat<Tensor> Model::run(const Flat<Tensor>& inputs, const Tensors& destinations,
   check_overlaps(outputs_, destinations, inputs_, inputs);
   Match match = choose(inputs);
   const Specialisation& chosen = *match.specialisation;
+  const RunTab tab;
   const Request request{profile, by_result(outputs_, destinations, chosen.output_forms)};
   Flat<Tensor> results{chosen.plan->run(inputs.tensors, match.bindings, request),
                        chosen.output_forms};
@@ -63,6 +65,7 @@ Flat<Tensor> Model::run_on_device(const Flat<Tensor>& inputs, int number) {
   check_inputs(inputs_, inputs);
   Match match = choose(always_matches_ ? inputs : with_small_on_host(inputs, exchange));
   const Specialisation& chosen = *match.specialisation;
+  const RunTab tab;
   Tensors results = chosen.plan->run(inputs.tensors, match.bindings, {.exchange = &exchange});
   for (Tensor& result : results) {
     if (!result.is_sole_owner()) result = exchange.clone(result);

@@ -5,6 +5,15 @@
 #include "base/error.h"
 
 namespace kiln {
+namespace {
+
+void check_rank(const Type& type) {
+  constexpr int kMaxRank = 64;  // as in numpy
+  if (type.rank() > kMaxRank)
+    fail("a tensor has {} axes, but at most {} are supported", type.rank(), kMaxRank);
+}
+
+}  // namespace
 
 void merge_into(Origin& origin, const Origin& more) {
   for (const auto& source : more) {
@@ -27,6 +36,7 @@ Node::Node(Op op, Values inputs, Regions regions, Origin origin)
       origin_(std::move(origin)) {}
 
 Value Graph::add_parameter(Type type, std::string name) {
+  check_rank(type);
   definitions_.push_back(
       {std::move(type), this, nullptr, static_cast<int>(parameters_.size()), std::move(name)});
   return parameters_.emplace_back(&definitions_.back());
@@ -40,6 +50,7 @@ void Graph::set_outputs(Values outputs) {
 
 Node& Graph::insert(Node* before, Op op, Values inputs, Origin origin, Regions regions) {
   Types types = op.infer(types_of(inputs));
+  for (const Type& type : types) check_rank(type);
   const auto place =
       nodes_.emplace(before != nullptr ? before->place_ : nodes_.end(), std::move(op),
                      std::move(inputs), std::move(regions), std::move(origin));

@@ -6,6 +6,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "base/memory_budget.h"
 
 namespace kiln {
 namespace {
@@ -41,12 +42,14 @@ std::vector<To> to_values(const Tensor& tensor) {
 
 Tensor::Tensor(DType dtype, Sizes sizes) : dtype_(dtype), sizes_(std::move(sizes)) {
   const int64_t lines = std::max<int64_t>(1, (byte_count() + kCacheLine - 1) / kCacheLine);
+  MemoryCharge charge(lines * kCacheLine, MemoryCharge::Kind::MayBeResult);
   // Aligned by hand: aligned_alloc is several times slower, and a loop allocates at each step.
   size_t room = (lines + 1) * kCacheLine;
   data_ = std::malloc(room);
   if (data_ == nullptr)
     fail("not enough memory for {} ({} bytes)", to_string(type()), byte_count());
-  owner_ = std::shared_ptr<void>(data_, [](void* data) { std::free(data); });
+  owner_ =
+      std::shared_ptr<void>(data_, [charge = std::move(charge)](void* data) { std::free(data); });
   std::align(kCacheLine, lines * kCacheLine, data_, room);
 }
 

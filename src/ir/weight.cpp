@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
+#include "base/memory_budget.h"
 
 namespace kiln {
 
@@ -11,11 +12,12 @@ Tensor allocate_weight(DType dtype, const Sizes& sizes) {
   constexpr int64_t kLarge = 128 << 10;
   const int64_t bytes = element_count(sizes) * size_of(dtype);
   if (bytes < kLarge) return {dtype, sizes};
+  MemoryCharge charge(bytes);
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (data == MAP_FAILED) fail("not enough memory for {} bytes", bytes);
   madvise(data, bytes, MADV_HUGEPAGE);
-  return {dtype, sizes, data,
-          std::shared_ptr<void>(data, [bytes](void* pages) { munmap(pages, bytes); })};
+  auto unmap = [charge = std::move(charge)](void* pages) { munmap(pages, charge.bytes()); };
+  return {dtype, sizes, data, std::shared_ptr<void>(data, std::move(unmap))};
 }
 
 }  // namespace kiln

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/stop.h"
 
 namespace kiln {
 namespace {
@@ -132,6 +133,7 @@ void Loop::evaluate(Evaluation& e) const {
   bind_carried();
   bool goes_on = !has_condition || is_true(e.input(0));
   for (int64_t iteration = 0; goes_on && iteration < limit; ++iteration) {
+    check_stop();
     set_iteration(arguments[0], iteration);
     Tensors outputs = e.run_region(0, arguments);
     auto output = outputs.begin();

@@ -10,8 +10,8 @@
 #include <mutex>
 #include <vector>
 
-#include "runtime/cpu_quota.h"
 #include "runtime/crew.h"
+#include "runtime/quotas.h"
 
 namespace kiln {
 

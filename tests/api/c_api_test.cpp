@@ -24,6 +24,7 @@ struct Owned {
   T* handle = nullptr;
 };
 using Options = Owned<graphkiln_options, graphkiln_options_destroy>;
+using RunOptions = Owned<graphkiln_run_options, graphkiln_run_options_destroy>;
 using Model = Owned<graphkiln_model, graphkiln_model_destroy>;
 using Value = Owned<graphkiln_value, graphkiln_value_destroy>;
 using Floats = std::vector<float>;
@@ -122,6 +123,7 @@ TEST(CApi, EachOptionReachesTheCompiler) {
   refused(graphkiln_options_set_target, "abacus", R"(target "abacus")");
   refused(graphkiln_options_set_device, -3, "device");
   refused(graphkiln_options_set_threads, 0, "threads");
+  refused(graphkiln_options_set_memory_limit, 0, "memory_limit");
   refused(graphkiln_options_set_precision, "f3", R"(precision "f3")");
   refused(graphkiln_options_set_max_isa, "mmx", R"(instruction set "mmx")");
   refused(graphkiln_options_set_signature, "serve", "signature");
@@ -243,6 +245,31 @@ TEST(CApi, ReportsMisuse) {
         "`output_count` must be 1");
   EXPECT_EQ(graphkiln_port_dim(graphkiln_model_input(nullptr, 0), 0).size, -1);
   EXPECT_EQ(graphkiln_tensor_data(nullptr), nullptr);
+}
+
+TEST(CApi, StopsAnEndlessLoopAndThenWorks) {
+  const Model model = compiled(waiting_model());
+  Value y;
+  const auto run = [&](const graphkiln_run_options* options, float first) {
+    const Value a = tensor({first});
+    const Value b = tensor({2});
+    const std::array inputs = {a.handle, b.handle};
+    return graphkiln_run_with(model, options, kNames.data(), inputs.data(), 2, y.out(), 1);
+  };
+  RunOptions options;
+  ok(graphkiln_run_options_create(options.out()));
+  ok(graphkiln_run_options_set_timeout(options, 0.01));
+  fails(run(options, 3), GRAPHKILN_ERROR, "timeout of 0.01 s");
+
+  int asked = 0;
+  const auto at_second_asking = [](void* count) { return ++*static_cast<int*>(count) == 2; };
+  ok(graphkiln_run_options_set_timeout(options, 60));
+  ok(graphkiln_run_options_set_should_stop(options, at_second_asking, &asked));
+  fails(run(options, 3), GRAPHKILN_ERROR, "stopped by its caller");
+  EXPECT_EQ(asked, 2);
+
+  ok(run(nullptr, 1));
+  EXPECT_EQ(floats(y), Floats{1});
 }
 
 TEST(CApi, EachThreadHasItsOwnLastError) {

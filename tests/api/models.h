@@ -27,25 +27,52 @@ inline void write_value_info(protozero::pbf_writer info, const std::string& name
   write_type(type, kind);
 }
 
-// The bytes of the ONNX model y = op(inputs).
-inline std::string one_node_model(const char* op, const std::vector<std::string>& inputs,
-                                  Kind kind = Kind::Tensor) {
+// Fills an AttributeProto with a Loop's body that hands on its condition and its one value.
+inline void write_idle_body(protozero::pbf_writer attribute) {
+  attribute.add_string(1, "body");
+  attribute.add_int32(20, 5);
+  protozero::pbf_writer body(attribute, 6);
+  for (const char* name : {"i", "c", "x"}) protozero::pbf_writer(body, 11).add_string(1, name);
+  for (const char* name : {"c", "x"}) protozero::pbf_writer(body, 12).add_string(1, name);
+}
+
+inline void write_node(protozero::pbf_writer node, const std::string& op,
+                       const std::vector<std::string>& inputs, const char* output) {
+  for (const std::string& input : inputs) node.add_string(1, input);
+  node.add_string(2, output);
+  node.add_string(4, op);
+  if (op == "Loop") write_idle_body({node, 5});
+}
+
+// The bytes of an ONNX model with the output y. `write_nodes` gets its GraphProto.
+template <class WriteNodes>
+std::string model_of(const std::vector<std::string>& inputs, Kind kind, WriteNodes write_nodes) {
   std::string bytes;
   protozero::pbf_writer model(bytes);
   model.add_int64(1, 8);
   protozero::pbf_writer(model, 8).add_int64(2, 18);
   {
     protozero::pbf_writer graph(model, 7);
-    {
-      protozero::pbf_writer node(graph, 1);
-      for (const std::string& input : inputs) node.add_string(1, input);
-      node.add_string(2, "y");
-      node.add_string(4, op);
-    }
+    write_nodes(graph);
     for (const std::string& input : inputs) write_value_info({graph, 11}, input, kind);
     write_value_info({graph, 12}, "y", kind);
   }
   return bytes;
+}
+
+// y = op(inputs)
+inline std::string one_node_model(const char* op, const std::vector<std::string>& inputs,
+                                  Kind kind = Kind::Tensor) {
+  return model_of(inputs, kind,
+                  [&](protozero::pbf_writer& graph) { write_node({graph, 1}, op, inputs, "y"); });
+}
+
+// y = a, after a loop that never ends if a > b. Each has one element.
+inline std::string waiting_model() {
+  return model_of({"a", "b"}, Kind::Tensor, [](protozero::pbf_writer& graph) {
+    write_node({graph, 1}, "Greater", {"a", "b"}, "waits");
+    write_node({graph, 1}, "Loop", {"", "waits", "a"}, "y");
+  });
 }
 
 }  // namespace graphkiln::test

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/stop.h"
 #include "targets/cpu/kernels/kernel.h"
 
 namespace kiln::cpu {
@@ -35,6 +36,13 @@ struct Invocation {
 };
 
 }  // namespace
+
+void ChargedArena::reserve(int64_t bytes) {
+  if (bytes <= charge_.bytes()) return;
+  charge_ = {};  // first, since the arena never holds its old and its new memory together
+  charge_ = MemoryCharge(bytes);
+  arena_.reserve(bytes);
+}
 
 Frame::Frame(const Schedule& schedule, const Jit& jit, int threads)
     : schedule_(schedule),
@@ -74,7 +82,7 @@ void Frame::prepare(const Schedule::Stage& stage, Prepared& prepared, const Bind
   prepared.symbol_values = permuted(bindings, stage.symbols);
 }
 
-void Frame::place_temporaries(const Schedule::Stage& stage, Arena& arena,
+void Frame::place_temporaries(const Schedule::Stage& stage, ChargedArena& arena,
                               const Bindings& bindings) {
   const ArenaLayout layout = plan_stage(schedule_, stage, bindings);
   arena.reserve(layout.bytes);
@@ -129,6 +137,7 @@ void Frame::run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState
   for (size_t i = 0; i < stage.tasks.size(); ++i) {
     const Schedule::Task& task = stage.tasks[i];
     const auto run_task = [&] {
+      check_stop();
       if (std::holds_alternative<HostCall>(task.step->call))
         return run_on_host(task, prepared.calls[i], state);
       run_kernel(task, prepared.calls[i], state.team);

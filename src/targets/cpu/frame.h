@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/memory_budget.h"
 #include "runtime/thread_pool.h"
 #include "targets/common/running.h"
 #include "targets/cpu/code/jit.h"
@@ -11,6 +12,17 @@ struct RunState {
   Bindings& bindings;
   Team& team;
   Profiler profiler;
+};
+
+// An arena that counts towards the model's memory limit.
+class ChargedArena {
+ public:
+  void reserve(int64_t bytes);
+  std::byte* data() const { return arena_.data(); }
+
+ private:
+  MemoryCharge charge_;
+  Arena arena_;
 };
 
 // All that running a schedule changes. A frame serves one run at a time, and a run at the last
@@ -34,11 +46,12 @@ class Frame {
   struct Prepared {
     std::optional<Sizes> symbol_values;
     std::vector<Call> calls;
-    Arena arena;
+    ChargedArena arena;
   };
 
   void prepare(const Schedule::Stage& stage, Prepared& prepared, const Bindings& bindings);
-  void place_temporaries(const Schedule::Stage& stage, Arena& arena, const Bindings& bindings);
+  void place_temporaries(const Schedule::Stage& stage, ChargedArena& arena,
+                         const Bindings& bindings);
   void prepare_call(const Launch& launch, Call& call, const Bindings& bindings);
 
   void run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState& state,
@@ -54,7 +67,7 @@ class Frame {
   Tensors tensors_;
   std::vector<Prepared> stages_;
   Sizes arguments_;
-  Arena scratch_;
+  ChargedArena scratch_;
   int64_t scratch_bytes_ = 0;  // of one thread
   int64_t launches_ = 0;
 };

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/stop.h"
 #include "ops/constant.h"
 #include "ops/matmul.h"
 #include "ops/pointwise.h"
@@ -119,6 +120,7 @@ Tensors RefPlan::Step::run(const Tensors& operands, Bindings& bindings) const {
     return outputs;
   };
   try {
+    check_stop();
     return evaluate(node->op(), operands, result_types, bindings, run_region);
   } catch (const Error& error) {
     if (in_region || node->origin().empty()) throw;

@@ -1,0 +1,64 @@
+#include "base/memory_budget.h"
+
+#include <utility>
+
+#include "base/error.h"
+
+namespace kiln {
+namespace {
+
+thread_local BudgetScope* scope = nullptr;
+
+}  // namespace
+
+void MemoryBudget::take(int64_t bytes) {
+  int64_t used = used_;
+  while (bytes <= limit_ - used) {
+    if (used_.compare_exchange_weak(used, used + bytes)) return;
+  }
+  const std::string message = format(
+      "not enough memory for {} bytes: the model already holds {}, and memory_limit is {}; raise "
+      "it, or use smaller sizes",
+      bytes, used, limit_);
+  if (scope != nullptr && scope->tab_) throw Error(message);
+  throw OverBudget(message);
+}
+
+BudgetScope::BudgetScope(std::shared_ptr<MemoryBudget> budget)
+    : budget_(std::move(budget)), outer_(std::exchange(scope, this)) {}
+
+BudgetScope::~BudgetScope() { scope = outer_; }
+
+RunTab::RunTab() {
+  if (scope != nullptr) scope->tab_ = std::make_shared<std::atomic<int64_t>>(0);
+}
+
+RunTab::~RunTab() {
+  if (scope == nullptr) return;
+  scope->budget_->give_back(scope->tab_->exchange(0));
+  scope->tab_.reset();
+}
+
+MemoryCharge::MemoryCharge(int64_t bytes, Kind kind) : bytes_(bytes) {
+  if (scope == nullptr) return;
+  scope->budget_->take(bytes);
+  budget_ = scope->budget_;
+  if (kind == Kind::MayBeResult) tab_ = scope->tab_;
+  if (tab_) *tab_ += bytes;
+}
+
+MemoryCharge& MemoryCharge::operator=(MemoryCharge&& other) noexcept {
+  MemoryCharge taken(std::move(other));
+  std::swap(bytes_, taken.bytes_);
+  budget_.swap(taken.budget_);
+  tab_.swap(taken.tab_);
+  return *this;
+}
+
+MemoryCharge::~MemoryCharge() {
+  // Only a tab that has ended lacks these bytes, and it gave them back then.
+  if (!budget_ || (tab_ && tab_->fetch_sub(bytes_) < bytes_)) return;
+  budget_->give_back(bytes_);
+}
+
+}  // namespace kiln
