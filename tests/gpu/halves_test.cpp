@@ -31,8 +31,9 @@ TEST(Halves, HoldWeightsAndOperandsButNoInputBiasOrResult) {
             (Strings{"f16 f16 f32 f32", "f16 f16 f32", "f32 f32"}));
   EXPECT_EQ(types_touched(two_layers, false),
             (Strings{"f32 f32 f32 f32", "f32 f32 f32", "f32 f32"}));
-  expect_like_ref(two_layers);
 }
+
+TEST(Halves, PassFromLayerToLayer) { expect_like_ref(two_layers); }
 
 TEST(Halves, HoldNoOtherType) {
   for (const DType dtype : {DType::F64, DType::I32}) {
