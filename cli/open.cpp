@@ -63,6 +63,13 @@ ModelFile::ModelFile(const ModelArguments& arguments)
     : path_(arguments.path),
       load_options_{arguments.target, arguments.device, arguments.threads, arguments.memory_limit} {
   if (graphkiln::debug::is_saved_model(path_)) {
+    // Or a download that calls itself model.onnx could run any machine code.
+    if (!path_.ends_with(".kiln") && !path_.ends_with(".mxr")) {
+      fail(
+          "{} is a saved model, which holds machine code; if you trust it, rename it to end in "
+          ".kiln",
+          path_);
+    }
     refuse_compile_flags(arguments);
   } else {
     options_ = to_options(arguments);

@@ -32,6 +32,15 @@ def test_a_saved_model_runs(saved):
     assert saved("run", "--input-dim", "@x", "5", "64").stdout.startswith("y: f32[5, 48]")
 
 
+def test_a_saved_model_under_another_name_is_not_run(saved, program):
+    Path("m.kiln").rename("m.onnx")
+    refused = program.call_with("run", "m.onnx")
+    assert refused.returncode != 0
+    assert "rename it to end in .kiln" in refused.stderr
+    Path("m.onnx").rename("m.mxr")
+    assert program.call_with("run", "m.mxr").returncode == 0
+
+
 def test_the_other_commands_take_a_saved_model(saved):
     assert saved("params").stdout.startswith("input  x: f32[batch, 64]")
     assert "Total time" in saved("time", "--migraphx").stdout
