@@ -168,7 +168,7 @@ INSTANTIATE_TEST_SUITE_P(Of, NeighbouringThreads,
 
 class CudaSource : public ::testing::TestWithParam<NamedRecipe> {};
 
-TEST_P(CudaSource, CompilesForTuringAndHopper) {
+TEST_P(CudaSource, CompilesForTuringAndHopperWithoutSpills) {
   for (const int architecture : {75, 90}) {
     std::set<std::string> texts;
     for (const bool uses_halves : {false, true}) {
@@ -177,7 +177,9 @@ TEST_P(CudaSource, CompilesForTuringAndHopper) {
       for (const gpu::KernelSource& source : program.kernels.sources) texts.insert(source.text);
     }
     for (const std::string& text : texts) {
-      EXPECT_TRUE(gpu::cuda::Nvrtc(architecture).compile(text).code.starts_with("\177ELF"));
+      const gpu::cuda::Compiled compiled = gpu::cuda::Nvrtc(architecture).compile(text);
+      EXPECT_TRUE(compiled.code.starts_with("\177ELF"));
+      EXPECT_TRUE(has(compiled.log, " 0 bytes spill stores")) << compiled.log;
     }
   }
 }
