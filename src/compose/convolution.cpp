@@ -1,13 +1,17 @@
 #include "compose/convolution.h"
 
+#include <map>
+#include <numeric>
+
 #include "compose/blocks.h"
 #include "compose/expr.h"
 #include "compose/shapes.h"
 
-// With stride s, elements p, p + s, p + 2s, ... of a transposed convolution meet only taps p, p +
-// s,
-// ... of the window. So each such phase is an ordinary convolution of the input as it stands, and
-// one Conv works them all out, as channels ordered [group, phases..., channel].
+// With stride s, elements p, p + s, ... of a transposed convolution meet only taps p, p + s, ... of
+// the window. So each such phase is an ordinary convolution of the input as it stands, and one Conv
+// works out all that have the same taps, as channels ordered [group, phases..., channel]. Filling
+// in a phase's missing taps with zeros would not do, as they make NaN of an input that is not
+// finite.
 namespace kiln {
 namespace {
 
@@ -35,16 +39,15 @@ Value spread_taps(Builder& b, Value weights, const Window& window, int spatial) 
   return pad_end(b, weights, axis, length - window.extent(spatial));
 }
 
+// As [group, phases..., output channel, input channel, taps...].
 Value phase_weights(Builder& b, Value weights, const Window& window, int64_t groups) {
   const Dim inputs = floor_div(weights.dim(0), groups);
   Shape split = {groups, inputs, weights.dim(1)};  // and [taps, phases] for each spatial axis
-  Shape result = {groups * weights.dim(1) * element_count(window.stride), inputs};
   Axes order = {0};
   Axes tap_axes;
   for (int i = 0; i < window.rank(); ++i) {
     if (window.stride[i] > 1) weights = spread_taps(b, weights, window, i);
     split.insert(split.end(), {taps_per_phase(window, i), window.stride[i]});
-    result.emplace_back(taps_per_phase(window, i));
     tap_axes.push_back(3 + 2 * i);
     order.push_back(4 + 2 * i);
   }
@@ -54,8 +57,99 @@ Value phase_weights(Builder& b, Value weights, const Window& window, int64_t gro
   weights = b.reshape(weights, split);
   for (const int axis : tap_axes)
     weights = b.slice(weights, axis, split[axis] - 1, split[axis], -1);
-  return b.reshape(b.transpose(weights, order), result);
+  return b.transpose(weights, order);
 }
+
+// Neighbouring phases that have the same taps, which are numbered as in phase_weights().
+struct Run {
+  int64_t phases = 1;
+  int64_t first_tap = 0;
+  int64_t taps = 0;
+};
+
+std::vector<Run> runs_of_phases(const Window& window, int axis) {
+  const int64_t stride = window.stride[axis];
+  if (stride == 1) return {{.taps = window.size[axis]}};
+  std::map<int64_t, Run> by_phase;
+  for (int64_t tap = 0; tap < window.size[axis]; ++tap) {
+    const int64_t place = tap * window.dilation[axis];
+    Run& run = by_phase[place % stride];
+    run.first_tap = taps_per_phase(window, axis) - 1 - place / stride;
+    ++run.taps;
+  }
+  std::vector<Run> runs;
+  int64_t next = 0;
+  for (const auto& [phase, run] : by_phase) {
+    if (phase > next) runs.push_back({.phases = phase - next});
+    if (!runs.empty() && runs.back().first_tap == run.first_tap && runs.back().taps == run.taps) {
+      ++runs.back().phases;
+    } else {
+      runs.push_back(run);
+    }
+    next = phase + 1;
+  }
+  if (stride > next) runs.push_back({.phases = stride - next});
+  return runs;
+}
+
+// The convolution of `x` by phase_weights(), as [batch, group, phases..., channel, positions...].
+struct PhaseConvolver {
+  Builder& b;
+  Value x;
+  const Window& window;
+
+  // Takes the runs on `axis` and on those after it one by one.
+  Value convolve(Value weights, const Window& phased, int axis) const {
+    if (axis == window.rank()) return convolve_at_once(weights, phased);
+    Values parts;
+    int64_t phase = 0;
+    for (const Run& run : runs_of_phases(window, axis)) {
+      parts.push_back(
+          convolve_run(b.slice(weights, 1 + axis, phase, run.phases), phased, axis, run));
+      phase += run.phases;
+    }
+    return b.concat(parts, 2 + axis);
+  }
+
+  Value convolve_run(Value weights, Window phased, int axis, const Run& run) const {
+    if (run.taps == 0) return b.broadcast(b.scalar(x.dtype(), 0), result_shape(weights, phased));
+    if (run.taps == phased.size[axis]) return convolve(weights, phased, axis + 1);
+
+    const int64_t step =
+        window.dilation[axis] / std::gcd(window.dilation[axis], window.stride[axis]);
+    const int64_t unused_after = phased.size[axis] - 1 - run.first_tap - (run.taps - 1) * step;
+    const int along = window.rank() + 3 + axis;  // of the taps, and of the result's positions
+    const Dim length = positions(phased, axis);
+    // Each tap that is left out takes some padding with it, or else adds a position to cut off.
+    const Dim surplus = max(run.first_tap - phased.pad_before[axis], 0);
+    phased.pad_before[axis] = max(phased.pad_before[axis] - run.first_tap, 0);
+    phased.pad_after[axis] = max(phased.pad_after[axis] - unused_after, 0);
+    phased.size[axis] = run.taps;
+    phased.dilation[axis] = run.taps > 1 ? step : 1;
+    weights = b.slice(weights, along, run.first_tap, run.taps, step);
+    return b.slice(convolve(weights, phased, axis + 1), along, surplus, length);
+  }
+
+  Value convolve_at_once(Value weights, const Window& phased) const {
+    const auto inputs = weights.shape().begin() + window.rank() + 2;
+    Shape flat = {element_count(Shape(weights.shape().begin(), inputs))};
+    flat.insert(flat.end(), inputs, weights.shape().end());
+    const Value y = b.conv(x, b.reshape(weights, flat), phased, weights.dim(0).constant());
+    return b.reshape(y, result_shape(weights, phased));
+  }
+
+  Dim positions(const Window& phased, int axis) const {
+    const Dim padded = x.dim(2 + axis) + phased.pad_before[axis] + phased.pad_after[axis];
+    return padded - phased.extent(axis) + 1;
+  }
+
+  Shape result_shape(Value weights, const Window& phased) const {
+    Shape shape = {x.dim(0)};
+    shape.insert(shape.end(), weights.shape().begin(), weights.shape().begin() + window.rank() + 2);
+    for (int axis = 0; axis < window.rank(); ++axis) shape.push_back(positions(phased, axis));
+    return shape;
+  }
+};
 
 Value phase_bias(Builder& b, Value bias, const Window& window, int64_t groups) {
   const Dim channels = floor_div(bias.dim(0), groups);
@@ -98,7 +192,11 @@ Value conv_transpose(Builder& b, Value x, Value weights, Value bias, const Windo
     starts.push_back(cropped - first * stride);
   }
 
-  Value y = b.conv(x, phase_weights(b, weights, window, groups), phased, groups);
+  Value y =
+      PhaseConvolver{b, x, window}.convolve(phase_weights(b, weights, window, groups), phased, 0);
+  Shape shape = {x.dim(0), groups * weights.dim(1) * element_count(window.stride)};
+  shape.insert(shape.end(), y.shape().end() - window.rank(), y.shape().end());
+  y = b.reshape(y, shape);
   if (bias) y = Expr(b, y) + phase_bias(b, bias, window, groups);
   if (phased.stride != window.stride) y = depth_to_space(b, y, window.stride, groups);
   for (int i = 0; i < window.rank(); ++i) y = b.slice(y, 2 + i, starts[i], sizes[i]);

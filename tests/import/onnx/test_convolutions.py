@@ -32,6 +32,19 @@ def test_conv_transpose_forms(check):
     check.op("ConvTranspose", X[:0], Const(rand(4, 1, 2, 2)), want=np.zeros((0, 1, 6, 7), "f"))
 
 
+@pytest.mark.parametrize(
+    ("size", "stride", "dilation", "pads"),
+    [(3, 2, 1, [1, 0]), (1, 3, 1, [0, 0]), (5, 3, 1, [4, 4]), (3, 2, 2, [0, 3]), (4, 2, 3, [7, 1])],
+)
+def test_conv_transpose_spreads_what_is_not_finite_only_through_its_taps(
+    check, size, stride, dilation, pads
+):
+    x, weights = rand(1, 2, 6, 5), Const(rand(2, 3, size, 3))
+    x[0, 0, 1, 1], x[0, 1, 4, 3] = np.nan, np.inf
+    window = {"strides": [stride, 2], "dilations": [dilation, 1], "pads": [pads[0], 0, pads[1], 1]}
+    check.op("ConvTranspose", x, weights, **window)
+
+
 def test_conv_transpose_at_every_size(check):
     weights = Const(rand(4, 1, 4, 4))
     window = {"group": 4, "strides": [2, 2], "pads": [1, 1, 1, 1]}

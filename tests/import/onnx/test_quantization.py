@@ -166,3 +166,12 @@ def test_the_qlinear_family(check, dtype):
         model, feed = one_node("QLinearSoftmax", [*x, *unit], symbolic=False, axis=2)
         model.graph.node[0].attribute.append(helper.make_attribute("opset", version))
         assert_same(check.compile(in_microsoft(model)).run(feed), run_onnxruntime(model, feed))
+
+
+@pytest.mark.parametrize("function", ["Sigmoid", "Round", "Neg"])
+def test_quantize_after_a_function_of_one_operand(check, function):
+    model = parse(f"""(float[3, 5] x) => (uint8[3, 5] y) <float s = {{0.03}}, uint8 z = {{128}}> {{
+        f = {function}(x)
+        y = QuantizeLinear(f, s, z)
+    }}""")
+    check.every_size(model, [{"x": rand(3, 5)}])

@@ -1,0 +1,107 @@
+"""Compares `cpu` and ONNX Runtime with `ref`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import helper
+
+import graphkiln
+from tests.random_graphs.rounding import NEAR_ONE_IN_ONNXRUNTIME, Rounding, distance
+
+# ONNX does not say what these make of a NaN, and ONNX Runtime's answer depends on where it lies.
+OPEN_ON_NAN = {
+    "ArgMax", "ArgMin", "LogSoftmax", "MaxPool", "QuantizeLinear", "ReduceMax", "ReduceMin",
+    "Softmax",
+}  # fmt: skip
+
+
+@dataclass
+class Verdict:
+    fault: str = ""  # who is at odds with `ref`, or what else went wrong
+    detail: str = ""
+    met_winograd: bool = False  # `cpu` differs by the NaNs that docs/cpu.md admits to
+    elements: int = 0
+    ill_conditioned: int = 0  # elements of `cpu` that are 0.1% off, as rounding explains
+    unspecified: int = 0  # elements that ONNX Runtime was not asked about
+
+
+def is_unspecified(node, x):
+    """Whether ONNX leaves the node's result open, for the first operand `x`."""
+    if node.op == "Cast" and x.dtype.kind == "f":
+        to = helper.tensor_dtype_to_np_dtype(node.attributes["to"])
+        x = x.astype(np.float64)
+        return to.kind in "iu" and not np.all((x >= np.iinfo(to).min) & (x < np.iinfo(to).max))
+    if node.op == "Resize" and node.attributes["mode"] == "linear":  # A weight may be 0.
+        return not np.isfinite(x).all()
+    if node.op == "ReduceMean":
+        return x.size == 0
+    return node.op in OPEN_ON_NAN and np.isnan(x).any()
+
+
+def is_clamped(node, y):
+    """ONNX Runtime starts a max pool from the lowest finite number, not from minus infinity."""
+    return node.op == "MaxPool" and (y == np.finfo(np.float32).min).any()
+
+
+def unspecified_values(case, run):
+    values, names = case.constants | run, set()
+    for node in case.nodes:
+        x, y = values[node.inputs[0]], values[node.output]
+        if names.intersection(node.inputs) or is_unspecified(node, x) or is_clamped(node, y):
+            names.add(node.output)
+    return names
+
+
+def difference(results, rounding):
+    """What rounding does not explain, in words."""
+    rows = list(zip(rounding.case.outputs, results, rounding.wanted, strict=True))
+    for name, got, want in rows:
+        if (got.dtype, got.shape) != (want.dtype, want.shape):
+            return f"{name} is {got.dtype} {got.shape}, and on ref {want.dtype} {want.shape}"
+    for (name, got, want), mask in zip(rows, rounding.unexplained(results), strict=True):
+        if mask.any():
+            at = tuple(np.argwhere(mask)[0].tolist())
+            count = f"{mask.sum()} of {mask.size} differ"
+            return f"{name}{list(at)} is {got[at]!s}, and on ref {want[at]!s}; {count}"
+    return ""
+
+
+def count_far(got, want):
+    peak = np.abs(want[np.isfinite(want)].astype(np.float64)).max(initial=0)
+    return int((distance(got, want) > 1e-3 * peak).sum())
+
+
+def run_graphkiln(case, **options):
+    model = graphkiln.compile(case.model().SerializeToString(), **options)
+    return [list(model.run(feed).values()) for feed in case.feeds()]
+
+
+def judge(case, run_cpu=run_graphkiln):
+    try:
+        wanted = run_graphkiln(case, target="ref")
+        results = run_cpu(case, **case.options)
+    except graphkiln.Error as error:
+        return Verdict("error", str(error))
+
+    verdict = Verdict()
+    rows = zip(case.runs, case.feeds(), wanted, results, case.run_onnxruntime(), strict=True)
+    for run, feed, want, got, theirs in rows:
+        rounding = Rounding(case, feed, want)
+        if detail := difference(got, rounding):
+            if difference(got, Rounding(case, feed, want, spreads_nan=True)):
+                return Verdict("cpu", detail)
+            verdict.met_winograd = True
+        else:
+            verdict.ill_conditioned += sum(map(count_far, got, want))
+        verdict.elements += sum(y.size for y in want)
+
+        left_open = unspecified_values(case, run)
+        for index, name in enumerate(case.outputs):
+            if name in left_open:
+                theirs[index] = want[index]
+                verdict.unspecified += want[index].size
+        if any(node.op in NEAR_ONE_IN_ONNXRUNTIME for node in case.nodes):
+            rounding = Rounding(case, feed, want, NEAR_ONE_IN_ONNXRUNTIME)
+        if detail := difference(theirs, rounding):
+            return Verdict("onnxruntime", detail)
+    return verdict
