@@ -68,7 +68,7 @@ def test_images_of_several_sizes(program, folder):
     ("write", "message"),
     [
         (lambda path: path.write_bytes(b""), "no .npy or .npz file"),
-        (lambda path: path.write_bytes(Path("samples/a.npz").read_bytes()[:99]), "zip"),
+        (lambda path: path.write_bytes(Path("samples/a.npz").read_bytes()[:99]), "cut short"),
         (lambda path: path.symlink_to("gone"), "No such file"),
         (lambda path: np.savez(path, image=X[0]), 'there is no input "image"'),
         (lambda path: np.savez(path, x=X[0].T), "[6, 2]"),
