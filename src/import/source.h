@@ -72,7 +72,7 @@ class Source {
   // Builds what the outputs need. It is called again for each specialisation.
   virtual Flat<Value> lower(Builder& b, const Flat<Value>& inputs) const = 0;
 
-  // Takes a private copy of the weights, which stays out of memory where it can.
+  // Takes a private copy of the weights.
   virtual void detach() = 0;
 };
 
