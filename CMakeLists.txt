@@ -18,6 +18,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections)
 
+include(cmake/sanitizers.cmake)
+
 kiln_find_dependencies()
 
 include(cmake/layer.cmake)

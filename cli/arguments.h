@@ -67,6 +67,7 @@ struct Arguments {
   bool graphviz = false;
   bool markdown = false;
   std::optional<double> tolerance;
+  bool bisect = false;
 };
 
 }  // namespace kiln::cli

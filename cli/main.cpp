@@ -173,6 +173,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->excludes(stage);
   read->add_flag("-g,--graphviz", arguments.graphviz, "Print for Graphviz, not as text");
   read->add_option("-o,--output", arguments.output, "Write to this file")->type_name("FILE");
+  verify->add_flag("--bisect", arguments.bisect,
+                   "If they differ, name the first rewrite or kernel that is to blame");
   verify->add_option("--tolerance", arguments.tolerance,
                      "As a share of an output's largest magnitude (default for f32: 0.001)");
 }

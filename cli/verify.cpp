@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "api/debug.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/progress.h"
@@ -39,6 +40,10 @@ std::vector<double> errors_of(const Tensor& got, const Tensor& want) {
   return errors;
 }
 
+double limit_for(const Tensor& want, const Arguments& arguments) {
+  return arguments.tolerance.value_or(default_tolerance(want.dtype(), arguments.model.precision));
+}
+
 // Prints the verdict on one output, and returns whether it agrees.
 bool compare(const Array& output, const Tensor& want, const Arguments& arguments) {
   const auto& [name, got, in_sequence] = output;
@@ -46,8 +51,7 @@ bool compare(const Array& output, const Tensor& want, const Arguments& arguments
     print("{}: DIFFERS: {}, but ref gives {}", name, to_string(got.type()), to_string(want.type()));
     return false;
   }
-  const double limit =
-      arguments.tolerance.value_or(default_tolerance(want.dtype(), arguments.model.precision));
+  const double limit = limit_for(want, arguments);
   const std::vector<double> errors = errors_of(got, want);
   const auto worst = std::ranges::max_element(errors);
   if (errors.empty() || *worst <= limit) {
@@ -68,6 +72,35 @@ Arrays reference_outputs(const Session& session) {
   return to_arrays(session.run(reference));
 }
 
+void print_culprit(const Session& session, const Arguments& arguments) {
+  const auto agrees = [&](const Tensor& got, const Tensor& want) {
+    const auto is_small = [limit = limit_for(want, arguments)](double e) { return e <= limit; };
+    return got.type() == want.type() && std::ranges::all_of(errors_of(got, want), is_small);
+  };
+  const std::optional<std::string> culprit = [&] {
+    const Progress progress("bisecting");
+    return graphkiln::debug::bisect(session.model(), session.inputs(),
+                                    [&](const Tensors& results, const Tensors& wanted) {
+                                      return std::ranges::equal(results, wanted, agrees);
+                                    });
+  }();
+  print("first to depart from ref: {}", culprit.value_or("nothing, when compiled again"));
+}
+
+// Prints the verdicts, and returns what is wrong, if anything.
+std::optional<std::string> find_difference(const Arrays& outputs, const Arrays& wanted,
+                                           const Arguments& arguments) {
+  if (outputs.size() != wanted.size()) {
+    return format("gives {}, but ref gives {}", counted(outputs.size(), "tensor"), wanted.size());
+  }
+  int differing = 0;
+  for (size_t index = 0; index < wanted.size(); ++index) {
+    if (!compare(outputs[index], wanted[index].tensor, arguments)) ++differing;
+  }
+  if (differing == 0) return std::nullopt;
+  return format("differs from ref in {} of {}", differing, counted(wanted.size(), "output"));
+}
+
 }  // namespace
 
 void verify_command(const Arguments& arguments) {
@@ -75,21 +108,11 @@ void verify_command(const Arguments& arguments) {
   if (!std::isfinite(tolerance) || tolerance < 0) fail("--tolerance must be a number, from 0");
 
   const Session session(arguments);
-  const Arrays wanted = reference_outputs(session);
-  const std::string target = arguments.model.target.value_or("the compiled model");
-
-  if (session.outputs().size() != wanted.size()) {
-    fail("{}: {} gives {}, but ref gives {}", arguments.model.path, target,
-         counted(session.outputs().size(), "tensor"), wanted.size());
-  }
-  int differing = 0;
-  for (size_t index = 0; index < wanted.size(); ++index) {
-    if (!compare(session.outputs()[index], wanted[index].tensor, arguments)) ++differing;
-  }
-  if (differing > 0) {
-    fail("{}: {} differs from ref in {} of {}", arguments.model.path, target, differing,
-         counted(wanted.size(), "output"));
-  }
+  const auto difference = find_difference(session.outputs(), reference_outputs(session), arguments);
+  if (!difference) return;
+  if (arguments.bisect) print_culprit(session, arguments);
+  fail("{}: {} {}", arguments.model.path, arguments.model.target.value_or("the compiled model"),
+       *difference);
 }
 
 }  // namespace kiln::cli

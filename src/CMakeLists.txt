@@ -38,5 +38,7 @@ target_include_directories(libgraphkiln PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOUR
 target_link_libraries(libgraphkiln PRIVATE kiln_driver)
 target_link_options(libgraphkiln PRIVATE
   "LINKER:--version-script=${exports}" LINKER:--exclude-libs,ALL,--gc-sections,--as-needed
-  LINKER:--no-undefined
   LINKER:--build-id=sha1)  # which keys the kernel cache
+if(NOT GRAPHKILN_SANITIZE)  # A sanitizer's functions are in the program.
+  target_link_options(libgraphkiln PRIVATE LINKER:--no-undefined)
+endif()

@@ -38,6 +38,7 @@ function(kiln_test folder)
 endfunction()
 
 kiln_test(api libgraphkiln)
+kiln_test(driver kiln_driver)
 kiln_test(gpu kernel_tests kiln_gpu)
 kiln_test(ir kiln_ir)
 kiln_test(ops kiln_ops kiln_ref)
@@ -49,3 +50,5 @@ kiln_test(targets kernel_tests kiln_cpu LLVMAArch64CodeGen)
 add_executable(list_kernels tools/list_kernels.cpp)
 target_link_libraries(list_kernels PRIVATE kiln_driver)
 target_include_directories(list_kernels PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+
+add_subdirectory(fuzz)

@@ -85,6 +85,15 @@ void profile(const Model& model, const Values& inputs, kiln::Profile& profile) {
   detail::Access::unwrap(model).run(inputs, {}, {}, &profile);
 }
 
+std::optional<std::string> bisect(const Model& model, const Values& inputs,
+                                  const driver::Agree& agree) {
+  const auto& impl = detail::Access::unwrap(model);
+  return guarded(impl.label, [&] {
+    const kiln::BudgetScope memory(new_budget(impl.options));
+    return driver::bisect(impl.model, in_order(impl.model.inputs(), inputs), agree);
+  });
+}
+
 std::vector<kiln::onnx::OperatorInfo> onnx_operators() { return kiln::onnx::supported_operators(); }
 
 std::vector<std::string> tensorflow_operators() { return kiln::tf::supported_operators(); }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "driver/bisect.h"
 #include "driver/pipeline.h"
 #include "driver/tuning.h"
 #include "graphkiln/model.h"
@@ -36,6 +37,10 @@ GRAPHKILN_API void check_sample(const Model& model, const Values& sample, const 
 
 // Runs the model, and adds the cost of each step to `profile`.
 GRAPHKILN_API void profile(const Model& model, const Values& inputs, kiln::Profile& profile);
+
+// The first rewrite or kernel with which the model's results cease to agree with ref's.
+GRAPHKILN_API std::optional<std::string> bisect(const Model& model, const Values& inputs,
+                                                const kiln::driver::Agree& agree);
 
 GRAPHKILN_API std::vector<kiln::onnx::OperatorInfo> onnx_operators();
 GRAPHKILN_API std::vector<std::string> tensorflow_operators();

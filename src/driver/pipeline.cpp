@@ -1,5 +1,7 @@
 #include "driver/pipeline.h"
 
+#include <cstdlib>
+
 #include "base/error.h"
 #include "driver/int8/layers.h"
 #include "driver/tuning.h"
@@ -87,6 +89,12 @@ std::pair<Imported, Bindings> import_for(const Source& source, const Ports& inpu
   return {std::move(imported), std::move(*bindings)};
 }
 
+void quantise_as_calibrated(Graph& graph, const Options& options) {
+  if (!options.calibration) return;
+  apply_calibration(graph, *options.calibration);
+  verify_after("quantisation", graph);
+}
+
 void optimise(Graph& graph, const Options& options, Stage last) {
   if (last >= Stage::Simplify) {
     simplify(graph);
@@ -99,22 +107,24 @@ void optimise(Graph& graph, const Options& options, Stage last) {
   }
 }
 
-std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& options) {
-  if (options.calibration) {
-    apply_calibration(*imported, *options.calibration);
-    verify_after("quantisation", *imported);
-  }
-  if (options.target == Target::Ref) return ref::compile(std::move(imported));
-  optimise(*imported, options, Stage::Fuse);
+std::unique_ptr<Plan> generate(std::unique_ptr<Graph> fused, const Options& options) {
   if (gpu::Device* device = device_of(options)) {
-    const gpu::Context context{device->info().machine, options.precision == DType::F16};
-    return gpu::load(gpu::lower(*imported, context), *device, options.threads, *options.kernels);
+    const gpu::Context context{device->info().machine, real_precision(options) == DType::F16};
+    return gpu::load(gpu::lower(*fused, context), *device, options.threads, *options.kernels);
   }
-  return cpu::compile(std::move(imported),
+  return cpu::compile(std::move(fused),
                       {.threads = options.threads,
                        .machine = machine_of(options),
                        .tuning = options.tuning ? options.tuning : remembered_tuning(),
-                       .kernels = options.kernels.get()});
+                       .kernels = options.kernels.get(),
+                       .guards_buffers = std::getenv("GRAPHKILN_GUARD_PAGES") != nullptr});
+}
+
+std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& options) {
+  quantise_as_calibrated(*imported, options);
+  if (options.target == Target::Ref) return ref::compile(std::move(imported));
+  optimise(*imported, options, Stage::Fuse);
+  return generate(std::move(imported), options);
 }
 
 }  // namespace kiln::driver

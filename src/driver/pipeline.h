@@ -32,6 +32,8 @@ struct Options {
 // The precision that `options` permit if their target gains by it here, and otherwise F32.
 DType real_precision(const Options& options);
 
+gpu::Device* device_of(const Options& options);  // null for a target that has none
+
 struct Imported {
   std::unique_ptr<Graph> graph;
   Forms output_forms;
@@ -44,11 +46,16 @@ Imported import_graph(const Source& source, const Ports& inputs, const Forms& fo
 std::pair<Imported, Bindings> import_for(const Source& source, const Ports& inputs,
                                          const Flat<Tensor>& example, Facts& facts);
 
+// Does nothing without a calibration.
+void quantise_as_calibrated(Graph& graph, const Options& options);
+
 // Takes an imported graph through its target's stages, up to and including `last`.
 void optimise(Graph& graph, const Options& options, Stage last);
 
-gpu::Device* device_of(const Options& options);  // null for a target that has none
+// For any target but `ref`.
+std::unique_ptr<Plan> generate(std::unique_ptr<Graph> fused, const Options& options);
 
+// The last three in turn, or for `ref` just the first.
 std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& options);
 
 }  // namespace kiln::driver

@@ -10,6 +10,7 @@
 #include "ops/constant.h"
 #include "ops/fold.h"
 #include "ops/movement.h"
+#include "passes/rewrite_log.h"
 
 namespace kiln {
 namespace {
@@ -134,12 +135,14 @@ class Rewriter {
       }
       if (Values constants = folded(node); !constants.empty()) return constants;
     }
-    if (count_ >= limit_ || node.outputs().size() != 1 || has_effect(node)) return {};
+    if (count_ >= limit_ || !RewriteLog::permits_more()) return {};
+    if (node.outputs().size() != 1 || has_effect(node)) return {};
     Builder b(graph_, node);
     for (const Rule rule : rules) {
       const Value result = rule(node, b);
       if (!result || result == node.output()) continue;
       ++count_;
+      RewriteLog::add(node, result);
       const Shape& shape = node.output().shape();
       if (result.shape() == shape) return {result};
       return {graph_.insert(&node, Reshape{shape}, {result}, node.origin()).output()};
@@ -220,15 +223,14 @@ class Rewriter {
 
 }  // namespace
 
-int64_t apply_rules(Graph& graph, const Rules& rules, int64_t limit) {
+int64_t apply_rules(Graph& graph, const Rules& rules) {
   remove_dead_nodes(graph);
   int64_t count = 0;
   for (const Node& node : graph.nodes()) {
-    for (const auto& region : node.regions()) count += apply_rules(*region, rules, limit - count);
+    for (const auto& region : node.regions()) count += apply_rules(*region, rules);
   }
   const int64_t bound = kMaxRewritesPerNode * std::ssize(graph.nodes());
-  count += Rewriter(graph, std::min(limit - count, bound)).run(rules);
-  return count;
+  return count + Rewriter(graph, bound).run(rules);
 }
 
 void remove_dead_nodes(Graph& graph) {

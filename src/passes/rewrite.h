@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <vector>
 
 #include "ir/graph.h"
@@ -20,10 +19,9 @@ using Rules = std::vector<Rule>;
 // dead ones, so a rule can trust use counts. A replacement inherits the origins of the nodes that
 // die with the result, and the result's name.
 //
-// It stops after `limit` applications, and returns their number. It also stops at a generous
-// multiple of the graph's size, so it ends even if rules undo each other.
-int64_t apply_rules(Graph& graph, const Rules& rules,
-                    int64_t limit = std::numeric_limits<int64_t>::max());
+// It returns the number of applications. It stops at a generous multiple of the graph's size, so it
+// ends even if rules undo each other, and where a RewriteLog says so.
+int64_t apply_rules(Graph& graph, const Rules& rules);
 
 // Removes the nodes on which no output and no effect depends, in regions too.
 void remove_dead_nodes(Graph& graph);

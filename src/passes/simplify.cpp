@@ -4,14 +4,14 @@
 
 namespace kiln {
 
-int64_t simplify(Graph& graph, int64_t limit) {
+int64_t simplify(Graph& graph) {
   // Rules that remove work come before those that only move it.
   Rules all;
   for (const Rules& family : {rules::shapes(), rules::parts(), rules::algebra(), rules::linear(),
                               rules::affine(), rules::idioms(), rules::sinking()}) {
     all.insert(all.end(), family.begin(), family.end());
   }
-  return apply_rules(graph, all, limit);
+  return apply_rules(graph, all);
 }
 
 }  // namespace kiln

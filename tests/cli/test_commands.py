@@ -92,6 +92,22 @@ def test_verify_allows_rounding_unless_told_not_to(program):
     assert result.stdout.startswith("y: DIFFERS")
 
 
+def test_bisect_names_the_kernel_that_rounds_otherwise(program):
+    assert "depart" not in program.printed("verify", DENSE, "--bisect")
+    result = program.call("verify", DENSE, "--tolerance", "0", "--bisect")
+    assert result.returncode == 1
+    culprit = 'kernel 1 of 1 (matmul, max), from nodes "product_node" (MatMul, opset 18), "y_node"'
+    assert f"first to depart from ref: {culprit}" in result.stdout
+
+
+def test_bisect_names_the_rewrite_that_rounds_otherwise(program):
+    nodes = [models.node("Mul", ["x", "c"], "a"), models.node("Mul", ["a", "c"], "y")]
+    ports = [models.tensor("x", [999])], [models.tensor("y", [999])]
+    model = models.model(nodes, *ports, c=np.float32([0.3]))
+    result = program.call("verify", model, "--tolerance", "0", "--bisect")
+    assert 'from ref: rewrite 1 of 1 (mul to mul), from node "y_node" (Mul' in result.stdout
+
+
 def test_verify_takes_nan_and_infinity_as_equal_to_themselves(program):
     np.save("x.npy", np.float32([np.nan, np.inf, 0]))
     assert "agrees" in program.printed("verify", models.identity([3]), "-i", "x.npy")

@@ -1,6 +1,7 @@
 #include "passes/rewrite.h"
 
 #include "ops/fused.h"
+#include "passes/rewrite_log.h"
 #include "passes/simplified.h"
 
 namespace kiln::testing {
@@ -140,7 +141,9 @@ TEST(Rewrite, IsRightAtEveryLimit) {
   EXPECT_GT(total, 4);
   for (int64_t limit = 0; limit <= total + 1; ++limit) {
     const Model model(recipe);
-    EXPECT_EQ(simplify(model.graph(), limit), std::min(limit, total));
+    const RewriteLog log(limit);
+    EXPECT_EQ(simplify(model.graph()), std::min(limit, total));
+    EXPECT_EQ(log.entries().size(), std::min(limit, total));
     verify(model.graph());
     EXPECT_TRUE(is_close(model.run_ref(inputs), original.run_ref(inputs)));
   }

@@ -69,7 +69,7 @@ class Case:
             [helper.make_empty_tensor_value_info(name) for name in self.outputs],
             [numpy_helper.from_array(self.constants[name], name) for name in stored],
         )
-        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+        opsets = [helper.make_opsetid("", 22), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(graph, ir_version=10, opset_imports=opsets)
 
     def run_onnxruntime(self):

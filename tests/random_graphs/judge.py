@@ -6,6 +6,7 @@ import numpy as np
 from onnx import helper
 
 import graphkiln
+from tests.random_graphs.draft import REFUSALS
 from tests.random_graphs.rounding import NEAR_ONE_IN_ONNXRUNTIME, Rounding, distance
 
 # ONNX does not say what these make of a NaN, and ONNX Runtime's answer depends on where it lies.
@@ -19,7 +20,6 @@ OPEN_ON_NAN = {
 class Verdict:
     fault: str = ""  # who is at odds with `ref`, or what else went wrong
     detail: str = ""
-    met_winograd: bool = False  # `cpu` differs by the NaNs that docs/cpu.md admits to
     elements: int = 0
     ill_conditioned: int = 0  # elements of `cpu` that are 0.1% off, as rounding explains
     unspecified: int = 0  # elements that ONNX Runtime was not asked about
@@ -33,6 +33,9 @@ def is_unspecified(node, x):
         return to.kind in "iu" and not np.all((x >= np.iinfo(to).min) & (x < np.iinfo(to).max))
     if node.op == "Resize" and node.attributes["mode"] == "linear":  # A weight may be 0.
         return not np.isfinite(x).all()
+    if node.op == "Clip" and "" in node.inputs:
+        # By ONNX's text an absent bound is the last finite number; by its function, there is none.
+        return np.isinf(x).any()
     if node.op == "ReduceMean":
         return x.size == 0
     return node.op in OPEN_ON_NAN and np.isnan(x).any()
@@ -80,19 +83,19 @@ def judge(case, run_cpu=run_graphkiln):
     try:
         wanted = run_graphkiln(case, target="ref")
         results = run_cpu(case, **case.options)
+        others = case.run_onnxruntime()
     except graphkiln.Error as error:
         return Verdict("error", str(error))
+    except REFUSALS as error:
+        return Verdict("refused by onnxruntime", str(error))
 
     verdict = Verdict()
-    rows = zip(case.runs, case.feeds(), wanted, results, case.run_onnxruntime(), strict=True)
+    rows = zip(case.runs, case.feeds(), wanted, results, others, strict=True)
     for run, feed, want, got, theirs in rows:
         rounding = Rounding(case, feed, want)
         if detail := difference(got, rounding):
-            if difference(got, Rounding(case, feed, want, spreads_nan=True)):
-                return Verdict("cpu", detail)
-            verdict.met_winograd = True
-        else:
-            verdict.ill_conditioned += sum(map(count_far, got, want))
+            return Verdict("cpu", detail)
+        verdict.ill_conditioned += sum(map(count_far, got, want))
         verdict.elements += sum(y.size for y in want)
 
         left_open = unspecified_values(case, run)

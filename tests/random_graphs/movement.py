@@ -26,6 +26,7 @@ def reshape(g, x):
         middle = g.pick([count], [first, count // first], [count // first, first])
     require(len(shape) - (end - begin) + len(middle) <= 6)
     sizes = g.op("Concat", g.op("Shape", x, end=begin), middle, g.op("Shape", x, start=end), axis=0)
+    require(not any(-1 in array and 0 in array for array in g.arrays(sizes)))  # ONNX forbids it.
     return g.op("Reshape", x, sizes, allowzero=1)
 
 

@@ -45,18 +45,11 @@ def may_use_winograd(node, operands):
     )
 
 
-def near_non_finite(y):
-    """The pixels that could share a 4x4 patch with one that is not finite."""
-    spoilt = np.pad(~np.isfinite(y).all(axis=1, keepdims=True), [(0, 0), (0, 0), (3, 3), (3, 3)])
-    return np.lib.stride_tricks.sliding_window_view(spoilt, (7, 7), (2, 3)).any(axis=(4, 5))
-
-
 class Rounding:
     """For one run of a case, whose outputs on `ref` are `wanted`."""
 
-    def __init__(self, case, feed, wanted, near_one=NEAR_ONE, *, spreads_nan=False):
-        self.case, self.wanted = case, wanted
-        self.near_one, self.spreads_nan = near_one, spreads_nan
+    def __init__(self, case, feed, wanted, near_one=NEAR_ONE):
+        self.case, self.wanted, self.near_one = case, wanted, near_one
         self.given = case.constants | feed
         self.rng = np.random.default_rng(0)
         self.models = {}
@@ -98,8 +91,6 @@ class Rounding:
             y = np.where(np.abs(plain) < np.abs(y - plain), y.dtype.type(0), y)
         if may_use_winograd(node, operands):  # which mixes the errors of neighbouring pixels
             y = self.shake(y, noise, np.abs(y[np.isfinite(y)]).max(initial=0))
-            if self.spreads_nan and y.size:
-                y = np.where(near_non_finite(y) & (self.rng.random(y.shape) < 0.7), np.nan, y)
         return y
 
     def evaluate(self, node, operands):

@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "ops/indexing.h"
+#include "ops/label.h"
 #include "ops/pointwise.h"
 #include "targets/common/integer_ops.h"
 
@@ -72,9 +73,7 @@ std::string describe(const Graph& body) {
   const Node* anchor = find_anchor(body);
   std::vector<std::string_view> names;
   for (const Node& node : body.nodes()) {
-    if (&node == anchor) continue;
-    const auto* pointwise = node.as<Pointwise>();
-    names.push_back(pointwise != nullptr ? name(pointwise->fn) : node.op().name());
+    if (&node != anchor) names.push_back(label(node));
   }
   const std::string text = join(names, [](std::string_view name) { return name; });
   return anchor != nullptr && !text.empty() ? " + " + text : text;

@@ -107,6 +107,15 @@ View Layout::whole(const Node& node, const Axes& order, int depth) {
   return wholes_[&node];
 }
 
+// A Concat may have thousands of operands, so its parts are found once.
+View Layout::part(const Node& node, Value value, const Axes& order, int depth) {
+  if (!parts_.contains(&node)) {
+    const std::vector<View> views = parts_of(node, whole(node, order, depth));
+    for (size_t i = 0; i < views.size(); ++i) parts_[&node].emplace(node.input(i), views[i]);
+  }
+  return parts_[&node].at(value);
+}
+
 std::optional<View> Layout::wanted(Value value, const Axes& order, int depth) {
   if (depth == 0) return std::nullopt;
   for (const Node* user : value.users()) {
@@ -120,8 +129,7 @@ std::optional<View> Layout::wanted(Value value, const Axes& order, int depth) {
 
 std::optional<View> Layout::wanted_by(const Node& user, Value value, const Axes& order, int depth) {
   if (user.as<Concat>() || (user.as<Pad>() && user.input(0) == value)) {
-    const auto index = std::ranges::find(user.inputs(), value) - user.inputs().begin();
-    return parts_of(user, whole(user, order, depth))[index];
+    return part(user, value, order, depth);
   }
   if (const auto* transpose = user.as<Transpose>()) {
     const Axes back = inverse(transpose->permutation);

@@ -28,11 +28,13 @@ class Layout {
   std::optional<View> wanted(Value value, const Axes& order, int depth);
   std::optional<View> wanted_by(const Node& user, Value value, const Axes& order, int depth);
   View whole(const Node& node, const Axes& order, int depth);
+  View part(const Node& node, Value value, const Axes& order, int depth);
 
   DType operand_type_;
   std::unordered_set<Value> operands_;
   std::unordered_map<const Node*, int> segments_;
   std::unordered_map<const Node*, View> wholes_;
+  std::unordered_map<const Node*, std::unordered_map<Value, View>> parts_;  // of the wholes
 };
 
 // Where each operand of a Concat, or the data of a Pad, lies within `whole`.

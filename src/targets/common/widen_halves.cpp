@@ -9,6 +9,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "passes/rewrite.h"
+#include "passes/rewrite_log.h"
 
 namespace kiln {
 namespace {
@@ -41,7 +42,7 @@ class Widener {
     bool changed = false;
     for (Node& node : graph_.nodes()) {
       for (const auto& region : node.regions()) changed |= widen_halves(*region);
-      if (!should_widen(node)) continue;
+      if (!should_widen(node) || !RewriteLog::permits_more()) continue;
       widen(node);
       changed = true;
     }
@@ -66,6 +67,7 @@ class Widener {
     const Value stand_in = b.cast(result, node.output().dtype());
     if (is_half(stand_in.dtype())) computed_[stand_in] = b.cast(result, DType::F32);
     if (stand_in.name().empty()) stand_in.set_name(node.output().name());
+    RewriteLog::add(node, stand_in);
     graph_.replace_uses(node.output(), stand_in);
   }
 

@@ -16,7 +16,9 @@ namespace {
 class CpuPlan final : public Plan {
  public:
   CpuPlan(Graph& graph, const Options& options)
-      : threads_(options.threads), jit_(options.machine, options.kernels) {
+      : threads_(options.threads),
+        guards_buffers_(options.guards_buffers),
+        jit_(options.machine, options.kernels) {
     Context context{options.machine, options.threads, options.tuning};
     CpuGenerator generator(context, jit_);
     program_ = lower(graph, generator);
@@ -29,7 +31,7 @@ class CpuPlan final : public Plan {
     if (profile != nullptr && profile->empty()) *profile = blank_profile_;
     const FlushDenormals flush;
     Team team(threads_);
-    RunState state{bindings, team, Profiler(profile)};
+    RunState state{bindings, team, Profiler(profile), guards_buffers_};
     std::unique_ptr<Frame> frame = idle_frames_.take();
     if (!frame) frame = std::make_unique<Frame>(schedule_, jit_, threads_);
     Tensors results = frame->run(inputs, state, request.destinations);
@@ -39,6 +41,7 @@ class CpuPlan final : public Plan {
 
  private:
   int threads_;
+  bool guards_buffers_;
   Jit jit_;
   Program program_;
   Profile blank_profile_;

@@ -14,6 +14,7 @@ struct Options {
   Machine machine = host_machine();
   Tuning tuning;  // without one, the cost model decides
   KernelCache* kernels = nullptr;
+  bool guards_buffers = false;  // slow: see Frame::run_guarded
 };
 
 // Rewrites a simplified graph into the primitives that have kernels, and groups them.

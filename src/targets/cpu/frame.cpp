@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
 #include <utility>
 
 #include "base/error.h"
 #include "base/stop.h"
+#include "targets/cpu/guarded_memory.h"
 #include "targets/cpu/kernels/kernel.h"
 
 namespace kiln::cpu {
@@ -15,6 +17,10 @@ namespace {
 constexpr int64_t kInstructionsWorthSharing = 24'000;
 
 int64_t address_of(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
+
+bool is_written_by_kernels(const Buffer& buffer) {
+  return buffer.kind == Buffer::Kind::Temporary || buffer.kind == Buffer::Kind::Result;
+}
 
 // One call of a kernel, as the thread pool sees it.
 struct Invocation {
@@ -104,14 +110,48 @@ void Frame::prepare_call(const Launch& launch, Call& call, const Bindings& bindi
   scratch_bytes_ = std::max(scratch_bytes_, bytes.constant());
 }
 
-void Frame::run_kernel(const Schedule::Task& task, const Call& call, Team& team) {
+void Frame::run_kernel(const Schedule::Task& task, const Call& call, RunState& state) {
   if (call.items <= 0) return;
+  if (state.guards_buffers) return run_guarded(task, call, state);
+  launch(task, call, state.team, addresses_, scratch_.data(), scratch_bytes_);
+}
+
+// Launches twice, on copies of the buffers and on scratch of the exact size: first with their
+// starts against guard pages, and then with their ends. Inputs and weights cannot be written.
+void Frame::run_guarded(const Schedule::Task& task, const Call& call, RunState& state) {
+  using Edge = GuardedMemory::Edge;
+  const Dim& scratch_bytes = std::get<KernelCall>(task.step->call).launch.scratch_bytes;
+  for (const Edge edge : {Edge::Start, Edge::End}) {
+    Sizes addresses(addresses_.size());
+    std::map<int, GuardedMemory> copies;
+    for (const int slot : task.slots) {
+      if (slot == 0 || copies.contains(slot)) continue;
+      const Buffer& buffer = *schedule_.buffers[slot];
+      const int64_t bytes =
+          element_count(evaluate(buffer.type.shape, state.bindings)) * size_of(buffer.type.dtype);
+      GuardedMemory& copy = copies.try_emplace(slot, bytes, edge).first->second;
+      std::copy_n(memory_of(slot), bytes, copy.data());
+      if (!is_written_by_kernels(buffer)) copy.make_read_only();
+      addresses[slot] = address_of(copy.data());
+    }
+    const GuardedMemory scratch(scratch_bytes.evaluate(state.bindings), edge, threads_);
+    launch(task, call, state.team, addresses, scratch.data(), scratch.stride());
+    for (const auto& [slot, copy] : copies) {
+      if (edge == Edge::End && is_written_by_kernels(*schedule_.buffers[slot])) {
+        std::copy_n(copy.data(), copy.bytes(), memory_of(slot));
+      }
+    }
+  }
+}
+
+void Frame::launch(const Schedule::Task& task, const Call& call, Team& team, const Sizes& addresses,
+                   std::byte* scratch, int64_t scratch_stride) {
   arguments_.resize(task.slots.size());
   for (size_t i = 0; i < task.slots.size(); ++i) {
-    arguments_[i] = addresses_[task.slots[i]] + call.offsets[i];
+    arguments_[i] = addresses[task.slots[i]] + call.offsets[i];
   }
   const KernelFunction function = jit_.function(std::get<KernelCall>(task.step->call).function);
-  Invocation invocation{function, arguments_.data(), scratch_.data(), scratch_bytes_, ++launches_};
+  Invocation invocation{function, arguments_.data(), scratch, scratch_stride, ++launches_};
   if (call.is_shared) {
     team.share({Invocation::run, &invocation, call.items});
   } else {
@@ -122,8 +162,7 @@ void Frame::run_kernel(const Schedule::Task& task, const Call& call, Team& team)
 
 void Frame::run_on_host(const Schedule::Task& task, Call& call, RunState& state) {
   Tensors outputs = evaluate_on_host(
-      task, state.bindings,
-      [&](int slot) { return reinterpret_cast<const std::byte*>(addresses_[slot]); },
+      task, state.bindings, [&](int slot) { return memory_of(slot); },
       [&](int region, const Tensors& inputs) { return call.regions[region].run(inputs, state); });
   auto slot = task.slots.end() - std::ssize(outputs);
   for (Tensor& output : outputs) hold(*slot++, std::move(output));
@@ -140,7 +179,7 @@ void Frame::run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState
       check_stop();
       if (std::holds_alternative<HostCall>(task.step->call))
         return run_on_host(task, prepared.calls[i], state);
-      run_kernel(task, prepared.calls[i], state.team);
+      run_kernel(task, prepared.calls[i], state);
     };
     with_context([&] { return to_string(task.step->origin); },
                  [&] { state.profiler.time(task, state.bindings, run_task); });

@@ -12,6 +12,7 @@ struct RunState {
   Bindings& bindings;
   Team& team;
   Profiler profiler;
+  bool guards_buffers;
 };
 
 // An arena that counts towards the model's memory limit.
@@ -56,9 +57,13 @@ class Frame {
 
   void run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState& state,
                  const Tensors& destinations);
-  void run_kernel(const Schedule::Task& task, const Call& call, Team& team);
+  void run_kernel(const Schedule::Task& task, const Call& call, RunState& state);
+  void run_guarded(const Schedule::Task& task, const Call& call, RunState& state);
+  void launch(const Schedule::Task& task, const Call& call, Team& team, const Sizes& addresses,
+              std::byte* scratch, int64_t scratch_stride);
   void run_on_host(const Schedule::Task& task, Call& call, RunState& state);
   void hold(int slot, Tensor tensor);
+  std::byte* memory_of(int slot) const { return reinterpret_cast<std::byte*>(addresses_[slot]); }
 
   const Schedule& schedule_;
   const Jit& jit_;

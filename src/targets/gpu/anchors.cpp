@@ -6,6 +6,7 @@
 #include "ops/matmul.h"
 #include "ops/pointwise.h"
 #include "ops/walk.h"
+#include "targets/common/integer_ops.h"
 #include "targets/gpu/kernels/attention.h"
 #include "targets/gpu/kernels/product.h"
 #include "targets/gpu/kernels/window.h"
@@ -19,9 +20,7 @@ View packed(const View& view, const Axes& order, DType dtype) {
   copy_box(tensor.sizes(), view.buffer->contents,
            {to_sizes(permuted(view.strides, order)), view.offset.constant()}, tensor,
            dense(tensor.sizes()));
-  Bindings none;
-  if (dtype != view.dtype())
-    tensor = evaluate(Cast{dtype}, {tensor}, {{dtype, tensor.type().shape}}, none)[0];
+  if (dtype != view.dtype()) tensor = evaluated(Cast{dtype}, {tensor});
   return transposed(constant_view(std::move(tensor)), inverse(order));
 }
 

@@ -6,7 +6,9 @@
 #include "ops/constant.h"
 #include "ops/matmul.h"
 #include "passes/rewrite.h"
+#include "passes/rewrite_log.h"
 #include "passes/rules/match.h"
+#include "targets/common/integer_ops.h"
 
 namespace kiln::gpu {
 namespace {
@@ -110,6 +112,7 @@ void recognise(Graph& graph, Node& node, int64_t widest) {
   merge_into(origin, node.origin());
   const Value result = graph.insert(&node, op, inputs, origin).output();
   result.set_name(node.output().name());
+  RewriteLog::add(node, result);
   graph.replace_uses(node.output(), result);
 }
 
@@ -125,30 +128,26 @@ Types Attention::infer(const Types& inputs) const {
 }
 
 void Attention::evaluate(Evaluation& e) const {
-  const auto apply = [](const Op& op, const Tensors& operands) {
-    Types types;
-    for (const Tensor& operand : operands) types.push_back(operand.type());
-    Bindings none;
-    return kiln::evaluate(op, operands, op.infer(types), none)[0];
-  };
   const int rank = e.input(0).rank();
   const auto number = [&](double value) {
     return Tensor::from_doubles(DType::F32, Sizes(rank, 1), {value});
   };
-  Tensor x = apply(Pointwise{Fn::Mul}, {apply(MatMul{}, {e.input(0), e.input(1)}), number(scale)});
-  if (e.inputs().size() > 3) x = apply(Pointwise{Fn::Add}, {x, e.input(3)});
-  x = apply(Pointwise{Fn::Exp},
-            {apply(Pointwise{Fn::Sub}, {x, apply(Reduce{Reduction::Max, {rank - 1}}, {x})})});
-  x = apply(Pointwise{Fn::Div}, {x, apply(Reduce{Reduction::Sum, {rank - 1}}, {x})});
+  Tensor x =
+      evaluated(Pointwise{Fn::Mul}, {evaluated(MatMul{}, {e.input(0), e.input(1)}), number(scale)});
+  if (e.inputs().size() > 3) x = evaluated(Pointwise{Fn::Add}, {x, e.input(3)});
+  x = evaluated(
+      Pointwise{Fn::Exp},
+      {evaluated(Pointwise{Fn::Sub}, {x, evaluated(Reduce{Reduction::Max, {rank - 1}}, {x})})});
+  x = evaluated(Pointwise{Fn::Div}, {x, evaluated(Reduce{Reduction::Sum, {rank - 1}}, {x})});
   if (zeroes_nan)
-    x = apply(Pointwise{Fn::Select}, {apply(Pointwise{Fn::Equal}, {x, x}), x, number(0)});
-  e.set_output(0, apply(MatMul{}, {x, e.input(2)}));
+    x = evaluated(Pointwise{Fn::Select}, {evaluated(Pointwise{Fn::Equal}, {x, x}), x, number(0)});
+  e.set_output(0, evaluated(MatMul{}, {x, e.input(2)}));
 }
 
 void recognise_attention(Graph& graph, int64_t widest) {
   for (Node& node : graph.nodes()) {
     for (const auto& region : node.regions()) recognise_attention(*region, widest);
-    recognise(graph, node, widest);
+    if (RewriteLog::permits_more()) recognise(graph, node, widest);
   }
   remove_dead_nodes(graph);
 }

@@ -7,7 +7,9 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "passes/rewrite.h"
+#include "passes/rewrite_log.h"
 #include "passes/rules/match.h"
+#include "targets/common/integer_ops.h"
 
 namespace kiln::gpu {
 namespace {
@@ -49,11 +51,7 @@ std::optional<Projection> as_projection(Node& node) {
 }
 
 Value side_by_side(Builder& b, const Tensors& parts) {
-  const Op op = Concat{parts[0].rank() - 1};
-  Types types;
-  for (const Tensor& part : parts) types.push_back(part.type());
-  Bindings none;
-  return b.constant(evaluate(op, parts, op.infer(types), none)[0]);
+  return b.constant(evaluated(Concat{parts[0].rank() - 1}, parts));
 }
 
 void merge(Graph& graph, const std::vector<Projection>& projections) {
@@ -76,6 +74,7 @@ void merge(Graph& graph, const std::vector<Projection>& projections) {
   if (std::ranges::any_of(projections, [](const Projection& p) { return p.bias.has_value(); })) {
     whole = rules::compute(b, Fn::Add, {whole, side_by_side(b, biases)});
   }
+  RewriteLog::add(first, whole);
   int64_t start = 0;
   for (const Projection& projection : projections) {
     graph.replace_uses(projection.result, b.slice(whole, axis, start, projection.columns()));
@@ -97,7 +96,7 @@ void merge_products(Graph& graph) {
     }
   }
   for (const std::vector<Projection>& family : families) {
-    if (family.size() > 1) merge(graph, family);
+    if (family.size() > 1 && RewriteLog::permits_more()) merge(graph, family);
   }
   remove_dead_nodes(graph);
 }

@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/stop.h"
 #include "ops/constant.h"
+#include "ops/label.h"
 #include "ops/matmul.h"
-#include "ops/pointwise.h"
 #include "ops/window.h"
 
 namespace kiln::ref {
@@ -25,11 +25,6 @@ Tensors read(const Tensors& values, const Slots& slots) {
 
 void write(Tensors tensors, const Slots& slots, Tensors& values) {
   for (size_t i = 0; i < slots.size(); ++i) values[slots[i]] = std::move(tensors[i]);
-}
-
-std::string kernel_name(const Node& node) {
-  const auto* pointwise = node.as<Pointwise>();
-  return std::string(pointwise != nullptr ? name(pointwise->fn) : node.op().name());
 }
 
 // Only products count, as is usual.
@@ -136,7 +131,8 @@ Tensors RefPlan::run(const Tensors& inputs, Bindings& bindings, const Request& r
   }
   if (profile != nullptr && profile->empty()) {
     for (const Step& step : steps_) {
-      profile->push_back({kernel_name(*step.node), step.node->origin(), /*is_fallback=*/true});
+      profile->push_back(
+          {std::string(label(*step.node)), step.node->origin(), /*is_fallback=*/true});
     }
   }
 

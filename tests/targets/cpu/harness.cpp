@@ -4,7 +4,8 @@
 
 namespace kiln::testing {
 
-Target on_cpu(const cpu::Options& options) {
+Target on_cpu(cpu::Options options) {
+  options.guards_buffers = true;
   return {format("{} lanes", options.machine.lanes()), [=](std::unique_ptr<Graph> graph) {
             cpu::fuse(*graph);
             verify(*graph);

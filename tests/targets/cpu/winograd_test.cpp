@@ -48,6 +48,26 @@ TEST(Winograd, TakesAnySizePaddingAndChannelCount) {
   }
 }
 
+TEST(Winograd, SpoilsOnlyWhatADirectConvolutionWould) {
+  const auto pruned_layer = [](const Sizes& input) -> Recipe {
+    return [=](Model& m) {
+      Tensor weights = random_tensor(DType::F32, {input[1] + 3, input[1], 3, 3}, 1);
+      for (int64_t i = 0; i < weights.count(); i += 7) weights.mutable_data<float>()[i] = 0;
+      const Value x = m.input({input[0], input[1], input[2], input[3]});
+      return Values{m.conv(x, m.constant(weights), square_window(3, 1, 1), 1)};
+    };
+  };
+  for (const auto& [sizes, side] : {std::pair{Sizes{1, 32, 23, 26}, 4}, {Sizes{1, 64, 7, 7}, 2}}) {
+    EXPECT_EQ(side_of(pruned_layer(sizes)), side);
+    Tensor x = random_tensor(DType::F32, sizes, 2);
+    const std::array specials = {NAN, INFINITY, -INFINITY};
+    for (int64_t pixel = 0, i = 0; pixel < sizes[2] * sizes[3]; pixel += 23, ++i) {
+      x.mutable_data<float>()[i * sizes[2] * sizes[3] + pixel] = specials[i % 3];
+    }
+    expect_like_ref_on(pruned_layer(sizes), {x});
+  }
+}
+
 TEST(Winograd, LeavesOtherConvolutionsAlone) {
   EXPECT_EQ(side_of(layer({1, 32, 24, 24}, 32, square_window(3, 2, 1))), 0);
   EXPECT_EQ(side_of(layer({1, 32, 24, 24}, 32, {{3, 3}, {1, 1}, {2, 2}, {0, 0}, {0, 0}})), 0);

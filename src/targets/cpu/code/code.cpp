@@ -209,6 +209,13 @@ void Code::when(Val condition, const std::function<void()>& then,
   ir.SetInsertPoint(after);
 }
 
+void Code::rarely(Val condition, const std::function<void()>& then) {
+  llvm::BasicBlock* before = state_->builder.GetInsertBlock();
+  when(typed(condition, DType::Bool), then);
+  before->getTerminator()->setMetadata(
+      llvm::LLVMContext::MD_prof, llvm::MDBuilder(state_->context).createUnlikelyBranchWeights());
+}
+
 void Code::fail_if(Val condition, int status) {
   llvm::IRBuilder<>& ir = state_->builder;
   llvm::BasicBlock* failure = new_block(*state_);

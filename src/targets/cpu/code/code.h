@@ -71,6 +71,7 @@ class Code {
   void loop(Val count, const std::function<void(Val)>& body) { loop(0, count, 1, body); }
   void when(Val condition, const std::function<void()>& then,
             const std::function<void()>& otherwise = {});
+  void rarely(Val condition, const std::function<void()>& then);  // kept out of the usual path
   void fail_if(Val condition, int status);
 
   struct State;

@@ -138,11 +138,16 @@ class WinogradEmitter {
       k_.store(address(i), values[i], {values[i].lanes()});
   }
 
+  // Where the input of the patch at `place` in the grid starts.
+  std::vector<Val> corner_of(const std::vector<Val>& place) {
+    return {place[0], place[1] * transform_.outputs() - k_.size(window_.pad_before[0]),
+            place[2] * transform_.outputs() - k_.size(window_.pad_before[1])};
+  }
+
   void transform_input(Val patch, Val row) {
-    const std::vector<Val> place = k_.coordinates(patch, grid_);
-    const Val top = place[1] * transform_.outputs() - k_.size(window_.pad_before[0]);
-    const Val left = place[2] * transform_.outputs() - k_.size(window_.pad_before[1]);
-    k_.loop(span_, [&](Val line) { pixels_.set_line(line, {place[0], top + line, left}); });
+    const std::vector<Val> corner = corner_of(k_.coordinates(patch, grid_));
+    k_.loop(span_,
+            [&](Val line) { pixels_.set_line(line, {corner[0], corner[1] + line, corner[2]}); });
     k_.sweep(0, channels_, channels_, lanes_ * arithmetic_.group(), [&](Val channel, Lanes lanes) {
       k_.loop(span_, [&](Val line) {
         store_all(transform_.input(load_pixels(line, channel, lanes)),
@@ -203,16 +208,67 @@ class WinogradEmitter {
                   [&](int64_t i) { return halfway(i, across); });
       });
       k_.loop(left_along(2), [&](Val down) {
-        Tile tile{{}, left_along(3), output, {lanes}};
-        for (const Val value : transform_.output(
-                 load_span(arithmetic_.sum, [&](int64_t i) { return halfway(down, i); }))) {
-          tile.values.push_back({transform_.unscaled(value)});
+        std::vector<Val> sums = transform_.output(
+            load_span(arithmetic_.sum, [&](int64_t i) { return halfway(down, i); }));
+        if (is_float(arithmetic_.sum)) {
+          const Val filters = weights_ + first_output * (points_ * steps_ * kBytes) +
+                              (output - first_output) * kBytes;
+          sums = mended(sums, place, down, filters);
         }
+        Tile tile{{}, left_along(3), output, {lanes}};
+        for (const Val sum : sums) tile.values.push_back({transform_.unscaled(sum)});
         const Expression line = corner.at({2}, down);
         finish_tile(k_, tile, result_, /*steps=*/span_,
                     [&](Val pixel) { return line.at({3}, pixel); });
       });
     });
+  }
+
+  // The transforms turn one infinity or NaN into NaNs all over its patch. Between them, the first
+  // and the last sum of a line draw on every point, so they show when to convolve it directly.
+  std::vector<Val> mended(std::vector<Val> sums, const std::vector<Val>& place, Val down,
+                          Val filters) {
+    const std::vector<Var> line(sums.begin(), sums.end());
+    const Val probe = sums.front() + sums.back();
+    k_.rarely(any(is_nan(probe * 0.0)), [&] { convolve_directly(line, place, down, filters); });
+    std::ranges::transform(line, sums.begin(), &Var::get);
+    return sums;
+  }
+
+  void convolve_directly(const std::vector<Var>& line, const std::vector<Val>& place, Val down,
+                         Val filters) {
+    const std::vector<Val> corner = corner_of(place);
+    for (const Var& sum : line) sum.set(k_.typed(0.0, DType::F32, lanes_));
+    k_.loop(9, [&](Val tap) {
+      const Val row = quotient(tap, 3);
+      const Val column = tap - row * 3;
+      pixels_.set_line(0, {corner[0], corner[1] + down + row, corner[2]});
+      k_.loop(channels_, [&](Val channel) {
+        const Val weights = untransformed(filters + channel * (width_ * kBytes), row, column);
+        for (int i = 0; i < std::ssize(line); ++i) {
+          const Val pixel = k_.load(DType::F32, pixels_.address(0, column + i) + channel * kBytes);
+          line[i].set(multiply_add(weights, pixel, line[i].get()));
+        }
+      });
+    });
+  }
+
+  // One tap of a vector of filters. Keeping the originals would cost up to half as much memory
+  // again.
+  Val untransformed(Val filters, Val row, Val column) {
+    Val sum = k_.typed(0.0, DType::F32, lanes_);
+    Val magnitude = sum;
+    const auto terms_across = transform_.terms_of(column);
+    for (const auto& down : transform_.terms_of(row)) {
+      for (const auto& across : terms_across) {
+        const Val address = filters + (down.point * span_ + across.point) * matrix_bytes_;
+        const Val term = k_.load(DType::F32, address, {lanes_}) * (down.factor * across.factor);
+        sum = sum + term;
+        magnitude = magnitude + abs(term);
+      }
+    }
+    // What only rounding left was a zero, which an infinity must turn into NaN.
+    return select(abs(sum) <= magnitude * 0x1p-22, k_.typed(0.0, DType::F32, lanes_), sum);
   }
 
   Kernel& k_;

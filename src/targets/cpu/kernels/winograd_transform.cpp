@@ -6,6 +6,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "targets/cpu/code/code.h"
+
 namespace kiln::cpu {
 namespace {
 
@@ -138,6 +140,20 @@ Val WinogradTransform::unscaled(Val result) const {
   if (!is_integer_) return result;
   return result * (outputs_ == 4 ? kInverseOfNine : 1) >>
          2 * std::countr_zero(static_cast<unsigned>(scale_));
+}
+
+// The first and the last point hold one tap each, and only the middle tap tells +p from -p.
+std::array<WinogradTransform::Term, 2> WinogradTransform::terms_of(Val tap) const {
+  const std::vector<Taps> matrix = filter_matrix(pairs_, 1, 1);
+  const auto by_tap = [&](DType dtype, Val first, Val middle, Val last) {
+    Code& code = tap.code();
+    return select(tap == 1, code.typed(middle, dtype),
+                  select(tap == 0, code.typed(first, dtype), code.typed(last, dtype)));
+  };
+  const double middle = 0.5 / matrix[1][1];
+  return {Term{by_tap(DType::I64, 0, 1, points() - 1),
+               by_tap(DType::F32, 1.0 / matrix[0][0], middle, 1.0)},
+          Term{2, by_tap(DType::F32, 0.0, -middle, 0.0)}};
 }
 
 bool WinogradTransform::takes(const View& weights) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "targets/common/view.h"
@@ -23,6 +24,13 @@ class WinogradTransform {
   std::vector<Val> output(const std::vector<Val>& products) const;
   // The sum that a result of output() along both axes stands for.
   Val unscaled(Val result) const;
+
+  // In f32, tap 0, 1 or 2 of a filter is the sum of two of its transform's points, scaled.
+  struct Term {
+    Val point;
+    Val factor;
+  };
+  std::array<Term, 2> terms_of(Val tap) const;
 
   // Whether these constant weights [outputs, channels, 3, 3] give sound results for every input.
   bool takes(const View& weights) const;

@@ -1,0 +1,9 @@
+#include "fuzz/reading.h"
+#include "import/tf/tf.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace kiln;
+  fuzz::read_model({{"", {fuzz::as_text(data, size)}}},
+                   [](auto files) { return tf::open(tf::Format::GraphDef, std::move(files), {}); });
+  return 0;
+}

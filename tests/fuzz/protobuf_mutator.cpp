@@ -1,0 +1,155 @@
+// Changes one field of a protobuf message, at any depth, and corrects the lengths around it. Nearly
+// all of libFuzzer's own mutations would break those, and end in the decoder. It knows no schema.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <protozero/pbf_reader.hpp>
+#include <protozero/varint.hpp>
+#include <random>
+#include <string>
+#include <vector>
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most_size);
+
+namespace {
+
+using Wire = protozero::pbf_wire_type;
+
+struct Field {
+  uint32_t number;
+  Wire wire;
+  std::string payload;
+};
+using Fields = std::vector<Field>;
+
+std::string varint(uint64_t value) {
+  std::string bytes;
+  protozero::write_varint(std::back_inserter(bytes), value);
+  return bytes;
+}
+
+// Empty if the bytes are no message.
+Fields parse(const std::string& bytes) try {
+  Fields fields;
+  for (protozero::pbf_reader reader(bytes); reader.next();) {
+    Field& field = fields.emplace_back(Field{reader.tag(), reader.wire_type()});
+    if (field.wire == Wire::length_delimited) {
+      field.payload = reader.get_string();
+    } else {
+      const char* start = reader.data().data();
+      reader.skip();
+      field.payload.assign(start, reader.data().data());
+    }
+  }
+  return fields;
+} catch (const protozero::exception&) {
+  return {};
+}
+
+std::string serialise(const Fields& fields) {
+  std::string bytes;
+  for (const auto& [number, wire, payload] : fields) {
+    bytes += varint(uint64_t{number} << 3 | static_cast<uint64_t>(wire));
+    if (wire == Wire::length_delimited) bytes += varint(payload.size());
+    bytes += payload;
+  }
+  return bytes;
+}
+
+class Mutator {
+ public:
+  explicit Mutator(unsigned seed) : random_(seed) {}
+
+  size_t below(size_t count) { return random_() % count; }
+
+  // `donor` is the message that has the same place in another input, or in this one.
+  void mutate(std::string& bytes, const std::string& donor) {
+    Fields fields = parse(bytes);
+    if (fields.empty() || below(24) == 0) return mutate_bytes(bytes);
+    const Fields donated = parse(donor);
+    const auto field = choose(fields);
+    switch (below(32)) {
+      case 0: fields.erase(field); break;
+      case 1: fields.insert(field, Field(*field)); break;
+      case 2: std::iter_swap(field, fields.begin() + below(fields.size())); break;
+      case 3:
+        if (!donated.empty()) fields.insert(field, donated[below(donated.size())]);
+        break;
+      case 4:
+      case 5: field->payload = counterpart(*field, donated); break;
+      default: mutate_payload(*field, counterpart(*field, donated));
+    }
+    bytes = serialise(fields);
+  }
+
+ private:
+  // Favours long fields, which hold most of the others.
+  Fields::iterator choose(Fields& fields) {
+    const auto a = fields.begin() + below(fields.size());
+    const auto b = fields.begin() + below(fields.size());
+    return a->payload.size() >= b->payload.size() || below(4) == 0 ? a : b;
+  }
+
+  std::string counterpart(const Field& field, Fields donated) {
+    std::erase_if(donated, [&](const Field& other) {
+      return other.number != field.number || other.wire != field.wire;
+    });
+    return donated.empty() ? field.payload : donated[below(donated.size())].payload;
+  }
+
+  void mutate_payload(Field& field, const std::string& donor) {
+    const size_t size = field.payload.size();
+    switch (field.wire) {
+      case Wire::length_delimited: return mutate(field.payload, donor);
+      case Wire::varint: field.payload = varint(integer()); return;
+      default: mutate_bytes(field.payload); return field.payload.resize(size);
+    }
+  }
+
+  int64_t integer() {
+    if (below(4) > 0) return static_cast<int64_t>(below(below(2) == 0 ? 8 : 28)) - 3;
+    constexpr std::array kBits = {7, 8, 12, 16, 20, 24, 31, 32, 40, 62, 63};
+    const uint64_t edge = (uint64_t{1} << kBits[below(kBits.size())]) - below(2);
+    return static_cast<int64_t>(below(3) == 0 ? -edge : edge);
+  }
+
+  // Such bytes are often a tensor's integers.
+  void mutate_bytes(std::string& bytes) {
+    const size_t width = below(2) == 0 ? 4 : 8;
+    if (!bytes.empty() && bytes.size() % width == 0 && below(2) == 0) {
+      const int64_t value = integer();
+      bytes.replace(below(bytes.size() / width) * width, width,
+                    reinterpret_cast<const char*>(&value), width);
+      return;
+    }
+    const size_t size = bytes.size();
+    bytes.resize(size + 16);
+    bytes.resize(LLVMFuzzerMutate(reinterpret_cast<uint8_t*>(bytes.data()), size, bytes.size()));
+  }
+
+  std::minstd_rand random_;
+};
+
+// Gives the size of the result, or 0 if it does not fit.
+size_t mutate_into(uint8_t* out, size_t most_size, std::string bytes, const std::string& donor,
+                   unsigned seed) {
+  Mutator(seed).mutate(bytes, donor);
+  return bytes.size() > most_size ? 0 : std::ranges::copy(bytes, out).out - out;
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size,
+                                                                         size_t most_size,
+                                                                         unsigned seed) {
+  const std::string bytes(data, data + size);
+  return mutate_into(data, most_size, bytes, bytes, seed);
+}
+
+extern "C" [[gnu::visibility("default")]] size_t LLVMFuzzerCustomCrossOver(
+    const uint8_t* data, size_t size, const uint8_t* other, size_t other_size, uint8_t* out,
+    size_t most_size, unsigned seed) {
+  return mutate_into(out, most_size, {data, data + size}, {other, other + other_size}, seed);
+}

@@ -1,0 +1,76 @@
+#include "fuzz/reading.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/memory_budget.h"
+#include "base/stop.h"
+#include "driver/pipeline.h"
+
+namespace kiln::fuzz {
+namespace {
+
+Tensor ones(const Port& input) {
+  Sizes sizes = input.shape ? Sizes() : Sizes{2, 2};
+  if (input.shape) {
+    for (const Facts::DeclaredSize& size : *input.shape) sizes.push_back(size.number.value_or(2));
+  }
+  if (element_count(sizes) > 1 << 14) fail("an example would take too long to fill");
+  const std::vector<int64_t> values(element_count(sizes), 1);
+  return Tensor::from_integers(input.dtype.value_or(DType::F32), sizes, values);
+}
+
+Flat<Tensor> example_for(const driver::Ports& inputs) {
+  Flat<Tensor> example;
+  for (const Port& input : inputs) example.add({ones(input)}, input.is_sequence);
+  driver::check_inputs(inputs, example);
+  return example;
+}
+
+std::unique_ptr<Graph> import(const Source& source, const driver::Ports& inputs) {
+  Facts facts;
+  try {
+    return driver::import_graph(source, inputs, driver::fixed_forms(inputs), facts).graph;
+  } catch (const NeedsRun&) {
+    return driver::import_for(source, inputs, example_for(inputs), facts).first.graph;
+  }
+}
+
+void run(const Source& source, const driver::Ports& inputs, std::string_view target) {
+  const Flat<Tensor> example = example_for(inputs);
+  Facts facts;
+  auto [imported, bindings] = driver::import_for(source, inputs, example, facts);
+  const auto plan = driver::make_plan(
+      std::move(imported.graph), {target == "cpu" ? driver::Target::Cpu : driver::Target::Ref});
+  const std::function<bool()> never;
+  const StopScope stop(0.2, never);
+  plan->run(example.tensors, bindings, {});
+}
+
+}  // namespace
+
+void expect_refusal(std::string_view message) {
+  // Only at the start, since the names that a message quotes are the input's.
+  if (!message.starts_with("internal error") && !message.starts_with("<bytes>: internal error"))
+    return;
+  std::fprintf(stderr, "SUMMARY: %.*s\n", static_cast<int>(message.size()), message.data());
+  std::abort();
+}
+
+void read_model(ModelFiles::Contents files,
+                const std::function<std::unique_ptr<Source>(std::shared_ptr<ModelFiles>)>& open) {
+  const BudgetScope memory(std::make_shared<MemoryBudget>(kMemoryLimit));
+  try {
+    const auto source = open(std::make_shared<ModelFiles>(std::move(files)));
+    const driver::Ports inputs = driver::declared_inputs(*source, {});
+    if (const char* target = std::getenv("GRAPHKILN_FUZZ_RUN")) return run(*source, inputs, target);
+    driver::optimise(*import(*source, inputs), {}, driver::Stage::Fuse);
+  } catch (const Error& error) {
+    expect_refusal(error.what());
+  } catch (const OverBudget& error) {
+    expect_refusal(error.what());
+  }
+}
+
+}  // namespace kiln::fuzz
