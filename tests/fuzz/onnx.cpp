@@ -4,7 +4,6 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace kiln;
-  fuzz::read_model({{"", {fuzz::as_text(data, size)}}},
-                   [](auto files) { return onnx::open(std::move(files), {}); });
-  return 0;
+  return fuzz::read_model({{"", {fuzz::as_text(data, size)}}},
+                          [](auto files) { return onnx::open(std::move(files), {}); });
 }

@@ -58,19 +58,37 @@ std::string serialise(const Fields& fields) {
   return bytes;
 }
 
+// About how many places in it hold numbers. A changed name seldom gets far, but a number does.
+size_t numbers_in(const Field& field) {
+  if (field.wire != Wire::length_delimited) return 1;
+  if (std::ranges::all_of(field.payload, [](char c) { return c >= ' '; })) return 0;
+  size_t count = 0;
+  for (const Field& inner : parse(field.payload)) count += numbers_in(inner);
+  return count > 0 || field.payload.size() > 64 ? count : 2;
+}
+
 class Mutator {
  public:
-  explicit Mutator(unsigned seed) : random_(seed) {}
+  explicit Mutator(unsigned seed) : random_(seed), keeps_structure_(below(3) > 0) {}
 
   size_t below(size_t count) { return random_() % count; }
 
   // `donor` is the message that has the same place in another input, or in this one.
   void mutate(std::string& bytes, const std::string& donor) {
     Fields fields = parse(bytes);
-    if (fields.empty() || below(24) == 0) return mutate_bytes(bytes);
-    const Fields donated = parse(donor);
+    if (fields.empty() || (!keeps_structure_ && below(32) == 0)) return mutate_bytes(bytes);
     const auto field = choose(fields);
-    switch (below(32)) {
+    if (keeps_structure_) {
+      mutate_payload(*field, {});
+    } else {
+      restructure(fields, field, parse(donor));
+    }
+    bytes = serialise(fields);
+  }
+
+ private:
+  void restructure(Fields& fields, Fields::iterator field, const Fields& donated) {
+    switch (below(24)) {
       case 0: fields.erase(field); break;
       case 1: fields.insert(field, Field(*field)); break;
       case 2: std::iter_swap(field, fields.begin() + below(fields.size())); break;
@@ -81,15 +99,14 @@ class Mutator {
       case 5: field->payload = counterpart(*field, donated); break;
       default: mutate_payload(*field, counterpart(*field, donated));
     }
-    bytes = serialise(fields);
   }
 
- private:
-  // Favours long fields, which hold most of the others.
   Fields::iterator choose(Fields& fields) {
-    const auto a = fields.begin() + below(fields.size());
-    const auto b = fields.begin() + below(fields.size());
-    return a->payload.size() >= b->payload.size() || below(4) == 0 ? a : b;
+    std::vector<double> weights;
+    for (const Field& field : fields)
+      weights.push_back((keeps_structure_ ? 0.01 : 1) + static_cast<double>(numbers_in(field)));
+    return fields.begin() +
+           std::discrete_distribution<int>(weights.begin(), weights.end())(random_);
   }
 
   std::string counterpart(const Field& field, Fields donated) {
@@ -109,13 +126,13 @@ class Mutator {
   }
 
   int64_t integer() {
-    if (below(4) > 0) return static_cast<int64_t>(below(below(2) == 0 ? 8 : 28)) - 3;
-    constexpr std::array kBits = {7, 8, 12, 16, 20, 24, 31, 32, 40, 62, 63};
+    if (below(2) == 0) return static_cast<int64_t>(below(below(2) == 0 ? 8 : 28)) - 3;
+    constexpr std::array kBits = {8, 16, 24, 31, 32, 40, 62, 63, 63};
     const uint64_t edge = (uint64_t{1} << kBits[below(kBits.size())]) - below(2);
     return static_cast<int64_t>(below(3) == 0 ? -edge : edge);
   }
 
-  // Such bytes are often a tensor's integers.
+  // Such bytes are often a tensor's integers, or a packed list of them.
   void mutate_bytes(std::string& bytes) {
     const size_t width = below(2) == 0 ? 4 : 8;
     if (!bytes.empty() && bytes.size() % width == 0 && below(2) == 0) {
@@ -125,11 +142,16 @@ class Mutator {
       return;
     }
     const size_t size = bytes.size();
+    if (size > 0 && below(3) == 0) {
+      bytes.replace(below(size), 1, varint(integer()));
+      return;
+    }
     bytes.resize(size + 16);
     bytes.resize(LLVMFuzzerMutate(reinterpret_cast<uint8_t*>(bytes.data()), size, bytes.size()));
   }
 
-  std::minstd_rand random_;
+  std::mt19937 random_;
+  bool keeps_structure_;  // and changes only a number
 };
 
 // Gives the size of the result, or 0 if it does not fit.

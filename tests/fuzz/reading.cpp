@@ -58,19 +58,24 @@ void expect_refusal(std::string_view message) {
   std::abort();
 }
 
-void read_model(ModelFiles::Contents files,
-                const std::function<std::unique_ptr<Source>(std::shared_ptr<ModelFiles>)>& open) {
+int read_model(ModelFiles::Contents files,
+               const std::function<std::unique_ptr<Source>(std::shared_ptr<ModelFiles>)>& open) {
   const BudgetScope memory(std::make_shared<MemoryBudget>(kMemoryLimit));
+  std::unique_ptr<Source> source;
   try {
-    const auto source = open(std::make_shared<ModelFiles>(std::move(files)));
+    source = open(std::make_shared<ModelFiles>(std::move(files)));
     const driver::Ports inputs = driver::declared_inputs(*source, {});
-    if (const char* target = std::getenv("GRAPHKILN_FUZZ_RUN")) return run(*source, inputs, target);
-    driver::optimise(*import(*source, inputs), {}, driver::Stage::Fuse);
+    if (const char* target = std::getenv("GRAPHKILN_FUZZ_RUN")) {
+      run(*source, inputs, target);
+    } else {
+      driver::optimise(*import(*source, inputs), {}, driver::Stage::Fuse);
+    }
   } catch (const Error& error) {
     expect_refusal(error.what());
   } catch (const OverBudget& error) {
     expect_refusal(error.what());
   }
+  return source ? 0 : -1;
 }
 
 }  // namespace kiln::fuzz

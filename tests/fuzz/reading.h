@@ -23,7 +23,10 @@ void expect_refusal(std::string_view message);
 
 // Opens a model, imports it, and takes it through the passes. The graph is verified after each.
 // If GRAPHKILN_FUZZ_RUN is "ref" or "cpu", it runs the model on that target instead.
-void read_model(ModelFiles::Contents files,
-                const std::function<std::unique_ptr<Source>(std::shared_ptr<ModelFiles>)>& open);
+//
+// It answers libFuzzer: -1 keeps a file that did not open out of the corpus, which would otherwise
+// fill with such files, and few mutations would reach the operators.
+int read_model(ModelFiles::Contents files,
+               const std::function<std::unique_ptr<Source>(std::shared_ptr<ModelFiles>)>& open);
 
 }  // namespace kiln::fuzz

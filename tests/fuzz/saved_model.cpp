@@ -29,10 +29,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     folder = unpack(fuzz::as_text(data, size));
   } catch (const protozero::exception&) {
-    return -1;  // which keeps it out of the corpus
+    return -1;
   }
-  fuzz::read_model(std::move(folder), [](auto files) {
+  return fuzz::read_model(std::move(folder), [](auto files) {
     return tf::open(tf::Format::SavedModel, std::move(files), {});
   });
-  return 0;
 }

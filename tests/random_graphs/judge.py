@@ -25,8 +25,8 @@ class Verdict:
     unspecified: int = 0  # elements that ONNX Runtime was not asked about
 
 
-def is_unspecified(node, x):
-    """Whether ONNX leaves the node's result open, for the first operand `x`."""
+def is_unspecified(node, x, second=None, *_):
+    """Whether ONNX leaves the node's result open, for these operands."""
     if node.op == "Cast" and x.dtype.kind == "f":
         to = helper.tensor_dtype_to_np_dtype(node.attributes["to"])
         x = x.astype(np.float64)
@@ -36,21 +36,31 @@ def is_unspecified(node, x):
     if node.op == "Clip" and "" in node.inputs:
         # By ONNX's text an absent bound is the last finite number; by its function, there is none.
         return np.isinf(x).any()
+    if node.op == "ConvTranspose":  # It may or may not multiply its weights by a border of zeros.
+        return not np.isfinite(second).all()
+    if node.op == "AveragePool":  # A window's taps may all miss the image.
+        return (np.array(x.shape[2:]) < node.attributes["dilations"]).any()
     if node.op == "ReduceMean":
         return x.size == 0
     return node.op in OPEN_ON_NAN and np.isnan(x).any()
 
 
-def is_clamped(node, y):
-    """ONNX Runtime starts a max pool from the lowest finite number, not from minus infinity."""
+def is_wrong_in_onnxruntime(node, x, y):
+    if node.op == "Cast":  # It merges a cast to f16 with the next, and so skips its rounding.
+        return x.dtype == np.float16
+    # It starts a max pool from the lowest finite number, not from minus infinity.
     return node.op == "MaxPool" and (y == np.finfo(np.float32).min).any()
 
 
 def unspecified_values(case, run):
     values, names = case.constants | run, set()
     for node in case.nodes:
-        x, y = values[node.inputs[0]], values[node.output]
-        if names.intersection(node.inputs) or is_unspecified(node, x) or is_clamped(node, y):
+        operands = [values.get(name) for name in node.inputs]
+        if (
+            names.intersection(node.inputs)
+            or is_unspecified(node, *operands)
+            or is_wrong_in_onnxruntime(node, operands[0], values[node.output])
+        ):
             names.add(node.output)
     return names
 

@@ -24,8 +24,8 @@ EXACT = {
 # Their errors add up over many terms, in an order that is free.
 SUMS = {
     "AveragePool", "Conv", "ConvTranspose", "CumSum", "Gemm", "GlobalAveragePool",
-    "LayerNormalization", "MatMul", "MatMulNBits", "ReduceL1", "ReduceL2", "ReduceMean",
-    "ReduceSum", "ReduceSumSquare",
+    "LayerNormalization", "LogSoftmax", "MatMul", "MatMulNBits", "ReduceL1", "ReduceL2",
+    "ReduceMean", "ReduceSum", "ReduceSumSquare", "Softmax",
 }  # fmt: skip
 # The other operands of these are parameters, which stay as they are.
 FIRST_OPERAND_ONLY = {"DequantizeLinear", "MatMulNBits", "Pow", "Resize"}

@@ -41,6 +41,7 @@ def test_arg(check, op, last):
 def test_arg_edges(check):
     check.op("ArgMax", np.float32([1, np.nan, 3, np.nan]), want=np.int64([1]))
     check.refuses("axis 0 is empty", "ArgMax", rand(0, 2))
+    check.op("ArgMin", rand(0, 2, 0), want=np.zeros((1, 2, 0), np.int64))
 
 
 @pytest.mark.parametrize("opset", [11, 13])

@@ -76,6 +76,18 @@ TEST(LoopKernel, LongSumsKeepInfinities) {
       {Tensor::from_doubles(DType::F32, {3, 5000}, values)});
 }
 
+TEST(LoopKernel, LanesPastTheEndStayOutOfASumOfQuotients) {
+  for (const int64_t terms : {9, 10, 19}) {
+    expect_like_ref([&](Model& m) {
+      const auto sum = [&](const std::vector<InputSize>& sizes) {
+        const Value x = m.input(sizes);
+        return m.reduce(Reduction::Sum, m.pointwise(Fn::Div, {x, m.input(sizes)}), {1});
+      };
+      return Values{sum({3, terms}), sum({3, terms, 2})};
+    });
+  }
+}
+
 TEST(LoopKernel, ReducesBools) {
   expect_like_ref([](Model& m) {
     const Value x = m.input({21, 2}, DType::Bool);

@@ -44,7 +44,10 @@ template <Reduction extreme>
 Value arg(const Node& node, Builder& b) {
   const Expr x(b, node.input(0));
   const int axis = node.axis("axis", 0);
-  b.require(at_least(x.dim(axis), 1), "axis {} is empty", {axis});
+  Shape rows = x.shape();
+  rows[axis] = 1;
+  b.require(either(at_least(x.dim(axis), 1), equal(element_count(rows), 0)), "axis {} is empty",
+            {axis});
   const Tie tie = node.flag("select_last_index") ? Tie::Last : Tie::First;
   return keep_or_drop(node, position_of(extreme, x, axis, tie), {axis});
 }

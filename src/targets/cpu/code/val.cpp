@@ -89,7 +89,10 @@ Val operator*(Val a, Val b) {
 }
 
 Val operator/(Val a, Val b) {
-  return binary(a, b, Instruction::FDiv, Instruction::SDiv, Instruction::UDiv);
+  const Val result = binary(a, b, Instruction::FDiv, Instruction::SDiv, Instruction::UDiv);
+  if (!is_float(result.dtype()) || result.lanes() == 1) return result;
+  // LLVM 19 takes 0 / 0 for 0 in lanes that it knows, as in a tail, and would drop their masking.
+  return intrinsic(llvm::Intrinsic::arithmetic_fence, result);
 }
 
 Val operator%(Val a, Val b) {
