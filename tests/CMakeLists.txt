@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(own_cache_folder OBJECT support/own_cache_folder.cpp)
+add_library(test_support OBJECT support/own_cache_folder.cpp support/sanitizer_hooks.cpp)
 
 function(kiln_test_settings target)
   # Tests spend their time in the library, so optimising them only slows the build.
@@ -23,7 +23,7 @@ function(kiln_test folder)
   list(REMOVE_ITEM sources ${shared_sources})
   add_executable(${folder}_test ${sources})
   kiln_test_settings(${folder}_test)
-  target_link_libraries(${folder}_test PRIVATE ${ARGN} own_cache_folder GTest::gtest_main)
+  target_link_libraries(${folder}_test PRIVATE ${ARGN} test_support GTest::gtest_main)
   set(discovery ${folder}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX ${folder}.)
   set(list "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/quick.txt")
   if(NOT EXISTS "${list}")
@@ -46,6 +46,8 @@ kiln_test(passes kiln_passes kiln_ref)
 kiln_test(runtime kiln_runtime)
 # The kernel tests also generate code for AArch64, and run it under qemu.
 kiln_test(targets kernel_tests kiln_cpu LLVMAArch64CodeGen)
+
+add_custom_target(threaded_tests DEPENDS api_test runtime_test)
 
 add_executable(list_kernels tools/list_kernels.cpp)
 target_link_libraries(list_kernels PRIVATE kiln_driver)

@@ -143,6 +143,7 @@ Value fourier_transform(Builder& b, Value x, int axis, const Dim& length, Fourie
   b.require(either(equal(parts, 1), equal(parts, 2)),
             "the last axis has size {}, but must have 1 (real) or 2 (complex)", {parts});
   b.require(at_least(length, 1), "a transform cannot have length {}", {length});
+  if (length.lower() > kMaxSize) fail("a transform cannot have length {}", to_string(length));
 
   Axes order = all_axes(x.rank());
   std::swap(order[axis], order[last - 1]);

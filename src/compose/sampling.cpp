@@ -1,5 +1,7 @@
 #include "compose/sampling.h"
 
+#include "base/error.h"
+
 namespace kiln {
 namespace {
 
@@ -65,12 +67,18 @@ Expr combined(const Expr& x, const Axes& axes, const std::vector<Taps>& taps, Fn
 
 Expr sample(const Expr& x, const Axes& axes, const std::vector<Expr>& coordinates,
             const Sampling& how) {
+  constexpr size_t kMostTaps = 4096;  // each is spelled out
+  size_t tap_count = 1;
   std::vector<Taps> taps;
   for (size_t i = 0; i < axes.size(); ++i) {
     const Dim& size = x.dim(axes[i]);
     x.builder().require(either(at_least(size, 1), equal(element_count(coordinates[i].shape()), 0)),
                         "axis {} is empty, and cannot be sampled", {axes[i]});
     taps.push_back(taps_around(coordinates[i], size, how));
+    tap_count *= taps.back().size();
+    if (tap_count > kMostTaps) {
+      fail("sampling along {} axes would mix more than {} elements", axes.size(), kMostTaps);
+    }
   }
   Values indices;
   return combined(x, axes, taps, how.combine, indices);

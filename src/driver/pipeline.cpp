@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "driver/int8/layers.h"
 #include "driver/tuning.h"
+#include "ir/node_budget.h"
 #include "ops/verify.h"
 #include "passes/simplify.h"
 #include "targets/cpu/cpu.h"
@@ -14,12 +15,15 @@
 namespace kiln::driver {
 namespace {
 
+constexpr int64_t kMostImportedNodes = 1 << 21;  // about 1.5 GB
+
 // A bad model is refused during import, so a graph that fails here is the compiler's own fault.
 void verify_after(const char* stage, const Graph& graph) {
   with_context([&] { return format("internal error after {}", stage); }, [&] { verify(graph); });
 }
 
 Imported lower(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts) {
+  const NodeBudget nodes(kMostImportedNodes);
   auto graph = std::make_unique<Graph>();
   for (const Port& input : tensor_ports(inputs, forms)) {
     if (!input.dtype) fail("input \"{}\" has no element type", input.name);

@@ -16,6 +16,15 @@
 namespace kiln {
 namespace {
 
+// Evaluating or freeing a size recurses over its depth, and squaring one doubles its spelling.
+constexpr int kMaxDepth = 1024;
+constexpr size_t kMaxDegree = 256;
+constexpr size_t kMaxTermsOfProduct = 1 << 14;
+
+[[noreturn]] void too_complex() {
+  fail("a size depends on the input's sizes in too complex a way; give the input a fixed shape");
+}
+
 [[noreturn]] void overflow() { fail("a size overflows 64 bits"); }
 
 int64_t checked_add(int64_t a, int64_t b) {
@@ -171,6 +180,7 @@ Dim DimAlgebra::atom(Atom::Kind kind, std::vector<Dim> operands, Interval bounds
   if (bounds.lower == bounds.upper) return bounds.lower;
   Atom atom{.kind = kind, .operands = std::move(operands), .bounds = bounds};
   summarise(atom);
+  if (atom.depth > kMaxDepth) too_complex();
   return dim_of(std::move(atom));
 }
 
@@ -279,8 +289,14 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (a == 1) return b;
   if (b == 1) return a;
   std::vector<Term> terms;
+  const std::vector<Term> left = all_terms(a);
   const std::vector<Term> right = all_terms(b);
-  for (const Term& x : all_terms(a)) {
+  if (!a.is_constant() && !b.is_constant() &&
+      (left.size() * right.size() > kMaxTermsOfProduct ||
+       left[0].factors.size() + right[0].factors.size() > kMaxDegree)) {
+    too_complex();
+  }
+  for (const Term& x : left) {
     for (const Term& y : right) {
       Term product{checked_multiply(x.coefficient, y.coefficient), {}};
       std::merge(x.factors.begin(), x.factors.end(), y.factors.begin(), y.factors.end(),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ir/node_budget.h"
 
 namespace kiln {
 namespace {
@@ -49,6 +50,7 @@ void Graph::set_outputs(Values outputs) {
 }
 
 Node& Graph::insert(Node* before, Op op, Values inputs, Origin origin, Regions regions) {
+  NodeBudget::spend_one();
   Types types = op.infer(types_of(inputs));
   for (const Type& type : types) check_rank(type);
   const auto place =

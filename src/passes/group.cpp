@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ops/fused.h"
 #include "ops/reduce.h"
@@ -59,6 +60,26 @@ bool takes_anchor(const Group& group) {
   return !group.has_anchor && !group.has_lookup && !group.reduced;
 }
 
+bool is_used_outside(Value value, const std::vector<Node*>& nodes) {
+  return value.is_output() || std::ranges::any_of(value.users(), [&](const Node* user) {
+           return std::ranges::count(nodes, user) == 0;
+         });
+}
+
+// How many tensors a kernel of both groups would read or write.
+size_t joint_tensor_count(const Group& a, const Group& b) {
+  std::vector<Node*> nodes = a.nodes;
+  nodes.insert(nodes.end(), b.nodes.begin(), b.nodes.end());
+  std::unordered_set<Value> tensors;
+  for (const Node* node : nodes) {
+    for (const Value input : node->inputs()) {
+      if (std::ranges::count(nodes, input.node()) == 0) tensors.insert(input);
+    }
+    if (is_used_outside(node->output(), nodes)) tensors.insert(node->output());
+  }
+  return tensors.size();
+}
+
 class Grouper {
  public:
   explicit Grouper(const GroupingRules& rules) : rules_(rules) {}
@@ -113,7 +134,8 @@ class Grouper {
     if (producer.nodes.size() + consumer.nodes.size() > rules_.most_nodes) return false;
     if (producer.has_anchor && !takes_anchor(consumer)) return false;
     if (consumer.has_anchor && !takes_anchor(producer)) return false;
-    return shapes_fit(producer, consumer);
+    if (!shapes_fit(producer, consumer)) return false;
+    return !rules_.most_tensors || joint_tensor_count(producer, consumer) <= *rules_.most_tensors;
   }
 
   void merge(Group& producer, Group& consumer) {
@@ -133,12 +155,6 @@ class Grouper {
   std::vector<Node*> preludes_;  // of the next node
   std::unordered_map<const Node*, Group*> group_of_;
 };
-
-bool is_used_outside(Value value, const std::vector<Node*>& nodes) {
-  return value.is_output() || std::ranges::any_of(value.users(), [&](const Node* user) {
-           return std::ranges::count(nodes, user) == 0;
-         });
-}
 
 // Replaces the nodes by one Fused node, in the place of the last.
 void outline(Graph& graph, const std::vector<Node*>& nodes) {

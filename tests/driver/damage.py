@@ -20,6 +20,8 @@ import graphkiln
 
 MOST_BYTES = 2 << 30
 MOST_SECONDS = 10
+RUN_SECONDS = 3  # A changed bound can make a loop endless.
+LIMITS = {"threads": 1, "memory_limit": MOST_BYTES // 8}
 MOST_INPUT_ELEMENTS = 1 << 20
 PROGRAM = Path(graphkiln.__file__).parent / "bin" / "graphkiln"
 
@@ -51,15 +53,15 @@ def input_for(port):
 
 
 def run(model):
-    model.run({port.name: input_for(port) for port in model.inputs})
+    model.run({port.name: input_for(port) for port in model.inputs}, timeout=RUN_SECONDS)
 
 
 def use_source(path):
-    run(graphkiln.compile(path, threads=1))
+    run(graphkiln.compile(path, **LIMITS))
 
 
 def use_saved(path):
-    run(graphkiln.load(path, target="cpu", threads=1))
+    run(graphkiln.load(path, target="cpu", **LIMITS))
 
 
 def use_input(path):

@@ -86,7 +86,7 @@ TEST(KernelSource, ProductsTileThroughLocalMemoryAndKeepManySumsInRegisters) {
       SCOPED_TRACE(describe(program));
       EXPECT_GE(source.local_bytes, 4096);
       EXPECT_LE(source.local_bytes, context.machine.local_bytes);
-      if (context.has_tensor_cores()) {
+      if (context.uses_tensor_cores()) {
         // A square gives each thread of a warp 8 sums.
         EXPECT_GE(count_matches(body, R"(store_sums\()"), 2);
         continue;
@@ -195,6 +195,20 @@ INSTANTIATE_TEST_SUITE_P(Of, CudaSource,
                              {"Indexing", indexing},
                          }),
                          name_of);
+
+TEST(KernelSource, ArgumentsFitWhatOpenClPromises) {
+  const Recipe many_tensors = [](Model& m) {
+    Values sums = {m.input({"n", 8})};
+    while (sums.size() < 64) sums.push_back(m.pointwise(Fn::Add, {sums.back(), m.input({"n", 8})}));
+    return sums;
+  };
+  for (const gpu::KernelSource& source : lowered(many_tensors, {}).kernels.sources) {
+    const int64_t tensors = count_matches(source.text, R"(u8\* base_)");
+    const int64_t sizes = count_matches(source.text, "int arg_");
+    EXPECT_GT(tensors, 0);
+    EXPECT_LE(16 * (tensors + 1) + 4 * (sizes + 1), 1024);  // with the status, and the failure
+  }
+}
 
 }  // namespace
 }  // namespace kiln::testing

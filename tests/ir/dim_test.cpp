@@ -221,5 +221,19 @@ TEST(RandomDimTest, ConditionsMatchPlainComparisons) {
   }
 }
 
+TEST_F(DimTest, RefusesToGrowWithoutEnd) {
+  const auto repeated = [&](int count, Dim (*step)(const Dim&)) {
+    Dim size = n;
+    for (int i = 0; i < count; ++i) size = step(size);
+    return size;
+  };
+  const auto nested = [](const Dim& size) { return floor_div(size * 3, 2); };
+  const auto squared = [](const Dim& size) { return size * size; };
+  EXPECT_EQ(repeated(1024, nested).evaluate({1}), 1);
+  EXPECT_THROW(repeated(1025, nested), Error);
+  EXPECT_EQ(repeated(8, squared).evaluate({1}), 1);
+  EXPECT_THROW(repeated(9, squared), Error);
+}
+
 }  // namespace
 }  // namespace kiln

@@ -16,10 +16,11 @@ Role role(const Node& node) {
 
 // Groups the recipe, checks that its values are unchanged, and spells the kernels: "matmul add |
 // neg".
-std::string kernels(const Recipe& recipe, size_t most_nodes = 48) {
+std::string kernels(const Recipe& recipe, size_t most_nodes = 48,
+                    std::optional<size_t> most_tensors = {}) {
   const Model before(recipe);
   const Model after(recipe);
-  group(after.graph(), {role, most_nodes});
+  group(after.graph(), {role, most_nodes, most_tensors});
   verify(after.graph());
   const Tensors inputs = before.random_inputs();
   EXPECT_TRUE(is_close(after.run_ref(inputs), before.run_ref(inputs), 0));
@@ -97,6 +98,16 @@ TEST(Group, ALookupFusesWithItsIndicesButNotItsData) {
 TEST(Group, KernelsHaveABoundedSize) {
   EXPECT_EQ(kernels([](Model& m) { return Values{neg(m, neg(m, neg(m, m.input({4}))))}; }, 2),
             "neg neg | neg");
+}
+
+TEST(Group, KernelsReadAndWriteABoundedNumberOfTensors) {
+  const Recipe two_in_and_two_out = [](Model& m) {
+    const Value x = m.input({4});
+    const Value sum = add(m, neg(m, x), x);
+    return Values{sum, add(m, sum, m.input({4}))};
+  };
+  EXPECT_EQ(kernels(two_in_and_two_out, 48, 4), "neg add add");
+  EXPECT_EQ(kernels(two_in_and_two_out, 48, 3), "neg add | add");
 }
 
 }  // namespace

@@ -37,8 +37,8 @@ NEAR_ONE_IN_ONNXRUNTIME = NEAR_ONE | {"Erf", "LogSoftmax", "Sigmoid", "Sin", "So
 
 def may_use_winograd(node, operands):
     return (
-        node.op == "Conv"
-        and operands[1].shape[1] >= 8
+        node.op in ("Conv", "ConvTranspose")
+        and operands[0].shape[1] >= 8
         and node.attributes["kernel_shape"] == [3, 3]
         and node.attributes["strides"] == node.attributes["dilations"] == [1, 1]
         and node.attributes["group"] == 1

@@ -70,11 +70,10 @@ int64_t Node::integer(std::string_view name, std::optional<int64_t> otherwise) c
   return otherwise && !has(name) ? *otherwise : attribute<int64_t>(name, "an integer");
 }
 
-int64_t Node::output_count(std::string_view name) const {
-  constexpr int64_t kMost = 1 << 20;
+int64_t Node::output_count(std::string_view name, int64_t most) const {
   const int64_t count = integer(name);
-  if (count < 0 || count > kMost) {
-    fail("attribute \"{}\" is {}, but must be from 0 to {}", name, count, kMost);
+  if (count < 0 || count > most) {
+    fail("attribute \"{}\" is {}, but must be from 0 to {}", name, count, most);
   }
   return count;
 }

@@ -50,7 +50,8 @@ class Node {
   bool has(std::string_view name) const { return proto_.attributes.contains(name); }
   bool flag(std::string_view name, bool otherwise = false) const;
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {}) const;
-  int64_t output_count(std::string_view name) const;  // an integer that says how many there are
+  // An integer that says how many there are.
+  int64_t output_count(std::string_view name, int64_t most = 1 << 16) const;
   double real(std::string_view name, std::optional<double> otherwise = {}) const;
   std::string text(std::string_view name, std::optional<std::string> otherwise = {}) const;
   DType dtype(std::string_view name, std::optional<DType> otherwise = {}) const;

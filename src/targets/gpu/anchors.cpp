@@ -59,7 +59,7 @@ class AnchorLowering {
  private:
   Value result() const { return anchor_.output(); }
   bool is_f32() const { return result().dtype() == DType::F32; }
-  bool on_tensor_cores() const { return generator_.context().has_tensor_cores() && is_f32(); }
+  bool on_tensor_cores() const { return generator_.context().uses_tensor_cores(result().dtype()); }
   DType operand_type() const { return is_f32() ? generator_.operand_type() : result().dtype(); }
 
   View operand(size_t index) {

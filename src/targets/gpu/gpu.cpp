@@ -68,8 +68,8 @@ void fuse(Graph& graph, const Machine& machine) {
     if (node.as<Attention>()) return Role::Anchor;
     return has_types_for(machine, node) ? usual_role(node) : Role::Alone;
   };
-  // OpenCL promises only 1024 bytes of arguments, and a node may bring an input of its own.
-  group(graph, {.role = role, .most_nodes = 32});
+  // OpenCL promises only 1024 bytes of arguments. A tensor takes 16, and a size that varies 4.
+  group(graph, {.role = role, .most_nodes = 32, .most_tensors = 40});
 }
 
 Lowered lower(Graph& graph, const Context& context) {

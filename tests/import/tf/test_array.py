@@ -206,6 +206,7 @@ ERRORS = {
     "only 1 elements to mirror": (lambda x, p: tf.pad(x, p, "REFLECT"), floats(2), ints([[2, 0]])),
     "must not be negative": (tf.math.segment_sum, floats(2), ints([-1, 0])),
     "less than 2": (lambda x, p: tf.dynamic_partition(x, p, 2), floats(2), ints([0, 2])),
+    "from 0 to 1024": (lambda x, p: tf.dynamic_partition(x, p, 1025)[0], floats(1), ints([0])),
     "has no diagonal 4": (lambda x: tf.linalg.diag_part(x, k=4), X),
 }
 

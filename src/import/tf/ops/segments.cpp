@@ -121,7 +121,7 @@ Value bincount(const Node& node, Builder& b) {
 
 Values dynamic_partition(const Node& node, Builder& b) {
   const Rows rows = rows_of(b, node.input(0), node.input(1));
-  const Dim count = node.output_count("num_partitions");
+  const Dim count = node.output_count("num_partitions", /*most=*/1024);
   require_all((rows.ids >= 0) & (rows.ids < count),
               format("each partition must be at least 0 and less than {}", count.constant()));
   Values parts;

@@ -124,7 +124,7 @@ int rounded(const Dim& size, int multiple) {
 }
 
 Tiling choose_tiling(const Context& context, const Destination& result, const Matrix& keys) {
-  if (!context.has_tensor_cores()) {
+  if (!context.uses_tensor_cores()) {
     return {32, 1, 32, 128, rounded(keys.depth, 4), rounded(result.columns, 32), 4};
   }
   Tiling tiling{64, 1, 64, 4 * kWarp, rounded(keys.depth, 16), rounded(result.columns, 16), 8};
@@ -180,7 +180,7 @@ class AttentionWriter {
   }
 
  private:
-  bool on_tensor_cores() const { return k_.context().has_tensor_cores(); }
+  bool on_tensor_cores() const { return k_.context().uses_tensor_cores(); }
   const View& operand(size_t index) const { return fusion_.input(anchor_.input(index)); }
 
   Matrix matrix(size_t index, int row_axis, int depth_axis) const {

@@ -209,7 +209,7 @@ std::string to_string(const Tile& tile) {
 }
 
 Tile choose_tile(const Context& context, const Product& product) {
-  const bool on_tensor_cores = context.has_tensor_cores() && product.dtype() == DType::F32;
+  const bool on_tensor_cores = context.uses_tensor_cores(product.dtype());
   const Problem p = problem_of(product, on_tensor_cores);
   const std::vector<Tile> tiles = candidates(context.machine, p, on_tensor_cores);
   if (tiles.empty()) fail("this device has too little local memory for a matrix product");

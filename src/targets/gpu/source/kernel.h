@@ -18,7 +18,10 @@ struct Context {
   Machine machine;
   bool uses_halves = false;  // for the operands of anchors, whose sums stay f32
 
-  bool has_tensor_cores() const { return uses_halves && machine.architecture >= 75; }
+  // Whether products with results of this type run on them.
+  bool uses_tensor_cores(DType dtype = DType::F32) const {
+    return uses_halves && machine.architecture >= 75 && dtype == DType::F32;
+  }
 };
 
 struct Pointer {
