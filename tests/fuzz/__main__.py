@@ -21,7 +21,8 @@ def fuzz(target, seconds):
     limits = [f"-max_total_time={seconds}", f"-max_len={MOST_BYTES}", "-timeout=10"]
     command = [ROOT / f"build/asan/tests/fuzz/fuzz_{target}", corpus, *limits, "-rss_limit_mb=2048"]
     command.append("-mutate_depth=2")  # Few models open after more changes than that.
-    quiet = ["-verbosity=0", "-print_final_stats=1", f"-artifact_prefix={findings}/"]
+    quiet = ["-verbosity=0", "-print_funcs=0", "-print_final_stats=1"]
+    command.append(f"-artifact_prefix={findings}/")
     print(f"fuzzing {target} for {seconds} s", flush=True)
     return subprocess.run([*command, *quiet]).returncode == 0
 
