@@ -77,7 +77,7 @@ class Subject:
 
 
 def random_feed(rng: np.random.Generator) -> Feed:
-    batch, (height, width) = rng.integers(1, 4), rng.integers(1, 41, 2)
+    batch, (height, width) = int(rng.integers(1, 4)), rng.integers(1, 41, 2)
     return {
         "image": rng.standard_normal((batch, 3, height, width), np.float32),
         "ids": rng.integers(0, 10, (rng.choice([1, batch]), 1)),
