@@ -1,5 +1,6 @@
 """The node and simple tests of onnx.backend.test, on the cpu target."""
 
+import re
 import warnings
 from pathlib import Path
 
@@ -107,9 +108,8 @@ def test_case(name):
         with pytest.raises(AssertionError, match="Not equal to tolerance"):
             check(CASES[name])
     else:
-        with pytest.raises(graphkiln.Error) as refusal:
+        with pytest.raises(graphkiln.Error, match=re.escape(REMAINING[name])):
             check(CASES[name])
-        assert "internal error" not in str(refusal.value)
 
 
 def test_at_least_95_percent_pass():
