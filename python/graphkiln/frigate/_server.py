@@ -2,6 +2,7 @@
 
 import os
 import queue
+import signal
 import socket
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
@@ -30,11 +31,18 @@ class Server:
         self._workers = ThreadPoolExecutor(MAX_REQUESTS)
 
     def serve(self) -> NoReturn:
+        # Python runs a signal's handler only once poll() has returned, and a signal that comes just
+        # before that call, or to another thread, does not interrupt it.
+        signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wakeup)
         poller = zmq.Poller()
+        poller.register(signals, zmq.POLLIN)
         poller.register(self._router, zmq.POLLIN)
         poller.register(self._doorbell, zmq.POLLIN)
         while True:
             ready = dict(poller.poll())
+            if signals in ready:
+                os.read(signals, 1)
             if self._doorbell in ready:
                 self._send()
             if self._router in ready:

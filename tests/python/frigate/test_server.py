@@ -1,4 +1,8 @@
+import ctypes
+import os
+import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -192,6 +196,17 @@ def test_neither_a_file_nor_a_live_socket_is_replaced(site, running):
     site.path.write_text("precious")
     assert "not a socket" in site.refusal()
     assert site.path.read_text() == "precious"
+
+
+def test_a_sigterm_that_does_not_interrupt_the_poll_stops_the_server(site):
+    """One for another thread stands for one that comes just before the poll."""
+    server = site.start().servers[-1]
+    threads = set(os.listdir(f"/proc/{server.pid}/task"))
+    site.client().offer()
+    [worker] = set(os.listdir(f"/proc/{server.pid}/task")) - threads
+    time.sleep(0.3)  # For the server to get back into its poll.
+    assert ctypes.CDLL(None).tgkill(server.pid, int(worker), signal.SIGTERM) == 0
+    assert server.wait(30) == 0
 
 
 def test_a_bad_option_stops_the_server_at_once(site):
