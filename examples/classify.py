@@ -8,7 +8,7 @@ import timeit
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 import graphkiln
 
@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 
 
 def classify(path: Path) -> None:
-    picture = Image.open(path).convert("RGB").resize((32, 32))
+    picture = ImageOps.exif_transpose(Image.open(path)).convert("RGB").resize((32, 32))
     inputs = {"image": np.asarray(picture, np.float32).transpose(2, 0, 1)[None] / 255}
 
     begin = time.perf_counter()

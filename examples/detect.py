@@ -71,6 +71,15 @@ def draw(picture: Image.Image, detections: list[Detection]) -> None:
         canvas.text((left + line, top), text, "black", font)
 
 
+def read_labels(path: Path) -> list[str]:
+    """A blank line before the last name is a class without one, so later names keep their place."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8; save it in that encoding") from None
+    return [line.strip() for line in text.rstrip().splitlines()]
+
+
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -87,7 +96,7 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     try:
         picture = ImageOps.exif_transpose(Image.open(options.picture)).convert("RGB")
-        labels = options.labels.read_text().splitlines()
+        labels = read_labels(options.labels)
         detections = detect(graphkiln.compile(options.model), picture, labels, options.min_score)
         for found in detections:
             print(f"{found.label} {found.score:.0%} at {found.box}")

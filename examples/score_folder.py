@@ -1,6 +1,7 @@
 """Classify a folder of pictures with Ray Data, with one compiled model for each worker."""
 
 import argparse
+import io
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,25 @@ from typing import Any
 import numpy as np
 import ray
 from numpy.typing import NDArray
+from PIL import Image, ImageOps
 
 import graphkiln
 
 HERE = Path(__file__).parent
 SIDE = 32
+SUFFIXES = ["png", "jpg", "jpeg", "tif", "tiff", "bmp", "gif"]
 
 Batch = dict[str, NDArray[Any]]
+
+
+def decode(file: dict[str, Any]) -> dict[str, Any]:
+    """Ray's own `read_images` ignores the EXIF orientation."""
+    try:
+        picture = ImageOps.exif_transpose(Image.open(io.BytesIO(file["bytes"]))).convert("RGB")
+    except OSError as error:
+        raise ValueError(f"{file['path']} is no picture, or is damaged") from error
+    pixels = np.asarray(picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+    return {"path": file["path"], "image": pixels}
 
 
 class Classifier:
@@ -34,11 +47,11 @@ class Classifier:
 
 def score(folder: str, workers: int, threads: int) -> Any:
     """A dataset with the path, label and score of each picture."""
-    pictures = ray.data.read_images(folder, size=(SIDE, SIDE), mode="RGB", include_paths=True)
+    files = ray.data.read_binary_files(folder, include_paths=True, file_extensions=SUFFIXES)
     # The model travels as bytes, since other machines may not see this one's files.
     model = (HERE / "shapes.onnx").read_bytes()
     labels = (HERE / "shapes.txt").read_text().splitlines()
-    return pictures.map_batches(
+    return files.map(decode).map_batches(
         Classifier,
         fn_constructor_args=(model, labels, threads),
         compute=ray.data.ActorPoolStrategy(size=workers),

@@ -1,8 +1,10 @@
 import re
 
+import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+import graphkiln
 from examples import classify
 
 
@@ -27,3 +29,14 @@ def test_names_shapes_drawn_another_way(shape, tool, points, tmp_path, capsys):
     picture.save(tmp_path / "grey.png")
     classify.classify(tmp_path / "grey.png")
     assert capsys.readouterr().out.startswith(f"grey.png: {shape} (")
+
+
+def test_a_picture_is_turned_by_its_exif_orientation(tmp_path, monkeypatch):
+    seen, run = [], graphkiln.Model.run
+    monkeypatch.setattr(graphkiln.Model, "run", lambda self, x: seen.append(x) or run(self, x))
+    upright, exif = Image.open(classify.HERE / "star.png").convert("RGB"), Image.Exif()
+    exif[0x112] = 6
+    upright.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "phone.png", exif=exif)
+    classify.classify(tmp_path / "phone.png")
+    classify.classify(classify.HERE / "star.png")
+    np.testing.assert_array_equal(seen[0]["image"], seen[-1]["image"])

@@ -87,3 +87,17 @@ def test_boxes_are_scaled_clipped_printed_and_drawn(scene, capsys):
 def test_names_must_match_the_classes(scene):
     with pytest.raises(SystemExit, match="2 classes, but there are 80 names"):
         detect.main(scene)
+
+
+@pytest.mark.parametrize(
+    "text", ["cup\nthé\n\n", "cup\nthé", "\ufeffcup\r\nthé\r\n \r\n", " cup \rthé\t\r"]
+)
+def test_names_as_editors_save_them(tmp_path, text):
+    (tmp_path / "names.txt").write_bytes(text.encode())
+    assert detect.read_labels(tmp_path / "names.txt") == ["cup", "thé"]
+
+
+def test_names_in_another_encoding_are_refused(scene, tmp_path):
+    (tmp_path / "names.txt").write_text("cup\nkettle\n", "utf-16")
+    with pytest.raises(SystemExit, match=r"names\.txt is not UTF-8"):
+        detect.main([*scene, "--labels", "names.txt"])

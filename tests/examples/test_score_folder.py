@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
@@ -53,3 +54,14 @@ def test_two_workers_score_each_picture_once(tmp_path, offline):
     assert result.returncode == 0, result.stderr
     scored = re.findall(r"/(\w+)-(\d+)\.png: (\w+) \(", result.stdout)
     assert sorted(scored) == sorted((shape, str(n), shape) for shape in SHAPES for n in range(50))
+
+
+@pytest.mark.slow
+def test_a_picture_is_turned_by_its_exif_orientation(tmp_path):
+    from examples import score_folder
+
+    pixels, exif = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8), Image.Exif()
+    exif[0x112] = 6
+    Image.fromarray(np.rot90(pixels)).save(path := tmp_path / "phone.png", exif=exif)
+    row = score_folder.decode({"path": str(path), "bytes": path.read_bytes()})
+    np.testing.assert_array_equal(row["image"], pixels)
