@@ -10,6 +10,7 @@
 
 #include "api/dtype.h"
 #include "base/error.h"
+#include "cli/exif.h"
 #include "cli/session.h"
 #include "cli/text.h"
 
@@ -89,6 +90,23 @@ Image decode(std::string_view bytes, int channels) {
   return image;
 }
 
+Image upright(Image image, Orientation orientation) {
+  const auto [reverses_rows, reverses_columns, transposes] = orientation;
+  if (!reverses_rows && !reverses_columns && !transposes) return image;
+  Image result = image;
+  if (transposes) std::swap(result.height, result.width);
+  const float* pixel = image.pixels.data();
+  for (int64_t row = 0; row < image.height; ++row) {
+    for (int64_t column = 0; column < image.width; ++column, pixel += image.channels) {
+      int64_t y = reverses_rows ? image.height - 1 - row : row;
+      int64_t x = reverses_columns ? image.width - 1 - column : column;
+      if (transposes) std::swap(y, x);
+      std::copy_n(pixel, image.channels, &result.pixels[(y * result.width + x) * image.channels]);
+    }
+  }
+  return result;
+}
+
 Image resized(Image image, int64_t height, int64_t width) {
   if (height == image.height && width == image.width) return image;
   const int64_t count = element_count(Sizes{height, width, image.channels});
@@ -127,7 +145,7 @@ Tensor image_input(std::string_view bytes, const graphkiln::Port& input, Symboli
                    std::optional<double> scale) {
   if (!is_image(bytes)) fail("this is no .npy or .npz file, and no PNG, JPEG or BMP image");
   const Layout layout = layout_of(input);
-  Image image = decode(bytes, layout.channels);
+  Image image = upright(decode(bytes, layout.channels), exif_orientation(bytes));
 
   Sizes natural(shape_of(input).size(), 1);
   natural[layout.row_axis] = image.height;

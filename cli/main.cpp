@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/open.h"
 #include "graphkiln/model.h"
 
 namespace kiln::cli {
@@ -100,7 +101,7 @@ void add_quantize_flags(CLI::App& app, Arguments& arguments) {
       ->type_name("NAME");
   app.add_option("--percentile", quantize.percentile, "What that estimator keeps (default: 99.99)");
   app.add_option("--max-error", quantize.max_error,
-                 "Leave the worst layers in float until the outputs' error is this, such as 0.05");
+                 "Of the outputs, met by leaving layers in float (default: 0.1; inf for none)");
   add_list(app, "--operators", quantize.operators, "A,B", "conv, matmul, or both (the default)")
       ->delimiter(',');
   app.add_option("-o,--output", arguments.output, "Save the quantised model to this .kiln file")
@@ -116,6 +117,13 @@ void refuse_to_overwrite_model(const Arguments& arguments) {
   }
 }
 
+void refuse_unloadable_name(std::string_view command, const Arguments& arguments) {
+  const bool saves_model = command == "run" ? arguments.binary : command != "read";
+  if (!saves_model || arguments.output.empty() || has_saved_model_suffix(arguments.output)) return;
+  fail("-o {}: this writes a saved model, which is graphkiln's own format; end its name in .kiln",
+       arguments.output);
+}
+
 void add_output_flags(CLI::App& app, Arguments& arguments, const char* help) {
   CLI::Option* output = app.add_option("-o,--output", arguments.output, help)->type_name("FILE");
   app.add_flag("--binary", arguments.binary, "Make -o save the compiled model")->needs(output);
@@ -123,8 +131,9 @@ void add_output_flags(CLI::App& app, Arguments& arguments, const char* help) {
 
 void add_commands(CLI::App& app, Arguments& arguments) {
   const auto command = [&](const char* name, void (*run)(const Arguments&), const char* help) {
-    return app.add_subcommand(name, help)->callback([run, &arguments] {
+    return app.add_subcommand(name, help)->callback([name, run, &arguments] {
       refuse_to_overwrite_model(arguments);
+      refuse_unloadable_name(name, arguments);
       run(arguments);
     });
   };

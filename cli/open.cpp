@@ -2,8 +2,8 @@
 
 #include "api/debug.h"
 #include "base/error.h"
+#include "base/progress.h"
 #include "cli/dims.h"
-#include "cli/progress.h"
 #include "cli/text.h"
 
 namespace kiln::cli {
@@ -64,7 +64,7 @@ ModelFile::ModelFile(const ModelArguments& arguments)
       load_options_{arguments.target, arguments.device, arguments.threads, arguments.memory_limit} {
   if (graphkiln::debug::is_saved_model(path_)) {
     // Or a download that calls itself model.onnx could run any machine code.
-    if (!path_.ends_with(".kiln") && !path_.ends_with(".mxr")) {
+    if (!has_saved_model_suffix(path_)) {
       fail(
           "{} is a saved model, which holds machine code; if you trust it, rename it to end in "
           ".kiln",
@@ -102,6 +102,10 @@ graphkiln::Model ModelFile::open_on_ref() const {
     file.options_->device.reset();
   }
   return file.open();
+}
+
+bool has_saved_model_suffix(std::string_view path) {
+  return path.ends_with(".kiln") || path.ends_with(".mxr");
 }
 
 void save_model(const graphkiln::Model& model, const std::string& path) {

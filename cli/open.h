@@ -22,6 +22,9 @@ class ModelFile {
   graphkiln::LoadOptions load_options_;
 };
 
+// The program loads a saved model under no other name.
+bool has_saved_model_suffix(std::string_view path);
+
 // Does nothing without a path.
 void save_model(const graphkiln::Model& model, const std::string& path);
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "api/debug.h"
+#include "base/progress.h"
 #include "cli/commands.h"
-#include "cli/progress.h"
 #include "cli/reports.h"
 #include "cli/session.h"
 #include "cli/text.h"

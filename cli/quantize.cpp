@@ -2,13 +2,14 @@
 #include <array>
 #include <cctype>
 #include <filesystem>
+#include <functional>
 
 #include "api/debug.h"
 #include "base/error.h"
+#include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/open.h"
-#include "cli/progress.h"
 #include "cli/text.h"
 #include "graphkiln/quantize.h"
 
@@ -58,7 +59,8 @@ Arrays read_sample(const graphkiln::Model& model, const std::string& path, Argum
 }
 
 graphkiln::QuantizeOptions to_options(const QuantizeArguments& arguments) {
-  graphkiln::QuantizeOptions options{.max_error = arguments.max_error};
+  graphkiln::QuantizeOptions options;
+  if (arguments.max_error) options.max_error = arguments.max_error;
   if (arguments.percentile) {
     options.estimator = "percentile";
     options.percentile = *arguments.percentile;
@@ -76,15 +78,18 @@ void print_report(const graphkiln::Quantization& report, size_t samples) {
   for (const auto& [name, error, is_int8] : report.layers) {
     print("{:8.4f}  {:<5}  {}", error, is_int8 ? "int8" : "float", name);
   }
-  print("{} of {} in int8; the outputs' error on {} is {:.4f}",
-        std::ranges::count(report.layers, true, &graphkiln::Quantization::Layer::is_int8),
-        counted(report.layers.size(), "layer"), counted(samples, "sample"), report.error);
+  const size_t in_int8 =
+      std::ranges::count(report.layers, true, &graphkiln::Quantization::Layer::is_int8);
+  print("{} of {} in int8, and {} in float; the outputs' error on {} is {:.4f}", in_int8,
+        counted(report.layers.size(), "layer"), report.layers.size() - in_int8,
+        counted(samples, "sample"), report.error);
+  if (!report.note.empty()) note("{}", report.note);
 }
 
 }  // namespace
 
 void quantize_command(const Arguments& arguments) {
-  const graphkiln::QuantizeOptions options = to_options(arguments.quantize);
+  graphkiln::QuantizeOptions options = to_options(arguments.quantize);
   const std::vector<std::string> files = sample_files(arguments.quantize.folder);
   const graphkiln::Model exact = ModelFile(arguments.model).open();
   std::vector<Arrays> arrays;
@@ -94,7 +99,8 @@ void quantize_command(const Arguments& arguments) {
     samples.push_back(to_values(arrays.emplace_back(read_sample(exact, path, arguments))));
   }
   const graphkiln::Model model = [&] {
-    const Progress progress("calibrating");
+    Progress progress("calibrating");
+    options.on_progress = std::bind_front(&Progress::update, &progress);
     return graphkiln::quantize_int8(exact, samples, options);
   }();
   print_report(graphkiln::quantization(model).value(), samples.size());

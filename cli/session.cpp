@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "api/debug.h"
+#include "base/progress.h"
 #include "cli/inputs.h"
-#include "cli/progress.h"
 #include "cli/text.h"
 
 namespace kiln::cli {

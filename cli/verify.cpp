@@ -4,8 +4,8 @@
 
 #include "api/debug.h"
 #include "base/error.h"
+#include "base/progress.h"
 #include "cli/commands.h"
-#include "cli/progress.h"
 #include "cli/session.h"
 #include "cli/text.h"
 

@@ -15,9 +15,8 @@ foreach(source IN LISTS sources)
 endforeach()
 
 nanobind_add_module(graphkiln_python NB_DOMAIN graphkiln NB_SUPPRESS_WARNINGS
-                    arrays.cpp cuda_arrays.cpp module.cpp)
+                    arrays.cpp cuda_arrays.cpp interpreter.cpp module.cpp)
 set_target_properties(graphkiln_python PROPERTIES
   OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY "${package}")
-target_link_libraries(graphkiln_python PRIVATE libgraphkiln)
-set_source_files_properties(module.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(graphkiln_python PRIVATE libgraphkiln kiln_base)

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "interpreter.h"
+
 namespace graphkiln {
 namespace {
 
@@ -21,7 +23,7 @@ nb::object helper(const char* name) { return nb::module_::import_("graphkiln._ar
 
 nb::handle numpy_dtype(DType dtype) {
   nb::handle& known = numpy.dtypes[static_cast<size_t>(dtype)];
-  if (!known) known = helper("numpy_dtype")(dtype).release();
+  if (!known) known = call_python(helper("numpy_dtype"), dtype).release();
   return known;
 }
 
@@ -33,7 +35,7 @@ Tensor to_tensor(const Py_buffer& view, DType dtype, bool is_output) {
 
 nb::object to_array(const Tensor& tensor) {
   if (tensor.cuda_device()) {
-    return nb::module_::import_("graphkiln._cuda").attr("CudaArray")(Tensor(tensor));
+    return call_python(nb::module_::import_("graphkiln._cuda").attr("CudaArray"), Tensor(tensor));
   }
   const std::vector<int64_t>& sizes = tensor.shape();
   const nb::object shape = nb::steal(PyTuple_New(std::ssize(sizes)));
@@ -108,7 +110,7 @@ Tensor Loans::converted(nb::handle pair, bool is_output) {
 Value Loans::input(nb::handle name, nb::handle given) {
   if (std::optional<Tensor> tensor = as_it_is(given, /*is_output=*/false)) return *tensor;
   if (given.is_none()) return Value::none();
-  const nb::object dense = helper("readable")(name, given);
+  const nb::object dense = call_python(helper("readable"), name, given);
   if (!nb::isinstance<nb::list>(dense)) return converted(dense, /*is_output=*/false);
   std::vector<Tensor> tensors;
   for (const nb::handle pair : dense) tensors.push_back(converted(pair, /*is_output=*/false));
@@ -117,7 +119,7 @@ Value Loans::input(nb::handle name, nb::handle given) {
 
 Tensor Loans::output(nb::handle name, nb::handle given) {
   if (std::optional<Tensor> tensor = as_it_is(given, /*is_output=*/true)) return *tensor;
-  return converted(helper("writable")(name, given), /*is_output=*/true);
+  return converted(call_python(helper("writable"), name, given), /*is_output=*/true);
 }
 
 nb::object to_python(const Value& value) {

@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
+#include "interpreter.h"
 
 namespace graphkiln {
 namespace {
@@ -18,7 +19,7 @@ nb::tuple open_cuda(nb::handle capsule, nb::handle to_dtype) {
   }
   const nb::dlpack::dtype type = array.dtype();
   const Tensor tensor = Tensor::cuda_view(
-      nb::cast<DType>(to_dtype(type.code, type.bits * type.lanes)),
+      nb::cast<DType>(call_python(to_dtype, type.code, type.bits * type.lanes)),
       {array.shape_ptr(), array.shape_ptr() + array.ndim()}, array.data(), array.device_id());
   const nb::capsule owner(new Dense(array),
                           [](void* held) noexcept { delete static_cast<Dense*>(held); });

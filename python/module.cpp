@@ -6,19 +6,23 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <future>
+#include <thread>
+#include <utility>
 
 #include "api/emulation.h"
 #include "arrays.h"
+#include "base/progress.h"
+#include "interpreter.h"
 
 namespace graphkiln {
 namespace {
 
 template <class Work>
 auto without_gil(Work work) {
-  const nb::gil_scoped_release release;
+  const ReleasedGil released;
   return work();
 }
 
@@ -53,17 +57,11 @@ std::string to_name(nb::handle name, const char* role) {
   return to_string(nb::steal<nb::bytes>(PyUnicode_AsEncodedString(name.ptr(), "utf-8", "replace")));
 }
 
-// Runs Python's signal handlers, as only its main thread may. What one raises is left pending.
-bool is_interrupted() {
-  if (gettid() != getpid()) return false;
-  const nb::gil_scoped_acquire acquire;
-  return PyErr_CheckSignals() != 0;
-}
-
-Values run_until_interrupted(const Model& model, const Values& inputs, const Values& out,
-                             std::optional<double> timeout) {
+// For work that asks is_interrupted(). It raises what the signal's handler did.
+template <class Work>
+auto until_interrupted(Work work) {
   try {
-    return without_gil([&] { return model.run(inputs, out, {timeout, is_interrupted}); });
+    return without_gil(work);
   } catch (const Error&) {
     if (PyErr_Occurred() != nullptr) throw nb::python_error();
     throw;
@@ -92,7 +90,8 @@ nb::dict run(const Model& model, const nb::dict& feed, const nb::dict& out, cons
     std::string checked = to_name(name, "output");
     buffers.add(std::move(checked), loans.output(name, given));
   }
-  const Values outputs = run_until_interrupted(model, inputs, buffers, to_timeout(timeout));
+  const RunOptions options{to_timeout(timeout), is_interrupted};
+  const Values outputs = until_interrupted([&] { return model.run(inputs, buffers, options); });
   nb::dict results;
   for (size_t index = 0; index < outputs.size(); ++index) {
     const nb::handle name = names[index];
@@ -221,7 +220,30 @@ nb::object describe_quantization(const Model& model) {
   for (const auto& [name, error, is_int8] : report->layers) {
     layers.append(nb::make_tuple(to_str(name), error, is_int8));
   }
-  return nb::make_tuple(report->error, layers);
+  return nb::make_tuple(report->error, layers, to_str(report->note));
+}
+
+// Nothing stops a compilation, so the work has a thread of its own. After Ctrl-C, that is left to
+// find at its next step that nobody waits for it.
+Model quantize(const Model& model, const Samples& samples, QuantizeOptions options) {
+  return until_interrupted([&] {
+    const auto progress = std::make_shared<kiln::Progress>("calibrating");
+    const std::weak_ptr watcher = progress;
+    options.on_progress = [watcher](auto... step) {
+      if (const auto shown = watcher.lock()) shown->update(step...);
+    };
+    options.should_stop = [watcher] { return watcher.expired(); };
+
+    std::packaged_task<Model()> task([=] { return quantize_int8(model, samples.all, options); });
+    std::future<Model> result = task.get_future();
+    std::thread([guard = ExitGuard(), task = std::move(task)]() mutable {
+      std::exchange(task, {})();  // which is thus destroyed before the guard
+    }).detach();
+    while (result.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
+      if (is_interrupted()) throw Error("calibration was interrupted");
+    }
+    return result.get();
+  });
 }
 
 void bind_quantization(nb::module_& m) {
@@ -234,10 +256,7 @@ void bind_quantization(nb::module_& m) {
   nb::class_<Samples>(m, "Samples").def(nb::init<>()).def("add", add_sample);
 
   m.def("quantization", describe_quantization);
-  m.def("quantize_int8",
-        [](const Model& model, const Samples& samples, const QuantizeOptions& options) {
-          return without_gil([&] { return quantize_int8(model, samples.all, options); });
-        });
+  m.def("quantize_int8", quantize);
 }
 
 }  // namespace
@@ -247,6 +266,7 @@ NB_MODULE(_core, m) {
   // A daemon thread may rightly hold a model when the interpreter exits.
   nanobind::set_leak_warnings(false);
   m.attr("version") = graphkiln::version();
+  graphkiln::register_exit_handlers();
   graphkiln::bind_error(m);
   graphkiln::bind_arrays(m);
   graphkiln::bind_model(m);

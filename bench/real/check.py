@@ -14,7 +14,7 @@ from bench.models import PROGRAM
 from bench.real.catalogue import Feed, run_paths
 
 # The primitives that sort, have a size that depends on data, or draw random numbers.
-MAY_FALL_BACK = {"top_k", "non_max_suppression", "non_zero", "unique", "random"}
+MAY_FALL_BACK = {"top_k", "non_max_suppression", "non_zero", "unique", "random", "reserve_random"}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -62,6 +62,9 @@ class Quantization:
 
     error: float  # Of the model's worst output.
     layers: tuple[Layer, ...]  # The worst first.
+    # How many layers stayed in float and why, and which outputs the samples do not test. It is
+    # empty if there is nothing to tell, and is not saved.
+    note: str = field(default="", compare=False)
 
 
 class Model:
@@ -97,8 +100,8 @@ class Model:
         """What `quantize_int8` found, if it made this model. It is saved with the model."""
         if (found := _core.quantization(self._compiled)) is None:
             return None
-        error, layers = found
-        return Quantization(error, tuple(Quantization.Layer(*layer) for layer in layers))
+        error, layers, note = found
+        return Quantization(error, tuple(Quantization.Layer(*layer) for layer in layers), note)
 
     def run(
         self,

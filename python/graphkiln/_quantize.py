@@ -1,8 +1,14 @@
+import logging
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from graphkiln import _core
 from graphkiln._core import Error
 from graphkiln._model import Model, _filled
+
+MAX_ERROR = _core.QuantizeOptions().max_error
+
+log = logging.getLogger("graphkiln")
 
 
 def quantize_int8(
@@ -11,12 +17,14 @@ def quantize_int8(
     *,
     estimator: str = "mse",
     percentile: float = 99.99,
-    max_error: float | None = None,
+    max_error: float | None = MAX_ERROR,
     operators: Sequence[str] = ("conv", "matmul"),
 ) -> Model:
     """Calibrate a model on typical inputs, and return another that computes in 8 bits.
 
-    The result has the same inputs, outputs and options. Its `quantization` gives the errors.
+    The result has the same inputs, outputs and options. Its `quantization` gives the errors. If
+    layers stay in float, a warning in the log "graphkiln" says how many, and why. Progress shows
+    on stderr if that is a terminal, and Ctrl-C stops the work.
 
     Args:
         model: What `compile` or `load` returned. It is left as it is.
@@ -25,6 +33,7 @@ def quantize_int8(
             for the least squared error.
         percentile: What that estimator keeps, at each end.
         max_error: The most that `quantization.error` may be. The worst layers stay in float.
+            With None there is no such budget.
         operators: The kinds of layer to quantise.
 
     Raises:
@@ -36,7 +45,7 @@ def quantize_int8(
         _core.QuantizeOptions(),
         estimator=estimator,
         percentile=percentile,
-        max_error=max_error,
+        max_error=math.inf if max_error is None else max_error,
         operators=operators,
     )
     if not isinstance(samples, Iterable) or isinstance(samples, (Mapping, str, bytes)):
@@ -55,4 +64,7 @@ def quantize_int8(
             copies.add({**sample})
         except ValueError as error:
             raise Error(f"{where}: {error}") from error.__cause__
-    return Model(_core.quantize_int8(model._compiled, copies, options), model._label)
+    int8 = Model(_core.quantize_int8(model._compiled, copies, options), model._label)
+    if (report := int8.quantization) and report.note:
+        log.warning("%s: %s", model._label, report.note)
+    return int8

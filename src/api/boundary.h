@@ -6,6 +6,7 @@
 #include "base/memory_budget.h"
 #include "driver/model.h"
 #include "graphkiln/graphkiln.h"
+#include "runtime/float_mode.h"
 
 // Where the public types meet the internal ones.
 namespace graphkiln {
@@ -64,9 +65,10 @@ std::optional<int> cuda_device_of(const Values& inputs);
 // Throws the exception that is being handled as an Error that starts with `label`.
 [[noreturn]] void rethrow_as_error(std::string_view label);
 
-// Runs `work`, and lets nothing but an Error out.
+// Runs `work` in IEEE arithmetic, and lets nothing but an Error out.
 template <class Work>
 auto guarded(std::string_view label, Work work) {
+  const kiln::FloatMode mode;
   try {
     return work();
   } catch (const std::exception&) {

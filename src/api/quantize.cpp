@@ -2,6 +2,7 @@
 
 #include "api/boundary.h"
 #include "api/debug.h"
+#include "base/stop.h"
 #include "driver/int8/calibrate.h"
 
 namespace graphkiln {
@@ -18,7 +19,7 @@ driver::Estimator parse_estimator(const std::string& name) {
 }
 
 driver::Recipe to_recipe(const QuantizeOptions& options) {
-  const auto& [estimator, percentile, max_error, operators] = options;
+  const auto& [estimator, percentile, max_error, operators, on_progress, should_stop] = options;
   if (!(percentile > 50 && percentile <= 100)) {
     fail("the percentile must be above 50 and at most 100, not {}", percentile);
   }
@@ -34,7 +35,8 @@ driver::Recipe to_recipe(const QuantizeOptions& options) {
           .percentile = percentile,
           .max_error = max_error,
           .convolutions = std::ranges::count(operators, "conv") > 0,
-          .matmuls = std::ranges::count(operators, "matmul") > 0};
+          .matmuls = std::ranges::count(operators, "matmul") > 0,
+          .on_progress = on_progress ? on_progress : [](auto...) {}};
 }
 
 kiln::Flat<kiln::Tensor> to_sample(const driver::Model& model, const Values& values) {
@@ -51,8 +53,10 @@ Model quantize_int8(const Model& model, std::span<const Values> samples,
   const auto& exact = detail::Access::unwrap(model);
   return guarded(exact.label, [&] {
     const driver::Recipe recipe = to_recipe(options);
+    const kiln::StopScope stop(std::nullopt, options.should_stop);
     driver::Samples checked;
     for (const Values& values : samples) {
+      kiln::check_stop();
       checked.push_back(
           kiln::with_context([&] { return kiln::format("sample {}", checked.size()); },
                              [&] { return to_sample(exact.model, values); }));
@@ -60,6 +64,7 @@ Model quantize_int8(const Model& model, std::span<const Values> samples,
     driver::Options internal = to_internal(exact.options);
     const kiln::BudgetScope memory(new_budget(exact.options));
     internal.calibration = driver::calibrate(exact.model, checked, recipe);
+    recipe.on_progress("compiling", 0, 0);
     return detail::Access::wrap(exact.label, exact.model.files(), exact.options,
                                 std::move(internal));
   });
@@ -68,7 +73,7 @@ Model quantize_int8(const Model& model, std::span<const Values> samples,
 std::optional<Quantization> quantization(const Model& model) {
   const auto& calibration = detail::Access::unwrap(model).model.options().calibration;
   if (!calibration) return std::nullopt;
-  Quantization report{.error = calibration->error};
+  Quantization report{.error = calibration->error, .note = calibration->note};
   for (const std::string& name : driver::worst_first(*calibration)) {
     const driver::LayerCalibration& layer = calibration->layers.at(name);
     report.layers.push_back({name, layer.error, layer.is_int8});

@@ -1,10 +1,42 @@
 #include "compose/math.h"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <utility>
 
+#include "ops/constant.h"
+
 namespace kiln {
+namespace {
+
+// How many binary digits the magnitudes of these integers may have.
+int digits_in(const Expr& x) {
+  const Tensor* known = constant_of(x);
+  if (known == nullptr) return digits(x.dtype());
+  uint64_t all = 0;
+  for (const int64_t n : known->integers()) {
+    const auto bits = static_cast<uint64_t>(n);
+    all |= n < 0 && is_signed(x.dtype()) ? -bits : bits;
+  }
+  return static_cast<int>(std::bit_width(all));
+}
+
+// Squares and multiplies, from the exponent's highest bit down.
+Expr integer_power(const Expr& base, const Expr& exponent) {
+  const auto factor = [&](int bit) {
+    const Expr is_set = (Expr::apply(Fn::ShiftRight, {exponent, bit}) & 1).cast(DType::Bool);
+    return select(is_set, base, 1);
+  };
+  int bit = std::max(digits_in(exponent) - 1, 0);
+  Expr result = factor(bit);
+  while (bit > 0) result = result * result * factor(--bit);
+  // The powers of 1 and -1 depend only on the lowest bit, which a negative exponent has too.
+  return select(exponent < 0, select(equal(abs(base), 1), result, 0), result);
+}
+
+}  // namespace
 
 Expr is_nan(const Expr& x) { return !equal(x, x); }
 
@@ -49,8 +81,30 @@ Expr floor_mod(const Expr& a, const Expr::Operand& divisor) {
 }
 
 Expr power(const Expr& base, const Expr& exponent) {
-  const Expr real = as_real(base);
-  return Expr::apply(Fn::Pow, {real, exponent.cast(real.dtype())}).cast(base.dtype());
+  if (is_integer(base.dtype()) && is_integer(exponent.dtype()))
+    return integer_power(base, exponent);
+  Expr x = as_real(base);
+  // A rounded exponent might turn from odd to even.
+  if (is_integer(exponent.dtype()) && digits_in(exponent) > digits(x.dtype()))
+    x = x.cast(DType::F64);
+  const Expr y = exponent.cast(x.dtype());
+  const Expr real = Expr::apply(Fn::Pow, {x, y});
+  if (!is_integer(base.dtype())) return real.cast(base.dtype());
+
+  // What does not fit saturates, as any float does. The largest bases round up to the limit.
+  const Expr count = clamp(y, 0, 63).cast(DType::I8);
+  const Expr fits = (abs(real) < std::ldexp(1, digits(base.dtype()))) | equal(y, 1);
+  return select(equal(y, count.cast(y.dtype())) & fits, integer_power(base, count),
+                real.cast(base.dtype()));
+}
+
+Expr able_to_hold(const Expr& x, std::initializer_list<double> numbers) {
+  const auto is_held = [&](double number) {
+    return number == std::trunc(number) &&
+           number >= static_cast<double>(lowest_integer(x.dtype())) &&
+           number < std::ldexp(1, digits(x.dtype()));
+  };
+  return is_integer(x.dtype()) && std::ranges::all_of(numbers, is_held) ? x : as_real(x);
 }
 
 Expr leaky_relu(const Expr& x, const Expr::Operand& slope) { return select(x < 0, x * slope, x); }

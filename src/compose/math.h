@@ -12,7 +12,14 @@ Expr sign(const Expr& x);
 Expr erfc(const Expr& x);  // 1 - erf(x), but precise where that is tiny
 Expr floor_div(const Expr& a, const Expr& b);
 Expr floor_mod(const Expr& a, const Expr::Operand& divisor);  // has the sign of the divisor
-Expr power(const Expr& base, const Expr& exponent);           // of any types; has that of the base
+
+// Of any types; has that of the base. Whole powers of integers are exact. With an integer exponent
+// they wrap, and a negative one gives 1 / base^-exponent in integer division.
+Expr power(const Expr& base, const Expr& exponent);
+
+// `x` in the type for a formula that adds or multiplies by `numbers`: as_real(x), unless it is an
+// integer type that holds them all, since f64 lacks digits for the longest.
+Expr able_to_hold(const Expr& x, std::initializer_list<double> numbers);
 
 constexpr double kSeluAlpha = 1.6732632423543772;
 constexpr double kSeluScale = 1.0507009873554805;

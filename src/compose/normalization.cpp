@@ -22,10 +22,10 @@ Expr local_response_norm(const Expr& x, int64_t size, double bias, double alpha,
   return (widened(centre) / power(base, base.like(beta))).cast(x.dtype()).reshape(x.shape());
 }
 
+// The mean comes off first, since x * factor - mean * factor would cancel.
 Expr batch_norm(const Expr& x, const Expr& scale, const Expr& bias, const Expr& mean,
                 const Expr& variance, double epsilon) {
-  const Expr factor = scale / sqrt(variance + epsilon);
-  return x * factor + (bias - mean * factor);
+  return (x - mean) * (scale / sqrt(variance + epsilon)) + bias;
 }
 
 }  // namespace kiln

@@ -8,7 +8,7 @@ namespace kiln {
 // size reaches further forward.
 Expr local_response_norm(const Expr& x, int64_t size, double bias, double alpha, double beta);
 
-// Batch norm with known statistics, as one product and one sum, which fold into a convolution.
+// Batch norm with known statistics, as shifts and a scale, which fold into a convolution.
 Expr batch_norm(const Expr& x, const Expr& scale, const Expr& bias, const Expr& mean,
                 const Expr& variance, double epsilon);
 

@@ -6,12 +6,13 @@
 
 namespace kiln {
 
-Expr draw(Builder& b, Distribution distribution, const Type& type, std::optional<int64_t> seed) {
+Expr draw(Builder& b, Distribution distribution, const Type& type,
+          const std::optional<Seed>& seed) {
   require_non_negative(b, "shape", type.shape);
   return {b, b.add(Random{distribution, type, seed}, {})};
 }
 
-Expr draw_classes(const Expr& logits, const Dim& samples, std::optional<int64_t> seed) {
+Expr draw_classes(const Expr& logits, const Dim& samples, const std::optional<Seed>& seed) {
   return draw_classes(logits, samples, [&](const Type& type) {
     return draw(logits.builder(), Distribution::Uniform, type, seed);
   });

@@ -1,24 +1,52 @@
 #include "compose/reductions.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "compose/indexing.h"
 #include "compose/math.h"
 
 // These are spelled as targets fuse them best: every step on the shape of `x`, and one division
 // for each row, not for each element.
 namespace kiln {
+namespace {
+
+// Rounds toward zero. No sum on the way wraps, since the mean itself always fits.
+Expr integer_mean(const Expr& x, const Axes& axes, const Dim& count) {
+  if (bit_width(x.dtype()) < 64) return (sum(x.cast(DType::I64), axes) / count).cast(x.dtype());
+  const Expr remainders = sum(x % count, axes);
+  const Expr whole = sum(x / count, axes) + remainders / count;
+  const Expr rest = remainders % count;
+  return select(equal(sign(whole) * sign(rest) + 1, 0), whole + sign(rest), whole);
+}
+
+// Rounds down. A step of Newton's method restores the digits that `estimate` lacks. The sum and the
+// square may wrap, but their difference is small enough to be right, for norms of up to 2^56.
+Expr integer_norm(const Expr& x, const Axes& axes, const Expr& estimate) {
+  const Expr wide = x.cast(DType::I64);
+  const Expr squares = sum(wide * wide, axes);
+  Expr root = estimate.cast(DType::I64);
+  root = root + floor_div(squares - root * root, 2 * root);
+  root = select(squares - root * root < 0, root - 1, root);
+  const double limit = std::ldexp(1, std::min(digits(x.dtype()), 56));
+  return select(estimate < limit, root.cast(x.dtype()), estimate.cast(x.dtype()));
+}
+
+}  // namespace
 
 Expr sum(const Expr& x, const Axes& axes) { return x.reduce(Reduction::Sum, axes); }
 
+// A rounded reciprocal would miss the mean of equal elements, and a norm would magnify the rest.
 Expr mean(const Expr& x, const Axes& axes) {
   const Dim count = element_count(permuted(x.shape(), axes));
-  const Expr total = sum(widened(x), axes);
-  if (!is_float(x.dtype())) return total / count;
-  return (total * (1 / total.like(count))).cast(x.dtype());
+  if (is_integer(x.dtype())) return integer_mean(x, axes, count);
+  return (sum(widened(x), axes) / count).cast(x.dtype());
 }
 
 Expr euclidean_norm(const Expr& x, const Axes& axes) {
   const Expr real = as_real(x);
-  return sqrt(sum(real * real, axes)).cast(x.dtype());
+  const Expr norm = sqrt(sum(real * real, axes));
+  return is_integer(x.dtype()) ? integer_norm(x, axes, norm) : norm.cast(x.dtype());
 }
 
 Expr log_sum_exp(const Expr& x, const Axes& axes) {

@@ -123,6 +123,53 @@ class Tables {
   Expr source_;
 };
 
+// The coordinates of the new elements, as fractions of integers.
+std::pair<Expr, Expr> exact_coordinates(Builder& b, const Dim& from, const ResizedAxis& axis,
+                                        Coordinates coordinates) {
+  const Expr i = positions(b, axis.size, 0, 2);
+  const Expr to = i.like(axis.size);
+  const Expr p = i.like(axis.scale.numerator);
+  const Expr q = i.like(axis.scale.denominator);
+  const auto centre = [&] { return (2 * i + 1) * q; };  // over 2 p
+  switch (coordinates) {
+    case Coordinates::Asymmetric: return {i * q, p};
+    case Coordinates::HalfPixel: return {centre() - p, 2 * p};
+    case Coordinates::HalfPixelOrZero: return {select(to > 1, centre() - p, 0), 2 * p};
+    case Coordinates::HalfPixelSymmetric: return {centre() - p + (p * from - q * to), 2 * p};
+    case Coordinates::HalfPixelUnshifted: return {centre(), 2 * p};
+    case Coordinates::AlignCorners: return {i * (from - 1), max(to - 1, 1)};
+    case Coordinates::Crop: break;
+  }
+  fail("internal error: the coordinates of a crop are no fractions");
+}
+
+// Division rounds toward zero, which differs from rounding down only before the first element.
+Value exact_nearest(Builder& b, const Dim& from, const ResizedAxis& axis, const Resampling& how) {
+  const auto [numerator, denominator] = exact_coordinates(b, from, axis, how.coordinates);
+  const auto offset = [&](const Expr& unit) {
+    switch (how.rounding) {
+      case Rounding::HalfDown: return (unit - 1) / 2;
+      case Rounding::HalfUp: return unit / 2;
+      case Rounding::Down: return unit.like(0);
+      case Rounding::Up: return unit - 1;
+      case Rounding::UpIfShrinking: break;
+    }
+    return select(unit.like(axis.scale.numerator) < axis.scale.denominator, unit - 1, 0);
+  };
+  const Expr nearest = (numerator + offset(denominator)) / denominator;
+  return clamp(nearest, 0, max(from - 1, 0)).cast(DType::I32);
+}
+
+// Whether the f32 product of `size` and `scale` rounds down to what that with `ratio` does.
+bool scales_like(Builder& b, const Dim& size, float scale, const Ratio& ratio) {
+  const auto p = static_cast<double>(ratio.numerator.constant());
+  const double shortfall = p - double{scale} * static_cast<double>(ratio.denominator.constant());
+  if (shortfall == 0) return true;
+  // A whole product must be missed by at most half a step of f32, and no other may round up to one.
+  return shortfall <= p * 0x1p-25 && size.from_inputs() &&
+         b.decide(at_most(size, (1 << 22) / ratio.numerator.constant()), true);
+}
+
 // Models seldom resize their batch and channel axes, so those are assumed to stay.
 bool stays(Builder& b, Value x, const ResizedAxis& axis, const Resampling& how) {
   if (how.coordinates == Coordinates::Crop) {
@@ -156,13 +203,14 @@ Ratio to_ratio(float scale) {
   return {p, q};
 }
 
-Dim scaled_size(const Dim& size, float scale) {
+// A formula is better than a size that each run works out, since other sizes can be proved equal to
+// it.
+Dim scaled_size(Builder& b, const Dim& size, float scale) {
   const Ratio ratio = to_ratio(scale);
-  if (size.is_constant()) {
-    const float product = static_cast<float>(size.constant()) * scale;
-    if (product <= kLargestExact) return static_cast<int64_t>(product);
-  }
-  return floor_div(size * ratio.numerator, ratio.denominator);
+  if (scales_like(b, size, scale, ratio))
+    return floor_div(size * ratio.numerator, ratio.denominator);
+  const Expr product = Expr(b, b.from_dim(size, DType::F32)) * scale;
+  return max(only_element_of(b, product.cast(DType::I64)), 0);
 }
 
 Expr cubic_near(const Expr& d, double a) { return (d * (a + 2) - (a + 3)) * d * d + 1; }
@@ -182,8 +230,12 @@ Value resize(Builder& b, Value x, std::vector<ResizedAxis> axes, const Resamplin
     const Dim from = x.dim(axis.axis);
     b.require(either(at_least(from, 1), equal(axis.size, 0)),
               "axis {} is empty, and cannot be resized to {}", {axis.axis, axis.size});
-    const Tables tables(b, from, axis, how);
     op.axes.push_back(axis.axis);
+    if (!op.weighted && how.has_exact_scales && how.coordinates != Coordinates::Crop) {
+      inputs.push_back(exact_nearest(b, from, axis, how));
+      continue;
+    }
+    const Tables tables(b, from, axis, how);
     if (op.weighted) {
       const Values taps = tables.filtered();
       inputs.insert(inputs.end(), {taps[0], b.cast(taps[1], data.dtype())});

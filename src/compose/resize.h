@@ -16,10 +16,9 @@ struct Ratio {
 // A fraction with small terms that rounds to `scale`: 7 / 10 for 0.7F.
 Ratio to_ratio(float scale);
 
-// The size that `scale` gives to an axis, rounded down. A fixed size is multiplied in f32, as the
-// source frameworks do. A symbolic one is multiplied by the ratio, which gives one more in the rare
-// case that the f32 product falls just short of a whole number.
-Dim scaled_size(const Dim& size, float scale);
+// The size that `scale` gives to an axis, rounded down. The source frameworks multiply in f32,
+// where the product may fall just short of a whole number: 30 * 2.1F gives 62.
+Dim scaled_size(Builder& b, const Dim& size, float scale);
 
 struct ResizedAxis {
   int axis;
@@ -56,7 +55,8 @@ struct Resampling {
       false;                   // taps outside the input have no weight, and do not repeat the edge
   double outside_crop = 0;     // the result where a Crop leaves the input
   bool times_inverse = false;  // multiplies by 1 / scale, which rounds differently from dividing
-  int subdivisions = 0;        // if not 0, coordinates are rounded to so many parts of an element
+  bool has_exact_scales = false;  // they come from sizes, so Nearest decides ties without rounding
+  int subdivisions = 0;  // if not 0, coordinates are rounded to so many parts of an element
 };
 
 // Keys' cubic convolution kernel, for distances `d` up to 1, and from 1 to 2.

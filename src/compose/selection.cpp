@@ -41,13 +41,13 @@ Value compress(Builder& b, Value x, Value keep, int axis) {
   return take(b, x, squeeze(b, non_zero(b, keep), {1}), axis);
 }
 
-Distinct unique(Builder& b, Value x, int axis, bool sorted) {
+Distinct unique(Builder& b, Value x, int axis, bool sorted, bool equal_nan) {
   Axes axis_first = all_axes(x.rank());
   std::rotate(axis_first.begin(), axis_first.begin() + axis, axis_first.begin() + axis + 1);
   const Dim& size = x.dim(axis);
   const Dim count = count_between(b, "distinct", std::min<int64_t>(size.lower(), 1), size.upper());
   const Values groups =
-      b.add_multi(Unique{count, sorted}, {flatten(b, b.transpose(x, axis_first), 1)});
+      b.add_multi(Unique{count, sorted, equal_nan}, {flatten(b, b.transpose(x, axis_first), 1)});
   return {take(b, x, groups[0], axis), groups[0], groups[1], groups[2]};
 }
 

@@ -25,7 +25,7 @@ struct Distinct {
   Value counts;
 };
 
-Distinct unique(Builder& b, Value x, int axis, bool sorted);
+Distinct unique(Builder& b, Value x, int axis, bool sorted, bool equal_nan = true);
 
 // For each of `values` [rows, m], how many elements in its row of `sorted` [rows, n] lie below it
 // or, if `after_equals`, not above it. A single row serves all.

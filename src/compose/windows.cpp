@@ -61,7 +61,7 @@ Expr average_pool(const Expr& x, const Window& window, const Window& counted) {
   Builder& b = x.builder();
   const Expr wide = widened(x);
   const Expr total(b, b.pool(Reduction::Sum, wide, window));
-  return (total * (1 / window_counts(wide, window, counted))).cast(x.dtype());
+  return (total / window_counts(wide, window, counted)).cast(x.dtype());
 }
 
 WindowTaps window_taps(const Expr& x, const Window& window) {

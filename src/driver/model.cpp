@@ -77,7 +77,7 @@ void Model::compile_ahead() {
   const ForkGuard guard;
   Facts facts;
   Forms forms = fixed_forms(inputs_);
-  Imported imported = import_graph(*source_, inputs_, forms, facts);
+  Imported imported = import_graph(*source_, inputs_, forms, facts, random_streams_);
   outputs_ = inferred_outputs(*source_, {imported.graph->outputs(), imported.output_forms});
   always_matches_ = facts.always_match();
   if (always_matches_) source_.reset();
@@ -97,7 +97,7 @@ Match Model::specialise(const Flat<Tensor>& inputs) {
 
   if (!source_) source_ = open_model(files_, options_.cut);
   Facts facts;
-  auto [imported, bindings] = import_for(*source_, inputs_, inputs, facts);
+  auto [imported, bindings] = import_for(*source_, inputs_, inputs, facts, random_streams_);
   return {compile(std::move(imported), inputs.forms, std::move(facts)), std::move(bindings)};
 }
 

@@ -50,7 +50,8 @@ class Model {
   Ports outputs_;
   std::set<std::string> constant_inputs_;
   Specialisations specialisations_;
-  bool always_matches_ = false;  // one compilation serves every run
+  RandomStreams random_streams_;  // which all of them continue
+  bool always_matches_ = false;   // one compilation serves every run
   CudaDevice cuda_device_;
   std::mutex compiling_;
   std::atomic<int64_t> compile_count_ = 0;

@@ -1,7 +1,6 @@
 #include "driver/pipeline.h"
 
-#include <cstdlib>
-
+#include "base/environment.h"
 #include "base/error.h"
 #include "driver/int8/layers.h"
 #include "driver/tuning.h"
@@ -22,7 +21,8 @@ void verify_after(const char* stage, const Graph& graph) {
   with_context([&] { return format("internal error after {}", stage); }, [&] { verify(graph); });
 }
 
-Imported lower(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts) {
+Imported lower(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts,
+               const RandomStreams& streams) {
   const NodeBudget nodes(kMostImportedNodes);
   auto graph = std::make_unique<Graph>();
   for (const Port& input : tensor_ports(inputs, forms)) {
@@ -30,7 +30,7 @@ Imported lower(const Source& source, const Ports& inputs, const Forms& forms, Fa
     graph->add_parameter({*input.dtype, facts.add_input(input.shape)}, input.name);
   }
   Builder builder(*graph, facts);
-  Flat<Value> outputs = source.lower(builder, {graph->parameters(), forms});
+  Flat<Value> outputs = source.lower(builder, {graph->parameters(), forms}, streams);
   graph->set_outputs(std::move(outputs.tensors));
   verify_after("import", *graph);
   return {std::move(graph), std::move(outputs.forms)};
@@ -39,7 +39,7 @@ Imported lower(const Source& source, const Ports& inputs, const Forms& forms, Fa
 bool fails_for_every_input(const Source& source, const Ports& inputs, const Forms& forms) {
   Facts facts = Facts::without_assumptions();
   try {
-    lower(source, inputs, forms, facts);
+    lower(source, inputs, forms, facts, {});
     return false;
   } catch (const NeedsRun&) {
     return false;
@@ -74,9 +74,10 @@ DType real_precision(const Options& options) {
   }
 }
 
-Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts) {
+Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts,
+                      const RandomStreams& streams) {
   try {
-    return lower(source, inputs, forms, facts);
+    return lower(source, inputs, forms, facts, streams);
   } catch (const Error&) {
     if (facts.may_have_misled() && !fails_for_every_input(source, inputs, forms)) throw NeedsRun{};
     throw;
@@ -84,9 +85,10 @@ Imported import_graph(const Source& source, const Ports& inputs, const Forms& fo
 }
 
 std::pair<Imported, Bindings> import_for(const Source& source, const Ports& inputs,
-                                         const Flat<Tensor>& example, Facts& facts) {
+                                         const Flat<Tensor>& example, Facts& facts,
+                                         const RandomStreams& streams) {
   facts = Facts(example.tensors);
-  Imported imported = import_graph(source, inputs, example.forms, facts);
+  Imported imported = import_graph(source, inputs, example.forms, facts, streams);
   facts.forget_example();
   std::optional<Bindings> bindings = facts.match(example.tensors);
   if (!bindings) fail("internal error: a compilation does not fit the inputs that it was made for");
@@ -121,7 +123,7 @@ std::unique_ptr<Plan> generate(std::unique_ptr<Graph> fused, const Options& opti
                        .machine = machine_of(options),
                        .tuning = options.tuning ? options.tuning : remembered_tuning(),
                        .kernels = options.kernels.get(),
-                       .guards_buffers = std::getenv("GRAPHKILN_GUARD_PAGES") != nullptr});
+                       .guards_buffers = environment_number("GRAPHKILN_GUARD_PAGES", 0, 1) == 1});
 }
 
 std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& options) {

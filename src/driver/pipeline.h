@@ -40,11 +40,14 @@ struct Imported {
 };
 
 // Records in `facts` what the graph takes for granted. It may throw NeedsRun.
-Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts);
+// Its seeded operators continue `streams`, and by default start as those of a new model do.
+Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts,
+                      const RandomStreams& streams = {});
 
 // The same for one run's inputs. It replaces `facts`, and also gives that run's sizes.
 std::pair<Imported, Bindings> import_for(const Source& source, const Ports& inputs,
-                                         const Flat<Tensor>& example, Facts& facts);
+                                         const Flat<Tensor>& example, Facts& facts,
+                                         const RandomStreams& streams = {});
 
 // Does nothing without a calibration.
 void quantise_as_calibrated(Graph& graph, const Options& options);

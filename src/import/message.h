@@ -25,7 +25,7 @@ class Message {
     return {view.data(), view.size()};
   }
 
-  // T is int64_t for every kind of varint, or else float or double.
+  // T is int64_t for every kind of varint, uint32_t for a fixed32, or else float or double.
   template <class T = int64_t>
   T number() {
     if constexpr (std::is_same_v<T, float>) {
@@ -34,6 +34,9 @@ class Message {
     } else if constexpr (std::is_same_v<T, double>) {
       expect(Wire::fixed64);
       return reader_.get_double();
+    } else if constexpr (std::is_same_v<T, uint32_t>) {
+      expect(Wire::fixed32);
+      return reader_.get_fixed32();
     } else {
       expect(Wire::varint);
       return reader_.get_int64();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/builder.h"
+#include "ops/random_stream.h"
 
 namespace kiln {
 
@@ -70,7 +71,8 @@ class Source {
   virtual std::set<std::string> constant_inputs() const = 0;
 
   // Builds what the outputs need. It is called again for each specialisation.
-  virtual Flat<Value> lower(Builder& b, const Flat<Value>& inputs) const = 0;
+  virtual Flat<Value> lower(Builder& b, const Flat<Value>& inputs,
+                            const RandomStreams& streams) const = 0;
 
   // Takes a private copy of the weights.
   virtual void detach() = 0;

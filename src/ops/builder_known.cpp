@@ -75,7 +75,7 @@ class Builder::Knowledge {
         continue;
       }
       if (!node->regions().empty()) unknowable(to_string(node->origin()));
-      if (node->as<Random>() != nullptr) unknowable("random numbers");
+      if (node->as<Random>() || node->as<ReserveRandom>()) unknowable("random numbers");
       std::vector<const Node*> needs;
       for (const Value input : node->inputs()) add_needs(input, needs);
       for (const Dim& dim : symbolic_dims(*node)) add_needs(dim, needs);

@@ -10,14 +10,16 @@
 namespace kiln {
 namespace {
 
-std::mt19937 engine_for(std::optional<int64_t> seed) {
+std::mt19937 next_engine(const std::optional<Seed>& seed) {
   if (!seed) {
     std::random_device entropy;
     std::seed_seq words{entropy(), entropy()};
     return std::mt19937(words);
   }
-  if (*seed >> 32 == 0) return std::mt19937(*seed);
-  std::seed_seq words{*seed, *seed >> 32};
+  const auto key = static_cast<uint64_t>(seed->value);
+  const uint64_t position = seed->stream->reserve(1);
+  if (position == 0 && key >> 32 == 0) return std::mt19937(key);
+  std::seed_seq words{key, key >> 32, position, position >> 32};
   return std::mt19937(words);
 }
 
@@ -58,7 +60,7 @@ void Random::fields(Fields& f) const {
         std::string_view(distribution == Distribution::Uniform ? "uniform" : "normal"));
   f.add("dtype", name(type.dtype));
   f.add("shape", type.shape);
-  if (seed) f.add("seed", *seed);
+  if (seed) f.add("seed", seed->value);
 }
 
 Types Random::infer(const Types& inputs) const {
@@ -72,7 +74,7 @@ void Random::evaluate(Evaluation& e) const {
   Tensor& result = e.output();
   const int64_t count = result.count();
   const int bits = significant_bits(type.dtype);
-  std::mt19937 engine = engine_for(seed);
+  std::mt19937 engine = next_engine(seed);
   std::array<double, kChunk> values;
   static_assert(kChunk % 2 == 0);
   for (int64_t done = 0; done < count; done += kChunk) {
@@ -85,6 +87,17 @@ void Random::evaluate(Evaluation& e) const {
     }
     store(values.data(), length, result, done);
   }
+}
+
+void ReserveRandom::fields(Fields& f) const { f.add("count", count); }
+
+Types ReserveRandom::infer(const Types& inputs) const {
+  expect_operands(kName, inputs, 0);
+  return {{DType::U64, {}}};
+}
+
+void ReserveRandom::evaluate(Evaluation& e) const {
+  *e.output().mutable_data<uint64_t>() = stream->reserve(e.size(count));
 }
 
 }  // namespace kiln

@@ -24,11 +24,12 @@ void bind_count(const Dim& count, int64_t value, Evaluation& e) {
 
 // Keys are unsigned numbers in the order of the elements that they stand for.
 constexpr uint64_t kTopBit = uint64_t{1} << 63;
+constexpr uint64_t kKeyOfNan = UINT64_MAX;
 
 uint64_t key_of(uint64_t x) { return x; }
 uint64_t key_of(int64_t x) { return static_cast<uint64_t>(x) ^ kTopBit; }
 uint64_t key_of(double x) {
-  if (std::isnan(x)) return UINT64_MAX;
+  if (std::isnan(x)) return kKeyOfNan;
   const auto bits = std::bit_cast<uint64_t>(x);
   // Two's complement of the magnitude, which makes the zeros meet.
   return key_of(static_cast<int64_t>(bits >= kTopBit ? kTopBit - bits : bits));
@@ -91,7 +92,7 @@ struct Groups {
   Sizes starts;  // with the end of the last
 };
 
-Groups group_rows(const Tensor& matrix) {
+Groups group_rows(const Tensor& matrix, bool equal_nan) {
   const int64_t width = matrix.sizes()[1];
   Scratch<uint64_t> keys(matrix.sizes());
   load_keys(matrix, 0, 1, matrix.count(), keys.data());
@@ -99,6 +100,11 @@ Groups group_rows(const Tensor& matrix) {
     const uint64_t* first = keys.data() + a * width;
     const uint64_t* second = keys.data() + b * width;
     return std::lexicographical_compare_three_way(first, first + width, second, second + width);
+  };
+  const auto stands_alone = [&](int64_t row) {
+    const uint64_t* first = keys.data() + row * width;
+    return !equal_nan && is_float(matrix.dtype()) &&
+           std::count(first, first + width, kKeyOfNan) > 0;
   };
   Groups groups{Sizes(matrix.sizes()[0])};
   Sizes& rows = groups.rows;
@@ -108,7 +114,8 @@ Groups group_rows(const Tensor& matrix) {
     return std::is_eq(order) ? a < b : std::is_lt(order);
   });
   for (int64_t i = 0; i < std::ssize(rows); ++i) {
-    if (i == 0 || std::is_neq(compare(rows[i - 1], rows[i]))) groups.starts.push_back(i);
+    if (i == 0 || std::is_neq(compare(rows[i - 1], rows[i])) || stands_alone(rows[i]))
+      groups.starts.push_back(i);
   }
   groups.starts.push_back(std::ssize(rows));
   return groups;
@@ -188,6 +195,7 @@ void NonZero::evaluate(Evaluation& e) const {
 void Unique::fields(Fields& f) const {
   f.add("count", count);
   f.add("sorted", int64_t{sorted});
+  f.add("equal_nan", int64_t{equal_nan});
 }
 
 Shape Unique::binds() const { return unless_constant(count); }
@@ -199,7 +207,7 @@ Types Unique::infer(const Types& inputs) const {
 }
 
 void Unique::evaluate(Evaluation& e) const {
-  const Groups groups = group_rows(e.input(0));
+  const Groups groups = group_rows(e.input(0), equal_nan);
   const auto first_row = [&](int64_t group) { return groups.rows[groups.starts[group]]; };
   Sizes order(groups.starts.size() - 1);
   std::iota(order.begin(), order.end(), 0);

@@ -39,6 +39,7 @@ struct NonZero {
 struct Unique {
   Dim count;
   bool sorted;
+  bool equal_nan = true;  // if not, each row that holds a NaN is a group of its own
 
   static constexpr std::string_view kName = "unique";
   void fields(Fields& f) const;

@@ -183,6 +183,7 @@ void Window::fields(Fields& f) const {
 void Conv::fields(Fields& f) const {
   window.fields(f);
   f.add("groups", groups);
+  if (is_direct) f.add("is_direct", 1);
 }
 
 Types Conv::infer(const Types& inputs) const {

@@ -26,6 +26,8 @@ struct Window {
 struct Conv {
   Window window;
   int64_t groups;
+  // Each sum must be taken term by term, so that equal windows give equal results.
+  bool is_direct = false;
 
   static constexpr std::string_view kName = "conv";
   void fields(Fields& f) const;

@@ -7,13 +7,12 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <charconv>
-#include <cstdlib>
 #include <filesystem>
 #include <vector>
 
 #include "base/atomic_file.h"
 #include "base/digest.h"
+#include "base/environment.h"
 #include "base/error.h"
 
 namespace kiln {
@@ -21,17 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-int64_t capacity() {
-  const std::string_view text = variable("GRAPHKILN_CACHE_MIB");
-  uint32_t mebibytes = 256;
-  std::from_chars(text.data(), text.data() + text.size(), mebibytes);
-  return int64_t{mebibytes} << 20;
-}
+int64_t capacity() { return int64_t{environment_number("GRAPHKILN_CACHE_MIB", 256)} << 20; }
 
 // Empty if the cache is off.
 fs::path entry_path(std::string_view digest) {
@@ -87,7 +76,7 @@ std::string cache_folder() {
   const std::array<std::pair<const char*, const char*>, 3> places{
       {{"GRAPHKILN_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "graphkiln"}, {"HOME", ".cache/graphkiln"}}};
   for (const auto& [name, below] : places) {
-    const fs::path folder = variable(name);
+    const fs::path folder = environment_text(name);
     // XDG's specification has a relative path ignored.
     if (*below == 0 ? !folder.empty() : folder.is_absolute()) return folder / below;
   }

@@ -172,7 +172,7 @@ void Crew::await_offer(int member) {
 
 void Crew::serve(int member) {
   pthread_setname_np(pthread_self(), "graphkiln");
-  const FlushDenormals flush;
+  const FloatMode mode;  // in place of that of the thread that started this one
   while (true) {
     await_offer(member);
     help(member, members_of(shares_[member].offer.load(std::memory_order_relaxed)));

@@ -4,15 +4,17 @@
 
 namespace kiln {
 
-// Puts the calling thread in the mode that kernels run in, for as long as it lives: denormals are
-// zero, rounding is to nearest, and nothing traps. The pool's workers are always in that mode, so
-// a result does not depend on which thread computed it.
-class FlushDenormals {
+enum class Denormals : uint8_t { Kept, Flushed };
+
+// Puts the calling thread in a known mode, for as long as it lives: rounding is to nearest, and
+// nothing traps. A result then depends neither on the caller's mode, which some libraries change
+// for the whole process, nor on which thread computed it.
+class FloatMode {
  public:
-  FlushDenormals();
-  ~FlushDenormals();
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  explicit FloatMode(Denormals denormals = Denormals::Kept);
+  ~FloatMode();
+  FloatMode(const FloatMode&) = delete;
+  FloatMode& operator=(const FloatMode&) = delete;
 
  private:
   uint64_t old_mode_;

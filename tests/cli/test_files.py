@@ -67,6 +67,15 @@ def test_the_model_is_not_overwritten(program, words):
     assert Path("model.onnx").read_bytes() == DENSE
 
 
+@pytest.mark.parametrize(
+    "words", [["compile"], ["time"], ["perf"], ["run", "--binary"], ["quantize", "samples"]]
+)
+def test_a_name_that_could_not_be_loaded_is_refused_before_any_work(program, words):
+    result = program.call_with(words[0], "missing.onnx", *words[1:], "-o", "x.onnx")
+    assert result.returncode == 1
+    assert re.fullmatch(r"graphkiln: -o x\.onnx: .* end its name in \.kiln\n", result.stderr)
+
+
 def test_perf_writes_json_and_a_trace(program):
     flags = ["--ref", "-n", "3", "--json", "report.json", "--trace", "trace.json"]
     text = program.printed("perf", DENSE, *flags)

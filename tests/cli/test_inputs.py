@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from tests import small_models as models
 
@@ -107,6 +107,35 @@ def test_every_kind_of_pixel_gives_the_same_colours(program, mode, name):
     y = program.outputs(models.identity([5, 7, 3]), "-i", name, "--scale", "1")["y"]
     # JPEG leaves the rounding to the decoder.
     np.testing.assert_allclose(y, Image.open(name).convert("RGB"), atol=3 * (name == "in.jpg"))
+
+
+def exif_of(orientation, endian):
+    exif = Image.Exif()
+    exif.endian, exif[0x112] = endian, orientation
+    return exif.tobytes()
+
+
+@pytest.mark.parametrize("orientation", range(10))  # 0 and 9 mean nothing.
+@pytest.mark.parametrize(("name", "endian"), [("in.jpg", "<"), ("in.png", ">")])
+def test_an_image_is_turned_by_its_exif_orientation(program, name, endian, orientation):
+    Image.fromarray(RGB).save(name, exif=exif_of(orientation, endian), subsampling=0)
+    y = program.outputs(models.identity(["h", "w", 3]), "--ref", "-i", name, "--scale", "1")["y"]
+    upright = ImageOps.exif_transpose(Image.open(name))
+    assert upright.size == ((5, 7) if 5 <= orientation <= 8 else (7, 5))
+    np.testing.assert_allclose(y, upright, atol=3 * (name == "in.jpg"))
+
+
+@pytest.mark.parametrize(
+    ("marker", "contents"),
+    [(0xE1, b"http://ns.adobe.com/xap/1.0/\0<x/>"), (0xE2, b"MPF\0"), (0xFE, b"a comment")],
+)
+def test_exif_is_found_behind_another_segment(program, marker, contents):
+    Image.fromarray(RGB).save("in.jpg", exif=exif_of(6, ">"))
+    data = Path("in.jpg").read_bytes()
+    segment = bytes([0xFF, marker, 0, len(contents) + 2]) + contents
+    Path("in.jpg").write_bytes(data[:2] + segment + data[2:])
+    y = program.outputs(models.identity(["h", "w", 3]), "--ref", "-i", "in.jpg")["y"]
+    assert y.shape == (7, 5, 3)
 
 
 def test_a_bmp_from_the_top_down(program):

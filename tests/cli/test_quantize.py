@@ -40,15 +40,26 @@ def test_a_folder_of_arrays_among_stray_files(program, folder, flags, options):
     for stray in "README.txt", "Thumbs.db", ".DS_Store", "._a.npz", ".git/d.npz":
         (folder / stray).write_text("stray")
     result = quantize(program, DENSE, *flags)
-    assert result.stderr == "skipped 2 files of another kind, such as samples/README.txt\n"
 
     samples = [{"x": x} for x in X]
     want = graphkiln.quantize_int8(graphkiln.compile(DENSE), samples, **options).quantization
     assert graphkiln.load("out.kiln").quantization == want
+    skipped = "skipped 2 files of another kind, such as samples/README.txt"
+    assert result.stderr.strip() == f"{skipped}\n{want.note}".strip()
     [layer] = want.layers
     _, row, summary, _ = result.stdout.splitlines()
     assert row.split() == [f"{layer.error:.4f}", "int8" if layer.is_int8 else "float", "product"]
     assert summary.endswith(f"on 3 samples is {want.error:.4f}")
+
+
+@pytest.mark.parametrize(("flags", "in_float"), [([], 1), (["--max-error", "inf"], 0)])
+def test_there_is_a_budget_unless_it_is_lifted(program, folder, flags, in_float):
+    weights, x = np.eye(6, dtype=np.float32), X[0].copy()
+    weights[0], x[:, 0] = 0, 1000  # This leaves no codes for the columns that count.
+    np.save(folder / "a.npy", x)
+    result = quantize(program, dense_layer(weights), *flags)
+    assert f"{1 - in_float} of 1 layer in int8, and {in_float} in float;" in result.stdout
+    assert ("no faster" in result.stderr) == bool(in_float)
 
 
 def test_images_of_several_sizes(program, folder):

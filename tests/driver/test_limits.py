@@ -189,19 +189,18 @@ def test_an_index_out_of_range_fails_only_its_run(target):
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 @pytest.mark.parametrize("way", ["cpu", "ref", SLOW_OPENCL, "folded"])
-def test_integer_division_never_traps(way, dtype):
+@pytest.mark.parametrize(("op", "attributes"), [("Div", {}), ("Mod", {}), ("Mod", {"fmod": 1})])
+def test_integer_division_never_traps(op, attributes, way, dtype):
+    nodes, outputs = [node(op, ["a", "b"], "y", **attributes)], [tensor("y", None, dtype)]
+
+    def divide(a, b):
+        operands = {"a": np.array(a, dtype), "b": np.array(b, dtype)}
+        if way == "folded":
+            return graphkiln.compile(models.model(nodes, [], outputs, **operands)).run({})["y"]
+        inputs = [tensor(name, [2], dtype) for name in operands]
+        return graphkiln.compile(models.model(nodes, inputs, outputs), way).run(operands)["y"]
+
     lowest = np.iinfo(dtype).min
-    operands = {"a": np.array([7, 0, lowest, 7], dtype), "b": np.array([0, 0, -1, 2], dtype)}
-    nodes = [
-        node("Div", ["a", "b"], "quotient"),
-        node("Mod", ["a", "b"], "modulus"),
-        node("Mod", ["a", "b"], "remainder", fmod=1),
-    ]
-    outputs = [tensor(each.output[0], None, dtype) for each in nodes]
-    if way == "folded":
-        results = graphkiln.compile(models.model(nodes, [], outputs, **operands)).run({})
-    else:
-        inputs = [tensor(name, [4], dtype) for name in operands]
-        results = graphkiln.compile(models.model(nodes, inputs, outputs), way).run(operands)
-    assert results["quotient"].tolist() == [0, 0, lowest, 3]
-    assert results["modulus"].tolist() == results["remainder"].tolist() == [0, 0, 0, 1]
+    assert divide([lowest, 7], [-1, 2]).tolist() == ([lowest, 3] if op == "Div" else [0, 1])
+    with pytest.raises(graphkiln.Error, match=r'"y_node".* division by zero'):
+        divide([7, 7], [2, 0])

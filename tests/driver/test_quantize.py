@@ -1,12 +1,20 @@
+import os
 import pickle
+import pty
+import re
+import select
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import graphkiln
-from tests.small_models import add_relu, dense_layer, model, node, tensor
+from tests.small_models import add_relu, count_to_n, dense_layer, model, node, tensor
 
 VERSION_1 = Path(__file__).with_name("version_1_int8.kiln")
 
@@ -150,7 +158,7 @@ def chosen_range(values, **options):
     """Read back from what an identity matrix makes of huge inputs."""
     ports = [tensor("x", ["n", 2])], [tensor("y", None)]
     source = model([node("MatMul", ["x", "w"], "y")], *ports, w=np.eye(2, dtype=np.float32))
-    int8 = quantized(source, np.split(values.reshape(-1, 2), 4), **options)
+    int8 = quantized(source, np.split(values.reshape(-1, 2), 4), max_error=None, **options)
     return int8.run({"x": np.float32([[-1e6, 1e6]])})["y"][0]
 
 
@@ -221,9 +229,86 @@ def test_the_error_of_labels_is_the_share_that_differs():
     w, x = normal(48, 40), normal(200, 48)
     w[0], x[:, 0] = 0, 200
     source = model(nodes, [tensor("x", ["n", 48])], [tensor("y", None, np.int64)], w=w)
-    int8 = quantized(source, [x])
+    int8 = quantized(source, [x], max_error=None)
     share = np.mean(int8.run({"x": x})["y"] != (x @ w).argmax(1))
     assert 0 < int8.quantization.error == pytest.approx(share)
+    note = quantized(source, [x]).quantization.note
+    assert f"{share:.3g}, and the budget is 0.1. That is the share of its elements" in note
+
+
+def test_the_default_budget_is_met_and_explained(caplog):
+    source, x, want = two_layers()
+    unbounded = quantized(source, [x], max_error=None).quantization
+    assert unbounded.error > 0.1
+    assert (unbounded.note, caplog.messages) == ("", [])
+
+    int8 = quantized(source, [x])
+    assert 0 < relative_error(int8.run({"x": x})["y"], want) <= 0.1
+    assert int8.quantization.note.startswith("1 of 2 layers stayed in float. With every layer")
+    assert f'output "y" has an error of {unbounded.error:.3g},' in int8.quantization.note
+    assert caplog.messages == [f"<bytes>: {int8.quantization.note}"]
+
+
+def detector(threshold):
+    """Gives where the scores pass the threshold. In int8 they are all 0."""
+    w, x = np.eye(48, dtype=np.float32), X.copy()
+    w[0], x[:, 0] = 0, 1e4
+    nodes = [
+        node("MatMul", ["x", "w"], "scores"),
+        node("Greater", ["scores", "threshold"], "passes"),
+        node("NonZero", ["passes"], "found"),
+    ]
+    ports = [tensor("x", X.shape)], [tensor("found", None, np.int64)]
+    return model(nodes, *ports, w=w, threshold=np.float32(threshold)), x
+
+
+def test_an_output_that_changes_shape_keeps_its_layers_in_float_and_says_so():
+    source, x = detector(1)
+    int8 = quantized(source, [x])
+    np.testing.assert_array_equal(int8.run({"x": x})["found"], np.nonzero((x > 1) & (x < 1e4)))
+    pattern = '1 of 1 layers stayed in float, so .* no faster .* "found" .* Its shape changes'
+    assert re.match(pattern, int8.quantization.note)
+
+
+def test_an_output_that_the_samples_leave_empty_is_named():
+    source, x = detector(100)
+    assert quantized(source, [x]).quantization.note.startswith('Output "found" is empty on every')
+
+
+ENDLESS = """
+import graphkiln, numpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    x = numpy.ones((1, 48), numpy.float32)
+    samples = [{"x": x, "n": numpy.array(n)} for n in (1, -1)]
+    graphkiln.quantize_int8(graphkiln.compile(sys.argv[1]), samples)
+except KeyboardInterrupt:
+    sys.exit(7)
+"""
+
+
+def test_progress_shows_on_a_terminal_and_ctrl_c_ends_the_work(tmp_path):
+    counting = onnx.load_from_string(count_to_n()).graph
+    nodes = [*counting.node, node("MatMul", ["x", "weights"], "product")]
+    ports = [*counting.input, tensor("x", [1, 48])], [*counting.output, tensor("product", None)]
+    constants = {x.name: onnx.numpy_helper.to_array(x) for x in counting.initializer}
+    (tmp_path / "m.onnx").write_bytes(model(nodes, *ports, weights=W, **constants))
+
+    screen, terminal = pty.openpty()
+    command = [sys.executable, "-c", ENDLESS, tmp_path / "m.onnx"]
+    environment = os.environ | {"PYTHONPATH": str(Path(graphkiln.__file__).parents[1])}
+    with subprocess.Popen(command, stderr=terminal, env=environment) as process:
+        os.close(terminal)
+        try:
+            text = b""
+            while b"\rrunning in float, sample 1 of 2: " not in text:
+                assert select.select([screen], [], [], 60)[0], text
+                text += os.read(screen, 1000)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 7
+        finally:
+            process.kill()
+            os.close(screen)
 
 
 def test_what_cannot_be_calibrated_stays_in_float():
@@ -239,6 +324,7 @@ def test_what_cannot_be_calibrated_stays_in_float():
     )
     layers = {layer.name: layer.is_int8 for layer in int8.quantization.layers}
     assert layers == {"usual": True, "only_zeros": False}
+    assert int8.quantization.note.endswith("The samples give 1 of them nothing but zeros.")
     outputs = int8.run({"x": X, "state": X, "other": W})
     assert_close(outputs["only_zeros"], X @ W)
     assert_close(outputs["no_weights"], X @ W)

@@ -32,6 +32,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     return -1;
   }
   return fuzz::read_model(std::move(folder), [](auto files) {
-    return tf::open(tf::Format::SavedModel, std::move(files), {});
+    return tf::open(tf::Format::SavedModel, std::move(files), {}, tf::Checksums::Ignore);
   });
 }

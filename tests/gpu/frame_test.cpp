@@ -58,6 +58,17 @@ TEST(GpuFrame, LeavesDoublesToTheHostWhereADeviceHasNone) {
             random_examples(recipe, {{}}), 1e-15);
 }
 
+TEST(GpuFrame, RefusesADenormalGuardWhereADeviceWouldFlushIt) {
+  const auto guarded = [](double guard) -> Recipe {
+    return [=](Model& m) {
+      return Values{m.pointwise(Fn::Max, {m.input({4}), m.scalar(DType::F32, guard)})};
+    };
+  };
+  const gpu::Context flushing{{.has_denormals = false}};
+  EXPECT_ERROR(lowered(guarded(1e-38), flushing), "takes the denormal constant");
+  EXPECT_EQ(describe(lowered(guarded(1e-37), flushing)), "upload | max | download");
+}
+
 TEST(GpuFrame, TakesEitherBranch) {
   const Recipe recipe = [](Model& m) {
     const Value x = computed(m, {"n", 8});

@@ -11,14 +11,19 @@ struct Step {
   std::optional<double> constant;
 };
 
+Value chain(Model& m, Value x, const std::vector<Step>& steps) {
+  for (const auto& [fn, constant] : steps) {
+    x = constant ? with(m, fn, x, *constant) : m.pointwise(fn, {x});
+  }
+  return x;
+}
+
 std::string of_chain(const std::vector<Step>& steps, DType dtype = DType::F32) {
-  const auto chain = [&](Model& m, Value x) {
-    for (const auto& [fn, constant] : steps) {
-      x = constant ? with(m, fn, x, *constant) : m.pointwise(fn, {x});
-    }
-    return x;
-  };
-  return simplified({"n", 3}, chain, dtype);
+  return simplified({"n", 3}, [&](Model& m, Value x) { return chain(m, x, steps); }, dtype);
+}
+
+double chain_at(double x, const std::vector<Step>& steps) {
+  return simplified_at({x}, [&](Model& m, Value input) { return chain(m, input, steps); });
 }
 
 TEST(Affine, MultipliesByAnExactInverse) {
@@ -36,42 +41,50 @@ TEST(Affine, MultipliesByARoundedInverseOnlyForSmoothFunctions) {
   EXPECT_EQ(of_chain({{Div, kInf}, {Erf}}), "div erf");
 }
 
-TEST(Affine, MergesChains) {
-  EXPECT_EQ(of_chain({{Add, 1}, {Sub, 3}, {Add, 0.25}}), "add");
-  EXPECT_EQ(of_chain({{Mul, 3}, {Mul, -5}}), "mul");
-  EXPECT_EQ(of_chain({{Add, 2}, {Mul, 3}, {Add, 4}}), "mul add");
-  EXPECT_EQ(of_chain({{Mul, 2}, {Add, 3}, {Mul, 4}, {Sub, 5}}), "mul add");
-  EXPECT_EQ(of_chain({{Add, 2}, {Mul, 0}, {Add, 4}}), "mul add");
-  EXPECT_EQ(of_chain({{Mul, 4}, {Div, 4}}), "");
+TEST(Affine, KeepsGuards) {
+  EXPECT_EQ(chain_at(-1, {{Add, 1}, {Add, 1e-8}}), 1e-8F);
+  EXPECT_EQ(chain_at(-1, {{Add, 1}, {Div, 2}, {Add, 1e-8}}), 1e-8F);
+  EXPECT_EQ(chain_at(1000.1, {{Sub, 1000.1}, {Mul, 3000.3}, {Add, 0.01}}), 0.01F);
 }
 
-TEST(Affine, KeepsChainsWhoseRoundingShows) {
-  EXPECT_EQ(of_chain({{Add, 12582912}, {Add, -12582912}}), "add add");
-  EXPECT_EQ(of_chain({{Mul, 1e-30}, {Mul, 1e-30}}), "mul mul");
-  EXPECT_EQ(of_chain({{Add, kInf}, {Add, 1}}), "add add");
-  EXPECT_EQ(of_chain({{Add, 0.5}, {Mul, 0.3}, {Add, -0.5}, {Max, 0}, {Floor}}),
-            "add mul add max floor");
-  EXPECT_EQ(of_chain({{Add, 1}, {Add, 3}}, DType::F16), "add add");
-  EXPECT_EQ(of_chain({{Add, 100}, {Mul, 3}, {Add, 100}}, DType::I8), "add mul add");
+TEST(Affine, KeepsExactZeros) {
+  EXPECT_EQ(chain_at(3, {{Mul, 3}, {Sub, 9}, {Mul, 0.1}}), 0);
+  EXPECT_EQ(chain_at(1e-9, {{Add, 1}, {Sub, 1}}), 0);
+  EXPECT_EQ(chain_at(0.25, {{Add, 12582912}, {Sub, 12582912}}), 0);
+}
+
+TEST(Affine, KeepsOverflowAndUnderflow) {
+  EXPECT_EQ(chain_at(3e38, {{Mul, 4}, {Div, 4}}), kInf);
+  EXPECT_EQ(chain_at(1e-37, {{Mul, 0x1p-32}, {Mul, 0x1p12}}), 0);
+  EXPECT_EQ(chain_at(0x1p100, {{Mul, 0x1p-100}, {Mul, 0x1p-100}}), 0x1p-100);
+  EXPECT_EQ(chain_at(0x1p127, {{Sub, 0x1p127}, {Mul, 4}, {Add, 1}}), 1);
+}
+
+TEST(Affine, MergesScalesThatPullOneWay) {
+  EXPECT_EQ(of_chain({{Mul, 3}, {Mul, -5}}), "mul");
+  EXPECT_EQ(of_chain({{Mul, 0.3}, {Div, 4}}), "mul");
+  EXPECT_EQ(of_chain({{Mul, 3}, {Mul, 0.1}}), "mul mul");
+  EXPECT_EQ(of_chain({{Mul, 0.3}, {Mul, 0.1}, {Max, 0}, {Floor}}), "mul mul max floor");
+  EXPECT_EQ(of_chain({{Mul, 3}, {Mul, 5}}, DType::F16), "mul mul");
 }
 
 TEST(Affine, KeepsASharedIntermediate) {
   EXPECT_EQ(simplified([](Model& m) {
-              const Value sum = with(m, Add, m.input({6}), 1);
-              return Values{sum, with(m, Add, sum, 2)};
+              const Value product = with(m, Mul, m.input({6}), 3);
+              return Values{product, with(m, Mul, product, 5)};
             }),
-            "add add");
+            "mul mul");
 }
 
 TEST(Affine, MergesVectorsUnlessTheyWouldMakeAMatrix) {
-  const auto sum = [](const Sizes& first, const Sizes& second) {
+  const auto product = [](const Sizes& first, const Sizes& second) {
     return simplified({4, 3}, [&](Model& m, Value x) {
-      const Value partial = m.pointwise(Add, {x, m.weights(first)});
-      return m.pointwise(Add, {partial, m.weights(second)});
+      const Value partial = m.pointwise(Mul, {x, m.weights(first)});
+      return m.pointwise(Mul, {partial, m.weights(second)});
     });
   };
-  EXPECT_EQ(sum({1, 3}, {1, 3}), "add");
-  EXPECT_EQ(sum({1, 3}, {4, 1}), "add add");
+  EXPECT_EQ(product({1, 3}, {1, 3}), "mul");
+  EXPECT_EQ(product({1, 3}, {4, 1}), "mul mul");
 }
 
 }  // namespace

@@ -20,6 +20,16 @@ TEST(Algebra, DropsNeutralOperands) {
       "");
 }
 
+TEST(Algebra, KeepsAnAddedZeroWhereItsSignShows) {
+  const auto inverse = [](Model& m, Value x) {
+    return m.pointwise(Fn::Div,
+                       {m.scalar(DType::F32, 1), with(m, Fn::Mul, with(m, Fn::Add, x, 0), 3)});
+  };
+  EXPECT_EQ(simplified_at({-0.0}, inverse), kInf);
+  const auto third = [](Model& m, Value x) { return with(m, Fn::Div, with(m, Fn::Add, x, 0), 3); };
+  EXPECT_EQ(simplified({"n", 3}, third), "div");
+}
+
 TEST(Algebra, KeepsOperandsThatMatter) {
   EXPECT_EQ(of_constant(Fn::Mul, 0), "mul");
   EXPECT_EQ(

@@ -18,6 +18,90 @@ TEST(Linear, FoldsBatchNormIntoAGroupedConv) {
             "conv add");
 }
 
+Value row(Model& m, const std::vector<double>& values) {
+  return m.constant(Tensor::from_doubles(DType::F32, {1, std::ssize(values)}, values));
+}
+
+Value dot(Model& m, Value x, const std::vector<double>& weights) {
+  return m.matmul(x, m.transpose(row(m, weights), {1, 0}));
+}
+
+TEST(Linear, FoldsAScalePastShiftsOnlyIfTheyMerge) {
+  const auto normalised = [](const std::vector<double>& mean) {
+    return simplified({"n", 3}, [&](Model& m, Value x) {
+      x = m.pointwise(Fn::Add, {m.matmul(x, m.weights({3, 2})), row(m, {0.7, 0.3})});
+      return by_weights(m, Fn::Mul, m.pointwise(Fn::Sub, {x, row(m, mean)}), {1, 2});
+    });
+  };
+  EXPECT_EQ(normalised({0.7, -0.1}), "matmul add");
+  EXPECT_EQ(normalised({1e-8, -0.1}), "matmul add add mul");
+  EXPECT_EQ(normalised({0.7, 0.3}), "matmul add add mul");
+}
+
+TEST(Linear, KeepsAGuardAfterABias) {
+  for (const double scale : {1.0, 0.3}) {
+    const auto guarded = [&](Model& m, Value x) {
+      const Value y = with(m, Fn::Add, dot(m, x, {0.7, 0.2}), 0.7);
+      return with(m, Fn::Add, with(m, Fn::Mul, y, scale), 1e-8);
+    };
+    EXPECT_EQ(simplified_at({-1, 0}, guarded), 1e-8F);
+  }
+}
+
+TEST(Linear, KeepsTheZeroOfABiasedSumInFrontOfAPole) {
+  const auto guarded = [](Model& m, Value x) {
+    const Value y = with(m, Fn::Add, dot(m, x, {0.7, 0.2}), -3.5);
+    return m.pointwise(Fn::Log, {with(m, Fn::Add, with(m, Fn::Mul, y, 0.7), 1e-8)});
+  };
+  EXPECT_NEAR(simplified_at({5, 0}, guarded), std::log(1e-8), 1e-5);
+}
+
+TEST(Linear, FoldsInFrontOfActivationsThatCompareOrDivide) {
+  const auto scaled = [](Model& m, Value x) {
+    return with(m, Fn::Mul, with(m, Fn::Add, dot(m, x, {0.7, 0.2}), 0.5), 0.3);
+  };
+  const auto leaky = [&](Model& m, Value x) {
+    const Value y = scaled(m, x);
+    return m.pointwise(Fn::Select, {with(m, Fn::Less, y, 0), with(m, Fn::Mul, y, 0.1), y});
+  };
+  const auto damped = [&](Model& m, Value x) {
+    const Value y = scaled(m, x);
+    return m.pointwise(Fn::Div, {y, with(m, Fn::Add, m.pointwise(Fn::Exp, {y}), 2)});
+  };
+  EXPECT_EQ(simplified({"n", 2}, leaky), "matmul add less mul select");
+  EXPECT_EQ(simplified({"n", 2}, damped), "matmul add exp add div");
+}
+
+TEST(Linear, KeepsShiftsThatRound) {
+  const auto rounded = [](Model& m, Value x) {
+    const Value y = with(m, Fn::Add, dot(m, x, {0.7, 0.2}), 12582912);
+    return with(m, Fn::Mul, with(m, Fn::Sub, y, 12582912), 3);
+  };
+  EXPECT_EQ(simplified_at({1, 1}, rounded), 3);
+}
+
+TEST(Linear, KeepsExactSumsExact) {
+  for (const double weight : {1.0, 0.1875, 1001.0}) {
+    const auto missing = [&](Model& m, Value mask) {
+      const Value count = dot(m, mask, std::vector(9, weight));
+      return with(m, Fn::Mul, with(m, Fn::Sub, count, 9 * weight), 0.1);
+    };
+    EXPECT_EQ(simplified_at(std::vector(9, 1.0), missing), 0);
+    EXPECT_EQ(simplified({1, 9}, missing), "matmul add mul");
+  }
+}
+
+TEST(Linear, KeepsAScaleThatWouldLeaveTheRange) {
+  const auto scaled = [](const std::vector<double>& x, double weight, double bias, double scale) {
+    return simplified_at(x, [&](Model& m, Value input) {
+      return with(m, Fn::Mul, with(m, Fn::Add, dot(m, input, {weight, -weight}), bias), scale);
+    });
+  };
+  EXPECT_NEAR(scaled({1e30, 0}, 1e-30, 0, 1e-20), 1e-20, 1e-26);  // a weight
+  EXPECT_EQ(scaled({0x1p40, 0x1p40}, 0.7, 0, 1e30), 0);           // the terms
+  EXPECT_EQ(scaled({0, 0x1p120}, 0.7, 0.7 * 0x1p120, 1e4), 0);    // the bias
+}
+
 TEST(Linear, FoldsOnlyAScaleForEachChannel) {
   const auto conv = [](const Sizes& scale) {
     return simplified({1, 2, 4, 4}, [&](Model& m, Value x) {

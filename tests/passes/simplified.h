@@ -50,6 +50,15 @@ inline std::string simplified(const std::vector<InputSize>& sizes,
   return simplified([&](Model& m) { return Values{function(m, m.input(sizes, dtype))}; });
 }
 
+// What a function of one row, with one element for a result, gives once it is simplified.
+inline double simplified_at(const std::vector<double>& row,
+                            const std::function<Value(Model&, Value)>& function) {
+  const int64_t length = std::ssize(row);
+  const Model model([&](Model& m) { return Values{function(m, m.input({1, length}))}; });
+  simplify(model.graph());
+  return model.run_ref({Tensor::from_doubles(DType::F32, {1, length}, row)})[0].doubles().at(0);
+}
+
 inline Value with(Model& m, Fn fn, Value x, double constant) {
   return m.pointwise(fn, {x, m.scalar(x.dtype(), constant)});
 }

@@ -121,6 +121,16 @@ def test_int8_lasts_through_another_precision_and_saving(tmp_path):
         assert y.tolist() == pytest.approx([0, 1, 5, 5])  # In steps of 5 / 255, up to 5.
 
 
+@pytest.mark.parametrize(("options", "result"), [({}, 1), ({"max_error": None}, 0)])
+def test_int8_has_a_budget_unless_it_is_lifted(options, result, caplog):
+    program = migraphx.parse_onnx_buffer(models.dense_layer(np.float32([[0], [1]])))
+    sample = {"x": np.float32([[1000, 1]])}
+    migraphx.quantize_int8(program, CPU, [sample], **options)
+    program.compile(CPU)
+    assert program.run(sample)[0].tolist() == [result]
+    assert ("1 of 1 layers stayed in float" in caplog.text) == bool(result)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

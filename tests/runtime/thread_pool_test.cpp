@@ -113,9 +113,10 @@ TEST(Team, WorkersSleepAndWakeAgain) {
   }
 }
 
-TEST(Team, WorkersFlushDenormalsAndBlockSignals) {
+TEST(Team, WorkersKeepDenormalsAndBlockSignals) {
+  const FloatMode callers(Denormals::Flushed);
   on_a_worker([] {
-    EXPECT_TRUE(flushes_denormals());
+    EXPECT_FALSE(flushes_denormals());
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
     EXPECT_TRUE(sigismember(&blocked, SIGINT));
@@ -144,11 +145,11 @@ TEST(AvailableThreads, FollowsTheAffinityMask) {
   }).join();
 }
 
-TEST(FlushDenormals, RestoresTheCallersMode) {
+TEST(FloatMode, RestoresTheCallersMode) {
   std::fesetround(FE_UPWARD);
   volatile float one = 1;
   {
-    const FlushDenormals flush;
+    const FloatMode mode(Denormals::Flushed);
     EXPECT_TRUE(flushes_denormals());
     EXPECT_EQ(one + 1e-20F, 1);
   }

@@ -9,6 +9,7 @@ import numpy as np
 
 import graphkiln
 from graphkiln import Error, Model, Port, devices
+from graphkiln._quantize import MAX_ERROR
 from graphkiln.migraphx._argument import argument
 from graphkiln.migraphx._shape import dynamic_dimension, shape, type_of
 
@@ -135,8 +136,13 @@ def quantize_int8(
     t: target,
     calibration: Sequence[Mapping[str, Any]] = (),
     ins_names: Iterable[str] = ("dot", "convolution"),
+    *,
+    max_error: float | None = MAX_ERROR,
 ) -> None:
-    """Calibrate on the parameter maps in `calibration`, of which there must be at least one."""
+    """Calibrate on the parameter maps in `calibration`, of which there must be at least one.
+
+    `max_error`, which MIGraphX lacks, is that of `graphkiln.quantize_int8`.
+    """
     prog._check_not_compiled()
     _check_target("quantize_int8", t)
     names = list(ins_names)
@@ -150,7 +156,8 @@ def quantize_int8(
     # Compiling for another target or precision calibrates again.
     @functools.lru_cache(maxsize=1)
     def build(**options: str) -> Model:
-        return graphkiln.quantize_int8(open_model(**options), samples, operators=operators)
+        exact = open_model(**options)
+        return graphkiln.quantize_int8(exact, samples, max_error=max_error, operators=operators)
 
     build(target=t.name, **prog._options)
     prog._build = build

@@ -1,10 +1,13 @@
 #include "driver/int8/calibrate.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/error.h"
+#include "base/stop.h"
 #include "driver/int8/layers.h"
+#include "driver/int8/report.h"
 #include "driver/int8/statistics.h"
 #include "driver/int8/trial.h"
 #include "driver/open.h"
@@ -31,6 +34,7 @@ class Calibrator {
  public:
   Calibrator(const Model& model, const Samples& samples, const Recipe& recipe)
       : inputs_(model.inputs()),
+        outputs_(model.outputs()),
         samples_(samples),
         recipe_(recipe),
         options_(for_trials(model.options())),
@@ -47,13 +51,25 @@ class Calibrator {
     measure_layers(calibration);
 
     Trial exact = trial([](Graph&) { return Names(); });
-    for_each_run(exact, [&](const Trial::Results& run) { exact_outputs_.push_back(run.tensors); });
-    calibration.error = model_error(calibration);
-    return calibration.error > recipe_.max_error.value_or(INFINITY) ? within_budget(calibration)
-                                                                    : calibration;
+    for_each_run("running in float, sample", exact, [&](const Trial::Results& run) {
+      exact_outputs_.push_back({run.tensors, run.forms});
+    });
+    const std::vector<OutputError> outputs = output_errors(calibration, "running in int8, sample");
+    calibration.error = worst_error(outputs);
+    const double max_error = recipe_.max_error.value_or(INFINITY);
+    Calibration chosen = calibration.error > max_error ? within_budget(calibration) : calibration;
+    chosen.note = explain(chosen, calibration, outputs, max_error);
+    return chosen;
   }
 
  private:
+  // Comes before each step. One without an activity is part of a larger one.
+  void begin(std::string_view activity, size_t done, size_t steps) const {
+    check_stop();
+    if (activity.empty()) return;
+    recipe_.on_progress(activity, static_cast<int64_t>(done), static_cast<int64_t>(steps));
+  }
+
   Trial trial(Trial::Edit edit) const { return {*source_, inputs_, options_, std::move(edit)}; }
 
   // Its outputs are the values that `probe` gives for each layer, in f32 and under its name.
@@ -76,8 +92,10 @@ class Calibrator {
     });
   }
 
-  void for_each_run(Trial& trial, const std::function<void(const Trial::Results&)>& visit) const {
+  void for_each_run(std::string_view activity, Trial& trial,
+                    const std::function<void(const Trial::Results&)>& visit) const {
     for (size_t index = 0; index < samples_.size(); ++index) {
+      begin(activity, index, samples_.size());
       with_context([&] { return format("sample {}", index); },
                    [&] { visit(trial.run(samples_[index])); });
     }
@@ -85,24 +103,31 @@ class Calibrator {
 
   std::map<std::string, Range> input_ranges() const {
     Trial inputs = probing([](const Layer& layer) { return Values{layer.product->input(0)}; });
-    const auto for_each_input = [&](const auto& visit) {
-      for_each_run(inputs, [&](const Trial::Results& run) {
-        for (size_t i = 0; i < run.names.size(); ++i) visit(run.names[i], floats(run.tensors[i]));
+    const auto for_each_input = [&](std::string_view activity, const auto& visit) {
+      for_each_run(activity, inputs, [&](const Trial::Results& run) {
+        for (size_t i = 0; i < run.names.size(); ++i) {
+          check_stop();
+          visit(run.names[i], floats(run.tensors[i]));
+        }
       });
     };
     std::map<std::string, Range> ranges;
-    for_each_input([&](const std::string& name, std::span<const float> values) {
-      with_context([&] { return format("the input of layer \"{}\" is not finite", name); },
-                   [&] { ranges[name].add(values); });
-    });
+    for_each_input(
+        "finding ranges, sample", [&](const std::string& name, std::span<const float> values) {
+          with_context([&] { return format("the input of layer \"{}\" is not finite", name); },
+                       [&] { ranges[name].add(values); });
+        });
     if (recipe_.estimator == Estimator::MinMax) return ranges;
 
     std::map<std::string, Histogram> histograms;
-    for_each_input([&](const std::string& name, std::span<const float> values) {
-      const Range& range = ranges.at(name);
-      if (range.has_codes()) histograms.try_emplace(name, range).first->second.add(values);
-    });
+    for_each_input("making histograms, sample",
+                   [&](const std::string& name, std::span<const float> values) {
+                     const Range& range = ranges.at(name);
+                     if (range.has_codes())
+                       histograms.try_emplace(name, range).first->second.add(values);
+                   });
     for (const auto& [name, histogram] : histograms) {
+      check_stop();
       ranges[name] = recipe_.estimator == Estimator::Percentile
                          ? histogram.percentile_range(recipe_.percentile)
                          : histogram.least_error_range();
@@ -128,37 +153,50 @@ class Calibrator {
       return Values{quantized_twin(layer, entry.input), layer.product->output()};
     });
     std::map<std::string, RelativeError> errors;
-    for_each_run(pairs, [&](const Trial::Results& run) {
+    for_each_run("measuring layers, sample", pairs, [&](const Trial::Results& run) {
       for (size_t i = 0; i < run.names.size(); i += 2) {
+        check_stop();
         errors[run.names[i]].add(run.tensors[i], run.tensors[i + 1]);
       }
     });
     for (const auto& [name, error] : errors) calibration.layers[name].error = error.value();
   }
 
-  // That of the worst output, on every `step`th sample.
-  double model_error(const Calibration& calibration, size_t step = 1) const {
+  // On every `step`th sample.
+  std::vector<OutputError> output_errors(const Calibration& calibration, std::string_view activity,
+                                         size_t step = 1) const {
     Trial quantized = trial([&](Graph& graph) {
       apply_calibration(graph, calibration);
       return Names();
     });
-    std::map<size_t, RelativeError> errors;
+    std::vector<OutputError> errors;
     for (size_t index = 0; index < samples_.size(); index += step) {
+      begin(activity, index, samples_.size());
       const Tensors got = with_context([&] { return format("sample {} in int8", index); },
                                        [&] { return quantized.run(samples_[index]).tensors; });
-      const Tensors& exact = exact_outputs_[index];
-      for (size_t i = 0; i < exact.size(); ++i) errors[i].add(got.at(i), exact[i]);
+      size_t at = 0;
+      exact_outputs_[index].for_each([&](size_t port, const Form&, std::span<const Tensor> exact) {
+        for (const Tensor& tensor : exact) {
+          if (at == errors.size()) errors.push_back({outputs_[port].name});
+          errors[at].error.add(got.at(at), tensor);
+          ++at;
+        }
+      });
     }
-    double worst = 0;
-    for (const auto& [output, error] : errors) worst = std::max(worst, error.value());
-    return worst;
+    return errors;
+  }
+
+  double model_error(const Calibration& calibration, size_t step = 1) const {
+    return worst_error(output_errors(calibration, {}, step));
   }
 
   // A layer's own error says little of how far the later ones amplify it, so each is tried alone.
   Names most_harmful_first(const Calibration& calibration) const {
     const size_t step = (samples_.size() + kSamplesToRank - 1) / kSamplesToRank;
     Calibration harms;
+    size_t done = 0;
     for (const auto& [name, layer] : calibration.layers) {
+      begin("ranking layer", done++, calibration.layers.size());
       if (layer.is_int8) harms.layers[name].error = model_error({.layers = {{name, layer}}}, step);
     }
     return worst_first(harms);
@@ -176,7 +214,8 @@ class Calibrator {
     size_t too_few = 0;
     size_t enough = ranking.size();
     Calibration best = sparing(enough);
-    while (enough - too_few > 1) {
+    for (size_t round = 0; enough - too_few > 1; ++round) {
+      begin("choosing layers, round", round, std::bit_width(ranking.size() - 1));
       const size_t count = (too_few + enough) / 2;
       Calibration candidate = sparing(count);
       candidate.error = model_error(candidate);
@@ -188,11 +227,12 @@ class Calibrator {
   }
 
   const Ports& inputs_;
+  const Ports& outputs_;
   const Samples& samples_;
   const Recipe& recipe_;
   Options options_;
   std::unique_ptr<Source> source_;
-  std::vector<Tensors> exact_outputs_;  // for each sample
+  std::vector<Flat<Tensor>> exact_outputs_;  // for each sample
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct Recipe {
   std::optional<double> max_error;
   bool convolutions;
   bool matmuls;
+  std::function<void(std::string_view activity, int64_t done, int64_t steps)> on_progress;
 };
 
 using Samples = std::vector<Flat<Tensor>>;

@@ -23,6 +23,7 @@ struct LayerCalibration {
 struct Calibration {
   std::map<std::string, LayerCalibration> layers;  // by the source's name for the result
   double error = 0;                                // of the model's outputs
+  std::string note;                                // for the user; it is not saved
 };
 
 std::string encode(const Calibration& calibration);

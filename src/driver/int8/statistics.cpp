@@ -98,7 +98,9 @@ void RelativeError::add(const Tensor& got, const Tensor& exact) {
   const std::vector<double> ours = got.doubles();
   const std::vector<double> theirs = exact.doubles();
   for (const double x : theirs) size_ += weight(x);
+  saw_elements_ = saw_elements_ || !ours.empty() || !theirs.empty();
   if (got.sizes() != exact.sizes()) {
+    saw_another_shape_ = true;
     for (const double x : ours.size() > theirs.size() ? ours : theirs) difference_ += weight(x);
     return;
   }

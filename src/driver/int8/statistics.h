@@ -47,7 +47,13 @@ class RelativeError {
   void add(const Tensor& got, const Tensor& exact);  // another shape counts as wholly wrong
   double value() const;
 
+  bool is_of_floats() const { return is_squared_; }
+  bool saw_elements() const { return saw_elements_; }
+  bool saw_another_shape() const { return saw_another_shape_; }
+
  private:
+  bool saw_elements_ = false;
+  bool saw_another_shape_ = false;
   double difference_ = 0;
   double size_ = 0;
   bool is_squared_ = true;

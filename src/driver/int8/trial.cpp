@@ -1,25 +1,40 @@
 #include "driver/int8/trial.h"
 
+#include "base/stop.h"
 #include "driver/fork_guard.h"
 #include "passes/rewrite.h"
 
 namespace kiln::driver {
+namespace {
+
+// A compilation can be stopped between these. A guard is not held while the caller is asked.
+template <class Work>
+auto stage(Work work) {
+  check_stop();
+  const ForkGuard guard;
+  return work();
+}
+
+}  // namespace
 
 Trial::Results Trial::run(const Flat<Tensor>& inputs) {
   std::optional<Match> match = specialisations_.find(inputs);
   if (!match) match = specialise(inputs);
+  random_streams_.rewind();  // so that trials agree on a sample, whichever others they have run
   const Specialisation& chosen = *match->specialisation;
-  return {chosen.plan->run(inputs.tensors, match->bindings, {}), names_.at(&chosen)};
+  return {chosen.plan->run(inputs.tensors, match->bindings, {}), names_.at(&chosen),
+          chosen.output_forms};
 }
 
 Match Trial::specialise(const Flat<Tensor>& inputs) {
-  const ForkGuard guard;
   const auto made = std::make_shared<Specialisation>();
-  auto [imported, bindings] = import_for(source_, inputs_, inputs, made->facts);
-  names_[made.get()] = edit_(*imported.graph);
+  auto [imported, bindings] =
+      stage([&] { return import_for(source_, inputs_, inputs, made->facts, random_streams_); });
+  names_[made.get()] = stage([&] { return edit_(*imported.graph); });
   remove_dead_nodes(*imported.graph);
   made->input_forms = inputs.forms;
-  made->plan = make_plan(std::move(imported.graph), options_);
+  made->output_forms = std::move(imported.output_forms);
+  made->plan = stage([&] { return make_plan(std::move(imported.graph), options_); });
   specialisations_.add(made);
   return {made, std::move(bindings)};
 }

@@ -17,6 +17,7 @@ class Trial {
   struct Results {
     Tensors tensors;
     std::vector<std::string> names;
+    Forms forms;  // of the outputs before the edit
   };
 
   // It borrows its arguments.
@@ -33,6 +34,7 @@ class Trial {
   const Options& options_;
   Edit edit_;
   Specialisations specialisations_;
+  RandomStreams random_streams_;
   std::unordered_map<const Specialisation*, std::vector<std::string>> names_;
 };
 

@@ -8,12 +8,22 @@
 
 namespace kiln::onnx {
 
-Scope::Scope(const proto::Model& model, Builder& b)
-    : Scope(model, model.graph, b, nullptr, nullptr, 0) {}
+std::string unique_name(const proto::Node& node) {
+  return join(node.outputs, [](const std::string& name) { return name; });
+}
 
-Scope::Scope(const proto::Model& model, const proto::Graph& graph, Builder& b, const Call* call,
-             Scope* outer, int depth)
-    : model_(model), graph_(graph), b_(b), call_(call), outer_(outer), depth_(depth) {
+Scope::Scope(const proto::Model& model, Builder& b, RandomStreams streams)
+    : Scope(model, model.graph, b, std::move(streams), nullptr, nullptr, 0) {}
+
+Scope::Scope(const proto::Model& model, const proto::Graph& graph, Builder& b,
+             RandomStreams streams, const Call* call, Scope* outer, int depth)
+    : model_(model),
+      graph_(graph),
+      b_(b),
+      streams_(std::move(streams)),
+      call_(call),
+      outer_(outer),
+      depth_(depth) {
   proto::check_nesting(depth);
   for (const StoredTensor& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
 }
@@ -50,12 +60,13 @@ void Scope::import(const proto::Node& node) {
   b_.set_origin({});
 }
 
-Items Scope::lower(const proto::Graph& body, Builder& b, const Items& arguments) {
+Items Scope::lower(const proto::Graph& body, Builder& b, const Items& arguments,
+                   const RandomStreams& streams) {
   if (arguments.size() != body.inputs.size()) {
     fail("the graph has {} inputs, but is given {}", body.inputs.size(), arguments.size());
   }
   Scope& home = home_of(body);
-  Scope inner(model_, body, b, home.call_, &home, depth_ + 1);
+  Scope inner(model_, body, b, streams, home.call_, &home, depth_ + 1);
   Items results = inner.build(arguments, names_of(body.outputs));
   for (const Item& result : results) {
     if (!result) fail("one of the graph's outputs is left out");
@@ -115,7 +126,8 @@ Items Scope::call(const proto::Function& function, const proto::Node& node, Item
     outputs.push_back(node.outputs[i].empty() ? std::string_view() : body.outputs[i].name);
   }
   const Call call{function, node, *this};
-  return Scope(model_, body, b_, &call, nullptr, depth_ + 1).build(arguments, outputs);
+  const RandomStreams streams = streams_.inside(unique_name(node), node.op_type);
+  return Scope(model_, body, b_, streams, &call, nullptr, depth_ + 1).build(arguments, outputs);
 }
 
 // An empty name among `outputs` leaves that result out.

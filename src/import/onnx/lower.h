@@ -5,13 +5,19 @@
 #include "import/onnx/item.h"
 #include "import/onnx/schedule.h"
 #include "ops/builder.h"
+#include "ops/random_stream.h"
 
 namespace kiln::onnx {
+
+// The nodes of a graph may have the same name, but not the same outputs.
+std::string unique_name(const proto::Node& node);
 
 // The values of one graph, or of one call of a function, by name, while its nodes are imported.
 class Scope {
  public:
-  Scope(const proto::Model& model, Builder& b);  // of the main graph
+  Scope(const proto::Model& model, Builder& b, RandomStreams streams);  // of the main graph
+
+  const RandomStreams& streams() const { return streams_; }
 
   // The first definition stands, so that a cut hides the node or initializer that it replaces.
   void define(std::string_view name, const Item& item);
@@ -21,7 +27,8 @@ class Scope {
   void import(const proto::Node& node);
 
   // Builds a subgraph of the node that is being imported: see Node::lower.
-  Items lower(const proto::Graph& body, Builder& b, const Items& arguments);
+  Items lower(const proto::Graph& body, Builder& b, const Items& arguments,
+              const RandomStreams& streams);
 
  private:
   struct Call {
@@ -31,8 +38,8 @@ class Scope {
   };
 
   // `call` is that of the innermost function whose text holds `graph`, if any.
-  Scope(const proto::Model& model, const proto::Graph& graph, Builder& b, const Call* call,
-        Scope* outer, int depth);
+  Scope(const proto::Model& model, const proto::Graph& graph, Builder& b, RandomStreams streams,
+        const Call* call, Scope* outer, int depth);
 
   const proto::Opsets& opsets() const;
   proto::Node without_references(const proto::Node& node) const;
@@ -46,6 +53,7 @@ class Scope {
   const proto::Model& model_;
   const proto::Graph& graph_;
   Builder& b_;
+  RandomStreams streams_;
   const Call* call_;
   Scope* outer_;  // whose names this one sees
   int depth_;

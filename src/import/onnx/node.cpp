@@ -76,7 +76,13 @@ const proto::Graph& Node::graph(std::string_view name) const {
 
 Items Node::lower(std::string_view name, Builder& b, const Items& arguments) const {
   const proto::Graph& body = graph(name);
-  return with_context([&] { return name; }, [&] { return scope_.lower(body, b, arguments); });
+  const RandomStreams streams = scope_.streams().inside(unique_name(proto_), name);
+  return with_context([&] { return name; },
+                      [&] { return scope_.lower(body, b, arguments, streams); });
+}
+
+std::shared_ptr<RandomStream> Node::random_stream() const {
+  return scope_.streams().of(unique_name(proto_));
 }
 
 int Node::axis(std::string_view name, std::optional<int64_t> otherwise) const {

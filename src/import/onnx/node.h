@@ -8,6 +8,7 @@
 #include "import/onnx/item.h"
 #include "import/onnx/proto.h"
 #include "ops/builder.h"
+#include "ops/random_stream.h"
 
 namespace kiln::onnx {
 
@@ -55,6 +56,8 @@ class Node {
   // many times. Names of the enclosing graphs stand for the values that they have there, so a
   // result may be such a value too. Afterwards, the origin of `b` is this node.
   Items lower(std::string_view name, Builder& b, const Items& arguments) const;
+
+  std::shared_ptr<RandomStream> random_stream() const;  // this node's own
 
   // An axis of input 0, counted from the front.
   int axis(std::string_view name, std::optional<int64_t> otherwise = {}) const;

@@ -146,8 +146,9 @@ class OnnxSource final : public Source {
     return names;
   }
 
-  Flat<Value> lower(Builder& b, const Flat<Value>& inputs) const override {
-    Scope scope(model_, b);
+  Flat<Value> lower(Builder& b, const Flat<Value>& inputs,
+                    const RandomStreams& streams) const override {
+    Scope scope(model_, b, streams);
     inputs.for_each([&](size_t index, const Form& form, std::span<const Value> values) {
       scope.define(inputs_[index].name, to_item(form, values));
     });

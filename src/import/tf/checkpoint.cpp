@@ -1,8 +1,12 @@
 #include "import/tf/checkpoint.h"
 
+#include <isa-l/crc.h>
+
+#include <bit>
 #include <protozero/varint.hpp>
 
 #include "base/error.h"
+#include "import/message.h"
 #include "import/tf/decode.h"
 
 namespace kiln::tf {
@@ -30,21 +34,50 @@ uint64_t take_varint(std::string_view& bytes) {
   return value;
 }
 
-// The index is a LevelDB table. A handle is the offset and size of a block, after which a byte
-// tells its compression.
-std::string_view take_block(std::string_view& handle, std::string_view file) {
+uint32_t take_fixed32(std::string_view& bytes) {
+  uint32_t value = 0;
+  take(bytes, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+  return value;
+}
+
+// A CRC32C, masked as in LevelDB.
+uint32_t checksum_of(const Bytes& bytes) {
+  uint32_t crc = UINT32_MAX;
+  bytes.for_each_piece([&](std::string_view piece) {
+    auto* first = reinterpret_cast<unsigned char*>(const_cast<char*>(piece.data()));  // only read
+    crc = crc32_iscsi(first, static_cast<int>(piece.size()), crc);
+  });
+  return std::rotr(~crc, 15) + 0xa282ead8;
+}
+
+void verify(const Bytes& bytes, uint32_t checksum, Checksums checksums) {
+  if (checksums == Checksums::Ignore || checksum_of(bytes) == checksum) return;
+  fail("a checksum does not match, so the file is damaged; copy or export the model again");
+}
+
+uint32_t checksum_in(std::string_view entry) {
+  for (Message fields(entry); fields.next(); fields.skip()) {
+    if (fields.field() == 6) return fields.number<uint32_t>();
+  }
+  return 0;
+}
+
+// The index is a LevelDB table. A handle is the offset and size of a block, after which come a byte
+// that tells its compression, and the checksum of both.
+std::string_view take_block(std::string_view& handle, std::string_view file, Checksums checksums) {
   take(file, take_varint(handle));
   const std::string_view block = take(file, take_varint(handle));
-  if (take(file, 1)[0] != 0) fail("a compressed index is not supported");
+  const char compression = take(file, 1)[0];
+  verify({{block.data(), block.size() + 1}, nullptr}, take_fixed32(file), checksums);
+  if (compression != 0) fail("a compressed index is not supported");
   return block;
 }
 
 // Each key shares its start with the one before. A block ends with a list of 32-bit offsets, which
 // only a search needs, and their number.
 void read_block(std::string_view block, Table& table) {
-  uint32_t offsets = 0;
-  if (block.size() < sizeof offsets) fail_as_damaged();
-  block.copy(reinterpret_cast<char*>(&offsets), sizeof offsets, block.size() - sizeof offsets);
+  std::string_view last = block.substr(block.size() - std::min(block.size(), sizeof(uint32_t)));
+  const uint32_t offsets = take_fixed32(last);
   std::string_view entries = take(block, block.size() - (uint64_t{offsets} + 1) * sizeof offsets);
   std::string key;
   while (!entries.empty()) {
@@ -58,33 +91,34 @@ void read_block(std::string_view block, Table& table) {
   }
 }
 
-Table read_table(std::string_view file) {
+Table read_table(std::string_view file, Checksums checksums) {
   constexpr size_t kFooterSize = 48;
   if (file.size() < kFooterSize || !file.ends_with("\x57\xfb\x80\x8b\x24\x75\x47\xdb")) {
     fail_as_damaged();
   }
   std::string_view footer = file.substr(file.size() - kFooterSize);
-  take_block(footer, file);  // of metadata
+  take_block(footer, file, checksums);  // of metadata
   Table handles;
-  read_block(take_block(footer, file), handles);
+  read_block(take_block(footer, file, checksums), handles);
   Table table;
   for (const auto& entry : handles) {
     std::string_view handle = entry.second;
-    read_block(take_block(handle, file), table);
+    read_block(take_block(handle, file, checksums), table);
   }
   return table;
 }
 
 }  // namespace
 
-Checkpoint::Checkpoint(Storage& storage) : storage_(storage) {
+Checkpoint::Checkpoint(Storage& storage, Checksums checksums)
+    : storage_(storage), checksums_(checksums) {
   const std::string index(kIndex);
   if (!storage.files().has_data(index)) {
     fail("the model's variables are in {}, which is missing; compile the whole SavedModel folder",
          kIndex);
   }
   entries_ = with_context([] { return kIndex; },
-                          [&] { return read_table(storage.files().data(index).view); });
+                          [&] { return read_table(storage.files().data(index).view, checksums); });
   const std::string& header = entries_[""];
   if (integer_field_of(header, 2) != 0) fail("big-endian variables are not supported");
   shard_count_ = integer_field_of(header, 1);
@@ -104,9 +138,12 @@ StoredTensor Checkpoint::tensor(const std::string& key) const {
   const int64_t offset = integer_field_of(entry, 4);
   const int64_t size = integer_field_of(entry, 5);
   if (offset < 0 || size < 0) fail("{} is damaged", kIndex);
-  StoredTensor tensor =
-      proto::raw_tensor({integer_field_of(entry, 1)}, proto::decode_shape(field_of(entry, 2)),
-                        storage_.external(shard, offset, size), storage_);
+  const Bytes bytes = storage_.external(shard, offset, size);
+  StoredTensor tensor = proto::raw_tensor({integer_field_of(entry, 1)},
+                                          proto::decode_shape(field_of(entry, 2)), bytes, storage_);
+  // Strings, which are refused, have another kind of checksum.
+  if (tensor.refusal.empty())
+    with_context([&] { return shard; }, [&] { verify(bytes, checksum_in(entry), checksums_); });
   tensor.name = key;
   return tensor;
 }

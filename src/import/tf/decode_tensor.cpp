@@ -9,7 +9,6 @@
 namespace kiln::tf::proto {
 namespace {
 
-constexpr int64_t kString = 7;                // a DataType
 constexpr int64_t kLeastDeferred = 16 << 10;  // bytes
 // A few bytes may stand for any number of equal elements.
 constexpr int64_t kMostRepeated = int64_t{4} << 30;  // bytes
@@ -141,7 +140,7 @@ StoredTensor raw_tensor(DataType type, const PartialShape& shape, const Bytes& b
 
 Attribute decode_tensor(std::string_view bytes, Storage& storage) {
   const DataType type{integer_field_of(bytes, kType)};
-  if (type.code == kString) {
+  if (type == kString) {
     const std::vector<std::string_view> texts = all_of_field(bytes, kStrings);
     return List{.texts = {texts.begin(), texts.end()}};
   }

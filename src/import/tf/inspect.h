@@ -15,6 +15,11 @@ inline bool is_placeholder(const proto::Node& node) {
   return node.op == "Placeholder" || node.op == "PlaceholderV2";
 }
 
+// Its outputs are its first input, whatever that holds.
+inline bool forwards_input(const proto::Node& node) {
+  return node.op == "Identity" || node.op == "Switch" || node.op == "Enter";
+}
+
 // Reading a checkpoint gives these nodes the attribute "value".
 inline bool is_variable(const proto::Node& node) {
   return node.op == "VarHandleOp" || node.op == "VariableV2" || node.op == "Variable";

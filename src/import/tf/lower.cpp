@@ -3,17 +3,29 @@
 #include "import/tf/nesting.h"
 #include "import/tf/registry.h"
 #include "import/tf/schedule.h"
+#include "import/tf/text.h"
+#include "ops/check.h"
 
 namespace kiln::tf {
 
-Items lower(const proto::Model& model, Builder& b, const proto::Endpoints& inputs,
-            const Items& arguments, const proto::Endpoints& outputs) {
-  return Scope(model, model.graph, b, "")
+Items lower(const proto::Model& model, Builder& b, const RandomStreams& streams,
+            const proto::Endpoints& inputs, const Items& arguments,
+            const proto::Endpoints& outputs) try {
+  return Scope(model, model.graph, b, streams, "")
       .build(schedule(model.graph, outputs, inputs), inputs, arguments, outputs);
+} catch (const Error& error) {
+  // An assertion that is sure to fail says more than the error that it was meant to forestall.
+  for (const kiln::Node& node : b.graph().nodes()) {
+    const auto* check = node.as<Check>();
+    if (check != nullptr && never(check->condition))
+      fail("{}: {} (and so {})", to_string(node.origin()), check->message, error.what());
+  }
+  throw;
 }
 
-Scope::Scope(const proto::Model& model, const proto::Graph& graph, Builder& b, std::string path)
-    : model_(model), graph_(graph), b_(b), path_(std::move(path)) {}
+Scope::Scope(const proto::Model& model, const proto::Graph& graph, Builder& b,
+             RandomStreams streams, std::string path)
+    : model_(model), graph_(graph), b_(b), streams_(std::move(streams)), path_(std::move(path)) {}
 
 Items Scope::build(const std::vector<int>& nodes, const proto::Endpoints& inputs,
                    const Items& arguments, const proto::Endpoints& outputs) {
@@ -39,10 +51,18 @@ Items Scope::call(std::string_view name, Builder& b, const Items& arguments) {
     fail("function \"{}\" has {} inputs, but is given {}", name, function.arguments.size(),
          arguments.size());
   }
-  Items results = Scope(model_, function.body, b, origin_[0]->name + "/")
+  const std::string& caller = origin_[0]->name;
+  Items results = Scope(model_, function.body, b, streams_.inside(caller, name), caller + "/")
                       .build(schedule(function), function.arguments, arguments, function.results);
   b.set_origin(origin_);
   return results;
+}
+
+std::string Scope::spell(proto::Endpoint tensor) const {
+  return tf::spell(graph_, tensor, [&](proto::Endpoint argument) {
+    const Item* given = find(argument);
+    return given != nullptr ? given->as<Text>() : nullptr;
+  });
 }
 
 // The first definition stands, so that a cut hides the output that it replaces.
@@ -55,15 +75,19 @@ void Scope::define(proto::Endpoint endpoint, const Item& item) {
   }
 }
 
+const Item* Scope::find(proto::Endpoint endpoint) const {
+  if (const auto found = items_.find(endpoint); found != items_.end()) return &found->second;
+  return outer_ != nullptr ? outer_->find(endpoint) : nullptr;
+}
+
 const Item& Scope::item(proto::Endpoint endpoint) const {
-  const auto found = items_.find(endpoint);
-  if (found == items_.end()) {
-    if (outer_ != nullptr) return outer_->item(endpoint);
+  const Item* found = find(endpoint);
+  if (found == nullptr) {
     const proto::Node& node = graph_.nodes[endpoint.node];
     fail("output {} of node \"{}\" ({}) does not exist or is not supported", endpoint.index,
          node.name, node.op);
   }
-  return found->second;
+  return *found;
 }
 
 Items Scope::items(const proto::Endpoints& endpoints) const {

@@ -22,7 +22,7 @@ std::vector<int> nodes_of(const proto::Endpoints& endpoints) {
 Items Scope::build_inside(int context, Builder& b, const proto::Endpoints& inputs,
                           const Items& arguments, const proto::Endpoints& outputs,
                           std::vector<int> effects) {
-  Scope inner(model_, graph_, b, path_);
+  Scope inner(model_, graph_, b, streams_, path_);
   inner.nesting_ = nesting_;
   inner.outer_ = this;
   for (size_t i = 0; i < inputs.size(); ++i) inner.define(inputs[i], arguments[i]);

@@ -158,6 +158,10 @@ Signature apply_cut(const proto::Graph& graph, const Signature& own, const Cut& 
   return result;
 }
 
+Terminals listed_inputs(const proto::Graph& graph, const Signature& own, const Cut& cut) {
+  return cut.inputs.empty() ? own.inputs : find_terminals(graph, own.inputs, cut.inputs);
+}
+
 proto::Endpoints endpoints_of(const Terminals& terminals) {
   proto::Endpoints endpoints;
   for (const Terminal& terminal : terminals) endpoints.push_back(terminal.endpoint);

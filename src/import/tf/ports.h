@@ -22,6 +22,9 @@ struct Signature {
 // a plain graph is empty.
 Signature apply_cut(const proto::Graph& graph, const Signature& own, const Cut& cut);
 
+// The inputs that `cut` lists, or else those of `own`.
+Terminals listed_inputs(const proto::Graph& graph, const Signature& own, const Cut& cut);
+
 proto::Endpoints endpoints_of(const Terminals& terminals);
 
 Port input_port(const proto::Graph& graph, const Terminal& input);

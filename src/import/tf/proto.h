@@ -13,6 +13,8 @@ namespace kiln::tf::proto {
 
 struct DataType {
   int64_t code;  // see data_type.h
+
+  friend bool operator==(DataType, DataType) = default;
 };
 
 struct FunctionName {

@@ -66,8 +66,9 @@ class Walk {
 
 std::span<const proto::Endpoint> inputs_read_by(const proto::Node& node) {
   const std::span<const proto::Endpoint> all = node.inputs;
-  if (node.op == "Assert" || node.op == "PrintV2") return {};
-  return node.op == "Print" && !all.empty() ? all.first(1) : all;
+  // prepare_assertions() makes a Const or a NoOp of some nodes that have inputs.
+  if (node.op == "Const" || node.op == "NoOp" || node.op == "PrintV2") return {};
+  return (node.op == "Assert" || node.op == "Print") && !all.empty() ? all.first(1) : all;
 }
 
 std::vector<int> predecessors(const proto::Node& node, const std::set<proto::Endpoint>& given) {

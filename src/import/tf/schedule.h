@@ -8,7 +8,7 @@
 
 namespace kiln::tf {
 
-// The inputs whose values matter. What is only printed or asserted is not computed.
+// The inputs whose values matter. What only goes into a message is not computed.
 std::span<const proto::Endpoint> inputs_read_by(const proto::Node& node);
 
 // The nodes that must run before `node`, once `given` have values.

@@ -8,9 +8,6 @@
 namespace kiln::tf {
 namespace {
 
-// Bounds the recursion of everything that walks functions.
-constexpr int kMaxNesting = 64;
-
 // Why an operator is left out by design, or else nothing.
 std::string_view reason_against(std::string_view op) {
   const auto has = [&](std::string_view part) { return op.find(part) != std::string_view::npos; };

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "compose/indexing.h"
 #include "compose/shapes.h"
+#include "import/tf/strict_index.h"
 #include "ops/constant.h"
 #include "ops/indexing.h"
 
@@ -67,7 +68,8 @@ Value with_rows(Builder& b, Value x, const Dim& count) {
 Value with_row(Builder& b, Value x, Value index, Value row) {
   row = unsqueeze(b, row, {0});
   if (constant_of(index) != nullptr) return splice(b, x, position_in(b, index, x.dim(0)), 1, row);
-  return b.add(Scatter{{0}, std::nullopt}, {x, row, place_at(b, index, 0, x.rank())});
+  const Value place = strict(b, place_at(b, index, 0, x.rank()), x.dim(0));
+  return b.add(Scatter{{0}, std::nullopt}, {x, row, place});
 }
 
 // Where element `position` of a ragged list starts.
@@ -166,14 +168,15 @@ Value TensorList::read(Builder& b, Value index) const {
   const Values& held = list.tensors_;
   if (list.layout() == Layout::Stacked) {
     if (constant_of(index) != nullptr) position_in(b, index, length());
-    return take(b, held[0], index, 0);
+    return take(b, held[0], strict(b, index, length()), 0);
   }
   const Dim start = rows_before(b, held[1], position_in(b, index, length()));
   return b.slice(held[0], 0, start, only_element_of(b, take(b, held[1], index, 0)));
 }
 
 Value TensorList::gather(Builder& b, Value indices) const {
-  return counts_up(indices, length()) ? stack(b) : take(b, stack(b), indices, 0);
+  if (counts_up(indices, length())) return stack(b);
+  return take(b, stack(b), strict(b, indices, length()), 0);
 }
 
 Value TensorList::stack(Builder& b) const {
@@ -226,7 +229,8 @@ TensorList TensorList::scatter(Builder& b, Value indices, Value elements) const 
     return holding({elements});
   const Dim needed = grows_ ? max(total(b, Reduction::Max, indices), -1) + 1 : 0;
   const TensorList list = resize(b, max(length(), needed)).zeroed(b, tail(elements.shape()));
-  return holding({scatter_nd(b, list.stack(b), unsqueeze(b, indices, {1}), elements)});
+  const Value places = unsqueeze(b, strict(b, indices, list.length()), {1});
+  return holding({scatter_nd(b, list.stack(b), places, elements)});
 }
 
 TensorList TensorList::split(Builder& b, Value rows, Value lengths) const {

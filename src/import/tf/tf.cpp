@@ -2,6 +2,7 @@
 
 #include <protozero/exception.hpp>
 
+#include "import/tf/assertions.h"
 #include "import/tf/checkpoint.h"
 #include "import/tf/decode.h"
 #include "import/tf/inspect.h"
@@ -16,7 +17,8 @@ namespace {
 
 class TensorFlowSource final : public Source {
  public:
-  TensorFlowSource(Format format, std::shared_ptr<ModelFiles> files, const Cut& cut)
+  TensorFlowSource(Format format, std::shared_ptr<ModelFiles> files, const Cut& cut,
+                   Checksums checksums)
       : storage_(std::move(files)) {
     const std::string_view bytes = storage_.files().model().view;
     Contents contents = format == Format::SavedModel
@@ -24,12 +26,18 @@ class TensorFlowSource final : public Source {
                             : Contents{proto::decode_graph(bytes, storage_)};
     model_ = std::move(contents.model);
     const proto::Graph& graph = model_.graph;
+    const auto absent = [&](int index) {
+      const proto::Node& node = graph.nodes[index];
+      if (is_placeholder(node)) return !cut.inputs.empty();  // or else it becomes an input
+      return is_variable(node) && !contents.checkpoint_keys.contains(index);
+    };
+    prepare_assertions(model_, endpoints_of(listed_inputs(graph, contents.signature, cut)), absent);
     const Signature signature = apply_cut(graph, contents.signature, cut);
     input_ends_ = endpoints_of(signature.inputs);
     output_ends_ = endpoints_of(signature.outputs);
 
     const std::vector<int> nodes = schedule(graph, output_ends_, input_ends_);
-    read_variables(nodes, contents.checkpoint_keys);
+    read_variables(nodes, contents.checkpoint_keys, checksums);
     check_operators(model_, nodes);
     for (const Terminal& input : signature.inputs) inputs_.push_back(input_port(graph, input));
     for (const Terminal& output : signature.outputs) outputs_.push_back(output_port(graph, output));
@@ -49,8 +57,10 @@ class TensorFlowSource final : public Source {
     return names;
   }
 
-  Flat<Value> lower(Builder& b, const Flat<Value>& inputs) const override {
-    const Items items = tf::lower(model_, b, input_ends_, to_items(inputs.tensors), output_ends_);
+  Flat<Value> lower(Builder& b, const Flat<Value>& inputs,
+                    const RandomStreams& streams) const override {
+    const Items items =
+        tf::lower(model_, b, streams, input_ends_, to_items(inputs.tensors), output_ends_);
     Flat<Value> results;
     for (size_t i = 0; i < items.size(); ++i) {
       with_context([&] { return format("output \"{}\"", outputs_[i].name); },
@@ -62,22 +72,25 @@ class TensorFlowSource final : public Source {
   void detach() override { storage_.detach(); }
 
  private:
-  void read_variables(const std::vector<int>& nodes, const std::map<int, std::string>& keys) {
+  void read_variables(const std::vector<int>& nodes, const std::map<int, std::string>& keys,
+                      Checksums checksums) {
     std::optional<Checkpoint> checkpoint;
     for (const int index : nodes) {
       proto::Node& node = model_.graph.nodes[index];
       if (!is_variable(node) || !keys.contains(index)) continue;
-      if (!checkpoint) checkpoint.emplace(storage_);
+      if (!checkpoint) checkpoint.emplace(storage_, checksums);
       node.attributes["value"] = with_context([&] { return format("variable \"{}\"", node.name); },
                                               [&] { return checkpoint->tensor(keys.at(index)); });
     }
   }
 
-  // Frees the rest, so that detaching does not copy them.
+  // Frees the rest, so that detaching does not copy them. Text stays, for messages.
   void keep_constants(const std::vector<int>& nodes) {
     const std::set<int> needed(nodes.begin(), nodes.end());
     for (int i = 0; i < model_.graph.nodes.size(); ++i) {
-      if (!needed.contains(i)) model_.graph.nodes[i].attributes.erase("value");
+      proto::Node& node = model_.graph.nodes[i];
+      if (!needed.contains(i) && find_attribute<StoredTensor>(node, "value") != nullptr)
+        node.attributes.erase("value");
     }
   }
 
@@ -91,9 +104,10 @@ class TensorFlowSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open(Format format, std::shared_ptr<ModelFiles> files, const Cut& cut) {
+std::unique_ptr<Source> open(Format format, std::shared_ptr<ModelFiles> files, const Cut& cut,
+                             Checksums checksums) {
   try {
-    return std::make_unique<TensorFlowSource>(format, std::move(files), cut);
+    return std::make_unique<TensorFlowSource>(format, std::move(files), cut, checksums);
   } catch (const protozero::exception&) {
     fail("this is not a valid TensorFlow model; the file may be damaged or cut short");
   }

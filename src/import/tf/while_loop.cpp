@@ -49,6 +49,14 @@ bool is_pointwise(Value x, Fn fn) {
   return op != nullptr && op->fn == fn;
 }
 
+// Whether one of the graph's last `count` nodes may be an assertion, or hold one.
+bool ends_with_effect(const Graph& graph, size_t count) {
+  const auto end = graph.nodes().end();
+  return std::any_of(std::prev(end, static_cast<int64_t>(count)), end, [](const kiln::Node& node) {
+    return node.op().has_effect() || !node.regions().empty();
+  });
+}
+
 // The variables after one step, with each list in at least the layout that it had before.
 Items advance(Builder& b, const LoopStep& step, const Items& now) {
   Items next = step(b, now);
@@ -113,7 +121,11 @@ class Rehearsal {
   }
 
   void finish(const LoopTest& test, Plan& plan) const {
-    plan.count = count_of(test(body_, now_));
+    const size_t before = body_.graph().nodes().size();
+    const Value condition = test(body_, now_);
+    // A loop with a count never runs its test.
+    if (!ends_with_effect(body_.graph(), body_.graph().nodes().size() - before))
+      plan.count = count_of(condition);
     if (!plan.count) test(body_, next_);  // which may read a list
     for (size_t i = 0; i < now_.size(); ++i) {
       if (now_[i].is_tensor()) {

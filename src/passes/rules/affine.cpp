@@ -1,21 +1,21 @@
+// Shifts are neither merged nor moved past scales here. Next to the zero of x + a, any rounding of
+// `a` is large beside the result, and a guard vanishes: (x + 1) + 1e-8 is not x + (1 + 1e-8).
+
 #include <algorithm>
 #include <cmath>
 #include <initializer_list>
 
 #include "ops/constant.h"
-#include "ops/matmul.h"
-#include "ops/quantize.h"
 #include "passes/rules/match.h"
+#include "passes/rules/rounding.h"
 #include "passes/rules/rules.h"
 
 namespace kiln::rules {
 namespace {
 
 constexpr int64_t kMaxElements = 1 << 16;
-// Between these magnitudes, constants neither overflow nor vanish when they are combined. A large
-// addend is also a way to round: (x + 2^23) - 2^23.
-constexpr double kSmallest = 0x1p-40;
-constexpr double kLargest = 0x1p12;
+// The product of two factors within this ratio of 1 is a normal number.
+constexpr double kMaxFactor = 0x1p40;
 
 // Whether `value` is a small constant whose elements all pass `test`. The 16-bit floats are left
 // out, since they are too coarse to round differently unnoticed.
@@ -27,8 +27,9 @@ bool all_elements(Value value, bool (*test)(double)) {
   return std::all_of(elements.begin(), elements.end(), test);
 }
 
-bool is_moderate_factor(double x) { return std::abs(x) >= kSmallest && std::abs(x) <= kLargest; }
-bool is_moderate(double x) { return x == 0 || is_moderate_factor(x); }
+bool is_number(double x) { return !std::isnan(x); }
+bool enlarges(double x) { return std::abs(x) >= 1 && std::abs(x) <= kMaxFactor; }
+bool shrinks(double x) { return std::abs(x) <= 1 && std::abs(x) >= 1 / kMaxFactor; }
 
 // Whether x and 1 / x are both normal numbers, even as f32.
 bool is_invertible(double x) { return std::abs(x) >= 0x1p-126 && std::abs(x) <= 0x1p126; }
@@ -38,36 +39,16 @@ bool has_exact_inverse(double x) {
   return is_invertible(x) && std::abs(std::frexp(x, &exponent)) == 0.5;
 }
 
-bool computes_any(const Node& node, std::initializer_list<Fn> fns) {
-  return std::any_of(fns.begin(), fns.end(), [&](Fn fn) { return computes(node, fn); });
-}
-
 bool is_smooth(const Node* node) {
-  return computes_any(*node, {Fn::Erf, Fn::Tanh, Fn::Exp, Fn::Expm1, Fn::Sigmoid, Fn::Atan,
-                              Fn::Sinh, Fn::Cosh, Fn::Asinh});
+  const auto smooth = {Fn::Erf,  Fn::Tanh, Fn::Exp,  Fn::Expm1, Fn::Sigmoid,
+                       Fn::Atan, Fn::Sinh, Fn::Cosh, Fn::Asinh};
+  return std::ranges::any_of(smooth, [&](Fn fn) { return computes(*node, fn); });
 }
 
-// Whether a change in the last bit of an operand can change the result by a whole step.
-bool is_stepped(const Node& node) {
-  if (const auto* cast = node.as<Cast>()) return !is_float(cast->to) || is_storage_only(cast->to);
-  if (node.as<Quantize>() != nullptr || node.as<Bitcast>() != nullptr) return true;
-  return computes_any(
-      node, {Fn::Floor, Fn::Ceil, Fn::Round, Fn::Rem, Fn::Equal, Fn::Less, Fn::LessEqual});
-}
-
-bool feeds_step(Node& node) {
-  const auto onward = [](const Node& from) {
-    const bool passes_on = from.outputs().size() == 1 && from.as<Conv>() == nullptr &&
-                           from.as<MatMul>() == nullptr && from.as<Reduce>() == nullptr;
-    return passes_on ? some_users(from) : Nodes();
-  };
-  return is_near(node, onward, is_stepped);
-}
-
-// This is exact, and leaves one spelling for chains to merge.
+// This is exact, and leaves one spelling of a bias.
 Value subtract_by_adding(Node& node, Builder& b) {
   const auto difference = with_constant(node, Fn::Sub);
-  if (!difference || !all_elements(difference->constant, is_moderate)) return {};
+  if (!difference || !all_elements(difference->constant, is_number)) return {};
   return compute(b, Fn::Add, {difference->operand, compute(b, Fn::Neg, {difference->constant})});
 }
 
@@ -82,66 +63,22 @@ Value divide_by_multiplying(Node& node, Builder& b) {
   return compute(b, Fn::Mul, {x, compute(b, Fn::Div, {scalar_like(b, x, 1), divisor})});
 }
 
-bool can_combine(Node& node, const Values& constants) {
-  for (const Value constant : constants) {
-    const auto fits = [&](Value other) { return one_spans_other(constant, other); };
-    if (!std::all_of(constants.begin(), constants.end(), fits)) return false;
-    if (!all_elements(constant, is_moderate)) return false;
-  }
-  return !feeds_step(node);
-}
-
-// (x + a) + c and (x * a) * c
-template <Fn kFn>
-Value merge_pair(Node& node, Builder& b) {
-  const auto outer = with_constant(node, kFn);
-  if (!outer) return {};
-  const auto inner = sole_use_with_constant(outer->operand, kFn);
-  if (!inner || !can_combine(node, {inner->constant, outer->constant})) return {};
-  return compute(b, kFn, {inner->operand, compute(b, kFn, {inner->constant, outer->constant})});
-}
-
-// ((x first a) second c) first d, where `first` is the node's own function.
-struct Sandwich {
-  Value x, a, c, d;
-};
-
-std::optional<Sandwich> match_sandwich(Node& node, Fn first, Fn second) {
-  const auto outer = with_constant(node, first);
-  if (!outer) return std::nullopt;
-  const auto middle = sole_use_with_constant(outer->operand, second);
-  if (!middle) return std::nullopt;
-  const auto inner = sole_use_with_constant(middle->operand, first);
-  if (!inner || !can_combine(node, {inner->constant, middle->constant, outer->constant})) {
-    return std::nullopt;
-  }
-  return Sandwich{inner->operand, inner->constant, middle->constant, outer->constant};
-}
-
-// (x + a) * c + d is x * c + (a * c + d).
-Value merge_shifts(Node& node, Builder& b) {
-  const auto match = match_sandwich(node, Fn::Add, Fn::Mul);
-  if (!match) return {};
-  const auto [x, a, c, d] = *match;
-  const Value shift = compute(b, Fn::Add, {compute(b, Fn::Mul, {a, c}), d});
-  return compute(b, Fn::Add, {compute(b, Fn::Mul, {x, c}), shift});
-}
-
-// (x * a + c) * d is x * (a * d) + c * d.
+// (x * a) * c is x * (a * c), if x * a lies between x and the result. Otherwise it could overflow
+// or underflow where they do not.
 Value merge_scales(Node& node, Builder& b) {
-  const auto match = match_sandwich(node, Fn::Mul, Fn::Add);
-  if (!match) return {};
-  const auto [x, a, c, d] = *match;
-  const Value shift = compute(b, Fn::Mul, {c, d});
-  const Value scale = compute(b, Fn::Mul, {a, d});
-  return compute(b, Fn::Add, {compute(b, Fn::Mul, {x, scale}), shift});
+  const auto outer = with_constant(node, Fn::Mul);
+  const auto inner = outer ? sole_use_with_constant(outer->operand, Fn::Mul) : std::nullopt;
+  if (!inner || !one_spans_other(inner->constant, outer->constant)) return {};
+  const auto both = [&](bool (*test)(double)) {
+    return all_elements(inner->constant, test) && all_elements(outer->constant, test);
+  };
+  if (!(both(enlarges) || both(shrinks)) || feeds_step(node)) return {};
+  const Value scale = compute(b, Fn::Mul, {inner->constant, outer->constant});
+  return compute(b, Fn::Mul, {inner->operand, scale});
 }
 
 }  // namespace
 
-Rules affine() {
-  return {subtract_by_adding,  divide_by_multiplying, merge_pair<Fn::Add>,
-          merge_pair<Fn::Mul>, merge_shifts,          merge_scales};
-}
+Rules affine() { return {subtract_by_adding, divide_by_multiplying, merge_scales}; }
 
 }  // namespace kiln::rules

@@ -4,6 +4,7 @@
 #include "ops/constant.h"
 #include "ops/movement.h"
 #include "passes/rules/match.h"
+#include "passes/rules/rounding.h"
 #include "passes/rules/rules.h"
 
 namespace kiln::rules {
@@ -38,7 +39,7 @@ Value put_constant_right(Node& node, Builder& b) {
 
 std::optional<double> neutral_operand(Fn fn) {
   switch (fn) {
-    case Fn::Add:  // but for the sign of a zero
+    case Fn::Add:
     case Fn::Sub: return 0;
     case Fn::Mul:
     case Fn::Div:
@@ -51,8 +52,10 @@ Value drop_neutral_operand(Node& node, Builder& /*b*/) {
   const auto* op = node.as<Pointwise>();
   if (op == nullptr) return {};
   const auto neutral = neutral_operand(op->fn);
-  return neutral && uniform_value(node.input(1)) == neutral ? if_whole(node.input(0), node)
-                                                            : Value();
+  if (!neutral || uniform_value(node.input(1)) != neutral) return {};
+  // -0 + 0 is 0.
+  if (neutral == 0 && is_float(node.output().dtype()) && shows_sign_of_zero(node)) return {};
+  return if_whole(node.input(0), node);
 }
 
 Value cancel_negations(Node& node, Builder& /*b*/) {

@@ -1,11 +1,14 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
+#include "compose/math.h"
 #include "ops/constant.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/reordering.h"
 #include "passes/rules/match.h"
+#include "passes/rules/rounding.h"
 #include "passes/rules/rules.h"
 
 namespace kiln::rules {
@@ -15,44 +18,87 @@ namespace {
 constexpr int64_t kMaxCopiedBytes = 1 << 16;
 // How many reorderings may lie between padding and the window that takes it over.
 constexpr size_t kMaxViews = 4;
+// A shift that is smaller than this beside the one before it would lose too many digits in their
+// sum. It may be a guard, as in log((conv(x) + 1) + 1e-8).
+constexpr double kMinShiftRatio = 0x1p-12;
+// Shifts whose sum is smaller than this beside the first are a way to round: (y + 2^23) - 2^23.
+constexpr double kMinSumRatio = 0x1p-8;
+// A larger scale could make terms overflow whose sum does not.
+constexpr double kMaxScale = 0x1p24;
 
-// `weights` times one factor, or one for each position on `axis`, unless a product is not finite.
-// This is a loop of its own because nearly every weight of a network passes through it.
+double peak(const Tensor& tensor) {
+  double largest = 0;
+  for (const double x : tensor.doubles()) largest = std::max(largest, std::abs(x));
+  return largest;
+}
+
+// Whether `value` is a convolution or a matrix product with one use, whose constant weights make
+// its sums round. Arithmetic that follows it may then add as much rounding again.
+bool is_rounded_product(Value value) {
+  if (value.made_by<Conv>() == nullptr && value.made_by<MatMul>() == nullptr) return false;
+  if (value.use_count() != 1 || value.dtype() != DType::F32) return false;
+  const Tensor* weights = constant_of(value.node()->input(1));
+  return weights != nullptr && !has_round_numbers(*weights);
+}
+
+// Whether `first` and `second` can be added in place of each in turn. They may cancel in single
+// channels, since one that is dead has its bias for a batch norm's mean.
+bool can_merge(const Expr& first, const Expr& second) {
+  if (!one_spans_other(first, second)) return false;
+  const Expr sum = first + second;
+  const Expr survives = equal(second, 0) | (abs(second) >= abs(first) * kMinShiftRatio);
+  return uniform_value(survives & is_finite(sum)) == 1 &&
+         peak(*constant_of(sum)) >= kMinSumRatio * peak(*constant_of(first));
+}
+
+Value merge_biases(Node& node, Builder& b) {
+  const auto second = with_constant(node, Fn::Add);
+  const auto first = second ? sole_use_with_constant(second->operand, Fn::Add) : std::nullopt;
+  if (!first || !is_rounded_product(first->operand) || feeds_step_or_pole(node)) return {};
+  if (!can_merge({b, first->constant}, {b, second->constant})) return {};
+  const Value bias = compute(b, Fn::Add, {first->constant, second->constant});
+  return compute(b, Fn::Add, {first->operand, bias});
+}
+
+// `weights` times one factor, or one for each position on `axis`, unless a product overflows or
+// underflows. This is a loop of its own because nearly every weight of a network passes through it.
 std::optional<Tensor> scaled(const Tensor& weights, int axis, const Tensor& factors) {
+  constexpr float kMinNormal = std::numeric_limits<float>::min();
   Tensor result(DType::F32, weights.sizes());
   const int64_t channels = factors.count();
   const int64_t run = channels == 1 ? weights.count() : row_major_strides(weights.sizes())[axis];
   const auto* from = weights.data<float>();
   const auto* const end = from + weights.count();
   auto* to = result.mutable_data<float>();
-  int overflows = 0;
+  int lost = 0;
   while (from != end) {
     for (int64_t channel = 0; channel < channels; ++channel, from += run, to += run) {
       const float factor = factors.data<float>()[channel];
+      const float least = factor == 0 ? 0 : kMinNormal;
       for (int64_t i = 0; i < run; ++i) {
         to[i] = from[i] * factor;
-        overflows |= static_cast<int>(!std::isfinite(to[i]));
+        const int was_normal = static_cast<int>(std::abs(from[i]) >= kMinNormal);
+        lost |= static_cast<int>(!std::isfinite(to[i])) |
+                (was_normal & static_cast<int>(std::abs(to[i]) < least));
       }
     }
   }
-  return overflows == 0 ? std::optional(result) : std::nullopt;
+  return lost == 0 ? std::optional(result) : std::nullopt;
 }
 
 // The convolution or matrix product `product`, made again with `scale` in its weights.
 Value with_scaled_weights(Builder& b, Value product, Value scale) {
-  const bool is_conv = product.made_by<Conv>() != nullptr;
-  if (!is_conv && product.made_by<MatMul>() == nullptr) return {};
-  if (product.use_count() != 1 || product.dtype() != DType::F32) return {};
   const Node& node = *product.node();
-  const Tensor* weights = constant_of(node.input(1));
-  if (weights == nullptr) return {};
-  if (node.input(1).use_count() > 1 && weights->byte_count() > kMaxCopiedBytes) return {};
+  const Tensor& weights = *constant_of(node.input(1));
+  if (node.input(1).use_count() > 1 && weights.byte_count() > kMaxCopiedBytes) return {};
 
+  const bool is_conv = node.as<Conv>() != nullptr;
   const int last = product.rank() - 1;
   const Tensor& factors = *constant_of(scale);
   const bool is_per_channel = factors.sizes()[is_conv ? 1 : last] == factors.count();
   if (!is_per_channel || factors.count() == 0 || !spans(product.shape(), scale.shape())) return {};
-  const auto new_weights = scaled(*weights, is_conv ? 0 : last, factors);
+  if (peak(factors) > kMaxScale) return {};
+  const auto new_weights = scaled(weights, is_conv ? 0 : last, factors);
   return new_weights ? b.add(node.op(), {node.input(0), b.constant(*new_weights)}) : Value();
 }
 
@@ -60,12 +106,15 @@ Value fold_scale(Node& node, Builder& b) {
   const auto scaling = with_constant(node, Fn::Mul);
   if (!scaling) return {};
   const auto [x, scale] = *scaling;
-  const auto bias = sole_use_with_constant(x, Fn::Add);
-  if (!bias) return with_scaled_weights(b, x, scale);
-  if (!one_spans_other(bias->constant, scale)) return {};
-  const Value product = with_scaled_weights(b, bias->operand, scale);
-  if (!product) return {};
-  return compute(b, Fn::Add, {product, compute(b, Fn::Mul, {bias->constant, scale})});
+  const auto biased = sole_use_with_constant(x, Fn::Add);
+  if (!biased) return is_rounded_product(x) ? with_scaled_weights(b, x, scale) : Value();
+  if (!is_rounded_product(biased->operand) || !one_spans_other(biased->constant, scale)) return {};
+  // Where the bias cancels the sum, the two would be rounded apart: log((y + a) * c + 1e-8).
+  if (feeds_step_or_pole(node)) return {};
+  const Value bias = compute(b, Fn::Mul, {biased->constant, scale});
+  if (!std::isfinite(peak(*constant_of(bias)))) return {};
+  const Value product = with_scaled_weights(b, biased->operand, scale);
+  return product ? compute(b, Fn::Add, {product, bias}) : Value();
 }
 
 // If `x` is spatial padding with the identity of `reduction`, moves that into `window`, and returns
@@ -113,6 +162,8 @@ Value fold_padding_into_pool(Node& node, Builder& b) {
 
 }  // namespace
 
-Rules linear() { return {fold_scale, fold_padding_into_conv, fold_padding_into_pool}; }
+Rules linear() {
+  return {merge_biases, fold_scale, fold_padding_into_conv, fold_padding_into_pool};
+}
 
 }  // namespace kiln::rules

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "runtime/float_mode.h"
 #include "targets/common/view.h"
 
 namespace kiln {
@@ -23,6 +24,7 @@ struct Launch {
   Dim scratch_bytes;  // for each thread of a CPU
   Dim instructions;   // a rough total, to tell whether it is worth sharing among those threads
   Dim flops;
+  Denormals denormals = Denormals::Kept;  // on a CPU
 };
 
 }  // namespace kiln

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "ops/assert.h"
 #include "ops/constant.h"
 
 namespace kiln {
@@ -18,8 +19,9 @@ StepProfile describe(const Step& step) {
     return {transfer->is_upload ? "upload" : "download", step.origin};
   }
   const auto& call = std::get<HostCall>(step.call);
-  // Control flow and reading sizes are the host's own work.
-  const bool is_fallback = call.regions.empty() && call.op.as<Bind>() == nullptr;
+  // Control flow, reading sizes and raising errors are the host's own work.
+  const bool is_fallback =
+      call.regions.empty() && call.op.as<Bind>() == nullptr && call.op.as<Assert>() == nullptr;
   return {std::string(call.op.name()), step.origin, is_fallback};
 }
 

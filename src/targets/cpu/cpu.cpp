@@ -1,7 +1,7 @@
 #include "targets/cpu/cpu.h"
 
+#include "passes/direct_sums.h"
 #include "passes/rewrite.h"
-#include "runtime/float_mode.h"
 #include "runtime/idle_frames.h"
 #include "targets/common/expand.h"
 #include "targets/common/lower.h"
@@ -29,7 +29,6 @@ class CpuPlan final : public Plan {
   Tensors run(const Tensors& inputs, Bindings& bindings, const Request& request) const override {
     Profile* profile = request.profile;
     if (profile != nullptr && profile->empty()) *profile = blank_profile_;
-    const FlushDenormals flush;
     Team team(threads_);
     RunState state{bindings, team, Profiler(profile), guards_buffers_};
     std::unique_ptr<Frame> frame = idle_frames_.take();
@@ -49,7 +48,8 @@ class CpuPlan final : public Plan {
   mutable IdleFrames<Frame> idle_frames_;
 };
 
-void keep_codes(Graph& graph) {
+void own_passes(Graph& graph) {
+  keep_compared_sums_direct(graph);
   compute_on_codes(graph);
   apply_rules(graph, {keep_weights_coded});
 }
@@ -61,7 +61,7 @@ Role role_of(const Node& node) {
 }  // namespace
 
 void fuse(Graph& graph) {
-  expand(graph, keep_codes, /*pools_codes=*/true);
+  expand(graph, own_passes, /*pools_codes=*/true);
   repeat_dequantizing(graph);
   group(graph, {.role = role_of, .most_nodes = 48});
 }

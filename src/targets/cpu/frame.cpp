@@ -25,6 +25,7 @@ bool is_written_by_kernels(const Buffer& buffer) {
 // One call of a kernel, as the thread pool sees it.
 struct Invocation {
   KernelFunction function;
+  Denormals denormals;
   const int64_t* arguments;
   std::byte* scratch;
   int64_t scratch_bytes;
@@ -36,6 +37,7 @@ struct Invocation {
     auto* scratch = reinterpret_cast<int64_t*>(self.scratch + member * self.scratch_bytes);
     // The second word tells which launch this thread last took part in.
     if (std::exchange(scratch[1], self.serial) != self.serial) scratch[0] = 0;
+    const FloatMode mode(self.denormals);
     const int status = self.function(self.arguments, begin, end, scratch);
     if (status != 0) self.status.store(status, std::memory_order_relaxed);
   }
@@ -150,8 +152,13 @@ void Frame::launch(const Schedule::Task& task, const Call& call, Team& team, con
   for (size_t i = 0; i < task.slots.size(); ++i) {
     arguments_[i] = addresses[task.slots[i]] + call.offsets[i];
   }
-  const KernelFunction function = jit_.function(std::get<KernelCall>(task.step->call).function);
-  Invocation invocation{function, arguments_.data(), scratch, scratch_stride, ++launches_};
+  const auto& kernel = std::get<KernelCall>(task.step->call);
+  Invocation invocation{jit_.function(kernel.function),
+                        kernel.launch.denormals,
+                        arguments_.data(),
+                        scratch,
+                        scratch_stride,
+                        ++launches_};
   if (call.is_shared) {
     team.share({Invocation::run, &invocation, call.items});
   } else {

@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "targets/common/integer_ops.h"
 #include "targets/cpu/code/formats.h"
+#include "targets/cpu/denormals.h"
 #include "targets/cpu/kernels/coded_panels.h"
 #include "targets/cpu/kernels/conv.h"
 #include "targets/cpu/kernels/cumulate.h"
@@ -37,7 +38,10 @@ class AnchorLowering {
   Value result() const { return anchor_.output(); }
 
   void add_kernel(const std::string& anchor_name, const std::function<void(Kernel&)>& emit) {
-    generator_.add_kernel(steps_, anchor_name + describe(fusion_.body), emit);
+    generator_.add_kernel(steps_, anchor_name + describe(fusion_.body), [&](Kernel& k) {
+      k.launch().denormals = denormals_of(fusion_);
+      emit(k);
+    });
   }
 
   void name_layer(Kernel& k) const {
@@ -82,7 +86,7 @@ class AnchorLowering {
     const View x = with_contiguous_channels(operand(0));
     Axes order = all_axes(x.rank());
     std::rotate(order.begin(), order.begin() + 1, order.end());
-    const View weights = steps_.contiguous(operand(1), order);
+    const View weights = flushed(steps_.contiguous(operand(1), order));
     add_kernel("depthwise " + describe(window),
                [&](Kernel& k) { emit_depthwise(k, window, x, weights, result(), fusion_); });
   }
@@ -103,8 +107,9 @@ class AnchorLowering {
                        : with_contiguous_channels(operand(0));
     add_kernel("conv " + describe(conv.window), [&](Kernel& k) {
       name_layer(k);
-      const std::optional<int> side = choose_winograd(k, conv, weights, result(), fusion_);
-      if (side) return emit_winograd(k, *side, conv.window, x, weights, result(), fusion_);
+      if (const auto winograd = choose_winograd(k, conv, weights, result(), fusion_)) {
+        return emit_winograd(k, *winograd, conv.window, x, weights, result(), fusion_);
+      }
       emit_conv(k, conv, x, weights, result(), fusion_);
     });
   }

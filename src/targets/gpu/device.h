@@ -23,6 +23,7 @@ struct Machine {
   int most_threads = 256;           // in a work-group
   int64_t local_bytes = 32 * 1024;  // the most that a work-group can have
   bool has_f64 = true;
+  bool has_denormals = true;  // in f32
 };
 
 struct DeviceInfo {

@@ -1,5 +1,9 @@
 #include "targets/gpu/gpu.h"
 
+#include <cmath>
+
+#include "base/error.h"
+#include "passes/rules/match.h"
 #include "runtime/idle_frames.h"
 #include "targets/common/expand.h"
 #include "targets/common/lower.h"
@@ -58,9 +62,24 @@ class GpuPlan final : public Plan {
   mutable IdleFrames<Worker> sharing_workers_;  // those that serve runs on CUDA arrays
 };
 
+// Such a constant is a guard, as in log(max(x, 1e-38)), and flushing it would take the guard away.
+void refuse_denormal_guards(const Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    for (const auto& region : node.regions()) refuse_denormal_guards(*region);
+    if (node.as<Pointwise>() == nullptr) continue;
+    for (const Value operand : node.inputs()) {
+      const auto constant = static_cast<float>(rules::uniform_value(operand).value_or(0));
+      if (operand.dtype() != DType::F32 || std::fpclassify(constant) != FP_SUBNORMAL) continue;
+      fail("{}: this device takes the denormal constant {} for 0; use the target \"cpu\"",
+           to_string(node.origin()), constant);
+    }
+  }
+}
+
 }  // namespace
 
 void fuse(Graph& graph, const Machine& machine) {
+  if (!machine.has_denormals) refuse_denormal_guards(graph);
   expand(graph);
   recognise_attention(graph, widest_head(machine));
   merge_products(graph);

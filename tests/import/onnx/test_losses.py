@@ -21,3 +21,10 @@ def test_losses_serve_every_size(check, op, reduction):
 def test_labels_must_fit(check):
     labels = np.zeros(3, np.int32)
     check.refuses("labels has shape .3.", "SoftmaxCrossEntropyLoss", rand(2, 4), labels)
+
+
+@pytest.mark.parametrize("op", ["NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"])
+@pytest.mark.parametrize("label", [-1, 4])
+def test_a_label_out_of_range(check, op, label):
+    labels = np.int64([-100, label])
+    check.refuses("label is out of range", op, rand(2, 4), labels, ignore_index=-100)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from .cases import Const, rand
+from .cases import Const, one_node, rand
 
 X = rand(2, 6, 3, 4)
 SCALE, BIAS = rand(6), rand(6, seed=1)
@@ -49,6 +49,22 @@ def test_batch_normalization_trains_by_its_outputs_before_opset_14(check):
     one, zero = np.ones(6, np.float32), np.zeros(6, np.float32)
     want = [y, 0.1 * mean, 0.9 + 0.1 * variance, mean, variance]
     check.op("BatchNormalization", X, one, zero, zero, one, opset=9, outputs=5, want=want)
+
+
+def test_batch_normalization_near_a_large_mean(check):
+    scale, bias, mean, variance = np.float32([[3000.3], [0.01], [1000.1], [1]])
+    x = np.float32([[1000.1], [1000.1001], [1000.0999]])
+    want = (x.astype(np.float64) - mean) / np.sqrt(1 + 1e-5) * scale + bias
+    parameters = map(Const, (scale, bias, mean, variance))
+    check.op("BatchNormalization", x, *parameters, want=want.astype(np.float32))
+
+
+def test_equal_elements_are_their_own_mean(check):
+    x = np.full((2, 1, 41), 1024, np.float32)
+    scale = np.ones(41, np.float32)
+    check.op("LayerNormalization", x, scale, epsilon=1e-12, want=np.zeros_like(x))
+    model, feed = one_node("AveragePool", [x], symbolic=False, kernel_shape=[41])
+    np.testing.assert_array_equal(check.compile(model).run(feed)["y0"], 1024)
 
 
 def test_lrn(check):

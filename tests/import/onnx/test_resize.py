@@ -1,3 +1,7 @@
+import itertools
+import math
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -27,6 +31,40 @@ def test_coordinates(check, mode, coordinates):
 def test_rounding(check, rounding, coordinates):
     attributes = {"nearest_mode": rounding, "coordinate_transformation_mode": coordinates}
     check.op("Resize", X, floats(), floats(), ints(1, 2, 10, 6), opset=11, **attributes)
+
+
+HALF = Fraction(1, 2)
+EXACT_COORDINATES = {
+    "half_pixel": lambda i, old, new: (i + HALF) * old / new - HALF,
+    "half_pixel_symmetric": lambda i, old, new: (i + HALF) * old / new - HALF,
+    "pytorch_half_pixel": lambda i, old, new: (i + HALF) * old / new - HALF if new > 1 else 0,
+    "tf_half_pixel_for_nn": lambda i, old, new: (i + HALF) * old / new,
+    "align_corners": lambda i, old, new: Fraction(i * (old - 1), max(new - 1, 1)),
+    "asymmetric": lambda i, old, new: Fraction(i * old, new),
+}
+EXACT_ROUNDINGS = {
+    "round_prefer_floor": lambda at: math.ceil(at - HALF),
+    "round_prefer_ceil": lambda at: math.floor(at + HALF),
+    "floor": math.floor,
+    "ceil": math.ceil,
+}
+
+
+@pytest.mark.parametrize("coordinates", EXACT_COORDINATES)
+@pytest.mark.parametrize("rounding", EXACT_ROUNDINGS)
+def test_sizes_decide_ties_exactly(check, rounding, coordinates):
+    def nearest(old, new):
+        at = (EXACT_COORDINATES[coordinates](i, old, new) for i in range(new))
+        return np.float32(np.clip([EXACT_ROUNDINGS[rounding](x) for x in at], 0, old - 1))
+
+    attributes = {"nearest_mode": rounding, "coordinate_transformation_mode": coordinates}
+    x = np.arange(30, dtype=np.float32)
+    check.op("Resize", x, None, None, ints(9), want=nearest(30, 9), **attributes)
+    model, _ = one_node("Resize", [x, None, None, np.int64([9])], symbolic=True, **attributes)
+    compiled = check.compile(model)
+    for old, new in itertools.permutations(range(1, 31), 2):
+        got = compiled.run({"x0": x[:old], "x3": np.int64([new])})["y0"]
+        np.testing.assert_array_equal(got, nearest(old, new), f"{old} to {new}")
 
 
 @pytest.mark.parametrize("exclude", [0, 1])
@@ -95,10 +133,18 @@ def test_scales_serve_every_size(check, scale):
     check.every_size(model, [{"x0": rand(1, 1, n, n + 7)} for n in (3, 10, 20, 23)])
 
 
-def test_a_fixed_size_is_scaled_in_f32(check):
-    model, feed = one_node("Resize", [rand(41), None, floats(2 / 41)], symbolic=False)
-    assert check.compile(model).run(feed)["y0"].shape == (1,)
-    check.every_size(model, [feed])
+@pytest.mark.parametrize(("size", "scale"), [(41, 2 / 41), (30, 2.1), (180, 0.65), (10, 0.7)])
+def test_fixed_and_symbolic_sizes_are_scaled_in_f32(check, size, scale):
+    check.op("Resize", rand(size), None, floats(scale), mode="linear")
+    model, _ = one_node("Resize", [rand(size), None, floats(scale)], symbolic=True, mode="linear")
+    check.every_size(model, [{"x0": rand(n)} for n in range(size, size + 200)])
+
+
+def test_a_long_axis_is_scaled_in_f32(check):
+    model, _ = one_node("Resize", [np.uint8([0]), None, floats(1.1)], symbolic=True)
+    compiled = check.compile(model)
+    for size, scaled in [(9, 9), (2_000_009, 2_200_010)]:
+        assert compiled.run({"x0": np.zeros(size, np.uint8)})["y0"].size == scaled
 
 
 def test_errors(check):

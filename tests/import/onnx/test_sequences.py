@@ -98,6 +98,20 @@ def test_a_position_among_different_ranks(check):
     assert_same(model.run({**feed, "i": np.int32(0)}), [feed["a"]])
 
 
+@pytest.mark.parametrize(
+    ("split", "keepdims", "shape"),
+    [("one", 0, (3,)), ("one", 1, (3, 1)), ("two", 0, (3, 2)), ("ones", 0, (3, 1))],
+)
+def test_only_a_scalar_split_of_one_drops_the_axis(check, split, keepdims, shape):
+    model = parse(f"""(float[3, 2] x) => (seq(float[]) y)
+        <int64 one = {{1}}, int64 two = {{2}}, int64[2] ones = {{1, 1}}> {{
+        y = SplitToSequence <axis = 1, keepdims = {keepdims}> (x, {split})
+    }}""")
+    x = rand(3, 2)
+    parts = np.split(x, x.size // np.prod(shape), 1)
+    assert_same_list(check.compile(model).run({"x": x})["y"], [p.reshape(shape) for p in parts])
+
+
 def test_splitting_specialises_only_on_the_number_of_parts(check):
     text = "(float[n] x) => (seq(float[?]) y) <int64 size = {3}> { y = SplitToSequence(x, size) }"
     model = check.compile(parse(text))

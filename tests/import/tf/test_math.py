@@ -93,3 +93,9 @@ def test_shapes_must_agree(check):
     check.refuses("the bias", tf.nn.bias_add, rand(2, 3), rand(1))
     check.refuses("input 1", lambda x, y: tf.add_n([x, y]), rand(3), rand(1))
     check.refuses("the condition", tf.compat.v1.where, [True], rand(2, 3), rand(2, 3))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])
+def test_integer_powers_are_exact_and_wrap(check, dtype):
+    check(tf.pow, dtype([[3], [-31], [2], [0]]), dtype([0, 1, 12, 39, 127]))
+    check.refuses("negative powers", tf.pow, dtype([2, 2]), dtype([1, -1]))

@@ -18,6 +18,15 @@ def test_fused_batch_norm(check, training, factor):
     check(norm, IMAGES, rand(6), rand(6) + 1, rand(6) - 1, rand(6) ** 2 + 0.5)
 
 
+def test_fused_batch_norm_near_a_large_mean(check):
+    def norm(x):
+        return ops.FusedBatchNormV3(
+            x=x, scale=[3000.3], offset=[0.01], mean=[1000.1], variance=[1.0], is_training=False
+        )[0]
+
+    check(norm, np.float32([1000.1, 1000.1001, 1000.0999]).reshape(1, 1, 3, 1))
+
+
 def test_lrn(check):
     check(lambda x: [tf.nn.lrn(x), tf.nn.lrn(x, 1, 2.0, 0.3, 0.75)], IMAGES)
 

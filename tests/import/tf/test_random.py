@@ -29,8 +29,51 @@ def test_stateless_integers_are_those_of_tensorflow(check, dtype):
     check(lambda seed: tf.random.stateless_uniform([9], seed, -5, 1000, dtype), SEED, shapes=[[2]])
 
 
-def test_a_seed_gives_the_first_draw_of_tensorflow(check):
-    check(lambda: ops.RandomUniform(shape=[7], dtype=tf.float32, seed=5, seed2=-9))
+def test_stateless_draws_repeat(check):
+    check.every_size(lambda seed: tf.random.stateless_normal([5], seed), [[2]], [[SEED]] * 3)
+
+
+def test_a_seed_gives_the_stream_of_tensorflow(check):
+    def draws(n):
+        given = {"shape": [n, 3], "seed": 5, "seed2": -9}
+        return [
+            ops.RandomUniform(dtype=tf.float32, **given),
+            ops.RandomStandardNormal(dtype=tf.float64, **given),
+            ops.RandomUniformInt(minval=-5, maxval=1000, **given),
+        ]
+
+    check.every_size(draws, [[]], [[np.int32(n)] for n in (7, 2, 2, 5)])
+
+
+def test_a_stream_advances_in_a_loop(check):
+    def walk(n):
+        def step(i, x):
+            return i + 1, 2 * x + tf.random.uniform([3], seed=1)
+
+        return tf.while_loop(lambda i, x: i < n, step, [0, tf.zeros(3)], parallel_iterations=1)[1]
+
+    check.every_size(walk, [[]], [[np.int32(n)] for n in (4, 0, 3)])
+
+
+def test_each_branch_has_its_own_stream(check):
+    def either(c):
+        def draw():
+            return ops.RandomUniform(shape=[3], dtype=tf.float32, seed=5, name="draw")
+
+        return tf.cond(c, draw, draw)
+
+    check.every_size(either, [[]], [[c] for c in (True, False, True)])
+
+
+def test_truncated_normals_and_classes_advance_and_repeat(check):
+    def draws():
+        classes = tf.random.categorical(tf.zeros([1, 9]), 50, seed=1)
+        return tf.stack([tf.random.truncated_normal([50], seed=1), tf.cast(classes[0], "float32")])
+
+    draw, again = drawer(check, draws), drawer(check, draws)
+    first, second = draw(), draw()
+    assert (first != second).any(axis=1).all()
+    np.testing.assert_array_equal([again(), again()], [first, second])
 
 
 def test_without_a_seed_each_run_differs(check):

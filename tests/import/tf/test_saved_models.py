@@ -1,6 +1,5 @@
 """SavedModels: their signatures and variables."""
 
-import contextlib
 import shutil
 
 import numpy as np
@@ -130,12 +129,19 @@ def test_a_file_that_was_not_fetched(copy, file):
         graphkiln.compile(copy)
 
 
-def test_a_damaged_index_gives_an_error_or_a_model(copy):
-    whole = (copy / INDEX).read_bytes()
+def test_a_damaged_index_is_refused_or_does_no_harm(copy):
+    whole, refusals = (copy / INDEX).read_bytes(), []
     for place in range(len(whole)):
         (copy / INDEX).write_bytes(whole[:place] + b"\xff" + whole[place + 1 :])
-        with contextlib.suppress(graphkiln.Error):
-            graphkiln.compile(copy, target="ref")
+        try:
+            model = graphkiln.compile(copy, target="ref")
+        except graphkiln.Error as error:
+            refusals.append(str(error))
+        else:
+            results = model.run({"features": X, "ids": IDS})
+            assert_same(results, [X @ WEIGHTS, X @ WEIGHTS + TABLE[IDS]])
+    assert len(refusals) > len(whole) / 2
+    assert [text for text in refusals if "internal error" in text or "variables" not in text] == []
 
 
 def test_bytes_have_no_variables(saved):

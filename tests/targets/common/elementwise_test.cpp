@@ -3,9 +3,9 @@
 namespace kiln::testing {
 namespace {
 
-const std::vector<double> kEdges = {0,     -0.0,  1,        -1,        0.5, -2.5,  3.5,
-                                    1e-20, 7,     64,       -31,       255, 65520, -1e10,
-                                    3e38,  -3e38, INFINITY, -INFINITY, NAN};
+const std::vector<double> kEdges = {0,        -0.0,      1,   -1,    0.5,    -2.5,  3.5,  1e-20,
+                                    7,        64,        -31, 255,   65520,  -1e10, 3e38, -3e38,
+                                    INFINITY, -INFINITY, NAN, 1e-38, -3e-42, -95};
 
 // Every pair of edge values, as two vectors.
 Tensors pairs_of_edges(DType dtype) {
@@ -114,6 +114,21 @@ TEST(Elementwise, StorageTypesCastAsInRef) {
     const Tensors got = Compiled(recipe, target).run(inputs);
     for (size_t i = 0; i < wanted.size(); ++i)
       EXPECT_TRUE(same_bits(got[i], wanted[i])) << i << " on " << target.name;
+  }
+}
+
+TEST(Elementwise, AProductIsRoundedBeforeItIsAdded) {
+  for (const DType dtype : {DType::F32, DType::F64}) {
+    const Recipe recipe = [&](Model& m) {
+      const auto square = [&](Value x) { return m.pointwise(Fn::Mul, {x, x}); };
+      const Value first = square(m.input({37}, dtype));
+      return Values{m.pointwise(Fn::Sub, {first, square(m.input({37}, dtype))})};
+    };
+    const Tensor x = random_tensor(dtype, {37}, 1);
+    for (const Target& target : full_precision_targets()) {
+      EXPECT_EQ(Compiled(recipe, target).run({x, x})[0].doubles(), std::vector(37, 0.0))
+          << target.name;
+    }
   }
 }
 

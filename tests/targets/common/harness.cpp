@@ -3,23 +3,70 @@
 namespace kiln::testing {
 namespace {
 
+double largest_finite(const Tensor& tensor) {
+  double largest = 0;
+  for (const double value : tensor.doubles()) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  return largest;
+}
+
 // Rounding is relative to the terms of a sum. The largest of many results shows their scale, but a
 // few results may all have cancelled, and random terms reach 1.
 double allowance_for_halves(const Tensor& expected) {
   constexpr double kFourRoundings = 4 * 0x1p-11;
   if (expected.dtype() != DType::F32 && !is_half(expected.dtype())) return 0;
-  double largest = 0;
-  for (const double value : expected.doubles()) largest = std::max(largest, std::abs(value));
+  const double largest = largest_finite(expected);
   const bool may_have_cancelled = expected.count() < 16 && largest > 0 && largest < 1;
   return kFourRoundings / (may_have_cancelled ? largest : 1);
 }
 
-void expect_close_in_halves(const Tensors& actual, const Tensors& expected, double tolerance) {
+// If result `index` is a comparison, its two operands, each with the shape of the result.
+Tensors compared_operands(const Recipe& recipe, size_t index, const Tensors& inputs) {
+  const Model model([&](Model& m) {
+    const Value result = recipe(m)[index];
+    const auto* op = result.made_by<Pointwise>();
+    Values operands;
+    if (op != nullptr && (op->fn == Fn::Equal || op->fn == Fn::Less || op->fn == Fn::LessEqual)) {
+      for (const Value x : result.node()->inputs())
+        operands.push_back(m.broadcast(x, result.shape()));
+    }
+    return operands;
+  });
+  return model.run_ref(inputs);
+}
+
+// A boolean may differ only where the operands of its comparison are within their allowance.
+void expect_same_but_for_ties(const Tensor& actual, const Tensor& expected,
+                              const Tensors& operands) {
+  if (operands.empty()) {
+    EXPECT_TRUE(is_close(actual, expected));
+    return;
+  }
+  double margin = 0;
+  for (const Tensor& x : operands) margin += allowance_for_halves(x) * largest_finite(x);
+  const std::vector<double> left = operands[0].doubles();
+  const std::vector<double> right = operands[1].doubles();
+  const std::vector<double> got = actual.doubles();
+  std::vector<double> wanted = expected.doubles();
+  ASSERT_EQ(got.size(), wanted.size());
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (std::abs(left[i] - right[i]) < margin) wanted[i] = got[i];
+  }
+  EXPECT_TRUE(is_close(actual, Tensor::from_doubles(DType::Bool, expected.sizes(), wanted)));
+}
+
+void expect_close_in_halves(const Tensors& actual, const Recipe& recipe, const Example& example,
+                            double tolerance) {
+  const auto& [inputs, expected] = example;
   ASSERT_EQ(actual.size(), expected.size());
   for (size_t i = 0; i < actual.size(); ++i) {
-    if (expected[i].dtype() == DType::Bool) continue;
-    EXPECT_TRUE(is_close(actual[i], expected[i], tolerance + allowance_for_halves(expected[i])))
-        << "in result " << i;
+    SCOPED_TRACE(format("in result {}", i));
+    if (expected[i].dtype() == DType::Bool) {
+      expect_same_but_for_ties(actual[i], expected[i], compared_operands(recipe, i, inputs));
+    } else {
+      EXPECT_TRUE(is_close(actual[i], expected[i], tolerance + allowance_for_halves(expected[i])));
+    }
   }
 }
 
@@ -68,7 +115,7 @@ void expect_on(const std::vector<Target>& targets, const Recipe& recipe,
       SCOPED_TRACE(format("in run {} on {}", i, target.name));
       const Tensors results = compiled.run(examples[i].inputs);
       if (target.uses_halves) {
-        expect_close_in_halves(results, examples[i].expected, tolerance);
+        expect_close_in_halves(results, recipe, examples[i], tolerance);
       } else {
         EXPECT_TRUE(is_close(results, examples[i].expected, tolerance));
       }
@@ -92,9 +139,10 @@ void expect_each_close(const Tensors& actual, const Example& example, double tol
     const std::vector<double> wanted = expected[i].doubles();
     for (size_t j = 0; j < got.size(); ++j) {
       if (got[j] == wanted[j] || (std::isnan(got[j]) && std::isnan(wanted[j]))) continue;
-      constexpr double kFlushed = 2e-38;
+      // Denormals have fewer digits.
+      const double spacing = tolerance > 0 && expected[i].dtype() == DType::F32 ? 0x1p-149 : 0;
       ASSERT_TRUE(std::isfinite(wanted[j]) &&
-                  std::abs(got[j] - wanted[j]) <= tolerance * std::abs(wanted[j]) + kFlushed)
+                  std::abs(got[j] - wanted[j]) <= tolerance * std::abs(wanted[j]) + spacing)
           << "result " << i << " at " << inputs[0].doubles()[j] << " is " << got[j] << ", not "
           << wanted[j];
     }

@@ -46,7 +46,7 @@ class Compiled {
 std::vector<Example> random_examples(const Recipe& recipe, const std::vector<SymbolValues>& sizes);
 
 // Compiles once for each of `targets`. Where one uses halves, f32 results may be off by what a few
-// roundings to 16 bits explain, and comparisons may fall either way.
+// roundings to 16 bits explain, and a comparison that is so near a tie may fall either way.
 void expect_on(const std::vector<Target>& targets, const Recipe& recipe,
                const std::vector<Example>& examples, double tolerance = 1e-5);
 

@@ -118,8 +118,7 @@ cpu::Machine dot_product_machine() {
   return machine;
 }
 
-std::optional<Tensors> run_on_aarch64(const Recipe& recipe, const Tensors& inputs,
-                                      const cpu::Machine& machine) {
+Tensors run_on_aarch64(const Recipe& recipe, const Tensors& inputs, const cpu::Machine& machine) {
   const Model model(recipe);
   cpu::fuse(model.graph());
   cpu::Context context{machine, 1};
@@ -131,7 +130,10 @@ std::optional<Tensors> run_on_aarch64(const Recipe& recipe, const Tensors& input
   for (size_t i = 0; i < inputs.size(); ++i) replay.set(*program.parameters[i], inputs[i]);
   for (const Step& step : program.segments[0].steps) {
     const auto* call = std::get_if<KernelCall>(&step.call);
-    if (call == nullptr) return std::nullopt;
+    if (call == nullptr) {
+      fail("AArch64 cannot replay {}, which runs on the host; use expect_on(every_target(), ...)",
+           std::get<HostCall>(step.call).op.name());
+    }
     replay.call(*call, jit.symbol_name(call->function));
   }
   for (const std::string& object : jit.compile(1)) replay.add_object(object);

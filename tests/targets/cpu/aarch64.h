@@ -9,8 +9,8 @@ cpu::Machine neon_machine();
 cpu::Machine dot_product_machine();
 
 // Generates a recipe's kernels for AArch64, links them into a program that holds the inputs, and
-// runs that under qemu. It gives nothing for a recipe that has steps on the host.
-std::optional<Tensors> run_on_aarch64(const Recipe& recipe, const Tensors& inputs,
-                                      const cpu::Machine& machine = neon_machine());
+// runs that under qemu. A recipe that has steps on the host is an error.
+Tensors run_on_aarch64(const Recipe& recipe, const Tensors& inputs,
+                       const cpu::Machine& machine = neon_machine());
 
 }  // namespace kiln::testing

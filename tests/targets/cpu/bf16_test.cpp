@@ -35,8 +35,7 @@ void expect_rounded_operands(const Products& products,
   arm.features += ",+bf16";
   arm.multiplies_in_bf16 = true;
   const auto& [inputs, expected] = examples.back();
-  EXPECT_TRUE(
-      is_close(run_on_aarch64(as_written(products), inputs, arm).value_or(Tensors()), expected))
+  EXPECT_TRUE(is_close(run_on_aarch64(as_written(products), inputs, arm), expected))
       << "on AArch64";
 }
 

@@ -6,8 +6,8 @@ namespace {
 
 TEST(Elementwise, InlineFunctionsAreAccurateOverTheirRange) {
   std::vector<double> values;
-  for (int i = -90'000; i <= 90'000; i += 3) values.push_back(i * 1e-3);
-  for (int i = -3700; i <= 3800; ++i) values.push_back(std::pow(10, i * 1e-2));
+  for (int i = -120'000; i <= 90'000; i += 3) values.push_back(i * 1e-3);
+  for (int i = -4500; i <= 3800; ++i) values.push_back(std::pow(10, i * 1e-2));
   const Recipe recipe = [](Model& m) {
     const Value x = m.input({"n"});
     Values results;
@@ -16,12 +16,12 @@ TEST(Elementwise, InlineFunctionsAreAccurateOverTheirRange) {
     }
     return results;
   };
-  values.insert(values.end(),
-                {0, -0.0, 1e-20, 255, 65520, -1e10, 3e38, -3e38, INFINITY, -INFINITY, NAN});
+  values.insert(values.end(), {0, -0.0, 1e-20, 255, -175.3, -176, 65520, -1e10, 3e38, -3e38,
+                               INFINITY, -INFINITY, NAN});
   const Tensors inputs{Tensor::from_doubles(DType::F32, {std::ssize(values)}, values)};
   const Example example{inputs, Model(recipe).run_ref(inputs)};
   expect_each_close(Compiled(recipe).run(inputs), example, 5e-7);
-  expect_each_close(run_on_aarch64(recipe, inputs).value(), example, 5e-7);
+  expect_each_close(run_on_aarch64(recipe, inputs), example, 5e-7);
 }
 
 }  // namespace

@@ -35,9 +35,8 @@ Target usual_target() { return on_cpu({}); }
 void expect_everywhere(const Recipe& recipe, const std::vector<Example>& examples,
                        double tolerance) {
   expect_on(every_target(), recipe, examples, tolerance);
-  if (const std::optional<Tensors> results = run_on_aarch64(recipe, examples.back().inputs)) {
-    EXPECT_TRUE(is_close(*results, examples.back().expected, tolerance)) << "on AArch64";
-  }
+  const auto& [inputs, expected] = examples.back();
+  EXPECT_TRUE(is_close(run_on_aarch64(recipe, inputs), expected, tolerance)) << "on AArch64";
 }
 
 }  // namespace kiln::testing

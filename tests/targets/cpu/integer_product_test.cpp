@@ -176,7 +176,7 @@ const Recipe kByPairs =
 
 TEST(IntegerProduct, RunsOnArmsDotProduct) {
   const Tensors inputs = random_codes(kByBytes);
-  EXPECT_TRUE(is_close(run_on_aarch64(kByBytes, inputs, dot_product_machine()).value_or(Tensors()),
+  EXPECT_TRUE(is_close(run_on_aarch64(kByBytes, inputs, dot_product_machine()),
                        Model(kByBytes).run_ref(inputs)));
 }
 

@@ -115,6 +115,19 @@ TEST(Quantized, AMaxPoolStaysInFloatWhereCodesWouldMislead) {
   expect_steps(pool(0.5, 2), "from_codes | max pool 2x2");
 }
 
+TEST(Quantized, MergesAScaleOnlyWhereTiesAreNotExact) {
+  const auto requantized = [](double from, double to) -> Recipe {
+    return [=](Model& m) {
+      const Value x = dequantized(m, m.input({2000, 1}, U8), from, 0);
+      const Value weights = dequantized(m, filled(m, {1, 2}, 7, I8), 1, 0);
+      return Values{quantized(m, m.matmul(x, weights), to, 0)};
+    };
+  };
+  expect_steps(requantized(1, 82), "matmul + mul, div, to_codes");
+  expect_steps(requantized(1, 6), "matmul + mul, div, to_codes");
+  EXPECT_EQ(Compiled(requantized(0.37, 6)).steps(), "matmul + mul, to_codes");
+}
+
 TEST(Quantized, RoundsTiesToEvenAndSaturates) {
   std::vector<double> values{NAN,    INFINITY,  -INFINITY, 3e38, -3e38,
                              0x1p23, -0x1.8p23, -0x1p24,   -0.0};

@@ -1,3 +1,6 @@
+#include <deque>
+
+#include "targets/common/integer_ops.h"
 #include "targets/cpu/harness.h"
 
 namespace kiln::testing {
@@ -75,14 +78,119 @@ TEST(Winograd, LeavesOtherConvolutionsAlone) {
   EXPECT_EQ(side_of(layer({1, 64, 3, 3}, 64, square_window(3))), 0);
 }
 
-TEST(Winograd, LeavesAnInfiniteWeightAlone) {
+// A value for each element of a tensor of four axes.
+using Pattern = std::function<double(const Sizes& at, double random)>;
+
+Tensor patterned(const Sizes& sizes, const Pattern& pattern) {
+  std::vector<double> values = random_tensor(DType::F32, sizes, sizes[0]).doubles();
+  const Sizes strides = row_major_strides(sizes);
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    Sizes at(sizes.size());
+    for (size_t axis = 0; axis < at.size(); ++axis) at[axis] = i / strides[axis] % sizes[axis];
+    values[i] = pattern(at, values[i]);
+  }
+  return Tensor::from_doubles(DType::F32, sizes, values);
+}
+
+Tensor magnitudes(const Tensor& tensor) { return evaluated(Pointwise{Fn::Abs}, {tensor}); }
+
+Recipe layer_with(const Tensor& weights, const std::vector<InputSize>& input) {
+  return [=](Model& m) {
+    return Values{m.conv(m.input(input), m.constant(weights), square_window(3, 1, 1), 1)};
+  };
+}
+
+// Each error must be small beside its own window's pixels, each times the largest of its channel's
+// nine weights. So it is 0 for a window of zeros.
+void expect_local_errors(const Tensor& weights, const std::vector<InputSize>& input,
+                         const Tensors& images) {
+  const Recipe recipe = layer_with(weights, input);
+  const Tensor peaks =
+      evaluated(Pool{Reduction::Max, square_window(5, 1, 2)}, {magnitudes(weights)});
+  const Model sizes_of_terms(layer_with(peaks, input));
+  std::deque<Compiled> plans;
+  for (const Target& target : every_target()) plans.emplace_back(recipe, target);
+  for (size_t image = 0; image < images.size(); ++image) {
+    const std::vector<double> wanted = Model(recipe).run_ref({images[image]})[0].doubles();
+    const std::vector<double> terms =
+        sizes_of_terms.run_ref({magnitudes(images[image])})[0].doubles();
+    for (const Compiled& plan : plans) {
+      const std::vector<double> got = plan.run({images[image]})[0].doubles();
+      for (size_t i = 0; i < got.size(); ++i) {
+        ASSERT_LE(std::abs(got[i] - wanted[i]), 2e-6 * terms[i])
+            << "image " << image << " at " << i;
+      }
+    }
+  }
+}
+
+Tensors uneven_images(const Sizes& sizes) {
+  Tensors images;
+  for (const double peak : {1e2, 1e4, 1e6, 1e30}) {
+    images.push_back(patterned(sizes, [&](const Sizes& at, double x) {
+      return at[1] == at[2] % sizes[1] && at[2] % 7 == 3 && at[3] % 7 == at[2] / 7 ? peak : x;
+    }));
+  }
+  for (const double scale : {1.0, 1e-24}) {  // holes, where squares do and do not vanish
+    images.push_back(patterned(sizes, [&](const Sizes& at, double x) {
+      return at[2] % 5 < 3 && at[3] % 5 < 3 ? 0 : x * scale;
+    }));
+  }
+  for (const double slope : {1.5, 2.0, 2.5, 4.0}) {
+    images.push_back(patterned(sizes, [&](const Sizes& at, double x) {
+      return x * std::pow(slope, -static_cast<double>(at[3]));
+    }));
+  }
+  return images;
+}
+
+TEST(Winograd, KeepsEachErrorWithinItsOwnWindow) {
+  const Tensor weights = random_tensor(DType::F32, {21, 19, 3, 3}, 1);
+  EXPECT_EQ(side_of(layer_with(weights, {"n", 19, "h", "w"})), 4);
+  Tensors images = uneven_images({2, 19, 21, 22});
+  images.push_back(uneven_images({1, 19, 7, 8})[2]);
+  expect_local_errors(weights, {"n", 19, "h", "w"}, images);
+
+  const Tensor larger = random_tensor(DType::F32, {64, 64, 3, 3}, 1);
+  EXPECT_EQ(side_of(layer_with(larger, {1, 64, 7, 7})), 2);
+  expect_local_errors(larger, {1, 64, 7, 7}, uneven_images({1, 64, 7, 7}));
+}
+
+TEST(Winograd, SeesPastALargeChannelThatTheFiltersHardlyRead) {
+  const Tensor weights = patterned(
+      {16, 16, 3, 3}, [](const Sizes& at, double w) { return at[1] == 0 ? w * 1e-8 : w; });
+  const Tensor image = patterned({1, 16, 16, 16}, [](const Sizes& at, double x) {
+    return at[1] == 0 || at == Sizes{0, 5, 6, 6} ? 1e7 : x;
+  });
+  EXPECT_EQ(side_of(layer_with(weights, {1, 16, 16, 16})), 4);
+  expect_local_errors(weights, {1, 16, 16, 16}, {image});
+}
+
+TEST(Winograd, LeavesFiltersAloneThatCountOrBlurOrSkipOrOverflow) {
+  const auto side_for = [](const Pattern& pattern) {
+    return side_of(layer_with(patterned({16, 16, 3, 3}, pattern), {1, 16, 24, 24}));
+  };
+  EXPECT_EQ(side_for([](const Sizes&, double w) { return std::round(w * 9); }), 0);
+  EXPECT_EQ(side_for([](const Sizes&, double w) { return std::round(w * 9) / 16; }), 0);
+  EXPECT_EQ(side_for([](const Sizes&, double w) { return std::abs(w); }), 0);
+  EXPECT_EQ(side_for([](const Sizes& at, double w) { return at[0] == at[1] ? w : 0; }), 0);
+  EXPECT_EQ(side_for([](const Sizes& at, double w) { return at[2] + at[3] == 4 ? 0 : w; }), 0);
+  for (const double odd : {1e30, HUGE_VAL, std::nan("")}) {
+    EXPECT_EQ(side_for([&](const Sizes& at, double w) { return at == Sizes(4, 1) ? odd : w; }), 0);
+  }
+  // Pruned weights, dead filters and dead channels are ordinary.
+  EXPECT_EQ(side_for([](const Sizes&, double w) { return std::abs(w) < 0.5 ? 0 : w; }), 4);
+  EXPECT_EQ(side_for([](const Sizes& at, double w) { return at[0] < 8 || at[1] < 8 ? 0 : w; }), 4);
+}
+
+TEST(Winograd, LeavesAResultThatIsComparedAlone) {
   const Recipe recipe = [](Model& m) {
-    Tensor weights = random_tensor(DType::F32, {16, 16, 3, 3}, 1);
-    weights.mutable_data<float>()[4] = INFINITY;
-    return Values{m.conv(m.input({1, 16, 24, 24}), m.constant(weights), square_window(3), 1)};
+    const Value y = layer({1, 32, 24, 28}, 32, square_window(3, 1, 1))(m)[0];
+    return Values{m.pointwise(Fn::Equal, {y, m.pool(Reduction::Max, y, square_window(3, 1, 1))})};
   };
   EXPECT_EQ(side_of(recipe), 0);
-  expect_like_ref(recipe);
+  expect_like_ref_on(recipe,
+                     {patterned({1, 32, 24, 28}, [](const Sizes&, double) { return 0.3; })});
 }
 
 }  // namespace

@@ -45,12 +45,6 @@ Expr selu(const Node& node, const Expr& x) {
          node.real("gamma", precise ? kSeluScale : 1.0507);
 }
 
-Expr shrink(const Node& node, const Expr& x) {
-  const double bias = node.real("bias", 0);
-  const double lambda = node.real("lambd", 0.5);
-  return select(x < -lambda, x + bias, select(x > lambda, x - bias, 0));
-}
-
 Expr softplus(const Node& /*node*/, const Expr& x) { return kiln::softplus(x); }
 
 Expr softsign(const Node& /*node*/, const Expr& x) { return kiln::softsign(x); }
@@ -62,6 +56,15 @@ Expr thresholded_relu(const Node& node, const Expr& x) {
 }
 
 Value relu(const Node& node, Builder& b) { return max(Expr(b, node.input(0)), 0); }
+
+Value shrink(const Node& node, Builder& b) {
+  const Expr input(b, node.input(0));
+  const double bias = node.real("bias", 0);
+  const double lambda = node.real("lambd", 0.5);
+  const Expr real = as_real(input);
+  const Expr x = able_to_hold(input, {bias});
+  return select(real < -lambda, x + bias, select(real > lambda, x - bias, 0)).cast(input.dtype());
+}
 
 // Before opset 7, a vector of slopes runs along the channels.
 Value prelu(const Node& node, Builder& b) {
@@ -99,7 +102,7 @@ Operators activation_operators() {
       {"PRelu", 1, prelu},
       {"Relu", 1, relu},
       {"Selu", 1, activation<selu>},
-      {"Shrink", 9, activation<shrink>},
+      {"Shrink", 9, shrink},
       {"Softplus", 1, activation<softplus>},
       {"Softsign", 1, activation<softsign>},
       {"Swish", 24, activation<swish>},

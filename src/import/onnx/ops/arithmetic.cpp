@@ -1,8 +1,11 @@
+#include <algorithm>
 #include <cmath>
 
+#include "compose/checks.h"
 #include "compose/math.h"
 #include "compose/shapes.h"
 #include "import/onnx/registry.h"
+#include "ops/constant.h"
 
 namespace kiln::onnx {
 namespace {
@@ -53,12 +56,30 @@ Value swapped(const Node& node, Builder& b) {
 }
 
 Value pow(const Node& node, Builder& b) {
-  return power({b, node.input(0)}, {b, second_operand(node, b)});
+  const Expr base(b, node.input(0));
+  const Expr exponent(b, second_operand(node, b));
+  if (is_integer(base.dtype()) && is_integer(exponent.dtype())) {
+    // A constant exponent spares the run a pass over the bases.
+    const Expr is_negative = exponent < 0;
+    const Tensor* known = constant_of(is_negative);
+    if (known == nullptr || std::ranges::count(known->integers(), 1) > 0)
+      require_all(!(is_negative & equal(base, 0)),
+                  "integer division by zero: 0 to a negative power");
+  }
+  return power(base, exponent);
+}
+
+Value divide(const Node& node, Builder& b) {
+  const Expr quotient(b, binary<Fn::Div>(node, b));
+  require_nonzero_divisor(quotient, node.input(1));
+  return quotient;
 }
 
 Value mod(const Node& node, Builder& b) {
   const Expr x(b, node.input(0));
-  return node.flag("fmod") ? x % node.input(1) : floor_mod(x, node.input(1));
+  const Expr remainder = node.flag("fmod") ? x % node.input(1) : floor_mod(x, node.input(1));
+  require_nonzero_divisor(remainder, node.input(1));
+  return remainder;
 }
 
 Value bit_shift(const Node& node, Builder& b) {
@@ -103,7 +124,7 @@ Operators arithmetic_operators() {
       {"Ceil", 1, unary<Fn::Ceil>},
       {"Cos", 7, unary<Fn::Cos>},
       {"Cosh", 9, unary<Fn::Cosh>},
-      {"Div", 1, binary<Fn::Div>},
+      {"Div", 1, divide},
       {"Equal", 1, binary<Fn::Equal>},
       {"Erf", 9, real_unary<Fn::Erf>},
       {"Exp", 1, unary<Fn::Exp>},

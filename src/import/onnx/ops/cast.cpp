@@ -8,7 +8,7 @@
 namespace kiln::onnx {
 namespace {
 
-// This works on the bits of f32, since the lowest power is a denormal, which kernels flush.
+// This works on the bits of f32, since the lowest power is a denormal, which some GPUs flush.
 Expr to_power_of_two(const Node& node, const Expr& x) {
   constexpr int kOne = 1 << 23;  // in the exponent
   constexpr int kLowest = kOne / 2;

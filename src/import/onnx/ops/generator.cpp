@@ -66,9 +66,9 @@ Value range(const Node& node, Builder& b) {
   return kiln::range(b, start, limit, as_scalar(b, node.input(2)));
 }
 
-std::optional<int64_t> seed_of(const Node& node) {
+std::optional<Seed> seed_of(const Node& node) {
   if (!node.has("seed")) return std::nullopt;
-  return elements::saturate<int64_t>(node.real("seed"));
+  return Seed{elements::saturate<int64_t>(node.real("seed")), node.random_stream()};
 }
 
 // The "Like" operators take their shape, and by default their element type, from an input.
@@ -91,7 +91,7 @@ Value random_uniform(const Node& node, Builder& b) {
 }
 
 // True for each element of `shape` with the probability `p`.
-Expr by_chance(Builder& b, Value p, const Shape& shape, std::optional<int64_t> seed) {
+Expr by_chance(Builder& b, Value p, const Shape& shape, const std::optional<Seed>& seed) {
   return draw(b, Distribution::Uniform, {DType::F64, shape}, seed) < b.cast(p, DType::F64);
 }
 
@@ -110,7 +110,8 @@ Values training_dropout(const Node& node, Builder& b) {
   const Expr ratio(b, node.has_input(1) ? as_scalar(b, node.input(1)) : b.scalar(DType::F32, 0.5));
   b.require(equal(only_element_of(b, (ratio >= 0) & (ratio < 1)), 1),
             "the ratio must be at least 0 and less than 1");
-  const auto seed = node.has("seed") ? std::optional(node.integer("seed")) : std::nullopt;
+  std::optional<Seed> seed;
+  if (node.has("seed")) seed = {node.integer("seed"), node.random_stream()};
   const Expr kept = !by_chance(b, ratio, x.shape(), seed);
   const Expr wide = as_real({b, x});
   const Expr scale = 1 / (1 - ratio.cast(wide.dtype()));

@@ -1,3 +1,4 @@
+#include "compose/checks.h"
 #include "compose/indexing.h"
 #include "compose/reductions.h"
 #include "compose/shapes.h"
@@ -24,7 +25,8 @@ Value loss(const Node& node, const Expr& log_probabilities) {
   const Expr ignored = node.has("ignore_index")
                            ? equal(labels, Dim(node.integer("ignore_index")))
                            : Expr(b, b.broadcast(b.scalar(DType::Bool, 0), shape));
-  const Value classes = select(ignored, 0, labels);
+  const Expr classes = select(ignored, 0, labels);
+  require_labels_in_range(classes, log_probabilities.dim(1));
 
   Expr weights = log_probabilities.like(1);
   if (node.has_input(2)) {

@@ -1,5 +1,5 @@
-#include "compose/expr.h"
 #include "compose/linear.h"
+#include "compose/math.h"
 #include "compose/shapes.h"
 #include "import/onnx/registry.h"
 
@@ -24,7 +24,7 @@ Value gemm(const Node& node, Builder& b) {
   const double alpha = node.real("alpha", 1);
   const double beta = node.real("beta", 1);
   const auto scaled = [&](Value x, double factor) {
-    const Expr term = alpha == 1 && beta == 1 ? Expr(b, x) : as_real({b, x});
+    const Expr term = alpha == 1 && beta == 1 ? Expr(b, x) : able_to_hold({b, x}, {alpha, beta});
     return factor == 1 ? term : term * factor;
   };
   const Value left = gemm_operand(node, b, 0, "transA");

@@ -13,13 +13,13 @@ bool is_given(const Node& node, Builder& b, size_t index) {
          !b.decide(equal(element_count(node.input(index).shape()), 0), false);
 }
 
-ResizedAxes by_scales(Value x, const Axes& axes, const std::vector<double>& scales) {
+ResizedAxes by_scales(Builder& b, Value x, const Axes& axes, const std::vector<double>& scales) {
   if (scales.size() != axes.size())
     fail("there are {} scales for {} axes", scales.size(), axes.size());
   ResizedAxes resized;
   for (size_t i = 0; i < axes.size(); ++i) {
     const auto scale = static_cast<float>(scales[i]);
-    resized.push_back({axes[i], scaled_size(x.dim(axes[i]), scale), to_ratio(scale)});
+    resized.push_back({axes[i], scaled_size(b, x.dim(axes[i]), scale), to_ratio(scale)});
   }
   return resized;
 }
@@ -105,8 +105,9 @@ Value resize(const Node& node, Builder& b) {
   const std::vector<double> scales =
       node.has_input(2) ? b.known(node.input(2)).doubles() : std::vector<double>();
   if (has_sizes != scales.empty()) fail("it needs either scales or sizes, and not both");
-  ResizedAxes resized = has_sizes ? by_sizes(node, b, axes) : by_scales(x, axes, scales);
-  const Resampling how = read_resampling(node);
+  ResizedAxes resized = has_sizes ? by_sizes(node, b, axes) : by_scales(b, x, axes, scales);
+  Resampling how = read_resampling(node);
+  how.has_exact_scales = has_sizes;
   if (how.coordinates == Coordinates::Crop) read_crop(node, b, resized);
   return kiln::resize(b, x, resized, how);
 }
@@ -127,7 +128,7 @@ Value upsample(const Node& node, Builder& b) {
       .coordinates = Coordinates::Asymmetric,
       .rounding = Rounding::UpIfShrinking,
   };
-  return kiln::resize(b, x, by_scales(x, all_axes(x.rank()), upsample_scales(node, b)), how);
+  return kiln::resize(b, x, by_scales(b, x, all_axes(x.rank()), upsample_scales(node, b)), how);
 }
 
 }  // namespace

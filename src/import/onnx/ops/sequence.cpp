@@ -117,7 +117,9 @@ Items split_to_sequence(const Node& node, Builder& b) {
   }
   const int64_t size = node.known(b, "split", 1, Sizes{1})[0];
   Values parts = split(b, x, axis, parts_of_size(b, x.dim(axis), size));
-  if (!node.has_input(1) && !node.flag("keepdims", true)) {
+  // The specification ignores `keepdims` wherever `split` is given, but PyTorch writes `unbind`
+  // with a split of 1, and ONNX Runtime drops the axis for that.
+  if (size == 1 && !node.flag("keepdims", true)) {
     for (Value& part : parts) part = squeeze(b, part, {axis});
   }
   return sequence_of(std::move(parts));

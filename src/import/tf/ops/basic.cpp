@@ -1,12 +1,18 @@
-// Constants, inputs, calls, and the operators that pass their inputs on.
+// Constants, inputs, calls, assertions, and the operators that pass their inputs on.
+#include <span>
+
+#include "compose/checks.h"
+#include "compose/math.h"
 #include "compose/shapes.h"
 #include "import/tf/inspect.h"
+#include "import/tf/lower.h"
 #include "import/tf/registry.h"
+#include "import/tf/text.h"
 
 namespace kiln::tf {
 namespace {
 
-// A constant that graphkiln cannot hold, such as the message of an Assert. It may be passed on.
+// A constant that graphkiln cannot hold, such as a complex number. It may be passed on.
 class Unusable final : public Object {
  public:
   explicit Unusable(std::string reason) : reason_(std::move(reason)) {}
@@ -17,8 +23,8 @@ class Unusable final : public Object {
 };
 
 Items constant(const Node& node, Builder& b) {
-  if (find_attribute<proto::List>(node.proto(), "value") != nullptr) {
-    return {Item(std::make_shared<Unusable>("text is not supported"))};
+  if (const auto* strings = find_attribute<proto::List>(node.proto(), "value")) {
+    return {Item(std::make_shared<Text>(*strings))};
   }
   const auto* stored = find_attribute<StoredTensor>(node.proto(), "value");
   if (stored != nullptr && !stored->refusal.empty()) {
@@ -34,6 +40,22 @@ Items identity(const Node& node, Builder&) { return {node.item(0)}; }
 Items identities(const Node& node, Builder&) { return node.items(); }
 
 Items nothing(const Node&, Builder&) { return {}; }
+
+Items assertion(const Node& node, Builder& b) {
+  const Expr condition(b, as_scalar(b, node.input(0)));
+  std::string message = "assertion failed:";
+  for (const proto::Endpoint part : std::span(node.proto().inputs).subspan(1))
+    message += format(" [{}]", node.scope().spell(part));
+  require_all(condition, printable(std::move(message)));
+  return {};
+}
+
+Value check_numerics(const Node& node, Builder& b) {
+  const Expr x(b, node.input(0));
+  require_all(is_finite(x),
+              printable(node.text("message", "")) + ": the tensor has NaN or Inf values");
+  return x;
+}
 
 Value ensure_shape(const Node& node, Builder& b) {
   const Value x = node.input(0);
@@ -56,9 +78,9 @@ Items call(const Node& node, Builder& b) { return node.call("f", b, node.items()
 
 Operators basic_operators() {
   return {
-      {"Assert", nothing},
-      {"CheckNumerics", identity},
-      {"CheckNumericsV2", identity},
+      {"Assert", assertion},
+      {"CheckNumerics", check_numerics},
+      {"CheckNumericsV2", check_numerics},
       {"Const", constant},
       {"EnsureShape", ensure_shape},
       {"Identity", identity},

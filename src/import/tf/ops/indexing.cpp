@@ -3,27 +3,15 @@
 
 #include <algorithm>
 
+#include "compose/checks.h"
 #include "compose/shapes.h"
 #include "import/tf/registry.h"
-#include "ops/constant.h"
+#include "import/tf/strict_index.h"
 
 namespace kiln::tf {
 namespace {
 
-// To TensorFlow a negative index is an error, but the primitives would count it from the end. So it
-// is moved to before the start of its axis, whose size is in `sizes`.
-Value strict(Builder& b, Value indices, const Expr::Operand& sizes) {
-  if (!is_integer(indices.dtype())) fail("indices must be integers, not {}", name(indices.dtype()));
-  const Expr i(b, indices.dtype() == DType::I32 ? indices : b.cast(indices, DType::I64));
-  const Tensor* constant = constant_of(i);
-  if (constant == nullptr) return select(i < 0, min(i, i - sizes), i);
-  for (const int64_t index : constant->integers()) {
-    if (index < 0) fail("index {} is out of range: it must not be negative", index);
-  }
-  return i;
-}
-
-// The same for input `index`, whose last axis holds a position on the leading axes of `x`.
+// Strict indices from input `index`, whose last axis holds a position on the leading axes of `x`.
 Value strict_positions(const Node& node, Builder& b, size_t index, Value x) {
   node.choice<bool>("bad_indices_policy", {{"", true}, {"DEFAULT", true}, {"ERROR", true}});
   const Value indices = node.input(index);
@@ -102,7 +90,10 @@ Value invert_permutation(const Node& node, Builder& b) {
   const Dim count = element_count(order.shape());
   require_shape(b, "the permutation", order, {count});
   const Value places = positions(b, count, 0, 1, order.dtype());
-  return scatter_along(b, places, strict(b, order, count), places, 0);
+  const Value unset = fill(b, b.scalar(order.dtype(), -1), {count});
+  const Expr inverse(b, scatter_along(b, unset, strict(b, order, count), places, 0));
+  require_all(inverse >= 0, "the permutation repeats an index");
+  return inverse;
 }
 
 }  // namespace

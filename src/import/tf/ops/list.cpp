@@ -84,10 +84,14 @@ Items from_tensor(const Node& node, Builder&) {
   return {TensorList(x.dtype(), 0, std::nullopt).holding({x}).item()};
 }
 
+// With a length of -1, the list is as long as the indices need.
 Items scatter(const Node& node, Builder& b) {
-  const Dim length = node.input_count() > 3 ? max(node.dim(b, 3), 0) : 0;
-  const TensorList list = empty_list(node, b, 2).resize(b, length).growing(true);
-  return {list.scatter(b, node.input(1), node.input(0)).item()};
+  const Dim length = node.input_count() > 3 ? node.dim(b, 3) : -1;
+  const TensorList blank = empty_list(node, b, 2).resize(b, max(length, 0)).growing(true);
+  const TensorList list = blank.scatter(b, node.input(1), node.input(0));
+  b.require(either(at_most(length, -1), at_most(list.length(), length)),
+            "index {} is out of range for a list of {} elements", {list.length() - 1, length});
+  return {list.item()};
 }
 
 Items scatter_into(const Node& node, Builder& b) {

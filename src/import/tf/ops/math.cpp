@@ -1,5 +1,6 @@
 #include "compose/math.h"
 
+#include "compose/checks.h"
 #include "compose/shapes.h"
 #include "import/tf/registry.h"
 
@@ -38,6 +39,13 @@ Value precisely(const Node& node, Builder& b) {
   return formula(widened(x)).cast(x.dtype());
 }
 
+template <Value (*divide)(const Node&, Builder&)>
+Value division(const Node& node, Builder& b) {
+  const Expr result(b, divide(node, b));
+  require_nonzero_divisor(result, node.input(1));
+  return result;
+}
+
 // An integer is whole already.
 template <Fn fn>
 Value rounding(const Node& node, Builder& b) {
@@ -68,6 +76,15 @@ Expr truncate_div(const Expr& x, const Expr& y) {
   const Expr quotient = x / y;
   if (!is_float(x.dtype())) return quotient;
   return select(quotient < 0, ceil(quotient), floor(quotient));
+}
+
+Expr checked_power(const Expr& base, const Expr& exponent) {
+  if (is_integer(exponent.dtype())) {
+    const Dim is_empty = equal(element_count(base.shape()), 0).indicator();
+    require_all((exponent >= 0) | is_empty,
+                "integers cannot be raised to negative powers; cast them to floats first");
+  }
+  return power(base, exponent);
 }
 
 // TensorFlow clamps the count to the width of the type.
@@ -182,7 +199,7 @@ Operators math_operators() {
       {"ClipByValue", clip_by_value},
       {"Cos", unary<Fn::Cos>},
       {"Cosh", unary<Fn::Cosh>},
-      {"Div", binary<Fn::Div>},
+      {"Div", division<binary<Fn::Div>>},
       {"DivNoNan", of_two<div_no_nan>},
       {"Elu", precisely<unit_elu>},
       {"Equal", is_equal},
@@ -191,8 +208,8 @@ Operators math_operators() {
       {"Exp", unary<Fn::Exp>},
       {"Expm1", unary<Fn::Expm1>},
       {"Floor", rounding<Fn::Floor>},
-      {"FloorDiv", of_two<floor_div>},
-      {"FloorMod", of_two<floored_mod>},
+      {"FloorDiv", division<of_two<floor_div>>},
+      {"FloorMod", division<of_two<floored_mod>>},
       {"Greater", swapped<Fn::Less>},
       {"GreaterEqual", swapped<Fn::LessEqual>},
       {"Inv", of_one<reciprocal>},
@@ -211,13 +228,13 @@ Operators math_operators() {
       {"LogicalOr", binary<Fn::Or>},
       {"Maximum", binary<Fn::Max>},
       {"Minimum", binary<Fn::Min>},
-      {"Mod", binary<Fn::Rem>},
+      {"Mod", division<binary<Fn::Rem>>},
       {"Mul", binary<Fn::Mul>},
       {"MulNoNan", of_two<mul_no_nan>},
       {"Neg", unary<Fn::Neg>},
       {"NotEqual", is_unequal},
-      {"Pow", of_two<power>},
-      {"RealDiv", binary<Fn::Div>},
+      {"Pow", of_two<checked_power>},
+      {"RealDiv", division<binary<Fn::Div>>},
       {"Reciprocal", of_one<reciprocal>},
       {"Relu", of_one<relu>},
       {"Relu6", of_one<relu6>},
@@ -240,8 +257,8 @@ Operators math_operators() {
       {"Sub", binary<Fn::Sub>},
       {"Tan", unary<Fn::Tan>},
       {"Tanh", unary<Fn::Tanh>},
-      {"TruncateDiv", of_two<truncate_div>},
-      {"TruncateMod", binary<Fn::Rem>},
+      {"TruncateDiv", division<of_two<truncate_div>>},
+      {"TruncateMod", division<binary<Fn::Rem>>},
       {"Xdivy", of_two<xdivy>},
       {"Xlog1py", of_two<xlog1py>},
       {"Xlogy", of_two<xlogy>},

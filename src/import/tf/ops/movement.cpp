@@ -1,6 +1,7 @@
 // Operators that move elements without looking at them.
 #include "compose/bits.h"
 #include "compose/blocks.h"
+#include "compose/checks.h"
 #include "compose/indexing.h"
 #include "compose/shapes.h"
 #include "import/tf/registry.h"
@@ -131,6 +132,7 @@ Value reverse_listed(const Node& node, Builder& b) {
 
 Value reverse_sequence(const Node& node, Builder& b) {
   const Value x = node.input(0);
+  require_all(Expr(b, node.input(1)) >= 0, "the lengths must not be negative");
   return reverse_prefixes(b, x, node.input(1), resolve_axis(node.integer("batch_dim", 0), x.rank()),
                           resolve_axis(node.integer("seq_dim"), x.rank()));
 }

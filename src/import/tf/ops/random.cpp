@@ -2,6 +2,7 @@
 
 #include "compose/philox.h"
 #include "compose/shapes.h"
+#include "import/tf/lower.h"
 #include "import/tf/registry.h"
 
 // Uniform, integer and normal draws are TensorFlow's own numbers. Truncated normals and classes
@@ -15,11 +16,14 @@ struct Source {
   size_t next_input;
 };
 
-// Finds the source of an operator whose own leading inputs end at `first`.
-using Seeding = Source (*)(const Node&, Builder&, size_t first);
+// Finds the source of an operator whose own leading inputs end at `first`, and whose result has
+// `shape`.
+using Seeding = Source (*)(const Node&, Builder&, size_t first, const Shape& shape);
 
-// A model keeps no state, so with a seed each run draws what TensorFlow's first one does.
-Source from_attributes(const Node& node, Builder& b, size_t first) {
+// How far each element of a draw advances TensorFlow's counter.
+constexpr int kBlocksPerElement = 256;
+
+Source from_attributes(const Node& node, Builder& b, size_t first, const Shape& shape) {
   const int64_t seed = node.integer("seed", 0);
   const int64_t seed2 = node.integer("seed2", 0);
   if (seed == 0 && seed2 == 0) return {Philox::from_entropy(b), first};
@@ -28,7 +32,10 @@ Source from_attributes(const Node& node, Builder& b, size_t first) {
     *scalar.mutable_data<int64_t>() = bits;
     return Expr(b, b.constant(scalar)).cast(DType::U64);
   };
-  return {{word(seed), word(0), word(seed2)}, first};
+  require_non_negative(b, "shape", shape);
+  const ReserveRandom reserve{node.scope().streams().of(node.proto().name), element_count(shape)};
+  const Expr position(b, b.add(reserve, {}));
+  return {{word(seed), position * kBlocksPerElement, word(seed2)}, first};
 }
 
 Expr element(Builder& b, Value vector, int index) {
@@ -37,7 +44,7 @@ Expr element(Builder& b, Value vector, int index) {
   return Expr(b, b.slice(vector, 0, index, 1)).reshape({}).cast(DType::U64);
 }
 
-Source from_seed(const Node& node, Builder& b, size_t first) {
+Source from_seed(const Node& node, Builder& b, size_t first, const Shape& /*shape*/) {
   const Value seed = node.input(first);
   require_shape(b, "the seed", seed, {2});
   return {Philox::from_scrambled(element(b, seed, 0), element(b, seed, 1)), first + 1};
@@ -46,7 +53,7 @@ Source from_seed(const Node& node, Builder& b, size_t first) {
 constexpr int64_t kPhilox = 1;
 constexpr int64_t kAnyAlgorithm = 3;
 
-Source from_key(const Node& node, Builder& b, size_t first) {
+Source from_key(const Node& node, Builder& b, size_t first, const Shape& /*shape*/) {
   const int64_t algorithm = node.known_integer(b, first + 2);
   if (algorithm != kPhilox && algorithm != kAnyAlgorithm)
     fail("random algorithm {} is not supported: use alg=\"philox\"", algorithm);
@@ -58,22 +65,24 @@ Source from_key(const Node& node, Builder& b, size_t first) {
 template <Seeding seeding, Expr (Philox::*distribution)(const Type&) const>
 Value reals(const Node& node, Builder& b) {
   const Type type = {node.dtype("dtype", DType::F32), node.dims(b, 0)};
-  return (seeding(node, b, 1).stream.*distribution)(type);
+  return (seeding(node, b, 1, type.shape).stream.*distribution)(type);
 }
 
 template <Seeding seeding>
 Value integers(const Node& node, Builder& b) {
-  const auto [stream, next] = seeding(node, b, 1);
+  const Shape shape = node.dims(b, 0);
+  const auto [stream, next] = seeding(node, b, 1, shape);
   const Expr low(b, as_scalar(b, node.input(next)));
   const Expr limit(b, as_scalar(b, node.input(next + 1)));
   b.require(at_least(only_element_of(b, low < limit), 1), "minval must be less than maxval");
-  return stream.integers(node.dims(b, 0), low, limit);
+  return stream.integers(shape, low, limit);
 }
 
 template <Seeding seeding>
 Value multinomial(const Node& node, Builder& b) {
-  const Philox stream = seeding(node, b, 2).stream;
-  const auto uniform = [&](const Type& type) { return stream.uniform(type); };
+  const auto uniform = [&](const Type& type) {
+    return seeding(node, b, 2, type.shape).stream.uniform(type);
+  };
   return draw_classes({b, node.input(0)}, node.dim(b, 1), uniform)
       .cast(node.dtype("output_dtype", DType::I64));
 }
@@ -81,7 +90,7 @@ Value multinomial(const Node& node, Builder& b) {
 Value algorithm(const Node& /*node*/, Builder& b) { return b.scalar(DType::I32, kPhilox); }
 
 Values key_and_counter(const Node& node, Builder& b) {
-  const Philox stream = from_seed(node, b, 0).stream;
+  const Philox stream = from_seed(node, b, 0, {}).stream;
   return {stream.key.reshape({1}),
           b.concat({stream.counter_low.reshape({1}), stream.counter_high.reshape({1})}, 0)};
 }

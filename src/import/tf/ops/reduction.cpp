@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "compose/checks.h"
 #include "compose/indexing.h"
 #include "compose/math.h"
 #include "compose/reductions.h"
@@ -21,11 +22,6 @@ Value reduce(const Node& node, Builder& b) {
 template <Reduction reduction>
 Expr plain(const Expr& x, const Axes& axes) {
   return x.reduce(reduction, axes);
-}
-
-// The sum of narrow integers must not wrap before it is divided.
-Expr wide_mean(const Expr& x, const Axes& axes) {
-  return mean(is_integer(x.dtype()) && bit_width(x.dtype()) < 64 ? x.cast(DType::I64) : x, axes);
 }
 
 // TensorFlow passes over NaN.
@@ -79,16 +75,15 @@ Values cross_entropy(const Node& node, Builder& b) {
                            node.input(0).dtype());
 }
 
-// A label that names no class makes its row NaN, as in TensorFlow on a GPU.
 Values sparse_cross_entropy(const Node& node, Builder& b) {
   const Expr logits = widened({b, node.input(0)});
   require_matrix(logits);
   require_shape(b, "the tensor of labels", node.input(1), {logits.dim(0)});
   const Expr labels = Expr(b, unsqueeze(b, node.input(1), {1})).cast(DType::I64);
+  require_labels_in_range(labels, logits.dim(1));
   const Expr is_label = equal(positions(b, logits.dim(1), 1, 2), labels);
-  const Expr checked = select((labels >= 0) & (labels < logits.dim(1)), logits, NAN);
-  const Expr losses = select(is_label | is_nan(checked), -log_softmax(checked, {1}), 0);
-  return loss_and_gradient(losses, softmax(checked, {1}) - is_label.cast(logits.dtype()),
+  const Expr losses = select(is_label | is_nan(logits), -log_softmax(logits, {1}), 0);
+  return loss_and_gradient(losses, softmax(logits, {1}) - is_label.cast(logits.dtype()),
                            node.input(0).dtype());
 }
 
@@ -107,7 +102,7 @@ Operators reduction_operators() {
       {"L2Loss", l2_loss},
       {"LogSoftmax", over_rows<log_softmax>},
       {"Max", reduce<plain<Reduction::Max>>},
-      {"Mean", reduce<wide_mean>},
+      {"Mean", reduce<mean>},
       {"Min", reduce<plain<Reduction::Min>>},
       {"Prod", reduce<plain<Reduction::Product>>},
       {"Softmax", over_rows<softmax>},

@@ -1,6 +1,7 @@
 // Operators that sort the rows of a tensor into numbered groups.
 #include <cfloat>
 
+#include "compose/checks.h"
 #include "compose/indexing.h"
 #include "compose/selection.h"
 #include "compose/shapes.h"
@@ -23,16 +24,20 @@ Rows rows_of(Builder& b, Value data, Value ids) {
           Expr(b, as_vector(b, ids)).cast(DType::I64)};
 }
 
-void require_all(const Expr& condition, std::string message) {
-  Builder& b = condition.builder();
-  const Value all = condition.reduce(Reduction::Min, all_axes(condition.rank()));
-  b.require(equal(only_element_of(b, all), 1), std::move(message));
-}
-
 // One more than the highest id.
 Dim group_count(const Expr& ids) {
   require_all(ids >= 0, "the indices must not be negative");
   return max(only_element_of(ids.builder(), max(ids.reduce(Reduction::Max, {0}), -1) + 1), 0);
+}
+
+// The same, for ids that must not fall.
+Dim segment_count(const Expr& ids) {
+  Builder& b = ids.builder();
+  const Dim pairs = max(ids.dim(0) - 1, 0);
+  const Expr next(b, b.slice(ids, 0, ids.dim(0) - pairs, pairs));
+  const Dim count = group_count(ids);
+  require_all(next >= b.slice(ids, 0, 0, pairs), "the segment ids must be sorted");
+  return count;
 }
 
 // `count` rows of the scalar `start`, into which the rows go by their ids.
@@ -72,7 +77,10 @@ double largest_finite(DType dtype) {
 template <Reduction reduction>
 Value unsorted_segments(const Node& node, Builder& b) {
   const Rows rows = rows_of(b, node.input(0), node.input(1));
-  const Expr result = reduce_groups(rows, node.dim(b, 2), reduction);
+  const Dim count = node.dim(b, 2);
+  const Expr result = reduce_groups(rows, count, reduction);
+  // The scatter rejects an id that is too high, unless that is the 0 of the spare group.
+  if (!always(at_least(count, 1))) require_all(rows.ids < count, "a segment id is out of range");
   if (!is_float(result.dtype())) return result;
   if (reduction == Reduction::Max) return max(result, -largest_finite(result.dtype()));
   if (reduction == Reduction::Min) return min(result, largest_finite(result.dtype()));
@@ -83,7 +91,7 @@ Value unsorted_segments(const Node& node, Builder& b) {
 template <Reduction reduction>
 Value segments(const Node& node, Builder& b) {
   const Rows rows = rows_of(b, node.input(0), node.input(1));
-  const Dim count = group_count(rows.ids);
+  const Dim count = segment_count(rows.ids);
   const Expr result = reduce_groups(rows, count, reduction);
   if (reduction == Reduction::Sum || reduction == Reduction::Product) return result;
   return select(per_row(group_sizes(rows.ids, count) > 0, rows), result, 0);
@@ -91,7 +99,7 @@ Value segments(const Node& node, Builder& b) {
 
 Value segment_mean(const Node& node, Builder& b) {
   const Rows rows = rows_of(b, widened({b, node.input(0)}), node.input(1));
-  const Dim count = group_count(rows.ids);
+  const Dim count = segment_count(rows.ids);
   const Expr sizes = per_row(max(group_sizes(rows.ids, count), 1), rows).cast(rows.data.dtype());
   return (reduce_groups(rows, count, Reduction::Sum) / sizes).cast(node.input(0).dtype());
 }

@@ -25,7 +25,7 @@ Values unique(const Node& node, Builder& b) {
   const bool has_axis = node.input_count() > 1 && element_count(node.input(1).shape()) != 0;
   const Value x = has_axis ? node.input(0) : input_of_rank(node, 0, 1);
   const int axis = has_axis ? node.known_axis(b, 1, x.rank()) : 0;
-  const Distinct distinct = kiln::unique(b, x, axis, /*sorted=*/false);
+  const Distinct distinct = kiln::unique(b, x, axis, /*sorted=*/false, /*equal_nan=*/false);
   const DType index_type = node.dtype("out_idx", DType::I32);
   Values results = {distinct.values, b.cast(distinct.inverse, index_type)};
   if (with_counts) results.push_back(b.cast(distinct.counts, index_type));

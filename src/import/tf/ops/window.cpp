@@ -37,6 +37,33 @@ Window read_window(const Node& node, const Layout& layout, const Shape& input, c
   return padding == Padding::Same ? padded_to_same(window, input, OddPadding::After) : window;
 }
 
+// Gives `apply(window)`. TensorFlow rounds the number of windows toward zero, so an axis that is
+// short of one window by less than two strides gives an empty result, and not an error.
+template <class Apply>
+Value slide(Builder& b, Value x, Window window, Apply apply) {
+  Axes empty_axes;
+  for (int i = 0; i < window.rank(); ++i) {
+    const Dim padding = window.pad_before[i] + window.pad_after[i];
+    const Dim lack = window.extent(i) - padding - x.dim(2 + i);
+    if (!padding.is_constant() || !(lack.is_constant() || lack.from_inputs())) continue;
+    if (b.decide(at_most(lack, 0), true) || b.decide(at_least(lack, 2 * window.stride[i]), false))
+      continue;
+    window.pad_after[i] += b.known(lack);
+    empty_axes.push_back(2 + i);
+  }
+  Value y = apply(window);
+  for (const int axis : empty_axes) y = b.slice(y, axis, 0, 0);
+  return y;
+}
+
+Value conv_of(Builder& b, Value x, Value weights, const Window& window, int64_t groups) {
+  return slide(b, x, window, [&](const Window& fit) { return b.conv(x, weights, fit, groups); });
+}
+
+Value max_pool_of(Builder& b, Value x, const Window& window) {
+  return slide(b, x, window, [&](const Window& fit) { return b.pool(Reduction::Max, x, fit); });
+}
+
 // The window of `weights`, which are laid out as those of a Conv.
 Window filter_window(const Node& node, Builder& b, const Layout& layout, const Shape& input,
                      Value weights) {
@@ -78,8 +105,8 @@ Value convolve(const Node& node, Builder& b, Value input, int spatial_rank) {
   const Layout layout(node, b, spatial_rank);
   const Value x = layout.channels_first(input);
   const Value weights = conv_weights(b, filter_input(node, x.rank()));
-  return layout.declared(b.conv(x, weights, filter_window(node, b, layout, x.shape(), weights),
-                                group_count(b, x.dim(1), weights)));
+  return layout.declared(conv_of(b, x, weights, filter_window(node, b, layout, x.shape(), weights),
+                                 group_count(b, x.dim(1), weights)));
 }
 
 template <int kSpatialRank>
@@ -103,8 +130,8 @@ Value depthwise_conv(const Node& node, Builder& b) {
   const Layout layout(node, b, 2);
   const Value x = layout.channels_first(node.input(0));
   const Value weights = depthwise_weights(node, b, x.dim(1));
-  return layout.declared(b.conv(x, weights, filter_window(node, b, layout, x.shape(), weights),
-                                b.known(node.input(1).dim(2))));
+  return layout.declared(conv_of(b, x, weights, filter_window(node, b, layout, x.shape(), weights),
+                                 b.known(node.input(1).dim(2))));
 }
 
 // The transpose of the convolution that would make input 2 from a tensor of the shape in input 0.
@@ -153,20 +180,21 @@ struct Pooling {
 template <int kSpatialRank>
 Value max_pool(const Node& node, Builder& b) {
   const auto [layout, x, window] = Pooling(node, b, kSpatialRank);
-  return layout.declared(b.pool(Reduction::Max, x, window));
+  return layout.declared(max_pool_of(b, x, window));
 }
 
 template <int kSpatialRank>
 Value avg_pool(const Node& node, Builder& b) {
-  const auto [layout, x, window] = Pooling(node, b, kSpatialRank);
-  Window counted = window;
+  const Pooling pooling(node, b, kSpatialRank);
+  Window counted = pooling.window;
   counted.pad_before = counted.pad_after = Shape(kSpatialRank, 0);
-  return layout.declared(average_pool(x, window, counted));
+  const auto average = [&](const Window& fit) { return average_pool(pooling.x, fit, counted); };
+  return pooling.layout.declared(slide(b, pooling.x, pooling.window, average));
 }
 
 Values max_pool_with_argmax(const Node& node, Builder& b) {
   const auto [layout, x, window] = Pooling(node, b, 2);
-  const Expr y(b, b.pool(Reduction::Max, x, window));
+  const Expr y(b, max_pool_of(b, x, window));
   Expr pixel = max_pool_offsets(x, window, y);
   if (node.flag("include_batch_in_index"))
     pixel = pixel + positions(b, x.dim(0), 0, 4) * (x.dim(2) * x.dim(3));

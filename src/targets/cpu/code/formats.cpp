@@ -7,18 +7,15 @@
 namespace kiln::cpu {
 namespace {
 
-// Nothing here computes with a denormal f32, which kernels flush, or uses an instruction that a
-// processor may lack.
+// Nothing here uses an instruction that a processor may lack.
 
-constexpr int kBias = 127;
-constexpr int kInfinityBits = 0x7f800000;
 constexpr int kNanBits = 0x7fc00000;
 constexpr int kHalfOfLowestNormal = 1 << (kFractionBits - 1);  // as bits: the lowest F8E8M0
 
 // Of a narrow float, given as its exponent and mantissa: the bits of the same finite f32.
 Val widen_magnitude(Val magnitude, int mantissa_bits, int bias) {
   const Val normal =
-      (magnitude << (kFractionBits - mantissa_bits)) + ((kBias - bias) << kFractionBits);
+      (magnitude << (kFractionBits - mantissa_bits)) + ((kExponentBias - bias) << kFractionBits);
   const Val subnormal = convert(magnitude, DType::F32) * std::ldexp(1.0, 1 - bias - mantissa_bits);
   return select(magnitude < (1 << mantissa_bits), bits_of(subnormal), normal);
 }
@@ -26,11 +23,12 @@ Val widen_magnitude(Val magnitude, int mantissa_bits, int bias) {
 // The reverse, as if the narrow float had no greatest exponent.
 Val narrow_magnitude(Val size, int mantissa_bits, int bias) {
   const int dropped = kFractionBits - mantissa_bits;
-  const Val bits = bits_of(size) - ((kBias - bias) << kFractionBits);
+  const Val bits = bits_of(size) - ((kExponentBias - bias) << kFractionBits);
   const Val normal = (bits + ((1 << (dropped - 1)) - 1) + ((bits >> dropped) & 1)) >> dropped;
   // Next to this power of two, the spacing of f32 is that of the subnormals, so adding it rounds.
   const int power = dropped + 1 - bias;
-  const Val subnormal = bits_of(size + std::ldexp(1.0, power)) - ((power + kBias) << kFractionBits);
+  const Val subnormal =
+      bits_of(size + std::ldexp(1.0, power)) - ((power + kExponentBias) << kFractionBits);
   return select(size < std::ldexp(1.0, 1 - bias), subnormal, normal);
 }
 

@@ -8,6 +8,8 @@ namespace kiln::cpu {
 
 // The bits of an f32, as an i32.
 inline constexpr int kFractionBits = 23;
+inline constexpr int kExponentBias = 127;
+inline constexpr int kInfinityBits = 0x7f800000;
 inline Val bits_of(Val x) { return reinterpret(x, DType::I32); }
 inline Val from_bits(Val bits) { return reinterpret(bits, DType::F32); }
 

@@ -1,5 +1,6 @@
 #include "targets/cpu/code/math.h"
 
+#include <cmath>
 #include <iterator>
 #include <limits>
 #include <numbers>
@@ -29,7 +30,7 @@ Val polynomial(Val x, const Coefficients& coefficients) {
 // takes.
 Val saturating(Val x, double flat, double k, Coefficients p) {
   const Val magnitude = no_more_than(abs(x), flat);
-  // w is carried times `scale`, so that a tiny one is not flushed to zero on the way.
+  // w is carried times `scale`, so that a tiny one loses no digits on the way.
   double scale = 16;
   for (double& coefficient : p) coefficient *= scale;
   Val w = magnitude * polynomial(magnitude, p);
@@ -38,47 +39,60 @@ Val saturating(Val x, double flat, double k, Coefficients p) {
                    (bits_of(x) & std::numeric_limits<int32_t>::min()));
 }
 
-// Two factors of e^(sign * x). With sign * x = n ln 2 + r, they are 2^(n-1) and 2 e^r. Halving the
-// power lets n reach 128, where the product overflows by itself, and at the lower limit the power's
-// bits spell zero.
-std::pair<Val, Val> exp_factors(Val x, double sign) {
-  x = no_less_than(no_more_than(x, sign > 0 ? 89.0 : 87.5), sign > 0 ? -87.5 : -89.0);
-  // Adding this rounds to an integer, and leaves n - 1 with the exponent's bias in the low bits.
-  constexpr double kShifter = 0x1.8p23 + 126;
-  const Val shifted = multiply_add(x, sign * std::numbers::log2e, kShifter);
-  const Val n = shifted - kShifter;
+// With sign * x = n ln 2 + r, e^(sign * x) is 2^(n-1) times 2 e^r.
+struct ExpParts {
+  Val exponent;  // whose low bits are n + `offset`
+  Val rest;      // 2 e^r
+};
+
+ExpParts exp_parts(Val x, double sign, int offset) {
+  const double shifter = 0x1.8p23 + offset;  // adding it rounds to an integer
+  const Val shifted = multiply_add(x, sign * std::numbers::log2e, shifter);
+  const Val n = shifted - shifter;
   const Val signed_r = multiply_add(n, -sign * kLn2Low, multiply_add(n, -sign * kLn2High, x));
-  return {from_bits(bits_of(shifted) << kFractionBits),
+  return {bits_of(shifted),
           polynomial(signed_r, {2, sign * 1.9999994, 0.999982953, sign * 0.333352745, 0.0837962627,
                                 sign * 0.016580591})};
 }
 
 }  // namespace
 
+// The power of two is applied in halves, so that the last product overflows, or rounds to a
+// denormal, by itself. At the lower limit the bits of both spell zero, so that a masked score does
+// not take the processor's slow path for an underflow.
 Val exp_f32(Val x) {
-  const auto [power, rest] = exp_factors(x, 1);
-  return power * rest;
+  const auto [exponent, rest] =
+      exp_parts(no_less_than(no_more_than(x, 89.0), -175.4), 1, 2 * kExponentBias - 1);
+  const Val half = (exponent << (kFractionBits - 1)) & kInfinityBits;
+  return rest * from_bits(half) * from_bits((exponent << kFractionBits) - half);
 }
 
+// 1 / (1 + e^-x), scaled down above and below, so that e^-x overflows only once the result is 0.
 Val sigmoid_f32(Val x) {
-  const auto [power, rest] = exp_factors(x, -1);
-  return 1.0 / multiply_add(power, rest, 1.0);
+  constexpr int kShift = 32;
+  const double one = std::ldexp(1.0, -kShift);
+  const auto [exponent, rest] =
+      exp_parts(no_less_than(no_more_than(x, 30.0), -111.2), -1, kExponentBias - 1 - kShift);
+  return one / multiply_add(from_bits(exponent << kFractionBits), rest, one);
 }
 
 Val log_f32(Val x) {
   // x = 2^n * m with m between sqrt(1/2) and sqrt(2), and log m = 2 atanh((m - 1) / (m + 1)).
   constexpr int kSqrtHalfBits = 0x3f3504f3;
-  const Val exponent = (bits_of(x) - kSqrtHalfBits) >> kFractionBits;
-  const Val m = from_bits(bits_of(x) - (exponent << kFractionBits));
+  // The bits of a denormal count steps of 2^-149.
+  const Val is_denormal = x < 0x1p-126;
+  const Val bits = bits_of(select(is_denormal, convert(bits_of(x), DType::F32), x));
+  const Val exponent = (bits - kSqrtHalfBits) >> kFractionBits;
+  const Val m = from_bits(bits - (exponent << kFractionBits));
   const Val s = (m - 1.0) / (m + 1.0);
   const Val log_m = s * polynomial(s * s, {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9});
-  const Val n = convert(exponent, DType::F32);
+  const Val n = convert(select(is_denormal, exponent - 149, exponent), DType::F32);
   const Val result = multiply_add(n, kLn2High, multiply_add(n, kLn2Low, log_m));
   const Val outside = select(x == 0.0, -kInfinity, sqrt(x));  // NaN below zero, and infinity as is
   return select((x > 0.0) & (x < kInfinity), result, outside);
 }
 
-// The coefficients here and in exp_factors() are minimax fits.
+// The coefficients here and in exp_parts() are minimax fits.
 Val tanh_f32(Val x) {
   return saturating(
       x, 9.5, 2,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "targets/cpu/denormals.h"
+
 namespace kiln::cpu {
 namespace {
 
@@ -43,7 +45,9 @@ void for_each_line(const RightOperand& operand, int64_t width, Visit visit) {
 // A float that is packed into integers becomes the bits of a bf16.
 template <class To, class From>
 To packed_element(From x) {
-  if constexpr (std::is_floating_point_v<From>) {
+  if constexpr (std::is_floating_point_v<To>) {
+    return flushed(x);
+  } else if constexpr (std::is_floating_point_v<From>) {
     return f32_to_bf16(x);
   } else {
     return x;  // NOLINT(bugprone-signed-char-misuse): these are numbers
@@ -102,7 +106,10 @@ View pack_panels(WeightStore& store, const RightOperand& operand, int64_t width,
         copy_panels<int16_t, int16_t>(operand, width, packed);
       }
       break;
-    case 4: copy_panels<uint32_t, uint32_t>(operand, width, packed); break;
+    case 4:
+      (from == DType::F32 ? copy_panels<float, float>
+                          : copy_panels<uint32_t, uint32_t>)(operand, width, packed);
+      break;
     default: copy_panels<uint64_t, uint64_t>(operand, width, packed);
   }
   return constant_view(std::move(packed));

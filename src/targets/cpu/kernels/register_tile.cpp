@@ -151,4 +151,14 @@ std::vector<std::vector<Val>> RegisterTile::values() const {
   return totals;
 }
 
+void RegisterTile::store(Val address, int64_t row_stride) const {
+  const int lanes = k_.machine().lanes();
+  for (const std::vector<Val>& row : values()) {
+    for (int64_t v = 0; v < std::ssize(row); ++v) {
+      k_.store(address + v * lanes * size_of(dtype_), row[v], {lanes});
+    }
+    address = address + row_stride;
+  }
+}
+
 }  // namespace kiln::cpu

@@ -35,6 +35,7 @@ class RegisterTile {
   void accumulate(const std::vector<Val>& rows, Val panel, int64_t panel_stride, const Dim& depth);
 
   std::vector<std::vector<Val>> values() const;
+  void store(Val address, int64_t row_stride) const;
 
  private:
   using Sums = std::vector<std::vector<Var>>;  // by row and vector

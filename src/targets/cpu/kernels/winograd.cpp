@@ -8,6 +8,8 @@
 #include "targets/cpu/kernels/pixel_table.h"
 #include "targets/cpu/kernels/register_tile.h"
 #include "targets/cpu/kernels/tile.h"
+#include "targets/cpu/kernels/winograd_direct.h"
+#include "targets/cpu/kernels/winograd_guard.h"
 #include "targets/cpu/kernels/winograd_transform.h"
 
 namespace kiln::cpu {
@@ -26,15 +28,16 @@ Shape patch_grid(const Shape& result, int side) {
 
 // The image is cut into square patches. At each point of the transform, the convolution is a matrix
 // product with a row for each patch. A work item is a block of patches times a panel of output
-// channels; the panels of a block follow each other, and share its transformed input.
+// channels; the panels of a block follow each other, and share its transformed input. In f32,
+// a patch that its guard finds uneven is convolved directly instead.
 class WinogradEmitter {
  public:
-  WinogradEmitter(Kernel& kernel, int side, const Window& window, const View& x,
+  WinogradEmitter(Kernel& kernel, const Winograd& winograd, const Window& window, const View& x,
                   const View& weights, Value result, const Fusion& fusion)
       : k_(kernel),
         arithmetic_(arithmetic_for(weights)),
         encoding_(kernel, result, fusion, 0),
-        transform_(side, is_integer(weights.dtype())),
+        transform_(winograd.side, is_integer(weights.dtype())),
         window_(window),
         result_(result),
         shape_(fusion.shape),
@@ -44,7 +47,7 @@ class WinogradEmitter {
         channels_(weights.shape[1].constant()),
         steps_(ceil_div(channels_, arithmetic_.group()).constant()),
         outputs_(weights.shape[0]),
-        grid_(patch_grid(shape_, side)),
+        grid_(patch_grid(shape_, winograd.side)),
         patches_(element_count(grid_)),
         tile_(choose_tile(kernel.machine(), arithmetic_.sum, patches_, outputs_,
                           kernel.variant().tile_rank())),
@@ -64,6 +67,11 @@ class WinogradEmitter {
         arithmetic_.right, {panels_, points_, steps_, width_, arithmetic_.group()});
     transform_.pack(weights, width_, packed);
     weights_ = k_.address(constant_view(std::move(packed)));
+    if (winograd.channel_shares) {
+      guard_.emplace(kernel, winograd.side, *winograd.channel_shares);
+      direct_.emplace(kernel, transform_, channels_, width_);
+      uneven_ = kernel.reserve_scratch((block_rows_ + 1) * kAddressBytes);
+    }
   }
 
   void emit() {
@@ -75,12 +83,15 @@ class WinogradEmitter {
     k_.for_each_block(ceil_div(patches_, block_rows_), panels_, [&](Val index, Val from, Val to) {
       const Val first = index * block_rows_;
       const Val count = no_more_than(block_rows_, k_.size(patches_) - first);
-      k_.fill_scratch_for(
-          index, [&] { k_.loop(count, [&](Val row) { transform_input(first + row, row); }); });
+      k_.fill_scratch_for(index, [&] { transform_block(first, count); });
       k_.loop(from, to, 1, [&](Val panel) {
-        with_columns_of(k_, panel, outputs_, width_, [&](const std::vector<Lanes>& columns) {
-          multiply(panel, count, static_cast<int>(columns.size()));
+        k_.when(guard_ ? uneven_before(count) < count : 1, [&] {
+          with_columns_of(k_, panel, outputs_, width_, [&](const std::vector<Lanes>& columns) {
+            multiply(panel, count, static_cast<int>(columns.size()));
+          });
         });
+        if (guard_)
+          k_.rarely(uneven_before(count) > 0, [&] { convolve_uneven(first, count, panel); });
         const Val first_output = panel * width_;
         const Val last_output = no_more_than(first_output + width_, k_.size(outputs_));
         k_.loop(count,
@@ -138,20 +149,55 @@ class WinogradEmitter {
       k_.store(address(i), values[i], {values[i].lanes()});
   }
 
-  // Where the input of the patch at `place` in the grid starts.
-  std::vector<Val> corner_of(const std::vector<Val>& place) {
-    return {place[0], place[1] * transform_.outputs() - k_.size(window_.pad_before[0]),
-            place[2] * transform_.outputs() - k_.size(window_.pad_before[1])};
+  // Points the table at the input of the patch at `place` in the grid.
+  void find_pixels(const std::vector<Val>& place) {
+    const Val top = place[1] * transform_.outputs() - k_.size(window_.pad_before[0]);
+    const Val left = place[2] * transform_.outputs() - k_.size(window_.pad_before[1]);
+    k_.loop(span_, [&](Val line) { pixels_.set_line(line, {place[0], top + line, left}); });
   }
 
-  void transform_input(Val patch, Val row) {
-    const std::vector<Val> corner = corner_of(k_.coordinates(patch, grid_));
-    k_.loop(span_,
-            [&](Val line) { pixels_.set_line(line, {corner[0], corner[1] + line, corner[2]}); });
+  // How many of that patch's outputs exist, along a spatial axis of the result.
+  Val outputs_along(int axis, const std::vector<Val>& place) {
+    const int side = transform_.outputs();
+    if (floor_mod(shape_[axis], side) == 0) return side;
+    return no_more_than(k_.size(shape_[axis]) - place[axis - 1] * side, side);
+  }
+
+  Val uneven_before(Val row) { return k_.load(DType::I64, uneven_ + row * kAddressBytes); }
+  Val is_uneven(Val row) { return uneven_before(row) < uneven_before(row + 1); }
+
+  void transform_block(Val first, Val count) {
+    if (guard_) k_.store(uneven_, k_.typed(0, DType::I64));
+    k_.loop(count, [&](Val row) {
+      const std::vector<Val> place = k_.coordinates(first + row, grid_);
+      find_pixels(place);
+      if (guard_) guard_->start_patch();
+      transform_input(row);
+      if (!guard_) return;
+      const Val is_even = guard_->is_even(outputs_along(2, place), outputs_along(3, place));
+      k_.store(uneven_ + (row + 1) * kAddressBytes,
+               uneven_before(row) + convert(~is_even, DType::I64));
+    });
+    if (guard_ && floor_mod(patches_, tile_.rows) != 0) clear_spare_rows(count);
+  }
+
+  // Those that fill the last tile are multiplied too, and old scratch could read as slow denormals.
+  void clear_spare_rows(Val count) {
+    const Val end = quotient(count + (tile_.rows - 1), tile_.rows) * tile_.rows;
+    k_.loop(count * input_row_bytes_, end * input_row_bytes_, lanes_ * kBytes, [&](Val offset) {
+      k_.loop(points_, [&](Val point) {
+        k_.store(inputs_ + point * input_point_bytes_ + offset, k_.typed(0, DType::F32), {lanes_});
+      });
+    });
+  }
+
+  void transform_input(Val row) {
     k_.sweep(0, channels_, channels_, lanes_ * arithmetic_.group(), [&](Val channel, Lanes lanes) {
+      const Val shares = guard_ ? guard_->shares_from(channel, lanes) : Val();
       k_.loop(span_, [&](Val line) {
-        store_all(transform_.input(load_pixels(line, channel, lanes)),
-                  [&](int64_t i) { return halfway(line, i); });
+        const std::vector<Val> pixels = load_pixels(line, channel, lanes);
+        store_all(transform_.input(pixels), [&](int64_t i) { return halfway(line, i); });
+        if (guard_) guard_->add_line(line, pixels, shares);
       });
       const Val destination =
           inputs_ + row * input_row_bytes_ + channel * size_of(arithmetic_.left);
@@ -164,7 +210,6 @@ class WinogradEmitter {
     });
   }
 
-  // Rows past `count`, which fill the last tile, multiply whatever the scratch holds.
   void multiply(Val panel, Val count, int vectors) {
     const int64_t panel_stride = width_ * kBytes;
     k_.loop(points_, [&](Val point) {
@@ -181,11 +226,18 @@ class WinogradEmitter {
         std::vector<Val> rows(tile_.rows);
         for (int r = 0; r < tile_.rows; ++r) rows[r] = corner + r * input_row_bytes_;
         sums.accumulate(rows, matrix, panel_stride, steps_);
-        Val destination = products_ + point * product_point_bytes_ + first * panel_stride;
-        for (const std::vector<Val>& row : sums.values()) {
-          store_all(row, [&](int64_t i) { return destination + i * lanes_ * kBytes; });
-          destination = destination + panel_stride;
-        }
+        sums.store(products_ + point * product_point_bytes_ + first * panel_stride, panel_stride);
+      });
+    });
+  }
+
+  // The sums of an uneven patch take the places of its first products.
+  void convolve_uneven(Val first, Val count, Val panel) {
+    direct_->recover_filters(weights_ + panel * points_ * matrix_bytes_);
+    k_.loop(count, [&](Val row) {
+      k_.when(is_uneven(row), [&] {
+        find_pixels(k_.coordinates(first + row, grid_));
+        direct_->convolve(pixels_, products_ + row * width_ * kBytes, product_point_bytes_);
       });
     });
   }
@@ -195,10 +247,7 @@ class WinogradEmitter {
     const std::vector<Val> place = k_.coordinates(patch, grid_);
     const Expression corner =
         start_.at({0}, place[0]).at({2}, place[1] * side).at({3}, place[2] * side);
-    const auto left_along = [&](int axis) {
-      if (floor_mod(shape_[axis], side) == 0) return Val(side);
-      return no_more_than(k_.size(shape_[axis]) - place[axis - 1] * side, side);
-    };
+    const Val is_direct = guard_ ? is_uneven(row) : Val();
     k_.sweep(first_output, last_output, outputs_, [&](Val output, Lanes lanes) {
       const Val source = products_ + (row * width_ + output - first_output) * kBytes;
       k_.loop(span_, [&](Val across) {
@@ -207,15 +256,11 @@ class WinogradEmitter {
         store_all(transform_.output(load_span(arithmetic_.sum, product)),
                   [&](int64_t i) { return halfway(i, across); });
       });
-      k_.loop(left_along(2), [&](Val down) {
+      k_.loop(outputs_along(2, place), [&](Val down) {
         std::vector<Val> sums = transform_.output(
             load_span(arithmetic_.sum, [&](int64_t i) { return halfway(down, i); }));
-        if (is_float(arithmetic_.sum)) {
-          const Val filters = weights_ + first_output * (points_ * steps_ * kBytes) +
-                              (output - first_output) * kBytes;
-          sums = mended(sums, place, down, filters);
-        }
-        Tile tile{{}, left_along(3), output, {lanes}};
+        if (guard_) sums = or_direct(sums, is_direct, source + down * side * product_point_bytes_);
+        Tile tile{{}, outputs_along(3, place), output, {lanes}};
         for (const Val sum : sums) tile.values.push_back({transform_.unscaled(sum)});
         const Expression line = corner.at({2}, down);
         finish_tile(k_, tile, result_, /*steps=*/span_,
@@ -224,51 +269,16 @@ class WinogradEmitter {
     });
   }
 
-  // The transforms turn one infinity or NaN into NaNs all over its patch. Between them, the first
-  // and the last sum of a line draw on every point, so they show when to convolve it directly.
-  std::vector<Val> mended(std::vector<Val> sums, const std::vector<Val>& place, Val down,
-                          Val filters) {
+  // A line of a patch's sums: these, or those that convolve_uneven() left at `address`.
+  std::vector<Val> or_direct(std::vector<Val> sums, Val is_direct, Val address) {
     const std::vector<Var> line(sums.begin(), sums.end());
-    const Val probe = sums.front() + sums.back();
-    k_.rarely(any(is_nan(probe * 0.0)), [&] { convolve_directly(line, place, down, filters); });
+    k_.rarely(is_direct, [&] {
+      for (int64_t i = 0; i < std::ssize(line); ++i) {
+        line[i].set(k_.load(DType::F32, address + i * product_point_bytes_, {lanes_}));
+      }
+    });
     std::ranges::transform(line, sums.begin(), &Var::get);
     return sums;
-  }
-
-  void convolve_directly(const std::vector<Var>& line, const std::vector<Val>& place, Val down,
-                         Val filters) {
-    const std::vector<Val> corner = corner_of(place);
-    for (const Var& sum : line) sum.set(k_.typed(0.0, DType::F32, lanes_));
-    k_.loop(9, [&](Val tap) {
-      const Val row = quotient(tap, 3);
-      const Val column = tap - row * 3;
-      pixels_.set_line(0, {corner[0], corner[1] + down + row, corner[2]});
-      k_.loop(channels_, [&](Val channel) {
-        const Val weights = untransformed(filters + channel * (width_ * kBytes), row, column);
-        for (int i = 0; i < std::ssize(line); ++i) {
-          const Val pixel = k_.load(DType::F32, pixels_.address(0, column + i) + channel * kBytes);
-          line[i].set(multiply_add(weights, pixel, line[i].get()));
-        }
-      });
-    });
-  }
-
-  // One tap of a vector of filters. Keeping the originals would cost up to half as much memory
-  // again.
-  Val untransformed(Val filters, Val row, Val column) {
-    Val sum = k_.typed(0.0, DType::F32, lanes_);
-    Val magnitude = sum;
-    const auto terms_across = transform_.terms_of(column);
-    for (const auto& down : transform_.terms_of(row)) {
-      for (const auto& across : terms_across) {
-        const Val address = filters + (down.point * span_ + across.point) * matrix_bytes_;
-        const Val term = k_.load(DType::F32, address, {lanes_}) * (down.factor * across.factor);
-        sum = sum + term;
-        magnitude = magnitude + abs(term);
-      }
-    }
-    // What only rounding left was a zero, which an infinity must turn into NaN.
-    return select(abs(sum) <= magnitude * 0x1p-22, k_.typed(0.0, DType::F32, lanes_), sum);
   }
 
   Kernel& k_;
@@ -300,6 +310,9 @@ class WinogradEmitter {
   Val products_;  // [point, patch, output of the panel]
   Val halfway_;   // a patch that is transformed along one axis
   Val weights_;
+  std::optional<PatchGuard> guard_;  // these three in f32 only
+  std::optional<DirectPatch> direct_;
+  Val uneven_;  // for each row of the block and its end, how many patches before it are uneven
 };
 
 // In cycles of one core: the multiply-adds, the transforms, and the reading of the weights, which
@@ -330,15 +343,15 @@ double estimate(const Machine& machine, const Arithmetic& arithmetic, int side,
 
 }  // namespace
 
-std::optional<int> choose_winograd(const Kernel& k, const Conv& conv, const View& weights,
-                                   Value result, const Fusion& fusion) {
+std::optional<Winograd> choose_winograd(const Kernel& k, const Conv& conv, const View& weights,
+                                        Value result, const Fusion& fusion) {
   const Window& window = conv.window;
   const Arithmetic direct = choose_arithmetic(k.machine(), result, fusion);
   const bool is_exact =
       is_integer(direct.right) && direct.group() > 1 && result.node()->inputs().size() == 3;
   if (window.size != Sizes{3, 3} || window.stride != Sizes{1, 1} ||
       window.dilation != Sizes{1, 1} || conv.groups != 1 ||
-      (weights.dtype() != DType::F32 && !is_exact) || !weights.is_constant() ||
+      (!is_exact && (weights.dtype() != DType::F32 || conv.is_direct)) || !weights.is_constant() ||
       weights.shape[1].constant() < 8) {
     return std::nullopt;
   }
@@ -348,14 +361,19 @@ std::optional<int> choose_winograd(const Kernel& k, const Conv& conv, const View
                     fusion.shape);
   });
   for (size_t rank = k.variant().algorithm_rank(); rank < sides.size() && sides[rank] > 1; ++rank) {
-    if (WinogradTransform(sides[rank], is_exact).takes(weights)) return sides[rank];
+    const int side = sides[rank];
+    if (!is_exact) {
+      std::optional<Tensor> shares = channel_shares(weights);
+      return shares ? std::optional(Winograd{side, std::move(shares)}) : std::nullopt;
+    }
+    if (WinogradTransform(side, /*is_integer=*/true).is_exact_for(weights)) return Winograd{side};
   }
   return std::nullopt;
 }
 
-void emit_winograd(Kernel& k, int side, const Window& window, const View& x, const View& weights,
-                   Value result, const Fusion& fusion) {
-  WinogradEmitter(k, side, window, x, weights, result, fusion).emit();
+void emit_winograd(Kernel& k, const Winograd& winograd, const Window& window, const View& x,
+                   const View& weights, Value result, const Fusion& fusion) {
+  WinogradEmitter(k, winograd, window, x, weights, result, fusion).emit();
 }
 
 }  // namespace kiln::cpu

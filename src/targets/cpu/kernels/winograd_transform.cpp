@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "runtime/float_mode.h"
 #include "targets/cpu/code/code.h"
 
 namespace kiln::cpu {
@@ -156,13 +157,7 @@ std::array<WinogradTransform::Term, 2> WinogradTransform::terms_of(Val tap) cons
           Term{2, by_tap(DType::F32, 0.0, -middle, 0.0)}};
 }
 
-bool WinogradTransform::takes(const View& weights) const {
-  if (!is_integer_) {
-    // The transforms would spread one infinity or NaN over all the results.
-    const Tensor& all = weights.buffer->contents;
-    return std::all_of(all.data<float>(), all.data<float>() + all.count(),
-                       [](float x) { return std::isfinite(x); });
-  }
+bool WinogradTransform::is_exact_for(const View& weights) const {
   if (!weights.is_dense(all_axes(weights.rank()))) return false;
   // Along each axis, the filter's transform makes a weight up to 3 or 12 times as large.
   const int64_t largest_weight = INT16_MAX / (outputs_ == 2 ? 9 : 144);
@@ -184,6 +179,7 @@ bool WinogradTransform::takes(const View& weights) const {
 }
 
 void WinogradTransform::pack(const View& weights, int64_t width, Tensor& packed) const {
+  const FloatMode mode(Denormals::Flushed);
   const std::vector<Taps> matrix = filter_matrix(pairs_, scale_, scale_ / last_scale_);
   const int64_t channels = weights.shape[1].constant();
   const int64_t group = is_integer_ ? 2 : 1;

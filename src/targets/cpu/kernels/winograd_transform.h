@@ -32,8 +32,8 @@ class WinogradTransform {
   };
   std::array<Term, 2> terms_of(Val tap) const;
 
-  // Whether these constant weights [outputs, channels, 3, 3] give sound results for every input.
-  bool takes(const View& weights) const;
+  // Whether these constant integer weights [outputs, channels, 3, 3] are exact for every input.
+  bool is_exact_for(const View& weights) const;
   // Writes them, transformed along both axes, as f32 [panel, point, channel, `width`] or as i16
   // [panel, point, pair of channels, `width`, 2], with zeros past the last output and channel.
   void pack(const View& weights, int64_t width, Tensor& packed) const;

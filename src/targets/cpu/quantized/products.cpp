@@ -6,6 +6,7 @@
 #include "ops/quantize.h"
 #include "ops/reordering.h"
 #include "passes/rules/match.h"
+#include "passes/rules/rounding.h"
 #include "targets/common/integer_ops.h"
 #include "targets/cpu/quantized/quantized.h"
 
@@ -119,6 +120,14 @@ bool is_moderate(Value constant) {
          std::ranges::all_of(tensor->doubles(), [](double x) { return std::abs(x) < 0x1p64; });
 }
 
+// Sums times a round `factor` are exact, so the graph as written decides each tie. Only a division
+// by a power of two can move without changing that.
+bool would_break_ties(Value factor, Value scale) {
+  int exponent = 0;
+  return rules::has_round_numbers(*constant_of(factor)) &&
+         std::frexp(constant_of(scale)->doubles().front(), &exponent) != 0.5;
+}
+
 // `x / scale`, if `x` is a scaled sum, with any bias and bounds, that nothing else uses.
 Value in_steps(Builder& b, Value x, Value scale) {
   const auto* op = x.made_by<Pointwise>();
@@ -126,7 +135,10 @@ Value in_steps(Builder& b, Value x, Value scale) {
   const auto step = rules::sole_use_with_constant(x, op->fn);
   if (!step) return {};
   Value operand;
-  if (op->fn == Fn::Mul && step->operand.made_by<IntegerProduct>()) operand = step->operand;
+  if (op->fn == Fn::Mul && step->operand.made_by<IntegerProduct>() &&
+      !would_break_ties(step->constant, scale)) {
+    operand = step->operand;
+  }
   if (op->fn == Fn::Add || op->fn == Fn::Max || op->fn == Fn::Min) {
     operand = in_steps(b, step->operand, scale);
   }

@@ -245,7 +245,8 @@ class AttentionWriter {
   Term score(const Term& first_key) {
     const float scale = anchor_.as<Attention>()->scale;
     const Term key = first_key + "key";
-    Term x = spell("product * $", literal(Tensor::from_doubles(DType::F32, {}, {scale})));
+    const Term factor = literal(Tensor::from_doubles(DType::F32, {}, {scale}));
+    Term x = apply_function(Fn::Mul, DType::F32, {"product", factor});
     if (anchor_.inputs().size() > 3) {
       const View& bias = operand(3);
       const Term query = lesser(first_row_ + "query", k_.size(result_.rows) - 1);

@@ -59,6 +59,10 @@ const std::vector<cl_device_id>& all_devices() {
   return devices;
 }
 
+cl_device_fp_config f32_config(cl_device_id id) {
+  return property<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG);
+}
+
 DeviceInfo describe(cl_device_id id, int number) {
   const size_t most_threads =
       std::min(property<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
@@ -69,7 +73,8 @@ DeviceInfo describe(cl_device_id id, int number) {
                       .most_threads = static_cast<int>(most_threads),
                       .local_bytes = property<cl_long>(id, CL_DEVICE_LOCAL_MEM_SIZE),
                       .has_f64 = text_property(id, CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") !=
-                                 std::string::npos},
+                                 std::string::npos,
+                      .has_denormals = (f32_config(id) & CL_FP_DENORM) != 0},
           .number = number,
           .name = text_property(id, CL_DEVICE_NAME),
           .driver = format("{}, driver {}", text_property(id, CL_DEVICE_VERSION),
@@ -80,10 +85,9 @@ DeviceInfo describe(cl_device_id id, int number) {
 }
 
 std::string build_options(cl_device_id id) {
-  const auto rounding = property<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG);
   // Some drivers print warnings to the process's stderr.
   std::string options = "-cl-std=CL1.2 -w";
-  if ((rounding & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
+  if ((f32_config(id) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
     options += " -cl-fp32-correctly-rounded-divide-sqrt";
   }
   return options;

@@ -23,6 +23,12 @@ Term arithmetic(DType dtype, const Term& a, const char* operation, const Term& b
   return converted(dtype, spell("(($)$ $ ($)$)", wrapping, a, operation, wrapping, b));
 }
 
+// Compilers may fuse a plain `*` with the next operator's `+`, and x * x - x * x is then not 0.
+Term product(DType dtype, const Term& a, const Term& b) {
+  if (!is_float(dtype)) return arithmetic(dtype, a, "*", b);
+  return spell("unfused_$_product($, $)", register_type(dtype), a, b);
+}
+
 Term negated(DType dtype, const Term& x) {
   return is_float(dtype) ? spell("(-$)", x) : arithmetic(dtype, 0, "-", x);
 }
@@ -74,6 +80,12 @@ Term from_bits(DType dtype, const Term& bits) {
   return converted(dtype, bits);
 }
 
+// Spelled so that exp() cannot overflow while the result is still a denormal.
+Term sigmoid(const Term& x) {
+  const Term small = spell("exp(-fabs($))", x);
+  return spell("(($ < 0 ? $ : 1) / (1 + $))", x, small, small);
+}
+
 }  // namespace
 
 std::string_view register_type(DType dtype) {
@@ -108,11 +120,11 @@ Term apply_function(Fn fn, DType dtype, const std::vector<Term>& operands) {
     case Fn::Neg: return negated(dtype, a);
     case Fn::Abs: return magnitude(dtype, a);
     case Fn::Round: return spell("rint($)", a);
-    case Fn::Sigmoid: return spell("(1 / (1 + exp(-$)))", a);
+    case Fn::Sigmoid: return sigmoid(a);
     case Fn::Not: return converted(dtype, spell(dtype == DType::Bool ? "!$" : "~$", a));
     case Fn::Add: return arithmetic(dtype, a, "+", b);
     case Fn::Sub: return arithmetic(dtype, a, "-", b);
-    case Fn::Mul: return arithmetic(dtype, a, "*", b);
+    case Fn::Mul: return product(dtype, a, b);
     case Fn::Div:
       return is_float(dtype) ? spell("($ / $)", a, b)
                              : divided(dtype, a, "/", b, negated(dtype, a));

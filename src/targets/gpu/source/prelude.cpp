@@ -27,6 +27,10 @@ constexpr const char* kOpenCl = R"(
 #define bits_of_f32(x) as_uint((f32)(x))
 #define quick_exp native_exp
 #define quick_reciprocal native_recip
+FUNCTION f32 unfused_f32_product(f32 a, f32 b) {
+#pragma OPENCL FP_CONTRACT OFF
+  return a * b;
+}
 FUNCTION f32 f16_from_bits(u16 bits) { return vload_half(0, (const half*)&bits); }
 FUNCTION u16 bits_of_f16(f32 x) { u16 bits; vstore_half_rte(x, 0, (half*)&bits); return bits; }
 )";
@@ -35,6 +39,10 @@ constexpr const char* kOpenClWithDoubles = R"(#pragma OPENCL EXTENSION cl_khr_fp
 typedef double f64;
 #define f64_from_bits(bits) as_double((u64)(bits))
 #define bits_of_f64(x) as_ulong((f64)(x))
+static inline f64 unfused_f64_product(f64 a, f64 b) {
+#pragma OPENCL FP_CONTRACT OFF
+  return a * b;
+}
 )";
 
 // Such a device only ever moves them.
@@ -55,6 +63,8 @@ constexpr const char* kCuda = R"cuda(typedef double f64;
 #define bits_of_f32 __float_as_uint
 #define f64_from_bits __longlong_as_double
 #define bits_of_f64(x) ((u64)__double_as_longlong(x))
+#define unfused_f32_product __fmul_rn
+#define unfused_f64_product __dmul_rn
 #define quick_exp __expf
 #define quick_reciprocal(x) __fdividef(1.0f, x)
 FUNCTION f32 f16_from_bits(u16 bits) {

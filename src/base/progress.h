@@ -1,25 +1,31 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
+#include <mutex>
+#include <string>
+#include <string_view>
 #include <thread>
 
-namespace kiln::cli {
+namespace kiln {
 
 // While it lives, a line on stderr tells what is being done and for how long. The line appears only
 // on a terminal, and only once the work has proved long. Print nothing else meanwhile.
 class Progress {
  public:
   // `steps` is how often advance() will be called at most, if it will be.
-  explicit Progress(const char* activity, int64_t steps = 0);
+  explicit Progress(std::string_view activity, int64_t steps = 0);
 
-  void advance() { done_.fetch_add(1, std::memory_order_relaxed); }
+  void advance();
+  void update(std::string_view activity, int64_t done, int64_t steps);
 
  private:
-  void show(const std::stop_token& stop, const char* activity, int64_t steps) const;
+  void show(const std::stop_token& stop);
 
-  std::atomic<int64_t> done_ = 0;
+  std::mutex mutex_;
+  std::string activity_;
+  int64_t done_ = 0;
+  int64_t steps_;
   std::jthread painter_;
 };
 
-}  // namespace kiln::cli
+}  // namespace kiln

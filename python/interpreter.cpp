@@ -1,0 +1,45 @@
+#include "interpreter.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+namespace graphkiln {
+namespace {
+
+std::atomic<int> exit_guards = 0;
+std::atomic<bool> is_exiting = false;
+
+// It runs after all Python code, so no thread can start more work.
+void wait_for_work() {
+  is_exiting = true;
+  while (exit_guards > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+}  // namespace
+
+ExitGuard::ExitGuard() { ++exit_guards; }
+ExitGuard::~ExitGuard() { --exit_guards; }
+
+ReleasedGil::ReleasedGil() : state_(PyEval_SaveThread()) {}
+
+ReleasedGil::~ReleasedGil() {
+  guard_.reset();
+  or_hang([&] { PyEval_RestoreThread(state_); });
+}
+
+bool is_interrupted() {
+  if (is_exiting) return true;
+  if (gettid() != getpid()) return false;  // only the main thread runs handlers
+  const nb::gil_scoped_acquire acquire;
+  return PyErr_CheckSignals() != 0;
+}
+
+void register_exit_handlers() {
+  Py_AtExit(wait_for_work);
+  pthread_atfork(nullptr, nullptr, [] { exit_guards = 0; });  // their threads are not in a child
+}
+
+}  // namespace graphkiln

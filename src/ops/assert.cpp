@@ -1,0 +1,18 @@
+#include "ops/assert.h"
+
+#include "base/error.h"
+
+namespace kiln {
+
+void Assert::fields(Fields& f) const { f.add("message", format("\"{}\"", message)); }
+
+Types Assert::infer(const Types& inputs) const {
+  if (inputs != Types{{DType::Bool, {}}}) fail("{} needs a bool scalar as its condition", kName);
+  return {};
+}
+
+void Assert::evaluate(Evaluation& e) const {
+  if (*e.input(0).data<uint8_t>() == 0) throw Error(message);
+}
+
+}  // namespace kiln

@@ -1,0 +1,74 @@
+#include "targets/cpu/kernels/winograd_direct.h"
+
+#include "targets/cpu/kernels/register_tile.h"
+
+namespace kiln::cpu {
+namespace {
+
+constexpr int kTileRows = 4;  // a line of a large patch, or the whole of a small one
+
+// As many as fit in 16 registers, and divide the panel evenly.
+int tile_vectors(int64_t panel_vectors) {
+  return panel_vectors % 3 == 0 ? 3 : panel_vectors % 2 == 0 ? 2 : 1;
+}
+
+}  // namespace
+
+DirectPatch::DirectPatch(Kernel& kernel, const WinogradTransform& transform, int64_t channels,
+                         int64_t width)
+    : k_(kernel),
+      transform_(transform),
+      channels_(channels),
+      panel_stride_(width * size_of(DType::F32)),
+      matrix_bytes_(channels * panel_stride_),
+      filters_(kernel.reserve_scratch(9 * matrix_bytes_)) {}
+
+void DirectPatch::recover_filters(Val panel) const {
+  const Lanes whole{k_.machine().lanes()};
+  k_.loop(9, [&](Val tap) {
+    const Val row = quotient(tap, 3);
+    std::vector<std::pair<Val, Val>> terms;  // each matrix, and its factor
+    for (const auto& down : transform_.terms_of(row)) {
+      for (const auto& across : transform_.terms_of(tap - row * 3)) {
+        const Val point = down.point * transform_.points() + across.point;
+        terms.emplace_back(panel + point * matrix_bytes_, down.factor * across.factor);
+      }
+    }
+    k_.loop(0, matrix_bytes_, k_.machine().vector_bytes, [&](Val offset) {
+      Val sum = 0;
+      Val magnitude = 0;
+      for (const auto& [matrix, factor] : terms) {
+        const Val term = k_.load(DType::F32, matrix + offset, whole) * factor;
+        sum = sum + term;
+        magnitude = magnitude + abs(term);
+      }
+      // What only rounding left was a zero, which an infinity must turn into NaN.
+      k_.store(filters_ + tap * matrix_bytes_ + offset,
+               select(abs(sum) <= magnitude * 0x1p-22, 0.0, sum), whole);
+    });
+  });
+}
+
+void DirectPatch::convolve(const PixelTable& pixels, Val destination, int64_t stride) const {
+  const int side = transform_.outputs();
+  const int64_t vector_bytes = k_.machine().vector_bytes;
+  const int vectors = tile_vectors(panel_stride_ / vector_bytes);
+  const auto emit_tile = [&](Val line, Val column_bytes) {
+    RegisterTile sums(k_, Arithmetic::plain(DType::F32), {kTileRows, vectors});
+    k_.loop(9, [&](Val tap) {
+      const Val down = quotient(tap, 3);
+      std::vector<Val> rows(kTileRows);
+      for (int r = 0; r < kTileRows; ++r) {
+        rows[r] = pixels.address(line + down + r / side, tap - down * 3 + r % side);
+      }
+      sums.accumulate(rows, filters_ + tap * matrix_bytes_ + column_bytes, panel_stride_,
+                      channels_);
+    });
+    sums.store(destination + line * (side * stride) + column_bytes, stride);
+  };
+  k_.loop(0, panel_stride_, vectors * vector_bytes, [&](Val column_bytes) {
+    k_.loop(0, side, kTileRows / side, [&](Val line) { emit_tile(line, column_bytes); });
+  });
+}
+
+}  // namespace kiln::cpu

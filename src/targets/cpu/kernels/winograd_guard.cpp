@@ -1,0 +1,152 @@
+#include "targets/cpu/kernels/winograd_guard.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "passes/rules/rounding.h"
+#include "targets/cpu/kernels/elementwise.h"
+
+namespace kiln::cpu {
+namespace {
+
+constexpr int kTaps = 9;
+
+// Of a patch's energy to a block's. In an even patch of 6x6 it is 9.
+constexpr double kMaxEnergyRatio = 0x1p8;
+// Well above all that a patch can lose where squares underflow.
+constexpr double kMinEnergy = 0x1p-100;
+// Pixels whose squares are finite cannot then overflow a sum.
+constexpr double kMaxFilterEnergy = 0x1p80;
+
+// What matters about a layer's filters, leaving out those that are all zero.
+class FilterSurvey {
+ public:
+  explicit FilterSurvey(const View& weights) : shares_(weights.shape[1].constant()) {
+    const auto stride = [&](int axis) { return weights.strides[axis].constant(); };
+    std::array<int64_t, kTaps> taps{};
+    for (int tap = 0; tap < kTaps; ++tap) taps[tap] = tap / 3 * stride(2) + tap % 3 * stride(3);
+    const float* first = weights.buffer->contents.data<float>() + weights.offset.constant();
+    for (int64_t output = 0; output < weights.shape[0].constant(); ++output) {
+      add_filter(first + output * stride(0), stride(1), taps);
+    }
+  }
+
+  // The transforms would spread one infinity or NaN over all the results.
+  bool is_bounded() const { return is_bounded_; }
+  // A blur's result is never negative, however faint its outer taps are.
+  bool is_blur() const { return !has_mixed_signs_; }
+
+  // Whether filters skip taps or channels by design, as masked, Sobel or per-channel ones do. An
+  // outlier would then hide in the part of a window that is skipped.
+  bool is_sparse() const {
+    const int64_t channels = std::ranges::count_if(shares_, [](double x) { return x > 0; });
+    return 16 * live_taps_ < 15 * kTaps * filters_ || 4 * live_channels_ < 3 * channels * filters_;
+  }
+
+  Tensor shares() const {
+    std::vector<double> means = shares_;
+    for (double& share : means) share /= static_cast<double>(filters_);
+    return Tensor::from_doubles(DType::F32, {std::ssize(means)}, means);
+  }
+
+ private:
+  void add_filter(const float* filter, int64_t stride, const std::array<int64_t, kTaps>& taps) {
+    std::vector<double> by_channel(shares_.size());
+    std::array<double, kTaps> by_tap{};
+    double lowest = 0;
+    double highest = 0;
+    for (double& energy : by_channel) {
+      for (int tap = 0; tap < kTaps; ++tap) {
+        const double weight = filter[taps[tap]];
+        energy += weight * weight;
+        by_tap[tap] += weight * weight;
+        lowest = std::min(lowest, weight);
+        highest = std::max(highest, weight);
+      }
+      filter += stride;
+    }
+    const double total = std::reduce(by_tap.begin(), by_tap.end());
+    is_bounded_ = is_bounded_ && total <= kMaxFilterEnergy;
+    has_mixed_signs_ = has_mixed_signs_ || (lowest < 0 && highest > 0);
+    if (total == 0) return;
+    ++filters_;
+    live_taps_ += kTaps - std::ranges::count(by_tap, 0.0);
+    live_channels_ += std::ssize(by_channel) - std::ranges::count(by_channel, 0.0);
+    for (size_t i = 0; i < shares_.size(); ++i) shares_[i] += by_channel[i] * (1 / total);
+  }
+
+  std::vector<double> shares_;  // these four are summed over the filters
+  int64_t filters_ = 0;
+  int64_t live_taps_ = 0;
+  int64_t live_channels_ = 0;
+  bool is_bounded_ = true;
+  bool has_mixed_signs_ = false;
+};
+
+Val energy_of(Val a, Val b) { return multiply_add(a, a, b * b); }
+
+}  // namespace
+
+std::optional<Tensor> channel_shares(const View& weights) {
+  if (rules::has_round_numbers(weights.buffer->contents)) return std::nullopt;
+  const FilterSurvey survey(weights);
+  if (!survey.is_bounded() || survey.is_blur() || survey.is_sparse()) return std::nullopt;
+  return survey.shares();
+}
+
+PatchGuard::PatchGuard(Kernel& kernel, int side, const Tensor& channel_shares)
+    : k_(kernel),
+      blocks_(side / 2),
+      shares_(kernel.address(constant_view(channel_shares))),
+      cells_(kernel.stack(int64_t{blocks_ + 2} * blocks_ * kernel.machine().vector_bytes)),
+      sides_(kernel.typed(0, DType::F32, kernel.machine().lanes())) {}
+
+Val PatchGuard::cell(Val row, int column) const {
+  const int bytes = k_.machine().vector_bytes;
+  return cells_ + row * (blocks_ * bytes) + column * bytes;
+}
+
+void PatchGuard::start_patch() const {
+  sides_.set(0);
+  for (int i = 0; i < (blocks_ + 2) * blocks_; ++i) {
+    k_.store(cell(i / blocks_, i % blocks_), sides_.get(), {k_.machine().lanes()});
+  }
+}
+
+Val PatchGuard::shares_from(Val channel, const Lanes& lanes) const {
+  return k_.load(DType::F32, shares_ + channel * size_of(DType::F32), lanes);
+}
+
+void PatchGuard::add_line(Val line, const std::vector<Val>& pixels, Val shares) const {
+  const Lanes whole{k_.machine().lanes()};
+  sides_.set(multiply_add(energy_of(pixels.front(), pixels.back()), shares, sides_.get()));
+  for (int column = 0; column < blocks_; ++column) {
+    const Val address = cell((line + 1) >> 1, column);
+    const Val energy = energy_of(pixels[2 * column + 1], pixels[2 * column + 2]);
+    k_.store(address, multiply_add(energy, shares, k_.load(DType::F32, address, whole)), whole);
+  }
+}
+
+Val PatchGuard::is_even(Val rows, Val columns) const {
+  const auto energy = [&](int row, int column) {
+    return k_.load(DType::F32, cell(row, column), {k_.machine().lanes()});
+  };
+  Val total = sides_.get();
+  for (int i = 0; i < (blocks_ + 2) * blocks_; ++i)
+    total = total + energy(i / blocks_, i % blocks_);
+
+  Val weakest = combine_lanes(Reduction::Sum, energy(1, 0));
+  for (int i = 1; i < blocks_ * blocks_; ++i) {
+    const int row = i / blocks_;
+    const int column = i % blocks_;
+    const Val block = combine_lanes(Reduction::Sum, energy(1 + row, column));
+    // Past the edge of the result, no window needs this block.
+    weakest =
+        select((2 * row < rows) & (2 * column < columns), no_more_than(weakest, block), weakest);
+  }
+  return (combine_lanes(Reduction::Sum, total) + kMinEnergy) * (1 / kMaxEnergyRatio) < weakest;
+}
+
+}  // namespace kiln::cpu
