@@ -3,49 +3,74 @@
 import argparse
 import multiprocessing
 import os
+import queue
+import signal
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 from tests.random_graphs.generate import generate
-from tests.random_graphs.judge import Verdict, judge
+from tests.random_graphs.judge import MAX_UNJUDGED, Verdict, judge, judge_seed, share
 from tests.random_graphs.shrink import shrink
 
 
 class Worker:
-    """Judges in another process, so that a crash is a verdict like any other."""
+    """Works in another process, so that a crash is a verdict like any other."""
 
     pool = None
 
-    def judge(self, case):
-        self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+    def call(self, function, argument):
+        self.pool = self.pool or ProcessPoolExecutor(
+            1, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
+        )
         try:
-            return self.pool.submit(judge, case).result()
+            return self.pool.submit(function, argument).result()
         except BrokenProcessPool:
             self.pool = None
             return Verdict("crash", "the process died")
 
 
 def report(worker, case, fault, folder):
-    small = shrink(case, lambda smaller: worker.judge(smaller).fault == fault)
-    text = f"{fault}: {worker.judge(small).detail}\n{small.describe()}\n"
+    small = shrink(case, lambda smaller: worker.call(judge, smaller).fault == fault)
+    text = f"{fault}: {worker.call(judge, small).detail}\n{small.describe()}\n"
     small.write(folder)
     (folder / "fault.txt").write_text(text)
     print(f"{folder}: {text}", flush=True)
 
 
-def summarise(verdicts):
-    def share(field):
-        total = sum(verdict.elements for verdict in verdicts.values())
-        return sum(getattr(verdict, field) for verdict in verdicts.values()) / max(total, 1)
+def check(seeds, jobs, folder):
+    """The verdict on each seed, up to a Ctrl-C."""
+    workers, verdicts = queue.SimpleQueue(), {}
+    for _ in range(jobs):
+        workers.put(Worker())
 
-    failed = [seed for seed, verdict in verdicts.items() if verdict.fault]
+    def check_one(seed):
+        worker = workers.get()
+        try:
+            verdicts[seed] = worker.call(judge_seed, seed)
+            if fault := verdicts[seed].fault:
+                report(worker, generate(seed), fault, folder / str(seed))
+        finally:
+            workers.put(worker)
+
+    with ThreadPoolExecutor(jobs) as threads:
+        try:
+            list(threads.map(check_one, seeds))
+        except KeyboardInterrupt:
+            print("interrupted")
+            threads.shutdown(cancel_futures=True)
+    return verdicts
+
+
+def summarise(verdicts):
+    failed = sorted(seed for seed, verdict in verdicts.items() if verdict.fault)
+    unjudged = share(verdicts.values(), "unjudged")
     print(f"{len(verdicts) - len(failed)} of {len(verdicts)} graphs agree")
     print(f"failed: {failed}")
-    print(f"elements that rounding moved by over 0.1%: {share('ill_conditioned'):.4%}")
-    print(f"elements compared with ref alone: {share('unspecified'):.2%}")
-    return bool(failed)
+    print(f"elements not judged: {unjudged:.4%} (at most {MAX_UNJUDGED:.1%} may be)")
+    print(f"elements compared with ref alone: {share(verdicts.values(), 'unspecified'):.2%}")
+    return bool(failed) or unjudged > MAX_UNJUDGED
 
 
 def main():
@@ -55,22 +80,15 @@ def main():
     parser.add_argument(
         "--out", type=Path, default=Path("build/graphs"), help="default: build/graphs"
     )
+    parser.add_argument(
+        "--jobs", type=int, default=len(os.sched_getaffinity(0)), help="default: one for each core"
+    )
     args = parser.parse_args()
-    if args.count < 1 or args.first < 0:
-        parser.error("the count must be at least 1, and the first seed at least 0")
+    if args.count < 1 or args.jobs < 1 or args.first < 0:
+        parser.error("the count and the jobs must be at least 1, and the first seed at least 0")
     os.environ["GRAPHKILN_CACHE_MIB"] = "0"  # These kernels would push the user's out.
     os.environ["GRAPHKILN_GUARD_PAGES"] = "1"
-
-    worker, verdicts = Worker(), {}
-    try:
-        for seed in range(args.first, args.first + args.count):
-            case = generate(seed)
-            verdicts[seed] = worker.judge(case)
-            if fault := verdicts[seed].fault:
-                report(worker, case, fault, args.out / str(seed))
-    except KeyboardInterrupt:
-        print("interrupted")
-    return summarise(verdicts)
+    return summarise(check(range(args.first, args.first + args.count), args.jobs, args.out))
 
 
 if __name__ == "__main__":
