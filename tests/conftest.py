@@ -2,6 +2,10 @@ import os
 
 import pytest
 
+# TensorFlow's own kernels are the oracle. It takes oneDNN's on some processors only, and those
+# return uninitialised memory for a window that is larger than its input.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+
 
 @pytest.fixture(autouse=True, scope="session")
 def own_cache_folder(tmp_path_factory):

@@ -135,9 +135,10 @@ def test_scales_serve_every_size(check, scale):
 
 @pytest.mark.parametrize(("size", "scale"), [(41, 2 / 41), (30, 2.1), (180, 0.65), (10, 0.7)])
 def test_fixed_and_symbolic_sizes_are_scaled_in_f32(check, size, scale):
-    check.op("Resize", rand(size), None, floats(scale), mode="linear")
-    model, _ = one_node("Resize", [rand(size), None, floats(scale)], symbolic=True, mode="linear")
-    check.every_size(model, [{"x0": rand(n)} for n in range(size, size + 200)])
+    inputs = [rand(1, size), None, floats(1, scale)]
+    check.op("Resize", *inputs, mode="linear")
+    model, _ = one_node("Resize", inputs, symbolic=True, mode="linear")
+    check.every_size(model, [{"x0": rand(1, n)} for n in range(size, size + 200)])
 
 
 def test_a_long_axis_is_scaled_in_f32(check):
