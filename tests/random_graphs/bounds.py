@@ -125,8 +125,11 @@ def magnitude(node, y, x, *others):
     return size
 
 
-def bound(node, y, operands, readers):
-    """`y` is the result on `ref`, and `readers` are the operators of the nodes that read it."""
+def bound(node, y, operands, readers, rounded_operands):
+    """`y` is the result on `ref`, and `readers` are the operators of the nodes that read it.
+
+    `rounded_operands` are masks of the elements that the operands' own nodes rounded.
+    """
     if y.dtype != np.float32 or y.size == 0:
         return 0
     if node.op in EXACT or node.attributes.get("mode") == "nearest":
@@ -138,4 +141,7 @@ def bound(node, y, operands, readers):
     wide = [x.astype(np.float64) for x in (y, *operands)]
     size = finite_size(magnitude(node, *wide))
     is_exact = IS_EXACT[node.op](*wide) if node.op in IS_EXACT else size == 0
+    if node.op in ("Add", "Sub"):  # With a rounded term, it is exact on `ref` only by chance.
+        for is_rounded in rounded_operands:
+            is_exact = is_exact & ((size == 0) | np.logical_not(is_rounded))
     return units_of(size, is_exact)

@@ -14,7 +14,9 @@ OPEN_ON_NAN = {
 NEAR_ONE = {"Elu", "LogSoftmax", "Sigmoid"}
 
 
-def allowance(node):
+def allowance(node, y, x, *_):
+    if node.op in ("ReduceMean", "ReduceSum") and y.dtype == np.float32 and x.size > 4096 * y.size:
+        return bounds.finite_size(y) * 2.0**-32 * x.size / max(y.size, 1)  # Its long sums drift.
     if node.op in ("Softmax", "Tanh"):  # It loses results that are denormal, or their digits.
         return bounds.LEAST_NORMAL
     return bounds.UNITS if node.op in NEAR_ONE else 0
@@ -41,8 +43,10 @@ def is_unspecified(node, x, second=None, *_):
 
 
 def is_wrong_in_onnxruntime(node, x, y):
-    if node.op == "Cast":  # It merges a cast to f16 with the next, and so skips its rounding.
-        return x.dtype == np.float16
+    if node.op == "Cast":  # It merges two casts, and so skips rounding to f16, or wrapping around.
+        return x.dtype == np.float16 or (x.dtype.kind == y.dtype.kind == "i" and (x != y).any())
+    if node.op == "Sigmoid":  # It gives 0 for a denormal.
+        return ((x > -104) & (x < -87)).any()
     # It starts a max pool from the lowest finite number, not from minus infinity.
     return node.op == "MaxPool" and (y == np.finfo(np.float32).min).any()
 

@@ -18,11 +18,12 @@ SAMPLES = 48
 class Step:
     """A node with its operands and result on `ref`, and the bound of that result's error."""
 
-    def __init__(self, node, operands, readers, allowance):
+    def __init__(self, node, operands, readers, allowance, rounded_operands):
         self.node, self.operands = node, operands
         self.run = reference.prepare(node, *operands)
         self.result = self.run(*operands)
-        self.bound = bounds.bound(node, self.result, operands, readers) + allowance(node)
+        self.bound = bounds.bound(node, self.result, operands, readers, rounded_operands)
+        self.bound = self.bound + allowance(node, self.result, *operands)
         self.rounds = np.any(self.bound)
 
     def evaluate(self, operands):
@@ -62,7 +63,7 @@ class Rounding:
     `allowance` gives what to add to a node's bound, for an engine that is less accurate.
     """
 
-    def __init__(self, case, feed, wanted, allowance=lambda _: 0):
+    def __init__(self, case, feed, wanted, allowance=lambda *_: 0):
         self.case, self.wanted, self.allowance = case, wanted, allowance
         self.given = case.constants | feed
         self.rng = np.random.default_rng(0)
@@ -80,12 +81,14 @@ class Rounding:
 
     @functools.cached_property
     def steps(self):
-        values, steps = dict(self.given), []
+        values, steps = dict(self.given), {}
         for node in self.case.nodes:
             readers = {other.op for other in self.case.nodes if node.output in other.inputs}
-            steps.append(Step(node, [values.get(x) for x in node.inputs], readers, self.allowance))
-            values[node.output] = steps[-1].result
-        return steps
+            operands = [values.get(name) for name in node.inputs]
+            rounded = [steps[name].bound != 0 for name in node.inputs if name in steps]
+            steps[node.output] = Step(node, operands, readers, self.allowance, rounded)
+            values[node.output] = steps[node.output].result
+        return list(steps.values())
 
     def sample(self):
         self.samples += 1
