@@ -133,7 +133,7 @@ StoredTensor Checkpoint::tensor(const std::string& key) const {
   if (!field_of(entry, 7).empty()) {
     return {.name = key, .refusal = "a variable that is saved in slices is not supported"};
   }
-  const std::string shard =
+  std::string shard =
       format("variables/variables.data-{:05}-of-{:05}", integer_field_of(entry, 3), shard_count_);
   const int64_t offset = integer_field_of(entry, 4);
   const int64_t size = integer_field_of(entry, 5);
