@@ -6,6 +6,7 @@ import signal
 import sys
 
 import graphkiln
+from graphkiln.frigate._deadline import DEFAULT_MS
 from graphkiln.frigate._models import Models
 from graphkiln.frigate._protocol import Protocol
 
@@ -28,6 +29,12 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("--threads", type=int, help="default: all that the process may use")
     add("--max-models", type=positive, default=4, help="kept compiled (default: %(default)s)")
     add("--max-upload-mb", type=positive, default=512, help="in MiB (default: %(default)s)")
+    add(
+        "--request-timeout-ms",
+        type=positive,
+        default=DEFAULT_MS,
+        help="as set in Frigate; slower runs are logged (default: %(default)s)",
+    )
     return parser.parse_args(arguments)
 
 
@@ -43,7 +50,7 @@ def main(arguments: list[str]) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     options = {name: value for name in COMPILE_OPTIONS if (value := vars(flags)[name]) is not None}
     try:
-        models = Models(options, flags.max_models)
+        models = Models(options, flags.max_models, flags.request_timeout_ms)
         serve(flags.endpoint, Protocol(models, flags.max_upload_mb * 2**20))
     except graphkiln.Error as error:
         sys.exit(f"error: {str(error).removeprefix('<bytes>: ')}")

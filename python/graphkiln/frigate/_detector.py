@@ -1,5 +1,6 @@
 """A compiled model, fed as Frigate feeds it."""
 
+import time
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ from numpy.typing import NDArray
 
 import graphkiln
 from graphkiln._boxes import Floats
-from graphkiln.frigate._decoders import decode
+from graphkiln.frigate._deadline import Deadline
+from graphkiln.frigate._decoders import check_decodable, decode
 
 SIZES_INPUT = "orig_target_sizes"  # D-FINE's second input.
 CHANNELS = (1, 3)
@@ -15,7 +17,7 @@ WARM_UP_SIDE = 320
 
 
 class Detector:
-    def __init__(self, model: graphkiln.Model) -> None:
+    def __init__(self, model: graphkiln.Model, deadline: Deadline) -> None:
         pictures = [port for port in model.inputs if port.name != SIZES_INPUT]
         if len(pictures) != 1 or len(pictures[0].shape or range(4)) != 4:
             raise ValueError(
@@ -23,6 +25,7 @@ class Detector:
                 f"model takes {', '.join(f'{port.name}: {port.shape}' for port in model.inputs)}"
             )
         self._model = model
+        self._deadline = deadline
         self._picture = pictures[0]
         self._takes_sizes = len(model.inputs) > 1
 
@@ -34,21 +37,34 @@ class Detector:
                 f"the model takes {wanted}, but the picture is {picture.dtype}; "
                 "change input_dtype in Frigate's configuration"
             )
+        start = time.monotonic()
         outputs = self._run(picture.astype(wanted, copy=False))
-        return decode(model_type, outputs, *_height_and_width(picture))
+        rows = decode(model_type, outputs, *_height_and_width(picture))
+        self._deadline.check("a frame", time.monotonic() - start)
+        return rows
 
     def warm_up(self) -> None:
-        """Pay for the first run, and any compilation that waits for it, before a frame does."""
+        """Pay for the first run, and any compilation that waits for it, before a frame does.
+
+        Raises if no frame could be served.
+        """
         declared = self._picture.shape or ("",) * 4
         side = WARM_UP_SIDE
         guess = (1, side, side, 3) if declared[3] in CHANNELS else (1, 3, side, side)
         shape = [a if isinstance(a, int) else b for a, b in zip(declared, guess, strict=True)]
+        picture = np.zeros(shape, self._picture.dtype)
         try:
-            self._run(np.zeros(shape, self._picture.dtype))
+            outputs = self._run(picture)
         except graphkiln.Error:
             # Where a size was guessed, the fault may be the guess's.
             if all(isinstance(size, int) for size in declared[1:]):
                 raise
+            return
+        check_decodable(outputs, *_height_and_width(picture))
+        # Only a second run tells what a frame will cost.
+        start = time.monotonic()
+        self._run(picture)
+        self._deadline.check("the warm-up", time.monotonic() - start)
 
     def _run(self, picture: NDArray[Any]) -> list[Floats]:
         feed = {self._picture.name: picture}

@@ -8,6 +8,7 @@ from collections import OrderedDict
 from typing import Any
 
 import graphkiln
+from graphkiln.frigate._deadline import DEFAULT_MS, Deadline
 from graphkiln.frigate._detector import Detector
 from graphkiln.frigate._precompile import precompile
 
@@ -23,11 +24,12 @@ _SMALLEST_MODEL = bytes.fromhex(
 class Models:
     """Keeps the `most` that were used last. Any number of threads may use it at once."""
 
-    def __init__(self, options: dict[str, Any], most: int) -> None:
+    def __init__(self, options: dict[str, Any], most: int, timeout_ms: int = DEFAULT_MS) -> None:
         # A bad option or a missing device should stop the server, not each client's handshake.
         graphkiln.compile(_SMALLEST_MODEL, **options)
         self._options = options
         self._most = most
+        self._timeout_ms = timeout_ms
         self._detectors: OrderedDict[str, Detector] = OrderedDict()
         self._table = threading.Lock()
         self._compiling = threading.Lock()
@@ -51,7 +53,8 @@ class Models:
     def _compile(self, contents: memoryview) -> Detector:
         if self._detectors:
             precompile(contents, self._options)
-        detector = Detector(graphkiln.compile(_to_bytes(contents), **self._options))
+        model = graphkiln.compile(_to_bytes(contents), **self._options)
+        detector = Detector(model, Deadline(self._timeout_ms))
         detector.warm_up()
         return detector
 

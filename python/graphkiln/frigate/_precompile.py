@@ -17,7 +17,8 @@ NICENESS = 5  # Much more, and a busy machine could stretch a compilation past F
 
 
 def precompile(contents: memoryview, options: dict[str, Any]) -> None:
-    command = [sys.executable, "-P", "-m", __name__, json.dumps(options)]
+    # As a script, since -m would import from the current folder.
+    command = [sys.executable, __file__, json.dumps(options)]
     child = subprocess.Popen(command, stdin=subprocess.PIPE)
     assert child.stdin is not None
     with contextlib.suppress(BrokenPipeError), child.stdin as pipe:

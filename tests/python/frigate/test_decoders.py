@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from graphkiln.frigate._decoders import decode
+from graphkiln.frigate._decoders import DECODERS, decode
 
 HEIGHT, WIDTH = 64, 128
 CELLS = 8 * 16 + 4 * 8 + 2 * 4
@@ -39,6 +39,37 @@ def test_yologeneric(count, classes, transposed):
     rows = np.zeros((count, 4 + classes))
     rows[:5, :7] = np.hstack([CENTRES, SIZES, CLASS_SCORES])
     check("yologeneric", [[rows.T if transposed else rows]])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_yolo_with_three_outputs(order):
+    grids = {stride: np.zeros((3, 8, HEIGHT // stride, WIDTH // stride)) for stride in (8, 16, 32)}
+    # Each box is seen from a cell's column and row, at a stride, by an anchor of some size.
+    cells = [
+        (3, 2, 8, 2, [40, 28]),
+        (5, 1, 16, 0, [36, 75]),
+        (2, 1, 32, 1, [192, 243]),
+        (0, 6, 8, 0, [12, 16]),
+        (7, 3, 16, 1, [76, 55]),
+    ]
+    for box, (x, y, stride, anchor, size) in enumerate(cells):
+        place = [*(CENTRES[box] / stride - [x, y] + 0.5) / 2, *np.sqrt(SIZES[box] / size) / 2]
+        grids[stride][anchor, :, y, x] = [*place, 0.95, *(CLASS_SCORES[box] / 0.95)]
+    check("yologeneric", [grid.reshape(1, 24, *grid.shape[2:]) for grid in grids.values()][::order])
+
+
+def test_yolo_with_grids_of_other_strides_is_refused():
+    grids = [np.zeros((1, 24, HEIGHT // stride, WIDTH // stride)) for stride in (4, 8, 16)]
+    with pytest.raises(ValueError, match="strides 8, 16 and 32"):
+        check("yologeneric", grids)
+
+
+@pytest.mark.parametrize("count", [5, 2])
+def test_ssd_keeps_overlaps_and_ends_at_its_count(count):
+    best = np.argsort(-SCORES)
+    boxes = BOXES[best][:, [1, 0, 3, 2]] / [HEIGHT, WIDTH, HEIGHT, WIDTH]
+    found = [FOUND[0], [1, 0.8, 0.25, 68 / 128, 0.75, 100 / 128], *FOUND[1:]]
+    check("ssd", [[boxes], [CLASSES[best]], [SCORES[best]], [count]], found[:count])
 
 
 def test_yolox():
@@ -93,7 +124,7 @@ def test_what_is_not_a_number_is_dropped_and_hides_nothing():
     check("dfine", [[[0, 0, 0, *CLASSES]], [boxes], [[1, 1, np.nan, *SCORES]]])
 
 
-@pytest.mark.parametrize("model_type", ["yologeneric", "yolox", "yolonas", "rfdetr", "dfine"])
+@pytest.mark.parametrize("model_type", DECODERS)
 def test_another_kind_of_output_is_named(model_type):
     with pytest.raises(ValueError, match=r"the model gives \[1, 1000\], but"):
         decode(model_type, [np.zeros((1, 1000), np.float32)], HEIGHT, WIDTH)

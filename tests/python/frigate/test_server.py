@@ -1,9 +1,11 @@
 import ctypes
 import os
+import re
 import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ import zmq
 from onnx import TensorProto
 
 import graphkiln
-from graphkiln.frigate import _models
+from graphkiln.frigate import _deadline, _detector, _models
 from graphkiln.frigate.__main__ import parse
 from tests import small_models as models
 from tests.small_models import node, tensor
@@ -102,7 +104,7 @@ def test_dfine_is_given_the_height_and_width(running):
         (RUN | {"shape": 5}, None, "give four sizes"),
         (RUN | {"shape": [1, 32, 64, 3]}, None, "must be f32[1, 3, 32, 64]"),
         (RUN | {"shape": [1, 3, 64, 128], "dtype": "uint8"}, None, "change input_dtype"),
-        (RUN | {"model_type": "ssd"}, None, "use one of yologeneric"),
+        (RUN | {"model_type": "detr"}, None, "use one of ssd, yologeneric"),
         (RUN | {"model_type": "rfdetr"}, None, "the model gives [1, 7]"),
     ],
 )
@@ -119,9 +121,10 @@ def test_a_bad_request_gets_no_rows_and_a_reason(running, header, frames, messag
     [
         (b"<html>", "HTML"),
         (models.identity([4]), "one picture of rank 4"),
+        (models.identity([1, 3, 8, 8]), "gives [1, 3, 8, 8], which fits no model_type"),
         (bytes(2**20 + 1), "--max-upload-mb"),
     ],
-    ids=["page", "no detector", "large"],
+    ids=["page", "no detector", "no decoder", "large"],
 )
 def test_a_bad_upload_is_refused_and_leaves_no_model(running, model, message):
     client = ready(running, detector(1))
@@ -179,6 +182,29 @@ def test_a_known_model_waits_for_no_compilation(monkeypatch):
         assert not new.done()
         may_end.set()
     assert store.find(new.result()).detect(PICTURE, "yolonas")[0].tolist() == row(2)
+
+
+def test_a_slow_model_is_logged_with_what_to_set(monkeypatch, caplog):
+    clock = SimpleNamespace(now=0, step=0)
+
+    def monotonic():
+        clock.now += clock.step
+        return clock.now
+
+    def logged(step, work):
+        clock.step = step
+        caplog.clear()
+        work()
+        return caplog.text
+
+    for module in _deadline, _detector:
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=monotonic))
+    slow = _detector.Detector(graphkiln.compile(detector(1)), _deadline.Deadline(200))
+    assert logged(0.125, slow.warm_up) == ""
+    assert re.search("warm-up took 375 ms.*request_timeout_ms: 800", logged(0.375, slow.warm_up))
+    assert logged(0.25, lambda: slow.detect(PICTURE, "yolonas")) == ""
+    clock.now += 60
+    assert "a frame took 250 ms" in logged(0.25, lambda: slow.detect(PICTURE, "yolonas"))
 
 
 def test_a_model_that_cannot_run_is_not_called_loaded():
