@@ -40,7 +40,7 @@ nb::object to_array(const Tensor& tensor) {
   const std::vector<int64_t>& sizes = tensor.shape();
   const nb::object shape = nb::steal(PyTuple_New(std::ssize(sizes)));
   for (Py_ssize_t axis = 0; axis < std::ssize(sizes); ++axis) {
-    PyTuple_SET_ITEM(shape.ptr(), axis, nb::int_(sizes[axis]).release().ptr());
+    PyTuple_SetItem(shape.ptr(), axis, nb::int_(sizes[axis]).release().ptr());
   }
   return numpy.ndarray(shape, numpy_dtype(tensor.dtype()), Tensor(tensor));
 }
@@ -58,6 +58,9 @@ int export_tensor(PyObject* self, Py_buffer* view, int flags) {
 // own import knows neither bf16 nor the 8-bit floats.
 template <class... Access>
 nb::tuple as_bits(const nb::ndarray<Access...>& array) {
+  if (array.device_type() == nb::device::cuda::value) {
+    throw nb::buffer_error("this capsule is of a CUDA array; give the array itself");
+  }
   const nb::dlpack::dtype type = array.dtype();
   const nb::dlpack::dtype bits{static_cast<uint8_t>(nb::dlpack::dtype_code::UInt), type.bits, 1};
   if (type.lanes != 1 || type.bits < 8 || type.bits > 64) {

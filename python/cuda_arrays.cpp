@@ -1,8 +1,9 @@
-// Tensors in a CUDA device's memory, from and to DLPack's capsules.
+// Tensors in a CUDA device's memory, from and to DLPack's capsules and the host.
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
+#include "api/python.h"
 #include "arrays.h"
 #include "interpreter.h"
 
@@ -39,12 +40,39 @@ nb::ndarray<> export_cuda(nb::handle owner, uint8_t code, uint8_t bits, uintptr_
           *tensor.cuda_device()};
 }
 
+Tensor cuda_view(DType dtype, std::vector<int64_t> shape, uintptr_t address, int device) {
+  return Tensor::cuda_view(dtype, std::move(shape), reinterpret_cast<const void*>(address), device);
+}
+
+// Calls `work` on a view of a host's array, without the GIL.
+template <class Work>
+auto with_view(nb::handle array, Work work) {
+  Loans loans;
+  const Value view = loans.input(nb::str("array"), array);
+  return without_gil([&] { return work(view.tensor()); });
+}
+
 }  // namespace
 
 void bind_cuda_arrays(nb::module_& m, nb::class_<Tensor>& tensor) {
   tensor.def_prop_ro("dtype", &Tensor::dtype)
       .def_prop_ro("shape", &Tensor::shape)
-      .def_prop_ro("cuda_device", &Tensor::cuda_device);
+      .def_prop_ro("cuda_device", &Tensor::cuda_device)
+      .def_prop_ro("cuda_address", [](const Tensor& self) {
+        return reinterpret_cast<uintptr_t>(self.cuda_data());
+      });
+  m.def("cuda_view", cuda_view);
+  m.def("to_cuda", [](nb::handle array, int device) {
+    return with_view(array, [&](const Tensor& view) { return debug::to_cuda(view, device); });
+  });
+  m.def("to_host", [](const Tensor& on_cuda) {
+    return to_python(without_gil([&] { return debug::to_host(on_cuda); }));
+  });
+  m.def("overwrite", [](const Tensor& on_cuda, nb::handle array) {
+    with_view(array, [&](const Tensor& view) { debug::overwrite(on_cuda, view); });
+  });
+  m.def("synchronize_cuda",
+        [](int device) { without_gil([&] { debug::synchronize_cuda(device); }); });
   m.def("open_cuda", open_cuda);
   m.def("export_cuda", export_cuda);
 }

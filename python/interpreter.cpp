@@ -1,6 +1,7 @@
 #include "interpreter.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 
 #include <atomic>
 #include <chrono>
@@ -32,7 +33,8 @@ ReleasedGil::~ReleasedGil() {
 
 bool is_interrupted() {
   if (is_exiting) return true;
-  if (gettid() != getpid()) return false;  // only the main thread runs handlers
+  // Only the main thread runs handlers. glibc 2.28 has no gettid().
+  if (syscall(SYS_gettid) != getpid()) return false;
   const nb::gil_scoped_acquire acquire;
   return PyErr_CheckSignals() != 0;
 }

@@ -53,6 +53,12 @@ class ReleasedGil {
   PyThreadState* state_;
 };
 
+template <class Work>
+auto without_gil(Work work) {
+  const ReleasedGil released;
+  return work();
+}
+
 // Asked without the GIL: whether the process is exiting, or a signal's handler has raised an
 // exception, which is left pending.
 bool is_interrupted();

@@ -8,30 +8,20 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <atomic>
 #include <future>
 #include <thread>
 #include <utility>
 
-#include "api/emulation.h"
+#include "api/python.h"
 #include "arrays.h"
 #include "base/progress.h"
+#include "description.h"
 #include "interpreter.h"
+#include "text.h"
 
 namespace graphkiln {
 namespace {
-
-template <class Work>
-auto without_gil(Work work) {
-  const ReleasedGil released;
-  return work();
-}
-
-// Names and messages quote the model's file, which need not be valid UTF-8.
-nb::object to_str(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), text.size(), "replace"));
-}
-
-std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 nb::list describe(const std::vector<Port>& ports) {
   nb::list result;
@@ -76,9 +66,23 @@ std::optional<double> to_timeout(nb::handle given) {
       nb::str("timeout must be a number of seconds, not {!r}").format(given).c_str());
 }
 
-// Both dicts are the caller's private copies. `names` are those of the outputs.
+// Any thread may raise it to stop the runs that watch it.
+struct StopFlag {
+  std::atomic<bool> is_raised = false;
+};
+
+void append_steps(nb::list list, const std::vector<debug::TimedStep>& steps) {
+  for (const auto& [kernel, source_nodes, seconds] : steps) {
+    nb::list nodes;
+    for (const std::string& node : source_nodes) nodes.append(to_str(node));
+    list.append(nb::make_tuple(to_str(kernel), nodes, seconds));
+  }
+}
+
+// Both dicts are the caller's private copies. `names` are those of the outputs. With a list for
+// `profile`, each step is timed and appended to it.
 nb::dict run(const Model& model, const nb::dict& feed, const nb::dict& out, const nb::tuple& names,
-             nb::handle timeout) {
+             nb::handle timeout, const StopFlag* stop, std::optional<nb::list> profile) {
   Loans loans;
   Values inputs;
   Values buffers;
@@ -90,8 +94,15 @@ nb::dict run(const Model& model, const nb::dict& feed, const nb::dict& out, cons
     std::string checked = to_name(name, "output");
     buffers.add(std::move(checked), loans.output(name, given));
   }
-  const RunOptions options{to_timeout(timeout), is_interrupted};
-  const Values outputs = until_interrupted([&] { return model.run(inputs, buffers, options); });
+  const RunOptions options{to_timeout(timeout), [stop] {
+                             return (stop != nullptr && stop->is_raised) || is_interrupted();
+                           }};
+  std::vector<debug::TimedStep> steps;
+  const Values outputs = until_interrupted([&] {
+    return profile ? debug::run_timed(model, inputs, buffers, options, steps)
+                   : model.run(inputs, buffers, options);
+  });
+  if (profile) append_steps(*profile, steps);
   nb::dict results;
   for (size_t index = 0; index < outputs.size(); ++index) {
     const nb::handle name = names[index];
@@ -105,6 +116,14 @@ nb::list list_devices() {
   for (const Device& device : without_gil(devices)) {
     result.append(nb::make_tuple(device.target, device.number, to_str(device.name),
                                  device.memory_bytes, device.is_gpu));
+  }
+  return result;
+}
+
+nb::list list_usable_gpus() {
+  nb::list result;
+  for (const auto& [target, number, is_amd] : without_gil(debug::usable_gpus)) {
+    result.append(nb::make_tuple(target, number, is_amd));
   }
   return result;
 }
@@ -138,12 +157,23 @@ void bind_model(nb::module_& m) {
       .def_rw("outputs", &Options::outputs)
       .def_rw("signature", &Options::signature);
 
+  nb::class_<StopFlag>(m, "StopFlag")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "is_raised", [](const StopFlag& flag) { return flag.is_raised.load(); },
+          [](StopFlag& flag, bool is_raised) { flag.is_raised = is_raised; });
+
   nb::class_<Model>(m, "Model")
       .def("inputs", [](const Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const Model& model) { return describe(model.outputs()); })
       .def("compile_count", &Model::compile_count)
       .def("precision", &Model::precision)
-      .def("run", run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("run", run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
+           nb::arg().none())
+      .def("with_inputs",
+           [](const Model& model, const std::vector<std::string>& inputs) {
+             return without_gil([&] { return debug::with_inputs(model, inputs); });
+           })
       .def("save",
            [](const Model& model, const nb::bytes& path) {
              const std::string name = to_string(path);
@@ -170,6 +200,7 @@ void bind_model(nb::module_& m) {
     return without_gil([&] { return load(buffer.bytes(), options); });
   });
   m.def("devices", list_devices);
+  m.def("usable_gpus", list_usable_gpus);
   m.def("compile_file", [](const nb::bytes& path, const Options& options) {
     const std::string name = to_string(path);
     return without_gil([&] { return compile(name, options); });
@@ -270,5 +301,6 @@ NB_MODULE(_core, m) {
   graphkiln::bind_error(m);
   graphkiln::bind_arrays(m);
   graphkiln::bind_model(m);
+  graphkiln::bind_description(m);
   graphkiln::bind_quantization(m);
 }

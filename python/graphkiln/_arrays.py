@@ -77,20 +77,32 @@ def readable(name: str, value: object) -> Dense | OnCuda | list[Dense | OnCuda]:
 def writable(name: str, value: object) -> Dense:
     """An output's buffer as the library takes it. A copy would not do, so none is made."""
     what = f'the buffer for output "{name}"'
-    dtype, array = _typed(what, value, in_place=True)
+    dtype, array = host_view(what, value)
     if not array.flags.writeable:
         raise ValueError(f"{what} is read-only")
+    return dtype, array
+
+
+def host_view(what: str, value: object) -> Dense:
+    dtype, array = _typed(what, value, in_place=True)
     if not _is_dense(array):
         raise ValueError(f"{what} must be C-contiguous, aligned and in native byte order")
     return dtype, array
 
 
-def _dense(what: str, value: Any) -> Dense | OnCuda:
-    """Only an array that is laid out otherwise than the library needs is copied."""
+def cuda_view(what: str, value: Any) -> OnCuda | None:
+    """None unless it is on a CUDA device."""
     with _blaming(what):
         if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == DLPACK_CUDA:
             # The producer makes stream 1, the default one, wait until the array is ready.
             return open_cuda(value.__dlpack__(stream=1), _from_dlpack_type)
+    return None
+
+
+def _dense(what: str, value: Any) -> Dense | OnCuda:
+    """Only an array that is laid out otherwise than the library needs is copied."""
+    if on_cuda := cuda_view(what, value):
+        return on_cuda
     dtype, array = _typed(what, value, in_place=False)
     return dtype, array if _is_dense(array) else array.astype(numpy_dtype(dtype), order="C")
 

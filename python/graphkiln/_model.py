@@ -11,6 +11,7 @@ from graphkiln._arrays import numpy_dtype
 from graphkiln._core import Error
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+Step = tuple[str, list[str], float]  # A kernel, its source nodes, and its seconds.
 _Options = TypeVar("_Options", _core.Options, _core.LoadOptions, _core.QuantizeOptions)
 
 _OPTION_TYPES = {
@@ -130,10 +131,23 @@ class Model:
                 f"{self._label}: run takes a dict of arrays by {role} name, "
                 f"not {type(given).__name__}"
             ) from None
+        return self._run(feed, buffers, timeout, None, None)
+
+    def _run(
+        self,
+        feed: dict[str, object],
+        buffers: dict[str, object],
+        timeout: float | None,
+        stop: _core.StopFlag | None,
+        profile: list[Step] | None,
+    ) -> dict[str, Any]:
         try:
-            return self._compiled.run(feed, buffers, self._output_names, timeout)
+            return self._compiled.run(feed, buffers, self._output_names, timeout, stop, profile)
         except ValueError as error:
             raise Error(f"{self._label}: {error}") from error.__cause__
+
+    def _with_inputs(self, names: Sequence[str]) -> "Model":
+        return Model(self._compiled.with_inputs(names), self._label)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all that `load` needs into one file, which is replaced whole or not at all."""

@@ -1,7 +1,6 @@
 #include "api/debug.h"
 
 #include "api/boundary.h"
-#include "api/emulation.h"
 #include "driver/open.h"
 #include "driver/saved_model.h"
 #include "import/onnx/onnx.h"
@@ -69,15 +68,6 @@ driver::TuningSummary tune(const std::string& path, const Options& options, cons
         return steps;
       };
     });
-  });
-}
-
-Model compile_emulating_bf16(const std::string& path) {
-  return guarded(path, [&] {
-    const Options options{.precision = "bf16"};
-    driver::Options checked = to_internal(options);
-    checked.emulates_bf16 = true;
-    return detail::Access::wrap(path, driver::files_at(path), options, std::move(checked));
   });
 }
 

@@ -10,7 +10,7 @@ std::vector<Device> devices() {
     const kiln::driver::ForkGuard guard;
     std::vector<Device> found;
     for (const kiln::gpu::DeviceInfo& info : kiln::gpu::list_devices()) {
-      found.push_back({info.machine.api == kiln::gpu::Api::Cuda ? "cuda" : "opencl", info.number,
+      found.push_back({std::string(kiln::gpu::target_name(info.machine.api)), info.number,
                        info.name, info.memory_bytes, info.is_gpu});
     }
     return found;

@@ -94,10 +94,7 @@ Model compile(const std::string& path, const Options& options) {
 }
 
 Model compile(std::span<const std::byte> bytes, const Options& options) {
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return compile_source("<bytes>", options, [&] {
-    return std::make_shared<kiln::ModelFiles>(kiln::ModelFiles::Contents{{"", {text}}});
-  });
+  return compile_source("<bytes>", options, [&] { return kiln::driver::files_in(bytes); });
 }
 
 std::string_view version() { return GRAPHKILN_VERSION; }

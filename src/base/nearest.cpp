@@ -24,14 +24,27 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-}  // namespace
-
-std::string nearest(std::string_view name, const std::vector<std::string_view>& candidates) {
+// The candidates with their distances, nearest first.
+auto rank(std::string_view name, const std::vector<std::string_view>& candidates) {
   std::vector<std::pair<size_t, std::string_view>> ranked;
   ranked.reserve(candidates.size());
   for (const auto candidate : candidates)
     ranked.emplace_back(edit_distance(name, candidate), candidate);
   std::sort(ranked.begin(), ranked.end());
+  return ranked;
+}
+
+}  // namespace
+
+std::optional<std::string_view> likely_meant(std::string_view name,
+                                             const std::vector<std::string_view>& candidates) {
+  const auto ranked = rank(name, candidates);
+  if (ranked.empty() || ranked[0].first > 2) return std::nullopt;
+  return ranked[0].second;
+}
+
+std::string nearest(std::string_view name, const std::vector<std::string_view>& candidates) {
+  auto ranked = rank(name, candidates);
   ranked.resize(std::min(ranked.size(), kListed));
   return join(ranked, [](const auto& entry) { return format("\"{}\"", entry.second); });
 }

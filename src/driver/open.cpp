@@ -113,6 +113,14 @@ void reject_lookalikes(std::string_view bytes) {
   }
 }
 
+// Nothing stands for ONNX. Throws for what is no model.
+std::optional<tf::Format> format_of(std::string_view bytes) {
+  reject_failed_download(bytes);  // first, since a page's blank lines look like a GraphDef's tags
+  const std::optional<tf::Format> format = tensorflow_format(bytes);
+  if (!format) reject_lookalikes(bytes);
+  return format;
+}
+
 std::string model_file(const std::string& path) {
   namespace fs = std::filesystem;
   std::error_code ignored;
@@ -129,11 +137,13 @@ std::shared_ptr<ModelFiles> files_at(const std::string& path) {
   return std::make_shared<ModelFiles>(model_file(path));
 }
 
+std::shared_ptr<ModelFiles> files_in(std::span<const std::byte> bytes) {
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return std::make_shared<ModelFiles>(ModelFiles::Contents{{"", {text}}});
+}
+
 std::unique_ptr<Source> open_model(std::shared_ptr<ModelFiles> files, const Cut& cut) {
-  const std::string_view bytes = files->model().view;
-  reject_failed_download(bytes);  // first, since a page's blank lines look like a GraphDef's tags
-  const std::optional<tf::Format> format = tensorflow_format(bytes);
-  if (!format) reject_lookalikes(bytes);
+  const std::optional<tf::Format> format = format_of(files->model().view);
   if (!cut.signature.empty() && format != tf::Format::SavedModel) {
     fail("only a TensorFlow SavedModel has signatures; leave that option out");
   }
@@ -142,6 +152,13 @@ std::unique_ptr<Source> open_model(std::shared_ptr<ModelFiles> files, const Cut&
 
 std::unique_ptr<Source> open_file(const std::string& path, const Cut& cut) {
   return open_model(files_at(path), cut);
+}
+
+onnx::Description describe_onnx(std::shared_ptr<ModelFiles> files) {
+  if (format_of(files->model().view)) {
+    fail("this is a TensorFlow model, not an ONNX one; use graphkiln.compile");
+  }
+  return onnx::describe(std::move(files));
 }
 
 }  // namespace kiln::driver

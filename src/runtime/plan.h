@@ -19,6 +19,13 @@ struct StepProfile {
   double seconds = 0;
   double flops = 0;
   std::string layer;  // the name under which it is tuned, if it can be
+
+  std::vector<std::string> source_names() const {
+    std::vector<std::string> names;
+    names.reserve(origin.size());
+    for (const auto& node : origin) names.push_back(node->name.empty() ? node->kind : node->name);
+    return names;
+  }
 };
 
 // Empty before the first run, which gives it an entry for each step.

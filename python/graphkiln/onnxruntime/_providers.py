@@ -1,72 +1,147 @@
 """From execution providers to targets and devices."""
 
+import enum
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from graphkiln import Device, Error, devices
+from graphkiln._core import usable_gpus
+from graphkiln.onnxruntime._errors import EPFail
 
 Settings = Mapping[str, Any]
 Providers = Sequence[str | tuple[str, Settings]]
 
 CPU = "CPUExecutionProvider"
-# The first provider of each target is the one that is listed as available.
+CUDA = "CUDAExecutionProvider"
+_TENSORRT = "TensorrtExecutionProvider"  # Taken, but not listed: packages would look for TensorRT.
 _GPU_TARGETS = {
-    "CUDAExecutionProvider": "cuda",
-    "TensorrtExecutionProvider": "cuda",
+    _TENSORRT: "cuda",
+    CUDA: "cuda",
     "MIGraphXExecutionProvider": "opencl",
     "ROCMExecutionProvider": "opencl",
+}
+_NEEDS = {
+    "cuda": "an NVIDIA GPU, its driver, and NVRTC from graphkiln[cuda]",
+    "opencl": "an AMD GPU with an OpenCL driver",
 }
 _F16_SWITCHES = ("trt_fp16_enable", "migraphx_fp16_enable")
 
 
+class OrtHardwareDeviceType(enum.IntEnum):
+    CPU = 0
+    GPU = 1
+    NPU = 2
+
+
+@dataclass(frozen=True)
+class OrtHardwareDevice:
+    type: OrtHardwareDeviceType
+    device_id: int
+    vendor: str = ""
+    vendor_id: int = 0
+    metadata: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class OrtEpDevice:
+    ep_name: str
+    device: OrtHardwareDevice
+    ep_vendor: str = "graphkiln"
+    ep_metadata: dict[str, str] = field(default_factory=dict)
+    ep_options: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Choice:
+    provider: str
+    settings: Settings
+    compile_options: dict[str, Any]
+
+    def reported(self) -> dict[str, dict[str, str]]:
+        """As `get_provider_options` gives it."""
+        settings = {key: str(value) for key, value in self.settings.items()}
+        return {self.provider: {"device_id": "0"} | settings, CPU: {}}
+
+
+def get_all_providers() -> list[str]:
+    """All that graphkiln stands in for."""
+    return [*_GPU_TARGETS, CPU]
+
+
 def get_available_providers() -> list[str]:
-    """Those for which this machine has a device, best first."""
-    first = {target: name for name, target in reversed(_GPU_TARGETS.items())}
-    found = dict.fromkeys(device.target for device in devices() if device.is_gpu)
-    return [*(first[target] for target in found), CPU]
+    """Those that this process can use, best first."""
+    return list(dict.fromkeys(device.ep_name for device in get_ep_devices()))
+
+
+def get_ep_devices() -> list[OrtEpDevice]:
+    numbers = gpu_numbers()
+    gpus = [
+        OrtEpDevice(name, OrtHardwareDevice(OrtHardwareDeviceType.GPU, device_id))
+        for name, target in _GPU_TARGETS.items()
+        for device_id in range(len(numbers[target]))
+        if name != _TENSORRT
+    ]
+    return [*gpus, OrtEpDevice(CPU, OrtHardwareDevice(OrtHardwareDeviceType.CPU, 0))]
 
 
 def get_device() -> str:
     return "CPU" if get_available_providers() == [CPU] else "GPU"
 
 
-def find_gpu(target: str, device_id: object, asker: str) -> Device:
-    gpus = [device for device in devices() if device.is_gpu and device.target == target]
-    for number, gpu in enumerate(gpus):
-        if str(number) == str(device_id):  # A provider's options are often text.
-            return gpu
-    raise Error(
-        f'{asker} needs GPU {device_id} of target "{target}", but this machine has {len(gpus)}; '
-        f"the available providers are {', '.join(get_available_providers())}"
-    )
+def gpu_numbers() -> dict[str, list[int]]:
+    """For each target, graphkiln's numbers of the GPUs that a provider's `device_id` counts."""
+    numbers: dict[str, list[int]] = {target: [] for target in _NEEDS}
+    for target, number, is_amd in usable_gpus():
+        if target == "cuda" or is_amd:
+            numbers[target].append(number)
+    return numbers
 
 
-def choose(
-    providers: Providers | None, provider_options: Sequence[Settings] | None
-) -> tuple[str, Settings]:
-    """The first provider that graphkiln stands in for, and its options."""
-    for name, settings in _paired(providers or [], provider_options):
-        if name == CPU or name in _GPU_TARGETS:
-            return name, settings
-        warnings.warn(f"graphkiln has no {name}, and goes on to the next provider", stacklevel=3)
-    return CPU, {}
+def choose(providers: Providers | None, provider_options: Sequence[Settings] | None) -> Choice:
+    """The first provider that can be used. One warning names all that come before it."""
+    reasons: list[str] = []
+    for name, settings in _paired(providers or [CPU], provider_options):
+        try:
+            choice = Choice(name, settings, _compile_options(name, settings))
+        except EPFail as error:
+            reasons.append(str(error))
+            continue
+        if reasons:
+            warnings.warn(f"{'; '.join(reasons)}; graphkiln uses {name}", stacklevel=4)
+        return choice
+    available = ", ".join(get_available_providers())
+    raise EPFail(f"{'; '.join(reasons)}; the available providers are {available}")
 
 
-def compile_options(provider: str, settings: Settings) -> dict[str, Any]:
+def _compile_options(provider: str, settings: Settings) -> dict[str, Any]:
     if provider == CPU:
         return {}
-    gpu = find_gpu(_GPU_TARGETS[provider], settings.get("device_id", 0), provider)
+    if provider not in _GPU_TARGETS:
+        raise EPFail(f"graphkiln has no {provider}")
+    target = _GPU_TARGETS[provider]
+    gpus = {str(device_id): number for device_id, number in enumerate(gpu_numbers()[target])}
+    if not gpus:
+        raise EPFail(f"{provider} needs {_NEEDS[target]}")
+    device_id = str(settings.get("device_id", 0))  # A provider's options are often text.
+    if device_id not in gpus:
+        raise EPFail(f"{provider} needs GPU {device_id}, but this machine has {len(gpus)}")
     is_f16 = any(str(settings.get(key)).lower() in ("1", "true") for key in _F16_SWITCHES)
-    return {"target": gpu.target, "device": gpu.number, "precision": "f16" if is_f16 else "f32"}
+    return {"target": target, "device": gpus[device_id], "precision": "f16" if is_f16 else "f32"}
 
 
 def _paired(
     providers: Providers, provider_options: Sequence[Settings] | None
 ) -> list[tuple[str, Settings]]:
+    """ONNX Runtime runs on in spite of malformed arguments, and so programs have them."""
     if isinstance(providers, str):
-        raise Error(f'providers must be a list, such as ["{providers}"]')
-    if provider_options and len(provider_options) != len(providers):
-        raise Error("provider_options must have a dict for each of providers")
+        providers = [providers]
+    if provider_options and (
+        isinstance(provider_options, Mapping) or len(provider_options) != len(providers)
+    ):
+        warnings.warn(
+            "provider_options is ignored: it must list a dict for each provider", stacklevel=5
+        )
+        provider_options = None
     pairs = zip(providers, provider_options or [{}] * len(providers), strict=True)
     return [(each, settings) if isinstance(each, str) else each for each, settings in pairs]

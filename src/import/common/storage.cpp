@@ -19,6 +19,7 @@ Tensor StoredElements::read() const {
 }
 
 Bytes Storage::external(const std::string& location, int64_t offset, int64_t length) {
+  has_external_ = true;
   if (location.empty() || location.find('\0') != std::string::npos) {
     fail("its external data has no valid location");
   }

@@ -41,6 +41,7 @@ class Storage {
   Bytes inside(std::string_view view) const { return {view, files_->model().file}; }
   // Throws if the data file is missing, too short, or outside the model's folder.
   Bytes external(const std::string& location, int64_t offset, int64_t length);
+  bool has_external() const { return has_external_; }  // whether any was asked for
 
   std::shared_ptr<const StoredElements> defer(Bytes bytes, Unpack unpack);
 
@@ -50,6 +51,7 @@ class Storage {
  private:
   std::shared_ptr<ModelFiles> files_;
   std::vector<std::weak_ptr<StoredElements>> deferred_;
+  bool has_external_ = false;
 };
 
 }  // namespace kiln

@@ -13,27 +13,26 @@ std::string canonical_domain(std::string_view domain) {
   return std::string(domain == "ai.onnx" ? "" : domain);
 }
 
-// Exporters write an unknown size as nothing, as -1, or as "?".
-Facts::DeclaredSize decode_size(std::string_view bytes) {
-  enum : uint8_t { kValue = 1, kParam = 2 };
-  Facts::DeclaredSize size;
+// Some exporters write an unknown size as -1.
+WrittenSize decode_size(std::string_view bytes) {
+  enum : uint8_t { kValue = 1, kParam = 2, kDenotation = 3 };
+  WrittenSize size;
   for (Message m(bytes); m.next();) {
     switch (m.field()) {
       case kValue:
         if (const int64_t number = m.number(); number >= 0) size.number = number;
         break;
-      case kParam:
-        if (const auto name = m.bytes(); name != "?") size.name = name;
-        break;
+      case kParam: size.name = m.bytes(); break;
+      case kDenotation: size.denotation = m.bytes(); break;
       default: m.skip();
     }
   }
   return size;
 }
 
-std::vector<Facts::DeclaredSize> decode_shape(std::string_view bytes) {
+std::vector<WrittenSize> decode_shape(std::string_view bytes) {
   enum : uint8_t { kDim = 1 };
-  std::vector<Facts::DeclaredSize> shape;
+  std::vector<WrittenSize> shape;
   for (Message m(bytes); m.next();) {
     if (m.field() == kDim) {
       shape.push_back(decode_size(m.bytes()));
@@ -190,7 +189,9 @@ Node decode_node(std::string_view bytes, Storage& storage, int depth) {
 Graph decode_graph(std::string_view bytes, Storage& storage, int depth) {
   enum : uint8_t {
     kNode = 1,
+    kName = 2,
     kInitializer = 5,
+    kDocString = 10,
     kInput = 11,
     kOutput = 12,
     kValueInfo = 13,
@@ -202,6 +203,8 @@ Graph decode_graph(std::string_view bytes, Storage& storage, int depth) {
     switch (m.field()) {
       case kNode: graph.nodes.push_back(decode_node(m.bytes(), storage, depth)); break;
       case kInitializer: graph.initializers.push_back(decode_tensor(m.bytes(), storage)); break;
+      case kName: graph.name = m.bytes(); break;
+      case kDocString: graph.doc_string = m.bytes(); break;
       case kInput: graph.inputs.push_back(decode_value_info(m.bytes())); break;
       case kOutput: graph.outputs.push_back(decode_value_info(m.bytes())); break;
       case kValueInfo: graph.value_info.push_back(decode_value_info(m.bytes())); break;
@@ -262,15 +265,44 @@ void decode_function(std::string_view bytes, Storage& storage, Model& model) {
   }
 }
 
+void decode_property(std::string_view bytes, Metadata& metadata) {
+  enum : uint8_t { kKey = 1, kValue = 2 };
+  std::string key;
+  std::string value;
+  for (Message m(bytes); m.next();) {
+    switch (m.field()) {
+      case kKey: key = m.bytes(); break;
+      case kValue: value = m.bytes(); break;
+      default: m.skip();
+    }
+  }
+  metadata.properties[key] = std::move(value);
+}
+
 Model decode_fields(std::string_view bytes, Storage& storage) {
-  enum : uint8_t { kIrVersion = 1, kGraph = 7, kOpsetImport = 8, kFunction = 25 };
-  int64_t ir_version = 0;
+  enum : uint8_t {
+    kIrVersion = 1,
+    kProducerName = 2,
+    kDomain = 4,
+    kModelVersion = 5,
+    kDocString = 6,
+    kGraph = 7,
+    kOpsetImport = 8,
+    kProperty = 14,
+    kFunction = 25
+  };
+  Metadata metadata;
   std::optional<std::string_view> graph;
   std::vector<std::string_view> functions;
   Opsets opsets;
   for (Message m(bytes); m.next();) {
     switch (m.field()) {
-      case kIrVersion: ir_version = m.number(); break;
+      case kIrVersion: metadata.ir_version = m.number(); break;
+      case kProducerName: metadata.producer_name = m.bytes(); break;
+      case kDomain: metadata.domain = m.bytes(); break;
+      case kModelVersion: metadata.model_version = m.number(); break;
+      case kDocString: metadata.doc_string = m.bytes(); break;
+      case kProperty: decode_property(m.bytes(), metadata); break;
       case kGraph: graph = m.bytes(); break;
       case kOpsetImport: decode_opset(m.bytes(), opsets); break;
       case kFunction: functions.push_back(m.bytes()); break;
@@ -279,9 +311,11 @@ Model decode_fields(std::string_view bytes, Storage& storage) {
   }
   if (!graph) fail("it has no graph; the file may be cut short");
   // Opsets came with version 3 of the format.
-  if (opsets.empty() && ir_version >= 3) fail("it imports no opset; the file may be cut short");
+  if (opsets.empty() && metadata.ir_version >= 3) {
+    fail("it imports no opset; the file may be cut short");
+  }
   if (opsets.empty()) opsets[""] = 1;
-  Model model{std::move(opsets), decode_graph(*graph, storage, 0)};
+  Model model{std::move(opsets), decode_graph(*graph, storage, 0), {}, std::move(metadata)};
   for (const std::string_view function : functions) decode_function(function, storage, model);
   return model;
 }

@@ -86,13 +86,22 @@ void check_free_names(const proto::Graph& graph, const Schedule& plan) {
   }
 }
 
+Facts::DeclaredShape declared_shape(const proto::ValueInfo& info) {
+  if (!info.shape) return std::nullopt;
+  std::vector<Facts::DeclaredSize> shape;
+  for (const WrittenSize& size : *info.shape) {
+    shape.push_back({size.number, size.name == "?" ? "" : size.name});  // which need not be equal
+  }
+  return shape;
+}
+
 Port port(std::string_view name, const proto::ValueInfo* info) {
   if (info == nullptr) return {std::string(name)};
   if (!info->is_supported) {
     fail("\"{}\" is no tensor, sequence of tensors or optional; nothing else is supported", name);
   }
-  return {std::string(name), find_dtype(info->element_type), info->shape, info->is_sequence,
-          info->is_optional};
+  return {std::string(name), find_dtype(info->element_type), declared_shape(*info),
+          info->is_sequence, info->is_optional};
 }
 
 Port input_port(std::string_view name, const proto::ValueInfo* info) {
@@ -203,6 +212,25 @@ class OnnxSource final : public Source {
 
 std::unique_ptr<Source> open(std::shared_ptr<ModelFiles> files, const Cut& cut) {
   return std::make_unique<OnnxSource>(std::move(files), cut);
+}
+
+Description describe(std::shared_ptr<ModelFiles> files) {
+  Storage storage(std::move(files));
+  const proto::Model model = proto::decode_model(storage.files().model().view, storage);
+  const proto::Graph& graph = model.graph;
+  const NameSet initializers = initializer_names(graph);
+  const auto written = [&](const std::vector<proto::ValueInfo>& infos) {
+    std::vector<WrittenPort> ports;
+    ports.reserve(infos.size());
+    for (const proto::ValueInfo& info : infos) {
+      ports.push_back({info.name, info.element_type, info.shape, initializers.contains(info.name)});
+    }
+    return ports;
+  };
+  return {model.metadata,         graph.name,
+          graph.doc_string,       written(graph.inputs),
+          written(graph.outputs), {initializers.begin(), initializers.end()},
+          storage.has_external()};
 }
 
 }  // namespace kiln::onnx

@@ -5,12 +5,16 @@
 #include <vector>
 
 #include "import/common/model_files.h"
+#include "import/onnx/description.h"
 #include "import/source.h"
 
 namespace kiln::onnx {
 
 // Decodes a model. All unsupported operators are reported at once.
 std::unique_ptr<Source> open(std::shared_ptr<ModelFiles> files, const Cut& cut);
+
+// It checks nothing but the encoding.
+Description describe(std::shared_ptr<ModelFiles> files);
 
 struct OperatorInfo {
   std::string domain;  // empty for the default one

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "import/common/stored_tensor.h"
-#include "ops/facts.h"
+#include "import/onnx/description.h"
 
 // The messages of onnx.proto as plain structs that own their contents.
 namespace kiln::onnx::proto {
@@ -45,7 +45,7 @@ struct ValueInfo {
   bool is_sequence = false;
   bool is_optional = false;
   int64_t element_type = 0;  // 0 where the file does not say
-  Facts::DeclaredShape shape;
+  std::optional<std::vector<WrittenSize>> shape;
 };
 
 struct Graph {
@@ -54,6 +54,8 @@ struct Graph {
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   std::vector<ValueInfo> value_info;
+  std::string name;
+  std::string doc_string;
 };
 
 // The version of each domain that a model imports. The default domain is always spelled "".
@@ -72,6 +74,7 @@ struct Model {
   Opsets opsets;
   Graph graph;
   Functions functions;
+  Metadata metadata;
 };
 
 std::vector<const Graph*> subgraphs(const Node& node);

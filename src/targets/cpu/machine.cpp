@@ -42,11 +42,10 @@ bool Machine::has(std::string_view feature) const {
 
 Machine host_machine(InstructionSet most) {
   llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
-#ifdef HWCAP_ASIMDDP
+#ifdef __aarch64__
+  constexpr uint64_t kHwcap2Bf16 = 1 << 14;  // which glibc 2.28 does not name
   features["dotprod"] = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;  // which LLVM does not look for
-#endif
-#ifdef HWCAP2_BF16
-  features["bf16"] = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;  // nor for this
+  features["bf16"] = (getauxval(AT_HWCAP2) & kHwcap2Bf16) != 0;      // nor for this
 #endif
   for (auto& entry : features) entry.getValue() &= !is_beyond(entry.getKey(), most);
   Machine machine{llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(),

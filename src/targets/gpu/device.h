@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/kernel_cache.h"
@@ -14,6 +15,8 @@
 namespace kiln::gpu {
 
 enum class Api : uint8_t { Cuda, OpenCl };
+
+constexpr std::string_view target_name(Api api) { return api == Api::Cuda ? "cuda" : "opencl"; }
 
 // All that shapes the code for a device. The defaults are those of a small integrated GPU.
 struct Machine {
@@ -34,6 +37,7 @@ struct DeviceInfo {
   int64_t memory_bytes;
   bool is_gpu;  // PoCL, for one, is not
   bool is_integrated;
+  bool is_amd = false;
 };
 
 // One kernel, named kKernelName, and complete with its prelude.
@@ -120,6 +124,8 @@ class Device {
 
 // The devices of all drivers that are installed: CUDA's, and then OpenCL's.
 std::vector<DeviceInfo> list_devices();
+// The GPUs among those that have a compiler. The child of a fork gets none in place of an error.
+std::vector<DeviceInfo> usable_gpus();
 
 // Without a number, the best device of `api`. Without an api, the best that is a GPU, and the
 // number counts those. A device is opened once, and stays open for the life of the process.

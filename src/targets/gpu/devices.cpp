@@ -80,6 +80,19 @@ std::vector<DeviceInfo> list_devices() {
   return survey.devices;
 }
 
+std::vector<DeviceInfo> usable_gpus() {
+  if (is_forked_child()) return {};
+  // Found once, since a caller may ask for each tensor that it binds.
+  static const Infos usable = [] {
+    Infos devices = list_devices();
+    std::erase_if(devices, [](const DeviceInfo& info) {
+      return !info.is_gpu || (info.machine.api == Api::Cuda && !cuda::has_compiler(info));
+    });
+    return devices;
+  }();
+  return usable;
+}
+
 Device& open_device(std::optional<Api> api, std::optional<int> number) {
   refuse_after_fork();
   const DeviceInfo info = choose(api ? devices_of(*api) : find_gpus(number.has_value()), number);

@@ -10,6 +10,7 @@ namespace kiln::gpu {
 // list() finds at least one device, or throws an Error that says what is missing.
 namespace cuda {
 std::vector<DeviceInfo> list();
+bool has_compiler(const DeviceInfo& info);
 std::unique_ptr<Device> open(const DeviceInfo& info);
 }  // namespace cuda
 

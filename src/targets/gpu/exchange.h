@@ -27,9 +27,11 @@ class Exchange {
   virtual Tensor to_host(const Tensor& on_device) = 0;
   virtual Tensor to_device(const Tensor& on_host) = 0;
   virtual Tensor clone(const Tensor& on_device) = 0;
+  virtual void overwrite(const Tensor& on_device, const Tensor& on_host) = 0;  // of one type
 
   // Makes another library's stream wait for the work so far.
   virtual void hand_to(void* stream) = 0;
+  virtual void wait_for_all_streams() = 0;
   virtual std::unique_ptr<SharedQueue> make_queue() = 0;
 };
 

@@ -97,7 +97,7 @@ Items compiled_loop(const Node& node, Builder& b, const Items& first) {
 Value empty_stack(Builder& b, const proto::ValueInfo& slice) {
   Sizes sizes = {0};
   if (slice.shape) {
-    for (const Facts::DeclaredSize& size : *slice.shape) sizes.push_back(size.number.value_or(0));
+    for (const WrittenSize& size : *slice.shape) sizes.push_back(size.number.value_or(0));
   }
   return b.constant(Tensor(find_dtype(slice.element_type).value_or(DType::F32), sizes));
 }

@@ -147,6 +147,7 @@ struct EntryPoints {
   KILN_ENTRY(StreamCreate, StreamHandle*, unsigned);
   KILN_ENTRY(StreamDestroy_v2, StreamHandle);
   KILN_ENTRY(StreamSynchronize, StreamHandle);
+  KILN_ENTRY(CtxSynchronize);
   KILN_ENTRY(StreamWaitEvent, StreamHandle, EventHandle, unsigned);
   KILN_ENTRY(EventCreate, EventHandle*, unsigned);
   KILN_ENTRY(EventDestroy_v2, EventHandle);

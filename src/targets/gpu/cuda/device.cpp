@@ -146,6 +146,15 @@ std::vector<DeviceInfo> list() {
   return devices;
 }
 
+bool has_compiler(const DeviceInfo& info) {
+  try {
+    const Nvrtc nvrtc(info.machine.architecture, driver_version() / 1000);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 std::unique_ptr<Device> open(const DeviceInfo& info) { return std::make_unique<CudaDevice>(info); }
 
 }  // namespace kiln::gpu::cuda

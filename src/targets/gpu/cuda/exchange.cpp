@@ -55,9 +55,13 @@ Tensor CudaExchange::to_host(const Tensor& on_device) {
 
 Tensor CudaExchange::to_device(const Tensor& on_host) {
   Tensor copy = make(on_host.dtype(), on_host.sizes());
-  copy_and_wait(context_, cu().MemcpyHtoDAsync_v2, address_of(copy), on_host.data(),
-                copy.byte_count());
+  overwrite(copy, on_host);
   return copy;
+}
+
+void CudaExchange::overwrite(const Tensor& on_device, const Tensor& on_host) {
+  copy_and_wait(context_, cu().MemcpyHtoDAsync_v2, address_of(on_device), on_host.data(),
+                on_host.byte_count());
 }
 
 Tensor CudaExchange::clone(const Tensor& on_device) {
@@ -73,6 +77,11 @@ void CudaExchange::hand_to(void* stream) {
   const Event event(context_);  // the driver keeps it until the wait is over
   cu().EventRecord(event.get(), default_stream());
   cu().StreamWaitEvent(static_cast<StreamHandle>(stream), event.get(), 0);
+}
+
+void CudaExchange::wait_for_all_streams() {
+  const Current current(context_);
+  cu().CtxSynchronize();
 }
 
 std::unique_ptr<SharedQueue> CudaExchange::make_queue() {

@@ -17,7 +17,9 @@ class CudaExchange final : public Exchange {
   Tensor to_host(const Tensor& on_device) override;
   Tensor to_device(const Tensor& on_host) override;
   Tensor clone(const Tensor& on_device) override;
+  void overwrite(const Tensor& on_device, const Tensor& on_host) override;
   void hand_to(void* stream) override;
+  void wait_for_all_streams() override;
   std::unique_ptr<SharedQueue> make_queue() override;
 
   void free_idle_memory();

@@ -64,6 +64,7 @@ cl_device_fp_config f32_config(cl_device_id id) {
 }
 
 DeviceInfo describe(cl_device_id id, int number) {
+  constexpr cl_uint kAmdPciVendor = 0x1002;
   const size_t most_threads =
       std::min(property<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
                property<std::array<size_t, 8>>(id, CL_DEVICE_MAX_WORK_ITEM_SIZES)[0]);
@@ -81,7 +82,8 @@ DeviceInfo describe(cl_device_id id, int number) {
                            text_property(id, CL_DRIVER_VERSION)),
           .memory_bytes = property<cl_long>(id, CL_DEVICE_GLOBAL_MEM_SIZE),
           .is_gpu = (property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
-          .is_integrated = property<cl_bool>(id, CL_DEVICE_HOST_UNIFIED_MEMORY) == CL_TRUE};
+          .is_integrated = property<cl_bool>(id, CL_DEVICE_HOST_UNIFIED_MEMORY) == CL_TRUE,
+          .is_amd = property<cl_uint>(id, CL_DEVICE_VENDOR_ID) == kAmdPciVendor};
 }
 
 std::string build_options(cl_device_id id) {

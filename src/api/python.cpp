@@ -1,0 +1,98 @@
+#include "api/python.h"
+
+#include "api/boundary.h"
+#include "driver/fork_guard.h"
+#include "driver/open.h"
+
+namespace graphkiln::debug {
+namespace {
+
+namespace driver = kiln::driver;
+namespace gpu = kiln::gpu;
+using detail::Access;
+
+template <class Work>
+auto with_exchange(std::optional<int> device, Work work) {
+  return guarded("tensor", [&] {
+    if (!device) kiln::fail("it is not on a CUDA device");
+    const driver::ForkGuard guard;
+    return work(*gpu::open_device(gpu::Api::Cuda, device).exchange());
+  });
+}
+
+}  // namespace
+
+Model compile_emulating_bf16(const std::string& path) {
+  return guarded(path, [&] {
+    const Options options{.precision = "bf16"};
+    driver::Options checked = to_internal(options);
+    checked.emulates_bf16 = true;
+    return Access::wrap(path, driver::files_at(path), options, std::move(checked));
+  });
+}
+
+kiln::onnx::Description describe_onnx(const std::string& path) {
+  return guarded(path, [&] { return driver::describe_onnx(driver::files_at(path)); });
+}
+
+kiln::onnx::Description describe_onnx(std::span<const std::byte> bytes) {
+  return guarded("<bytes>", [&] { return driver::describe_onnx(driver::files_in(bytes)); });
+}
+
+Model with_inputs(const Model& model, std::vector<std::string> inputs) {
+  const auto& original = Access::unwrap(model);
+  return guarded(original.label, [&] {
+    Options options = original.options;
+    options.inputs = std::move(inputs);
+    return Access::wrap(original.label, original.model.files(), options, to_internal(options));
+  });
+}
+
+Values run_timed(const Model& model, const Values& inputs, const Values& out,
+                 const RunOptions& options, std::vector<TimedStep>& steps) {
+  kiln::Profile profile;
+  Values results = Access::unwrap(model).run(inputs, out, options, &profile);
+  for (const kiln::StepProfile& step : profile) {
+    steps.push_back({step.kernel, step.source_names(), step.seconds});
+  }
+  return results;
+}
+
+std::vector<Gpu> usable_gpus() {
+  const kiln::FloatMode mode;  // A driver may change it as it loads.
+  const driver::ForkGuard guard;
+  std::vector<Gpu> found;
+  for (const gpu::DeviceInfo& info : gpu::usable_gpus()) {
+    found.push_back({std::string(gpu::target_name(info.machine.api)), info.number, info.is_amd});
+  }
+  return found;
+}
+
+Tensor to_cuda(const Tensor& on_host, int device) {
+  return with_exchange(device, [&](gpu::Exchange& exchange) {
+    return Access::wrap(exchange.to_device(Access::unwrap(on_host)), false, device);
+  });
+}
+
+Tensor to_host(const Tensor& on_cuda) {
+  return with_exchange(on_cuda.cuda_device(), [&](gpu::Exchange& exchange) {
+    return Access::wrap(exchange.to_host(Access::unwrap(on_cuda)));
+  });
+}
+
+void overwrite(const Tensor& on_cuda, const Tensor& on_host) {
+  with_exchange(on_cuda.cuda_device(), [&](gpu::Exchange& exchange) {
+    const kiln::Tensor& to = Access::unwrap(on_cuda);
+    const kiln::Tensor& from = Access::unwrap(on_host);
+    if (to.type() != from.type()) {
+      kiln::fail("it is {}, and cannot take {}", to_string(to.type()), to_string(from.type()));
+    }
+    exchange.overwrite(to, from);
+  });
+}
+
+void synchronize_cuda(int device) {
+  with_exchange(device, [](gpu::Exchange& exchange) { exchange.wait_for_all_streams(); });
+}
+
+}  // namespace graphkiln::debug

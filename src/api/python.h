@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graphkiln/model.h"
+#include "import/onnx/description.h"
+
+// What the Python package needs beyond the public API. Like debug.h, this is exported but not
+// installed.
+namespace graphkiln::debug {
+
+// A model that computes as a processor with AVX512-BF16 would in bf16, on any processor, slowly.
+GRAPHKILN_API Model compile_emulating_bf16(const std::string& path);
+
+// These refuse a model of another format.
+GRAPHKILN_API kiln::onnx::Description describe_onnx(const std::string& path);
+GRAPHKILN_API kiln::onnx::Description describe_onnx(std::span<const std::byte> bytes);
+
+// Compiles the source of `model`, as it was then, with other inputs.
+GRAPHKILN_API Model with_inputs(const Model& model, std::vector<std::string> inputs);
+
+struct TimedStep {
+  std::string kernel;
+  std::vector<std::string> source_nodes;
+  double seconds;
+};
+
+// Model::run(), which also lists its steps.
+GRAPHKILN_API Values run_timed(const Model& model, const Values& inputs, const Values& out,
+                               const RunOptions& options, std::vector<TimedStep>& steps);
+
+struct Gpu {
+  std::string target;
+  int number;
+  bool is_amd;
+};
+
+// Those for which this process can compile a model. It never throws.
+GRAPHKILN_API std::vector<Gpu> usable_gpus();
+
+// Copies between the host and a CUDA device. Each is complete when it returns.
+GRAPHKILN_API Tensor to_cuda(const Tensor& on_host, int device);
+GRAPHKILN_API Tensor to_host(const Tensor& on_cuda);
+GRAPHKILN_API void overwrite(const Tensor& on_cuda, const Tensor& on_host);
+
+// Waits for all work on a CUDA device, on any stream.
+GRAPHKILN_API void synchronize_cuda(int device);
+
+}  // namespace graphkiln::debug
