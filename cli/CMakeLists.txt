@@ -1,5 +1,3 @@
-find_package(CLI11 CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
 # Debian's CMake package for libzip names programs that libzip-dev does not install.
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 # It is under the LGPL, so it stays a shared library that a user can replace.
@@ -12,8 +10,7 @@ set_target_properties(graphkiln PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_B
 target_include_directories(graphkiln PRIVATE "${PROJECT_SOURCE_DIR}")
 # The library hides its own copy of kiln_ir, whose tensors the program uses to hold arrays.
 target_link_libraries(graphkiln PRIVATE
-  libgraphkiln kiln_ir CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::libexif
-  PkgConfig::libzip "${stb_library}")
+  libgraphkiln kiln_ir PkgConfig::libexif PkgConfig::libzip "${stb_library}")
 target_link_options(graphkiln PRIVATE LINKER:--gc-sections)
 # CLI11 and nlohmann-json are slow to optimise, and handle one command line or one report.
 set_source_files_properties(dims.cpp main.cpp reports.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -58,6 +58,8 @@ struct Arguments {
   std::optional<int> iterations;
   std::optional<double> timeout;
   bool exhaustive_tune = false;
+  bool int8 = false;
+  bool all_kernels = false;
   std::string output;
   bool binary = false;
   std::string json;

@@ -5,7 +5,8 @@
 namespace kiln::cli {
 
 void compile_command(const Arguments& arguments) {
-  const bool needs_run = arguments.exhaustive_tune || !arguments.inputs.files.empty();
+  const bool needs_run =
+      arguments.exhaustive_tune || arguments.int8 || !arguments.inputs.files.empty();
   const graphkiln::Model model =
       needs_run ? Session(arguments).model() : ModelFile(arguments.model).open();
   if (model.compile_count() > 0) {

@@ -1,10 +1,12 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <cstdio>
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/nearest.h"
 #include "cli/commands.h"
 #include "cli/open.h"
 #include "graphkiln/model.h"
@@ -117,11 +119,18 @@ void refuse_to_overwrite_model(const Arguments& arguments) {
   }
 }
 
-void refuse_unloadable_name(std::string_view command, const Arguments& arguments) {
+void check_model_to_save(std::string_view command, const Arguments& arguments) {
   const bool saves_model = command == "run" ? arguments.binary : command != "read";
-  if (!saves_model || arguments.output.empty() || has_saved_model_suffix(arguments.output)) return;
-  fail("-o {}: this writes a saved model, which is graphkiln's own format; end its name in .kiln",
-       arguments.output);
+  if (!saves_model || arguments.output.empty()) return;
+  if (!has_saved_model_suffix(arguments.output)) {
+    fail("-o {}: this writes a saved model, which is graphkiln's own format; end its name in .kiln",
+         arguments.output);
+  }
+  if (arguments.int8 && arguments.inputs.files.empty()) {
+    fail(
+        "--int8 would save a model that is calibrated on noise; give a real sample with -i, or a "
+        "folder of them to `graphkiln quantize`");
+  }
 }
 
 void add_output_flags(CLI::App& app, Arguments& arguments, const char* help) {
@@ -133,7 +142,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   const auto command = [&](const char* name, void (*run)(const Arguments&), const char* help) {
     return app.add_subcommand(name, help)->callback([name, run, &arguments] {
       refuse_to_overwrite_model(arguments);
-      refuse_unloadable_name(name, arguments);
+      check_model_to_save(name, arguments);
       run(arguments);
     });
   };
@@ -149,6 +158,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   command("ops", ops_command, "List the supported operators")
       ->add_flag("--markdown", arguments.markdown, "Print tables, with the first opset of each");
   command("devices", devices_command, "List the devices of the GPU targets");
+  app.add_subcommand("help", "List the commands, or with `help COMMAND` its flags");
 
   for (CLI::App* each : {run, compile, read, params, time, perf, verify}) {
     add_model_flags(*each, arguments.model);
@@ -163,6 +173,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   for (CLI::App* each : {run, compile, time, perf, verify}) {
     each->add_flag("--exhaustive-tune", arguments.exhaustive_tune,
                    "First time each layer's variants, and remember the winners");
+    each->add_flag("--int8", arguments.int8, "Quantise, calibrating on this run's inputs alone");
     each->add_option("--timeout", arguments.timeout, "Stop a run that takes longer")
         ->type_name("SECONDS");
   }
@@ -170,6 +181,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
     add_output_flags(*each, arguments, "Save the compiled model to this .kiln file");
   }
   add_output_flags(*run, arguments, "Write the outputs to this .npz file");
+  perf->add_flag("--all", arguments.all_kernels, "List every kernel, not the ten largest");
   perf->add_option("--json", arguments.json, "Write the figures as JSON")->type_name("FILE");
   perf->add_option("--trace", arguments.trace, "Write a trace for Perfetto")->type_name("FILE");
   run->add_option("--top", arguments.top, "How many of the largest elements to show (default: 5)")
@@ -186,6 +198,25 @@ void add_commands(CLI::App& app, Arguments& arguments) {
                    "If they differ, name the first rewrite or kernel that is to blame");
   verify->add_option("--tolerance", arguments.tolerance,
                      "As a share of an output's largest magnitude (default for f32: 0.001)");
+}
+
+void check_command(const CLI::App& app, const std::string& word) {
+  std::vector<std::string_view> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.emplace_back(command->get_name());
+  if (word.starts_with('-') || std::ranges::count(names, word) > 0) return;
+  const std::optional<std::string_view> meant = likely_meant(word, names);
+  fail("there is no command \"{}\"; {}", word,
+       meant ? format("did you mean \"{}\"?", *meant) : "`graphkiln help` lists them");
+}
+
+void parse(CLI::App& app, std::vector<std::string> words) {
+  if (!words.empty() && words[0] == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  if (!words.empty()) check_command(app, words[0]);
+  std::ranges::reverse(words);  // as CLI11 takes them
+  app.parse(std::move(words));
 }
 
 int report(const std::string& message) {
@@ -205,7 +236,7 @@ int main(int argc, char** argv) {
   app.require_subcommand(0, 1);
   kiln::cli::add_commands(app, arguments);
   try {
-    app.parse(argc, argv);
+    kiln::cli::parse(app, {argv + 1, argv + argc});
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::Error& error) {

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <functional>
+#include <map>
 
 #include "api/debug.h"
 #include "base/progress.h"
@@ -9,6 +11,8 @@
 
 namespace kiln::cli {
 namespace {
+
+constexpr size_t kListedKernels = 10;
 
 // Each step's median over the runs, which an interruption of one run does not move.
 Profile median_profile(const Session& session, size_t runs) {
@@ -29,18 +33,66 @@ Profile median_profile(const Session& session, size_t runs) {
   return profile;
 }
 
-void print_kernels(const Profile& profile) {
+// The columns for the cost of one step, or of several.
+std::string cost_text(const StepProfile& step, double total) {
+  const bool has_rate = step.flops > 0 && step.seconds > 0;
+  return format("{:9.4f} {:5.1f}% {:>8}", 1000 * step.seconds,
+                total > 0 ? 100 * step.seconds / total : 0,
+                has_rate ? format("{:.1f}", step.flops / step.seconds / 1e9) : "-");
+}
+
+std::string marked(const StepProfile& step, std::string_view text) {
+  return format("{}{}", step.is_fallback ? "[fallback] " : "", text);
+}
+
+// The operator that a kernel is built around, which leads its description.
+std::string kind_of(const StepProfile& step) {
+  return marked(step, step.kernel.substr(0, step.kernel.find_first_of(" ,")));
+}
+
+void print_kinds(const Profile& profile, double total) {
+  struct Kind {
+    StepProfile sum;
+    size_t count = 0;
+  };
+  std::map<std::string, Kind> by_name;
+  for (const StepProfile& step : profile) {
+    auto& [sum, count] = by_name[kind_of(step)];
+    sum.seconds += step.seconds;
+    sum.flops += step.flops;
+    ++count;
+  }
+  std::vector<std::pair<std::string, Kind>> kinds(by_name.begin(), by_name.end());
+  std::ranges::sort(kinds, std::greater(), [](auto& x) { return x.second.sum.seconds; });
+
+  print("{:>9} {:>6} {:>8} {:>7}  kind", "ms", "share", "GFLOP/s", "kernels");
+  for (const auto& [name, kind] : kinds) {
+    print("{} {:7}  {}", cost_text(kind.sum, total), kind.count, name);
+  }
+}
+
+void print_steps(const Profile& steps, double total) {
+  print("\n{:>9} {:>6} {:>8}  kernel  <- source nodes", "ms", "share", "GFLOP/s");
+  for (const StepProfile& step : steps) {
+    print("{}  {}{}{}", cost_text(step, total), marked(step, step.kernel),
+          step.origin.empty() ? "" : "  <- ", join(step.source_names(), std::identity()));
+  }
+}
+
+Profile largest(Profile steps) {
+  std::ranges::sort(steps, std::greater(), &StepProfile::seconds);
+  steps.resize(std::min(steps.size(), kListedKernels));
+  return steps;
+}
+
+void print_kernels(const Profile& profile, bool lists_all) {
   double total = 0;
   for (const StepProfile& step : profile) total += step.seconds;
 
-  print("{:>9} {:>6} {:>8}  kernel  <- source nodes", "ms", "share", "GFLOP/s");
-  for (const StepProfile& step : profile) {
-    const bool has_rate = step.flops > 0 && step.seconds > 0;
-    print("{:9.4f} {:5.1f}% {:>8}  {}{}{}{}", 1000 * step.seconds,
-          total > 0 ? 100 * step.seconds / total : 0,
-          has_rate ? format("{:.1f}", step.flops / step.seconds / 1e9) : "-",
-          step.is_fallback ? "[fallback] " : "", step.kernel, step.origin.empty() ? "" : "  <- ",
-          join(source_names(step), std::identity()));
+  print_kinds(profile, total);
+  print_steps(lists_all ? profile : largest(profile), total);
+  if (!lists_all && profile.size() > kListedKernels) {
+    print("and {} more; --all lists them in the order of a run", profile.size() - kListedKernels);
   }
   print("\n{}, {} on the reference fallback, {:.3f} ms in all", counted(profile.size(), "kernel"),
         std::ranges::count(profile, true, &StepProfile::is_fallback), 1000 * total);
@@ -54,7 +106,7 @@ void perf_command(const Arguments& arguments) {
   // Latency comes from runs of its own, since timing each step slows a run.
   const std::vector<double> times = session.time_runs(arguments.iterations, 100, 3);
   const Profile profile = median_profile(session, times.size());
-  print_kernels(profile);
+  print_kernels(profile, arguments.all_kernels);
   session.print_start_up();
   print("latency of {}: min {:.3f}, p50 {:.3f}, p90 {:.3f}, p99 {:.3f}, max {:.3f} ms",
         counted(times.size(), "run"), times.front(), percentile(times, 50), percentile(times, 90),

@@ -12,7 +12,7 @@ json describe(const StepProfile& step) {
           {"ms", 1000 * step.seconds},
           {"flops", step.flops},
           {"fallback", step.is_fallback},
-          {"source_nodes", source_names(step)}};
+          {"source_nodes", step.source_names()}};
 }
 
 // The names in a model need not be UTF-8.
@@ -21,14 +21,6 @@ std::string to_text(const json& document) {
 }
 
 }  // namespace
-
-std::vector<std::string> source_names(const StepProfile& step) {
-  std::vector<std::string> names;
-  names.reserve(step.origin.size());
-  for (const auto& node : step.origin)
-    names.push_back(node->name.empty() ? node->kind : node->name);
-  return names;
-}
 
 std::string json_report(const Session& session, const std::vector<double>& times,
                         const Profile& profile) {

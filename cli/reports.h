@@ -9,8 +9,6 @@
 // What `perf` measured, for other programs to read.
 namespace kiln::cli {
 
-std::vector<std::string> source_names(const StepProfile& step);
-
 // `times` are the sorted milliseconds of whole runs.
 std::string json_report(const Session& session, const std::vector<double>& times,
                         const Profile& profile);

@@ -8,6 +8,7 @@
 #include "base/progress.h"
 #include "cli/inputs.h"
 #include "cli/text.h"
+#include "graphkiln/quantize.h"
 
 namespace kiln::cli {
 namespace {
@@ -30,6 +31,7 @@ Session::Session(const Arguments& arguments)
       input_arrays_(make_inputs(model_.inputs(), arguments)),
       inputs_(to_values(input_arrays_)) {
   if (arguments.exhaustive_tune) tune(arguments.model.path);
+  if (arguments.int8) quantize();
   const Progress progress("first run");
   const int64_t compile_count = model_.compile_count();
   outputs_ = to_arrays(timed(first_run_ms_, [&] { return run(model_); }));
@@ -49,6 +51,17 @@ void Session::tune(const std::string& path) {
   print("tuned {}, and found a quicker variant for {}", counted(summary.layers, "layer"),
         summary.improved);
   model_ = timed(compile_ms_, [&] { return file_.open(); });
+}
+
+void Session::quantize() {
+  if (timeout_) run(model_);  // as for tuning
+  {
+    const Progress progress("calibrating");
+    model_ = graphkiln::quantize_int8(model_, {&inputs_, 1});
+  }
+  note("--int8 calibrated on this run's inputs alone; `graphkiln quantize` takes more samples");
+  const std::string remark = graphkiln::quantization(model_).value().note;
+  if (!remark.empty()) note("{}", remark);
 }
 
 void Session::print_start_up() const {

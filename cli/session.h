@@ -33,6 +33,7 @@ class Session {
 
  private:
   void tune(const std::string& path);
+  void quantize();
 
   double compile_ms_ = 0;
   double first_run_ms_ = 0;

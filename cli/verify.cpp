@@ -12,8 +12,10 @@
 namespace kiln::cli {
 namespace {
 
-// The 16-bit floats get a few of their own rounding steps.
-double default_tolerance(DType dtype, const std::optional<std::string>& precision) {
+// The 16-bit floats get a few of their own rounding steps, and int8 what calibration allows.
+double default_tolerance(DType dtype, const Arguments& arguments) {
+  if (arguments.int8) return 0.1;
+  const std::optional<std::string>& precision = arguments.model.precision;
   if (dtype == DType::BF16 || precision == "bf16") return 3e-2;
   return dtype == DType::F16 || precision == "f16" ? 4e-3 : 1e-3;
 }
@@ -41,7 +43,7 @@ std::vector<double> errors_of(const Tensor& got, const Tensor& want) {
 }
 
 double limit_for(const Tensor& want, const Arguments& arguments) {
-  return arguments.tolerance.value_or(default_tolerance(want.dtype(), arguments.model.precision));
+  return arguments.tolerance.value_or(default_tolerance(want.dtype(), arguments));
 }
 
 // Prints the verdict on one output, and returns whether it agrees.

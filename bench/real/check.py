@@ -70,4 +70,5 @@ def _shapes(feed: Feed) -> str:
 def _fallbacks(path: Path) -> set[str]:
     inputs = run_paths(path)[0]
     command = [str(PROGRAM), "perf", str(path), "-i", str(inputs), "-n", "1", "--threads", "1"]
+    command.append("--all")
     return set(re.findall(r"\[fallback\] (\S+)", subprocess.check_output(command, text=True)))

@@ -58,8 +58,10 @@ def test_read_takes_the_values_that_import_needs(program):
 
 def test_perf_accounts_for_each_kernel(program):
     text = program.printed("perf", DENSE, "-n", "3")
-    shares = [float(share) for share in re.findall(r"([\d.]+)%", text)]
-    assert sum(shares) == pytest.approx(100, abs=0.5)
+    kinds, shares = (
+        [float(x) for x in re.findall(r"([\d.]+)%", t)] for t in text.split("\n\n")[:2]
+    )
+    assert [sum(kinds), sum(shares)] == pytest.approx([100, 100], abs=0.5)
     assert re.search(r"% +[\d.]+  .*<- .*product_node", text)
     assert re.search(rf"{len(shares)} kernels?, 0 on the reference fallback", text)
     assert re.search(r"latency of 3 runs: .*p50 .*p99 ", text)
@@ -68,7 +70,23 @@ def test_perf_accounts_for_each_kernel(program):
 def test_perf_marks_fallbacks(program):
     text = program.printed("perf", DENSE, "-n", "1", "--target", "ref")
     assert re.search(r"\[fallback\] .*product_node", text)
-    assert f"{text.count('[fallback]')} on the reference fallback" in text
+    assert f"{len(re.findall('fallback].*<-', text))} on the reference fallback" in text
+
+
+def test_perf_opens_with_kinds_and_the_largest_kernels(program):
+    nodes = [models.node("MatMul", [f"x{i}", "w"], f"x{i + 1}") for i in range(12)]
+    nodes.append(models.node("Softmax", ["x12"], "y"))
+    ports = [models.tensor("x0", [8, 8])], [models.tensor("y", [8, 8])]
+    chain = models.model(nodes, *ports, w=np.full((8, 8), 0.1, np.float32))
+
+    kinds, largest = program.printed("perf", chain, "-n", "1").split("\n\n")[:2]
+    assert re.search(r" 12  matmul$", kinds, re.MULTILINE)
+    *rows, more = largest.splitlines()[1:]
+    times = [float(row.split()[0]) for row in rows]
+    assert (len(times), times) == (10, sorted(times, reverse=True))
+    assert "--all" in more
+    every = program.printed("perf", chain, "-n", "1", "--all")
+    assert re.findall(r"<- x(\d+)_node", every) == [str(i + 1) for i in range(12)]
 
 
 def test_perf_shows_a_device_s_transfers_and_steps_on_the_host(program):
@@ -153,7 +171,8 @@ def test_ops(program):
         ("perf", ["-n", "0"], "--iterations"),
         ("read", ["--stage", "last"], 'no stage "last"'),
         ("verify", ["--tolerance", "nan"], "--tolerance"),
-        ("walk", [], "walk"),
+        ("walk", [], 'no command "walk"; `graphkiln help` lists them'),
+        ("pref", [], 'did you mean "perf"?'),
     ],
 )
 def test_bad_command_lines(program, command, flags, message):
@@ -168,3 +187,6 @@ def test_a_damaged_model_is_named(program, command):
 def test_help_succeeds_and_no_command_fails(program):
     assert program.call_with("run", "--help").returncode == 0
     assert program.call_with().returncode == 1
+    for words in [], ["perf"]:
+        asked = program.call_with("help", *words)
+        assert (asked.returncode, asked.stdout) == (0, program.call_with(*words, "--help").stdout)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import graphkiln
 from tests import small_models as models
 
 PAIR = models.add_relu(["batch", "length"])
@@ -110,3 +111,14 @@ def test_read_optimises_and_writes_a_file(program):
 )
 def test_bad_flags(program, flags, message):
     assert message in program.refusal("run", PAIR, *flags)
+
+
+def test_int8_calibrates_on_the_inputs_of_the_run(program):
+    layer = models.dense_layer(np.eye(4, dtype=np.float32))
+    np.save("x.npy", np.float32([[0.005, 1.005, 2, 5]]))
+    [y] = program.outputs(layer, "--int8", "-i", "x.npy")["y"]
+    assert y.tolist() == pytest.approx([0, 1, 2, 5])  # In steps of 5 / 255.
+    program.printed("compile", layer, "--int8", "-i", "x.npy", "-o", "int8.mxr")
+    assert graphkiln.load("int8.mxr").quantization.layers[0].is_int8
+    assert "inputs alone" in program.call("perf", layer, "--int8", "-n", "1").stderr
+    assert "on noise" in program.refusal("compile", layer, "--int8", "-o", "noise.mxr")

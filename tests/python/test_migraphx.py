@@ -1,6 +1,7 @@
 """graphkiln.migraphx, against values derived by hand from MIGraphX's reference."""
 
 import ctypes
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,6 +63,23 @@ def test_dynamic_sizes_are_saved(options, tmp_path):
         np.testing.assert_array_equal(np.array(program.run({"x": x})[0]), np.maximum(x @ X.T, 0))
 
 
+def test_dim_params_is_the_fourth_argument():
+    source = models.add_relu(["batch", "length", "other"])
+    program = migraphx.parse_onnx_buffer(
+        source, 2, None, {"batch": Range(1, 8), "length": Range(5, 5)}
+    )
+    assert program.get_parameter_shapes()["b"].dyn_dims() == [Range(1, 8), Range(5, 5), Range(2, 2)]
+    with pytest.raises(graphkiln.Error, match="map_input_dims="):
+        migraphx.parse_onnx_buffer(source, 0, None, {"a": [1, 2, 3]})
+
+
+def test_a_buffer_holds_what_a_file_does():
+    contents = migraphx.save_buffer(migraphx.parse_onnx_buffer(LAYER, 3))
+    assert graphkiln.load(contents).inputs[0].shape == (3, 4)
+    [y] = migraphx.load_buffer(contents).run({"x": X})
+    np.testing.assert_array_equal(np.array(y), np.maximum(X @ X.T, 0))
+
+
 def test_a_scalar_has_one_axis():
     program = migraphx.parse_onnx_buffer(models.identity([], np.int64))
     program.compile(CPU)
@@ -85,12 +103,17 @@ def test_tensorflow_images_are_channels_first(tmp_path):
     parsed = migraphx.parse_tf(path, map_input_dims={"x": [1, 3, 1, 4]}, output_names=["y"])
     parsed.compile(CPU)
     migraphx.save(parsed, tmp_path / "graph.mxr")
-    for program in parsed, migraphx.load(tmp_path / "graph.mxr"):
+    files = tmp_path / "graph.mxr", Path(__file__).with_name("version_1_nhwc.mxr")
+    for program in (
+        parsed,
+        *map(migraphx.load, files),
+        migraphx.load_buffer(migraphx.save_buffer(parsed)),
+    ):
         assert program.get_parameter_shapes()["x"].lens() == [1, 3, 1, 4]
         [y] = program.run({"x": X.reshape(1, 3, 1, 4)})
         assert [y.get_shape()] == program.get_output_shapes()
         assert y.tolist() == [4, 5, 6, 7, 18, 19, 20, 21, 32, 33, 34, 35]
-    with pytest.raises(graphkiln.Error, match="takes only ONNX models"):
+    with pytest.raises(graphkiln.Error, match="not an ONNX one"):
         graphkiln.onnxruntime.InferenceSession(path)
 
 

@@ -7,7 +7,15 @@ outputs = program.run({"images": array})
 """
 
 from graphkiln.migraphx._argument import argument, fill_argument, generate_argument
-from graphkiln.migraphx._files import load, parse_onnx, parse_onnx_buffer, parse_tf, save
+from graphkiln.migraphx._files import (
+    load,
+    load_buffer,
+    parse_onnx,
+    parse_onnx_buffer,
+    parse_tf,
+    save,
+    save_buffer,
+)
 from graphkiln.migraphx._program import (
     get_target,
     program,
@@ -24,6 +32,7 @@ __all__ = [
     "generate_argument",
     "get_target",
     "load",
+    "load_buffer",
     "parse_onnx",
     "parse_onnx_buffer",
     "parse_tf",
@@ -32,6 +41,7 @@ __all__ = [
     "quantize_fp16",
     "quantize_int8",
     "save",
+    "save_buffer",
     "shape",
     "target",
 ]

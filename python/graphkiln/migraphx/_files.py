@@ -1,5 +1,6 @@
 """Programs from and to files."""
 
+import io
 import os
 import tempfile
 import zipfile
@@ -24,6 +25,7 @@ def parse_onnx(
     filename: FileName | bytes,
     default_dim_value: int = 0,
     default_dyn_dim_value: dynamic_dimension | None = None,
+    dim_params: Mapping[str, dynamic_dimension] | None = None,
     map_input_dims: Sizes | None = None,
     map_dyn_input_dims: Ranges | None = None,
     skip_unknown_operators: bool = False,
@@ -31,7 +33,7 @@ def parse_onnx(
     max_loop_iterations: int = 10,
     limit_max_iterations: int = 65535,
 ) -> program:
-    """A size that varies in the file is 1, unless one of the next four arguments says otherwise.
+    """A size that varies in the file is 1, unless one of the next five arguments says otherwise.
 
     The last four have no effect: an unknown operator is an error, and loops need no limit.
     """
@@ -39,9 +41,14 @@ def parse_onnx(
         raise Error("give default_dim_value or default_dyn_dim_value, not both")
     if map_input_dims and map_dyn_input_dims:
         raise Error("give map_input_dims or map_dyn_input_dims, not both")
+    if not all(isinstance(each, dynamic_dimension) for each in (dim_params or {}).values()):
+        raise Error(
+            "dim_params, the fourth argument, takes a dynamic_dimension for each name of a size; "
+            "give the sizes of inputs as map_input_dims="
+        )
     default = default_dyn_dim_value or _fixed(default_dim_value or 1)
     given = {name: [_fixed(n) for n in sizes] for name, sizes in (map_input_dims or {}).items()}
-    return _parse(filename, default, map_dyn_input_dims or given, is_nhwc=False, outputs=None)
+    return _parse(filename, default, map_dyn_input_dims or given, dim_params or {})
 
 
 # graphkiln tells a path from a file's contents by its type.
@@ -60,32 +67,52 @@ def parse_tf(
         name: [_fixed(n) for n in (reordered(sizes, TO_NHWC) if is_nhwc else sizes)]
         for name, sizes in (map_input_dims or {}).items()
     }
-    return _parse(filename, _fixed(batch_size), given, is_nhwc, list(output_names))
+    return _parse(filename, _fixed(batch_size), given, {}, is_nhwc, list(output_names))
 
 
 def save(p: program, filename: FileName, format: str = "msgpack") -> None:
     """Write a saved model of graphkiln's, whatever `format` is."""
-    model = p._described() if p.is_compiled() else p._build(target="cpu", **p._options)
     if not p._is_nhwc:
-        return model.save(filename)
+        return _model_to_save(p).save(filename)
     with tempfile.TemporaryDirectory(dir=Path(filename).parent) as folder:
-        plain, zipped = Path(folder, _NHWC_ENTRY), Path(folder, "program.zip")
-        model.save(plain)
-        with zipfile.ZipFile(zipped, "w") as archive:
-            archive.write(plain, _NHWC_ENTRY)
-        zipped.replace(filename)
+        whole = Path(folder, "program.zip")
+        whole.write_bytes(save_buffer(p))
+        whole.replace(filename)
+
+
+def save_buffer(p: program) -> bytes:
+    """The contents of the file that `save` writes."""
+    contents = _model_to_save(p)._compiled.to_bytes()
+    if not p._is_nhwc:
+        return contents
+    zipped = io.BytesIO()
+    with zipfile.ZipFile(zipped, "w") as archive:
+        archive.writestr(_NHWC_ENTRY, contents)
+    return zipped.getvalue()
 
 
 def load(filename: FileName, format: str = "msgpack") -> program:
     """Read what `save` or `graphkiln.Model.save` wrote. It holds machine code: trust it first."""
-    zipped = _unzipped(filename)
-    open_model = partial(graphkiln.load, filename if zipped is None else zipped)
+    return _load(filename, _unzipped(filename))
+
+
+def load_buffer(buffer: bytes) -> program:
+    """Like `load`, from what `save_buffer` gave."""
+    return _load(bytes(buffer), _unzipped(io.BytesIO(buffer)))
+
+
+def _model_to_save(p: program) -> graphkiln.Model:
+    return p._described() if p.is_compiled() else p._build(target="cpu", **p._options)
+
+
+def _load(source: FileName | bytes, zipped: bytes | None) -> program:
+    open_model = partial(graphkiln.load, source if zipped is None else zipped)
     return program(open_model, is_nhwc=zipped is not None, loaded=open_model())
 
 
-def _unzipped(filename: FileName) -> bytes | None:
+def _unzipped(file: FileName | io.BytesIO) -> bytes | None:
     try:
-        with zipfile.ZipFile(filename) as archive:
+        with zipfile.ZipFile(file) as archive:
             return archive.read(_NHWC_ENTRY)
     except (OSError, KeyError, zipfile.BadZipFile):
         return None  # If it is no saved model either, graphkiln.load says why.
@@ -99,8 +126,9 @@ def _parse(
     source: FileName | bytes,
     default: dynamic_dimension,
     given: Ranges,
-    is_nhwc: bool,
-    outputs: list[str] | None,
+    by_name: Mapping[str, dynamic_dimension],
+    is_nhwc: bool = False,
+    outputs: list[str] | None = None,
 ) -> program:
     open_model = partial(graphkiln.compile, source, outputs=outputs)
     shapes = {
@@ -113,7 +141,9 @@ def _parse(
     for port in inputs:
         if port.name not in shapes and port.shape is not None:
             shapes[port.name] = [
-                size_for(default, f"size{numbers.setdefault(size, len(numbers))}")
+                size_for(
+                    by_name.get(size, default), f"size{numbers.setdefault(size, len(numbers))}"
+                )
                 if isinstance(size, str)
                 else size
                 for size in port.shape

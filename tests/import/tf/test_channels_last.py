@@ -57,8 +57,8 @@ NETWORKS = [
 @pytest.mark.parametrize("shape", [IMAGES.shape, [None, 8, 8, 16]])
 @pytest.mark.parametrize(("network", "kernels"), NETWORKS)
 def test_kernels(network, kernels, shape):
-    profile = printed("perf", build(network, [IMAGES], [shape]), "-n", "1")
-    assert re.findall(r"% +\S+  (\w+)", profile) == kernels.split(), profile
+    profile = printed("perf", build(network, [IMAGES], [shape]), "-n", "1", "--all")
+    assert re.findall(r"% +\S+  (\w+).*  <- ", profile) == kernels.split(), profile
 
 
 @pytest.mark.parametrize("network", [network for network, _ in NETWORKS])
