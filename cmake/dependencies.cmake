@@ -50,9 +50,10 @@ macro(kiln_find_dependencies)
     if(NOT Python_EXECUTABLE AND EXISTS "${PROJECT_SOURCE_DIR}/.venv/bin/python")
       set(Python_EXECUTABLE "${PROJECT_SOURCE_DIR}/.venv/bin/python")
     endif()
-    find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+    find_package(Python 3.10 COMPONENTS Interpreter Development.Module
+                 OPTIONAL_COMPONENTS Development.SABIModule)
     if(NOT Python_FOUND)
-      list(APPEND kiln_missing "Python 3.11 or later, with its headers")
+      list(APPEND kiln_missing "Python 3.10 or later, with its headers")
     endif()
   endif()
 

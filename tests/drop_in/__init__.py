@@ -1,0 +1,1 @@
+"""Other people's packages, run unmodified on ONNX Runtime and on graphkiln."""
