@@ -15,6 +15,19 @@ from bench.measure import compare
 from bench.report import Report, describe_cpu
 from bench.worker import BLOCK_SECONDS, EngineError, end_workers_when_terminated
 
+# ./dev runs the module of each name in place of this one.
+SUBCOMMANDS = {
+    "accuracy": "compare trained models in narrow types with f32",
+    "calls": "measure the cost of a call, and of a camera's frame",
+    "gpu": "time graphkiln beside PyTorch on an NVIDIA GPU",
+    "growth": "measure how compile time and memory grow with a graph",
+    "narrow": "time int8 and bf16 beside f32 and other engines",
+    "sizes": "measure what inputs of varying size cost",
+    "soak": "check results and memory over many runs and compilations",
+    "starts": "time cold, warm and saved starts",
+    "weights": "time and weigh products with 4-bit and 8-bit weights",
+}
+
 
 def positive(text: str) -> int:
     if int(text) < 1:
@@ -23,7 +36,13 @@ def positive(text: str) -> int:
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    listed = "".join(f"\n  {name:<10}{what}" for name, what in SUBCOMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description=__doc__,
+        epilog=f"subcommands (./dev bench SUBCOMMAND --help):{listed}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     add = parser.add_argument
     add(
         "models",

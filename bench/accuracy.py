@@ -18,7 +18,6 @@ from bench.real.catalogue import Feed
 from bench.report import table
 from examples.detect import letterbox
 from graphkiln._boxes import decode_yolox
-from graphkiln._core import compile_emulating_bf16
 
 MIN_COSINE = {"int8": 0.98, "bf16": 0.999}
 MIN_IOU = 0.9
@@ -34,8 +33,11 @@ class Case:
 
 
 def narrowed(case: Case, precision: str, options: argparse.Namespace) -> graphkiln.Model:
-    if precision == "bf16":  # Emulated, unless the processor has AVX512-BF16.
-        return graphkiln.Model(compile_emulating_bf16(bytes(case.model)), case.name)
+    if precision == "bf16":
+        model = graphkiln.compile(case.model, precision="bf16")
+        if model.precision != "bf16":
+            raise ValueError("this processor cannot multiply in bf16; pass --precisions int8")
+        return model
     exact = graphkiln.compile(case.model)
     return graphkiln.quantize_int8(
         exact, case.samples, estimator=options.estimator, max_error=options.max_error
@@ -123,7 +125,7 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev bench-accuracy", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench accuracy", description=__doc__)
     add = parser.add_argument
     add("--minilm", type=Path, metavar="FILE", help="all-MiniLM-L6-v2 (default: download it)")
     add("--ultraface", type=Path, metavar="FILE", help="UltraFace, such as version-RFB-320.onnx")
@@ -141,23 +143,26 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 def main(arguments: Sequence[str]) -> int:
     options = parse(arguments)
-    rows = [["model", "precision", "layers in int8", "measure", "result", "goal"]]
-    missed = False
+    rows = [["model", "precision", "layers in int8", "measure", "result"]]
+    failures = []
     try:
         for case in cases(options):
             for precision in options.precisions:
                 narrow = narrowed(case, precision, options)
                 result = case.agreement(graphkiln.compile(case.model), narrow)
-                goal = MIN_COSINE[precision] if case.measure == "cosine" else MIN_IOU
-                missed |= not result >= goal
+                least = MIN_COSINE[precision] if case.measure == "cosine" else MIN_IOU
+                if not result >= least:
+                    failures.append(f"{case.name} in {precision}: {case.measure} is below {least}")
                 layers = narrow.quantization.layers if narrow.quantization else ()
                 share = f"{sum(x.is_int8 for x in layers)} of {len(layers)}" if layers else ""
-                rows.append([case.name, precision, share, case.measure, f"{result:.5f}", f"{goal}"])
+                rows.append([case.name, precision, share, case.measure, f"{result:.5f}"])
     except (OSError, ValueError, graphkiln.Error, catalogue.Unavailable) as error:
-        print(f"bench-accuracy: {error}", file=sys.stderr)
+        print(f"bench accuracy: {error}", file=sys.stderr)
         return 1
     print(table(rows))
-    return 1 if missed else 0
+    for failure in failures:
+        print(f"bench accuracy: {failure}", file=sys.stderr)
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def frame_row(model: Path, threads: int, rate: int, frames: int, rounds: int) ->
 
 
 def main(arguments: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser(prog="./dev bench-calls", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench calls", description=__doc__)
     add = parser.add_argument
     add("models", nargs="*", default=["yolo_n_320"], metavar="MODEL", help="as for ./dev bench")
     add("--folder", type=Path, default=models.CACHE / "dynamo", help="as for ./dev bench")

@@ -117,7 +117,7 @@ def measure(build: Callable[[Draft], list[str]], count: int) -> tuple[float, flo
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev bench-growth", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench growth", description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000, help="of the smaller graphs")
     small = parser.parse_args().nodes
     print(f"| graph | s, {small:,} | s, {10 * small:,} | ratio | MiB | MiB | ratio |")

@@ -60,7 +60,7 @@ def results(group: Sequence[Comparison]) -> str:
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev bench-narrow", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench narrow", description=__doc__)
     add = parser.add_argument
     add("models", nargs="*", default=models.STANDARD, metavar="MODEL", help="as for ./dev bench")
     add("--folder", type=Path, default=models.CACHE / "dynamo", help="where the named models are")
@@ -104,7 +104,7 @@ def main(arguments: Sequence[str]) -> int:
     try:
         failures = benchmark(parse(arguments))
     except (OSError, subprocess.CalledProcessError) as error:
-        print(f"bench-narrow: {error}", file=sys.stderr)
+        print(f"bench narrow: {error}", file=sys.stderr)
         return 1
     if failures:
         print("\n### Failed, and in no mean\n", *(f"- {f}" for f in failures), sep="\n")

@@ -103,7 +103,7 @@ def row(name: str, costs: Costs) -> list[str]:
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(prog="./dev bench-sizes", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench sizes", description=__doc__)
     add = parser.add_argument
     add("ocr", nargs="?", type=Path, metavar="OCR_MODEL", help="a text recogniser of any width")
     add("--threads", type=positive, default=1, metavar="N", help="default: 1")
@@ -117,7 +117,7 @@ def main(arguments: Sequence[str]) -> int:
             for sweep in sweeps
         ]
     except (Unavailable, graphkiln.Error) as error:
-        print(f"bench-sizes: {error}", file=sys.stderr)
+        print(f"bench sizes: {error}", file=sys.stderr)
         return 1
     print(f"- CPU: {describe_cpu()}\n- Threads: {options.threads}\n\n{table([HEADING, *rows])}")
     return 0

@@ -114,7 +114,7 @@ def soak_compilations(count: int, rng: np.random.Generator) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev bench-soak", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench soak", description=__doc__)
     parser.add_argument("--runs", type=int, default=100_000, help="default: 100000")
     parser.add_argument("--cycles", type=int, default=1000, help="default: 1000")
     args = parser.parse_args()

@@ -48,21 +48,20 @@ def measure(model: Path, threads: int, rounds: int) -> dict[str, list[Start]]:
 def row(name: str, starts: dict[str, list[Start]]) -> list[str]:
     ready = {k: 1e3 * statistics.median(s.ready_seconds for s in starts[k]) for k in KINDS}
     result = {k: 1e3 * statistics.median(s.seconds for s in starts[k]) for k in KINDS}
-    cells = [f"{ready[kind]:.0f} ({result[kind]:.0f})" for kind in KINDS]
-    return [name, *cells, f"{1.5 * ready['onnxruntime'] + 50:.0f}"]
+    return [name, *(f"{ready[kind]:.0f} ({result[kind]:.0f})" for kind in KINDS)]
 
 
 def main(arguments: Sequence[str]) -> None:
     from bench.__main__ import positive  # Slow to import, which every worker would do again.
 
-    parser = argparse.ArgumentParser(prog="./dev bench-starts", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench starts", description=__doc__)
     add = parser.add_argument
     add("models", nargs="*", default=models.STANDARD, metavar="MODEL", help="as for ./dev bench")
     add("--folder", type=Path, default=models.CACHE / "dynamo", help="as for ./dev bench")
     add("--threads", type=positive, default=1, metavar="N", help="default: 1")
     add("--rounds", type=positive, default=5, metavar="N", help="starts of each kind (default: 5)")
     options = parser.parse_args(arguments)
-    rows = [["model", *(f"{kind} ms" for kind in KINDS), "goal ms"]]
+    rows = [["model", *(f"{kind} ms" for kind in KINDS)]]
     for path in models.find(options.models, options.folder):
         rows.append(row(path.stem, measure(path, options.threads, options.rounds)))
         print(*rows[-1], sep=", ", file=sys.stderr)

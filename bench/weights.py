@@ -1,5 +1,6 @@
 """Time products with 4-bit and 8-bit weights, and weigh them, beside f32 and ONNX Runtime."""
 
+import argparse
 import multiprocessing
 import resource
 import statistics
@@ -33,8 +34,8 @@ def chain_of_products(bits: int) -> onnx.ModelProto:
             arrays = [random.standard_normal((SIZE, SIZE), np.float32) / np.float32(64)]
             make = partial(helper.make_node, "MatMul")
         else:
-            codes = random.integers(0, 256, (SIZE, SIZE // BLOCK, BLOCK * bits // 8), np.uint8)
-            arrays = [codes, np.full((SIZE, SIZE // BLOCK), 0.05 / 2**bits, np.float32)]
+            packed = random.integers(0, 256, (SIZE, SIZE // BLOCK, BLOCK * bits // 8), np.uint8)
+            arrays = [packed, np.full((SIZE, SIZE // BLOCK), 0.05 / 2**bits, np.float32)]
             make = partial(helper.make_node, "MatMulNBits", domain="com.microsoft")
             make = partial(make, K=SIZE, N=SIZE, bits=bits, block_size=BLOCK)
         names = [f"w{i}_{j}" for j in range(len(arrays))]
@@ -76,6 +77,7 @@ def measure(engine: str, path: Path) -> list[str]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(prog="./dev bench weights", description=__doc__).parse_args()
     rows = [["weights", "engine", *(f"ms for {n}" for n in ROWS), "resident MB"]]
     fresh = multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1)
     with fresh, tempfile.TemporaryDirectory() as folder:

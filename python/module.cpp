@@ -205,10 +205,7 @@ void bind_model(nb::module_& m) {
     const std::string name = to_string(path);
     return without_gil([&] { return compile(name, options); });
   });
-  m.def("compile_emulating_bf16", [](const nb::bytes& path) {
-    const std::string name = to_string(path);
-    return without_gil([&] { return debug::compile_emulating_bf16(name); });
-  });
+
   m.def("compile_bytes", [](nb::handle source, const Options& options) {
     const Buffer buffer(source);
     return without_gil([&] { return compile(buffer.bytes(), options); });

@@ -22,7 +22,7 @@ PRECISIONS = ["f16", "f32"]
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev bench-gpu", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench gpu", description=__doc__)
     add = parser.add_argument
     add("models", nargs="*", default=STANDARD, metavar="MODEL", help="default: all seven")
     add("--batches", nargs="+", type=positive, default=[1, 32], metavar="N", help="default: 1 32")
@@ -71,7 +71,7 @@ def main(arguments: Sequence[str]) -> int:
     options = parse(arguments)
     devices = [device.name for device in graphkiln.devices() if device.target == options.target]
     if not devices and options.target != "cpu":
-        print(f'bench-gpu: target "{options.target}" has no device here', file=sys.stderr)
+        print(f'bench gpu: target "{options.target}" has no device here', file=sys.stderr)
         return 1
     setting = {
         "Target": ", ".join([options.target, *devices]),

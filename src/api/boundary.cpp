@@ -10,17 +10,17 @@ namespace graphkiln {
 namespace {
 
 using kiln::fail;
-using kiln::driver::Target;
+using kiln::driver::TargetKind;
 using DeclaredSize = kiln::Facts::DeclaredSize;
 
 constexpr int kMaxThreads = 1024;
 
-Target parse_target(const std::string& target) {
-  if (target == "cpu") return Target::Cpu;
-  if (target == "ref") return Target::Ref;
-  if (target == "opencl") return Target::OpenCl;
-  if (target == "cuda") return Target::Cuda;
-  if (target == "gpu") return Target::Gpu;
+TargetKind parse_target(const std::string& target) {
+  if (target == "cpu") return TargetKind::Cpu;
+  if (target == "ref") return TargetKind::Ref;
+  if (target == "opencl") return TargetKind::OpenCl;
+  if (target == "cuda") return TargetKind::Cuda;
+  if (target == "gpu") return TargetKind::Gpu;
   fail(R"(there is no target "{}"; use "cpu", "gpu", "cuda", "opencl" or "ref")", target);
 }
 
@@ -90,7 +90,7 @@ void rethrow_as_error(std::string_view label) {
     throw;
   } catch (const kiln::Error& error) {
     throw Error(kiln::format("{}: {}", label, error.what()));
-  } catch (const kiln::OverBudget& error) {
+  } catch (const kiln::ResourceError& error) {
     throw Error(kiln::format("{}: {}", label, error.what()));
   } catch (const Error&) {
     throw;

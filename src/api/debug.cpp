@@ -6,6 +6,7 @@
 #include "import/onnx/onnx.h"
 #include "import/tf/tf.h"
 #include "ir/print.h"
+#include "passes/simplify.h"
 
 namespace graphkiln::debug {
 namespace {
@@ -26,6 +27,12 @@ std::unique_ptr<kiln::Graph> import_somehow(const kiln::Source& source, const dr
   }
 }
 
+kiln::Passes passes_until(driver::Stage stage, const driver::Options& options) {
+  if (stage == driver::Stage::Fuse) return driver::make_target(options)->passes();
+  if (stage == driver::Stage::Simplify) return {{"simplify", kiln::simplify}};
+  return {};
+}
+
 }  // namespace
 
 std::string read(const std::string& path, const Options& options, driver::Stage stage,
@@ -36,14 +43,14 @@ std::string read(const std::string& path, const Options& options, driver::Stage 
     const auto source = driver::open_file(path, checked.cut);
     const driver::Ports inputs = driver::declared_inputs(*source, checked.input_shapes);
     const auto graph = import_somehow(*source, inputs, make_example);
-    driver::optimise(*graph, checked, stage);
+    driver::run_passes(*graph, passes_until(stage, checked));
     return notation == Notation::Text ? kiln::to_text(*graph) : kiln::to_graphviz(*graph);
   });
 }
 
 bool is_saved_model(const std::string& path) {
   return guarded(path,
-                 [&] { return driver::is_saved_model(driver::files_at(path)->model().view); });
+                 [&] { return driver::is_saved_model(driver::files_at(path)->model().view()); });
 }
 
 std::vector<Port> declared_inputs(const std::string& path, const Options& options) {

@@ -1,13 +1,13 @@
 #include "targets/gpu/device.h"
 
 #include "api/boundary.h"
-#include "driver/fork_guard.h"
+#include "base/fork_guard.h"
 
 namespace graphkiln {
 
 std::vector<Device> devices() {
   return guarded("devices", [] {
-    const kiln::driver::ForkGuard guard;
+    const kiln::ForkGuard guard;
     std::vector<Device> found;
     for (const kiln::gpu::DeviceInfo& info : kiln::gpu::list_devices()) {
       found.push_back({std::string(kiln::gpu::target_name(info.machine.api)), info.number,

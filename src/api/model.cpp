@@ -68,6 +68,7 @@ Values Model::Impl::run(const Values& values, const Values& out, const RunOption
     }
     const kiln::StopScope stop(limits.timeout, limits.should_stop);
     const kiln::BudgetScope memory(budget);
+    const kiln::Reclaimer reclaimer([this] { return model.release_idle_memory(); });
     reject_constants(model, values);
     if (const std::optional<int> device = cuda_device_of(values)) {
       if (out.size() > 0) kiln::fail("a run on CUDA arrays takes no buffers for its outputs");

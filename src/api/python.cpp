@@ -1,7 +1,7 @@
 #include "api/python.h"
 
 #include "api/boundary.h"
-#include "driver/fork_guard.h"
+#include "base/fork_guard.h"
 #include "driver/open.h"
 
 namespace graphkiln::debug {
@@ -15,21 +15,12 @@ template <class Work>
 auto with_exchange(std::optional<int> device, Work work) {
   return guarded("tensor", [&] {
     if (!device) kiln::fail("it is not on a CUDA device");
-    const driver::ForkGuard guard;
+    const kiln::ForkGuard guard;
     return work(*gpu::open_device(gpu::Api::Cuda, device).exchange());
   });
 }
 
 }  // namespace
-
-Model compile_emulating_bf16(const std::string& path) {
-  return guarded(path, [&] {
-    const Options options{.precision = "bf16"};
-    driver::Options checked = to_internal(options);
-    checked.emulates_bf16 = true;
-    return Access::wrap(path, driver::files_at(path), options, std::move(checked));
-  });
-}
 
 kiln::onnx::Description describe_onnx(const std::string& path) {
   return guarded(path, [&] { return driver::describe_onnx(driver::files_at(path)); });
@@ -60,7 +51,7 @@ Values run_timed(const Model& model, const Values& inputs, const Values& out,
 
 std::vector<Gpu> usable_gpus() {
   const kiln::FloatMode mode;  // A driver may change it as it loads.
-  const driver::ForkGuard guard;
+  const kiln::ForkGuard guard;
   std::vector<Gpu> found;
   for (const gpu::DeviceInfo& info : gpu::usable_gpus()) {
     found.push_back({std::string(gpu::target_name(info.machine.api)), info.number, info.is_amd});

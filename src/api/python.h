@@ -10,9 +10,6 @@
 // installed.
 namespace graphkiln::debug {
 
-// A model that computes as a processor with AVX512-BF16 would in bf16, on any processor, slowly.
-GRAPHKILN_API Model compile_emulating_bf16(const std::string& path);
-
 // These refuse a model of another format.
 GRAPHKILN_API kiln::onnx::Description describe_onnx(const std::string& path);
 GRAPHKILN_API kiln::onnx::Description describe_onnx(std::span<const std::byte> bytes);

@@ -4,7 +4,7 @@
 
 #include "api/boundary.h"
 #include "base/atomic_file.h"
-#include "import/message.h"
+#include "import/common/message.h"
 
 namespace graphkiln {
 namespace {
@@ -142,16 +142,13 @@ std::vector<std::byte> Model::to_bytes() const {
 }
 
 Model load(const std::string& path, const LoadOptions& options) {
-  return guarded(path, [&] {
-    const auto file = std::make_shared<const kiln::MappedFile>(path);
-    return load_bytes(path, {file->bytes(), file}, options);
-  });
+  return guarded(path, [&] { return load_bytes(path, kiln::Bytes::open(path), options); });
 }
 
 Model load(std::span<const std::byte> bytes, const LoadOptions& options) {
   const std::string label = "<bytes>";
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return guarded(label, [&] { return load_bytes(label, {text}, options); });
+  return guarded(label, [&] { return load_bytes(label, kiln::Bytes::borrowing(text), options); });
 }
 
 }  // namespace graphkiln

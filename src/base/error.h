@@ -14,6 +14,13 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A refusal of memory while compiling, or a file that has changed. It is no Error, since import
+// takes one of those for a fault of the model, and may compile it into a branch.
+class ResourceError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> pattern, Args&&... args) {
   throw Error(format_packed(pattern, fmt::make_format_args(args...)));

@@ -18,13 +18,13 @@ namespace {
   fail("cannot read the file: {}", std::generic_category().message(errno));
 }
 
+}  // namespace
+
 Descriptor open_to_read(const std::string& path) {
   if (path.find('\0') != std::string::npos) fail("a file name cannot contain a null character");
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   return {open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
 }
-
-}  // namespace
 
 Descriptor::~Descriptor() {
   if (number >= 0) close(number);

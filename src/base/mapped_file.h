@@ -11,6 +11,8 @@ struct Descriptor {
   ~Descriptor();
 };
 
+Descriptor open_to_read(const std::string& path);  // with errno set, if that fails
+
 // The contents of a regular file, read-only.
 class MappedFile {
  public:

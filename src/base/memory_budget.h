@@ -2,8 +2,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
-#include <stdexcept>
+#include <optional>
 
 // What `memory_limit` counts. Tensors are made in too many places to hand each a budget, so a
 // thread names the one that it is working for.
@@ -14,7 +15,9 @@ class MemoryBudget {
  public:
   explicit MemoryBudget(int64_t limit) : limit_(limit) {}
 
-  void take(int64_t bytes);  // throws if they would pass the limit
+  // If they would pass the limit, it throws a ResourceError, or in a run an Error.
+  void take(int64_t bytes);
+  bool try_take(int64_t bytes);
   void give_back(int64_t bytes) { used_ -= bytes; }
 
  private:
@@ -22,11 +25,7 @@ class MemoryBudget {
   std::atomic<int64_t> used_ = 0;
 };
 
-// What a refusal throws while compiling. It is no Error, since import takes one of those for a
-// fault of the model, and may compile it into a branch. In a run, a refusal is an Error.
-struct OverBudget : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
+class Reclaimer;
 
 // While one exists, this thread's charges go to `budget`. Without any, nothing is counted.
 class BudgetScope {
@@ -36,14 +35,36 @@ class BudgetScope {
   BudgetScope(const BudgetScope&) = delete;
   BudgetScope& operator=(const BudgetScope&) = delete;
 
+  static BudgetScope* current();  // or null
+  // Runs `work` on this thread as if it were the one whose current() is `other`.
+  static void join(BudgetScope* other, const std::function<void()>& work);
+
  private:
   friend class MemoryBudget;
   friend class MemoryCharge;
+  friend class Reclaimer;
   friend class RunTab;
 
   std::shared_ptr<MemoryBudget> budget_;
+  const Reclaimer* reclaimer_ = nullptr;  // the innermost
   BudgetScope* outer_;
   std::shared_ptr<std::atomic<int64_t>> tab_;  // the bytes on the open RunTab, if there is one
+};
+
+// While one exists, a charge is refused only once `reclaim` finds nothing more to free. The
+// innermost is asked first.
+class Reclaimer {
+ public:
+  explicit Reclaimer(std::function<bool()> reclaim);
+  ~Reclaimer();
+  Reclaimer(const Reclaimer&) = delete;
+  Reclaimer& operator=(const Reclaimer&) = delete;
+
+  bool reclaim() const { return reclaim_() || (outer_ != nullptr && outer_->reclaim()); }
+
+ private:
+  std::function<bool()> reclaim_;
+  const Reclaimer* outer_ = nullptr;
 };
 
 // The tensors that are made while one exists count only until it ends: those that are left then are
@@ -68,6 +89,9 @@ class MemoryCharge {
   ~MemoryCharge();
 
   int64_t bytes() const { return bytes_; }
+  void reduce(int64_t bytes);  // a lasting one
+  // Another, lasting charge of as many bytes to the same budget, if that has room.
+  std::optional<MemoryCharge> renewed() const;
 
  private:
   int64_t bytes_ = 0;

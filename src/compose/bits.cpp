@@ -3,9 +3,10 @@
 #include <numeric>
 
 #include "base/bits.h"
+#include "base/format.h"
 #include "compose/indexing.h"
 #include "compose/shapes.h"
-#include "ir/weight.h"
+#include "ir/deferred.h"
 #include "ops/constant.h"
 
 namespace kiln {
@@ -13,9 +14,11 @@ namespace {
 
 // Whole models keep their weights this way, which is too much for folding op by op.
 Value split_constant(Builder& b, const Tensor& bytes, int width, const Shape& shape) {
-  Tensor codes = allocate_weight(DType::U8, to_sizes(shape));
-  unpack_bits(bytes.data<uint8_t>(), width, codes.count(), codes.mutable_data<uint8_t>());
-  return b.constant(std::move(codes));
+  const Sizes sizes = to_sizes(shape);
+  const auto write = [bytes, width](const Part& /*all*/, Tensor& out) {
+    unpack_bits(read_all(bytes).data<uint8_t>(), width, out.count(), out.mutable_data<uint8_t>());
+  };
+  return b.constant(deferred(DType::U8, sizes, {format("split {}", width), {bytes}, write}));
 }
 
 }  // namespace

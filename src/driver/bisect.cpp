@@ -184,8 +184,9 @@ std::optional<std::string> bisect(const Model& model, const Flat<Tensor>& inputs
     Bindings bindings = sizes;
     return plan.run(inputs.tensors, bindings, {});
   };
-  return bisect({import, [&](Graph& graph) { optimise(graph, options, Stage::Fuse); },
-                 [&](std::unique_ptr<Graph> fused) { return generate(std::move(fused), options); }},
+  const std::unique_ptr<Target> target = make_target(options);
+  return bisect({import, [&](Graph& graph) { run_passes(graph, target->passes()); },
+                 [&](std::unique_ptr<Graph> fused) { return target->compile(std::move(fused)); }},
                 run, agree);
 }
 

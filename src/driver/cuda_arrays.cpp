@@ -1,7 +1,7 @@
 #include "driver/cuda_arrays.h"
 
 #include "base/error.h"
-#include "driver/fork_guard.h"
+#include "base/fork_guard.h"
 
 namespace kiln::driver {
 

@@ -3,43 +3,35 @@
 #include <future>
 
 #include "base/error.h"
+#include "base/fork_guard.h"
 #include "base/memory_budget.h"
 #include "driver/destinations.h"
-#include "driver/fork_guard.h"
 #include "driver/open.h"
 
 namespace kiln::driver {
 
 Model::Model(const std::shared_ptr<ModelFiles>& files, Options options)
     : options_(std::move(options)),
+      files_(files),
       source_(open_model(files, options_.cut)),
       inputs_(declared_inputs(*source_, options_.input_shapes)),
-      constant_inputs_(source_->constant_inputs()) {
-  // Copying is the system's work, and goes on beside the compilation if a thread can be had.
+      constant_inputs_(source_->constant_inputs()),
+      target_(make_target(options_)) {
+  // This goes on beside the compilation, if a thread can be had.
   const std::launch when = files->is_small() ? std::launch::deferred : std::launch::async;
-  auto copy = std::async(when | std::launch::deferred, &ModelFiles::private_copy, files);
+  auto prepared = std::async(when | std::launch::deferred, &ModelFiles::prepare_to_keep, files);
   try {
     compile_ahead();
   } catch (const NeedsRun&) {
-    device_of(options_);  // so that a missing device is refused now, and not at the first run
     outputs_ = declared_outputs(*source_);
   }
-  try {
-    files_ = copy.get();
-    source_.reset();
-  } catch (const Error& error) {
-    // Containers often have no disk to write to, which must not keep a model from running.
-    why_no_files_ = error.what();
-    if (source_) source_->detach();
-  }
+  prepared.get();
+  files_->keep();
 }
 
 const std::shared_ptr<ModelFiles>& Model::files() const {
-  if (files_) return files_;
-  fail(
-      "the model cannot be saved or quantised, since it could keep no copy of its source ({}); "
-      "set TMPDIR to a folder with room for one, and compile it again",
-      why_no_files_);
+  files_->distrust();
+  return files_;
 }
 
 KernelCache::Entries Model::kernels() const {
@@ -73,6 +65,10 @@ Flat<Tensor> Model::run_on_device(const Flat<Tensor>& inputs, int number) {
   return {std::move(results), chosen.output_forms};
 }
 
+bool Model::release_idle_memory() {
+  return target_->release_idle_memory() || (!always_matches_ && specialisations_.drop_idlest());
+}
+
 void Model::compile_ahead() {
   const ForkGuard guard;
   Facts facts;
@@ -95,7 +91,7 @@ Match Model::specialise(const Flat<Tensor>& inputs) {
   // Another thread may have compiled for such inputs while this one waited.
   if (std::optional<Match> match = specialisations_.find(inputs)) return std::move(*match);
 
-  if (!source_) source_ = open_model(files_, options_.cut);
+  files_->distrust();
   Facts facts;
   auto [imported, bindings] = import_for(*source_, inputs_, inputs, facts, random_streams_);
   return {compile(std::move(imported), inputs.forms, std::move(facts)), std::move(bindings)};
@@ -107,7 +103,7 @@ std::shared_ptr<const Specialisation> Model::compile(Imported imported, Forms in
   specialisation->input_forms = std::move(input_forms);
   specialisation->output_forms = std::move(imported.output_forms);
   specialisation->facts = std::move(facts);
-  specialisation->plan = make_plan(std::move(imported.graph), options_);
+  specialisation->plan = make_plan(std::move(imported.graph), options_, *target_);
   specialisations_.add(specialisation);
   ++compile_count_;
   return specialisation;

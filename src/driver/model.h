@@ -15,7 +15,7 @@ namespace kiln::driver {
 // A source model and its compilations. Any number of threads may run it at once.
 class Model {
  public:
-  // Compiles now, unless import needs what only a run can tell. It keeps no hold on `files`.
+  // Compiles now, unless import needs what only a run can tell. It keeps `files`.
   Model(const std::shared_ptr<ModelFiles>& files, Options options);
 
   const Options& options() const { return options_; }
@@ -23,9 +23,9 @@ class Model {
   const Ports& outputs() const { return outputs_; }  // as declared, if compilation was put off
   bool is_constant_input(const std::string& name) const { return constant_inputs_.contains(name); }
   int64_t compile_count() const { return compile_count_; }
-  DType precision() const { return real_precision(options_); }
+  DType precision() const { return target_->precision(); }
 
-  // What saving takes. The first throws if there was nowhere to keep a copy of the files.
+  // What saving takes.
   const std::shared_ptr<ModelFiles>& files() const;
   KernelCache::Entries kernels() const;
 
@@ -36,6 +36,9 @@ class Model {
   // The same, with the inputs and the results in the memory of this CUDA device.
   Flat<Tensor> run_on_device(const Flat<Tensor>& inputs, int number);
 
+  // Frees some memory that no run is using, and tells whether there was any.
+  bool release_idle_memory();
+
  private:
   void compile_ahead();
   Match choose(const Flat<Tensor>& inputs);
@@ -43,12 +46,12 @@ class Model {
   std::shared_ptr<const Specialisation> compile(Imported imported, Forms input_forms, Facts facts);
 
   Options options_;
-  std::shared_ptr<ModelFiles> files_;  // a private copy, or null for the reason below
-  std::string why_no_files_;
-  std::unique_ptr<Source> source_;  // opened again from `files_` when a run needs it
+  std::shared_ptr<ModelFiles> files_;
+  std::unique_ptr<Source> source_;  // null once no run can need it
   Ports inputs_;
   Ports outputs_;
   std::set<std::string> constant_inputs_;
+  std::unique_ptr<Target> target_;
   Specialisations specialisations_;
   RandomStreams random_streams_;  // which all of them continue
   bool always_matches_ = false;   // one compilation serves every run

@@ -139,11 +139,11 @@ std::shared_ptr<ModelFiles> files_at(const std::string& path) {
 
 std::shared_ptr<ModelFiles> files_in(std::span<const std::byte> bytes) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return std::make_shared<ModelFiles>(ModelFiles::Contents{{"", {text}}});
+  return std::make_shared<ModelFiles>(ModelFiles::Contents{{"", Bytes::borrowing(text)}});
 }
 
 std::unique_ptr<Source> open_model(std::shared_ptr<ModelFiles> files, const Cut& cut) {
-  const std::optional<tf::Format> format = format_of(files->model().view);
+  const std::optional<tf::Format> format = format_of(files->model().view());
   if (!cut.signature.empty() && format != tf::Format::SavedModel) {
     fail("only a TensorFlow SavedModel has signatures; leave that option out");
   }
@@ -155,7 +155,7 @@ std::unique_ptr<Source> open_file(const std::string& path, const Cut& cut) {
 }
 
 onnx::Description describe_onnx(std::shared_ptr<ModelFiles> files) {
-  if (format_of(files->model().view)) {
+  if (format_of(files->model().view())) {
     fail("this is a TensorFlow model, not an ONNX one; use graphkiln.compile");
   }
   return onnx::describe(std::move(files));

@@ -2,11 +2,11 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/fork_guard.h"
 #include "driver/int8/layers.h"
 #include "driver/tuning.h"
 #include "ir/node_budget.h"
 #include "ops/verify.h"
-#include "passes/simplify.h"
 #include "targets/cpu/cpu.h"
 #include "targets/gpu/gpu.h"
 #include "targets/ref/ref.h"
@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kMostImportedNodes = 1 << 21;  // about 1.5 GB
 
 // A bad model is refused during import, so a graph that fails here is the compiler's own fault.
-void verify_after(const char* stage, const Graph& graph) {
+void verify_after(std::string_view stage, const Graph& graph) {
   with_context([&] { return format("internal error after {}", stage); }, [&] { verify(graph); });
 }
 
@@ -48,30 +48,35 @@ bool fails_for_every_input(const Source& source, const Ports& inputs, const Form
   }
 }
 
-cpu::Machine machine_of(const Options& options) {
-  if (options.emulates_bf16) return cpu::emulated_bf16_machine();
+cpu::Options cpu_options(const Options& options) {
   cpu::Machine machine = cpu::host_machine(options.instruction_set);
   machine.multiplies_in_bf16 = options.precision == DType::BF16 && machine.has_bf16();
-  return machine;
+  return {.threads = options.threads,
+          .machine = std::move(machine),
+          .tuning = options.tuning ? options.tuning : remembered_tuning(),
+          .kernels = options.kernels.get(),
+          .guards_buffers = environment_number("GRAPHKILN_GUARD_PAGES", 0, 1) == 1};
 }
 
 }  // namespace
 
 gpu::Device* device_of(const Options& options) {
   switch (options.target) {
-    case Target::OpenCl: return &gpu::open_device(gpu::Api::OpenCl, options.device);
-    case Target::Cuda: return &gpu::open_device(gpu::Api::Cuda, options.device);
-    case Target::Gpu: return &gpu::open_device(std::nullopt, options.device);
+    case TargetKind::OpenCl: return &gpu::open_device(gpu::Api::OpenCl, options.device);
+    case TargetKind::Cuda: return &gpu::open_device(gpu::Api::Cuda, options.device);
+    case TargetKind::Gpu: return &gpu::open_device(std::nullopt, options.device);
     default: return nullptr;
   }
 }
 
-DType real_precision(const Options& options) {
-  switch (options.target) {
-    case Target::Ref: return DType::F32;
-    case Target::Cpu: return machine_of(options).multiplies_in_bf16 ? DType::BF16 : DType::F32;
-    default: return options.precision == DType::F16 ? DType::F16 : DType::F32;
+std::unique_ptr<Target> make_target(const Options& options) {
+  const ForkGuard guard;
+  if (gpu::Device* device = device_of(options)) {
+    const gpu::Context context{device->info().machine, options.precision == DType::F16};
+    return gpu::make_target(*device, context, options.threads, *options.kernels);
   }
+  return options.target == TargetKind::Ref ? ref::make_target(options.threads)
+                                           : cpu::make_target(cpu_options(options));
 }
 
 Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts,
@@ -101,36 +106,18 @@ void quantise_as_calibrated(Graph& graph, const Options& options) {
   verify_after("quantisation", graph);
 }
 
-void optimise(Graph& graph, const Options& options, Stage last) {
-  if (last >= Stage::Simplify) {
-    simplify(graph);
-    verify_after("simplify", graph);
-  }
-  if (last >= Stage::Fuse) {
-    const gpu::Device* device = device_of(options);
-    device != nullptr ? gpu::fuse(graph, device->info().machine) : cpu::fuse(graph);
-    verify_after("fuse", graph);
+void run_passes(Graph& graph, const Passes& passes) {
+  for (const auto& [name, run] : passes) {
+    run(graph);
+    verify_after(name, graph);
   }
 }
 
-std::unique_ptr<Plan> generate(std::unique_ptr<Graph> fused, const Options& options) {
-  if (gpu::Device* device = device_of(options)) {
-    const gpu::Context context{device->info().machine, real_precision(options) == DType::F16};
-    return gpu::load(gpu::lower(*fused, context), *device, options.threads, *options.kernels);
-  }
-  return cpu::compile(std::move(fused),
-                      {.threads = options.threads,
-                       .machine = machine_of(options),
-                       .tuning = options.tuning ? options.tuning : remembered_tuning(),
-                       .kernels = options.kernels.get(),
-                       .guards_buffers = environment_number("GRAPHKILN_GUARD_PAGES", 0, 1) == 1});
-}
-
-std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& options) {
+std::unique_ptr<Plan> make_plan(std::unique_ptr<Graph> imported, const Options& options,
+                                Target& target) {
   quantise_as_calibrated(*imported, options);
-  if (options.target == Target::Ref) return ref::compile(std::move(imported));
-  optimise(*imported, options, Stage::Fuse);
-  return generate(std::move(imported), options);
+  run_passes(*imported, target.passes());
+  return target.compile(std::move(imported));
 }
 
 }  // namespace kiln::driver

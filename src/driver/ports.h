@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "import/source.h"
+#include "import/common/source.h"
 
 // A model's inputs and outputs, as its user sees them: each size is a number or has a name.
 namespace kiln::driver {

@@ -3,10 +3,11 @@
 #include <bit>
 #include <cstring>
 #include <protozero/pbf_writer.hpp>
+#include <utility>
 
 #include "base/digest.h"
 #include "base/download.h"
-#include "import/message.h"
+#include "import/common/message.h"
 #include "runtime/build_id.h"
 
 namespace kiln::driver {
@@ -42,7 +43,7 @@ std::string manifest_of(const SavedModel& model) {
   for (const auto& [location, contents] : model.files) {
     protozero::pbf_writer file(manifest, kFile);
     file.add_string(kLocation, location);
-    file.add_uint64(kSize, contents.view.size());
+    file.add_uint64(kSize, contents.size);
   }
   if (model.calibration) manifest.add_string(kCalibration, encode(*model.calibration));
   manifest.add_string(kBuild, build_id());
@@ -81,18 +82,16 @@ Header read_header(std::string_view bytes) {
 
 // What the checksum covers.
 Bytes checked_part(const Bytes& bytes) {
-  Bytes covered{bytes.view.substr(0, bytes.view.size() - Digest::kSize), bytes.file};
+  Bytes covered = bytes.part(0, bytes.size - Digest::kSize);
   Digest digest;
   covered.for_each_piece([&](std::string_view piece) { digest.add(piece); });
-  if (!bytes.view.ends_with(digest.bytes())) fail_as_damaged("its checksum does not match");
+  if (!bytes.view().ends_with(digest.bytes())) fail_as_damaged("its checksum does not match");
   return covered;
 }
 
 Bytes take(Bytes& bytes, uint64_t size) {
-  if (size > bytes.view.size()) fail_as_damaged("its parts do not fit in it");
-  Bytes taken{bytes.view.substr(0, size), bytes.file};
-  bytes.view.remove_prefix(size);
-  return taken;
+  if (size > bytes.size) fail_as_damaged("its parts do not fit in it");
+  return std::exchange(bytes, bytes.part(size, bytes.size - size)).part(0, size);
 }
 
 std::pair<std::string, Bytes> read_file(std::string_view entry, Bytes& rest) {
@@ -151,7 +150,7 @@ void write_saved_model(const SavedModel& model,
                        const std::function<void(std::string_view)>& append) {
   const std::string manifest = manifest_of(model);
   Header header{kVersion, kManifestStart + manifest.size() + Digest::kSize, manifest.size()};
-  for (const auto& [location, bytes] : model.files) header.file_size += bytes.view.size();
+  for (const auto& [location, bytes] : model.files) header.file_size += bytes.size;
 
   Digest digest;
   const auto add = [&](std::string_view bytes) {
@@ -166,11 +165,11 @@ void write_saved_model(const SavedModel& model,
 }
 
 SavedModel read_saved_model(const Bytes& bytes) {
-  const Header header = read_header(bytes.view);
+  const Header header = read_header(bytes.view());
   Bytes rest = checked_part(bytes);
   take(rest, kManifestStart);
   const Bytes manifest = take(rest, header.manifest_size);
-  return read_manifest(manifest.view, rest);
+  return read_manifest(manifest.view(), rest);
 }
 
 void refuse_newer_field(uint32_t field, std::string_view message) {

@@ -2,9 +2,19 @@
 
 #include <algorithm>
 
-#include "driver/fork_guard.h"
+#include "base/fork_guard.h"
 
 namespace kiln::driver {
+
+namespace {
+
+struct Raised {
+  explicit Raised(bool& flag) : flag(flag) { flag = true; }
+  ~Raised() { flag = false; }
+  bool& flag;
+};
+
+}  // namespace
 
 Specialisation::~Specialisation() {
   const ForkGuard guard;  // releasing generated code takes LLVM's locks
@@ -14,6 +24,7 @@ Specialisation::~Specialisation() {
 std::optional<Match> Specialisations::find(const Flat<Tensor>& inputs) {
   const ForkGuard guard;
   const std::scoped_lock lock(mutex_);
+  const Raised matching(is_matching_);
   for (Entry& entry : entries_) {
     if (entry.specialisation->input_forms != inputs.forms) continue;
     if (std::optional<Bindings> bindings = entry.specialisation->facts.match(inputs.tensors)) {
@@ -31,6 +42,17 @@ void Specialisations::add(std::shared_ptr<const Specialisation> specialisation) 
     entries_.erase(std::ranges::min_element(entries_, {}, &Entry::last_use));
   }
   entries_.push_back({std::move(specialisation), ++clock_});
+}
+
+bool Specialisations::drop_idlest() {
+  const ForkGuard guard;
+  const std::scoped_lock lock(mutex_);
+  const auto is_busy = [](const Entry& entry) { return entry.specialisation.use_count() > 1; };
+  const auto idlest = std::ranges::min_element(
+      entries_, {}, [&](const Entry& entry) { return std::pair(is_busy(entry), entry.last_use); });
+  if (is_matching_ || idlest == entries_.end() || is_busy(*idlest)) return false;
+  entries_.erase(idlest);
+  return true;
 }
 
 }  // namespace kiln::driver

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "import/source.h"
+#include "import/common/source.h"
 #include "ops/facts.h"
 #include "runtime/plan.h"
 
@@ -33,6 +33,8 @@ class Specialisations {
 
   std::optional<Match> find(const Flat<Tensor>& inputs);
   void add(std::shared_ptr<const Specialisation> specialisation);
+  // Drops the one that was used longest ago of those that no run is using, if there is one.
+  bool drop_idlest();
 
  private:
   struct Entry {
@@ -40,7 +42,9 @@ class Specialisations {
     uint64_t last_use;
   };
 
-  std::mutex mutex_;
+  // Matching allocates, which may call drop_idlest() on the same thread. That does nothing then.
+  std::recursive_mutex mutex_;
+  bool is_matching_ = false;
   // Oldest first, so that where several fit an input, the choice does not depend on the last run.
   std::vector<Entry> entries_;
   uint64_t clock_ = 0;

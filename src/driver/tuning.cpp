@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <set>
 
 #include "base/atomic_file.h"
 #include "base/error.h"
@@ -14,26 +15,25 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kRuns = 12;
-// A variant must win by this much, or noise would choose.
+constexpr size_t kTrials = 9;
+// A config must win by this much, or noise would choose.
 constexpr double kMargin = 0.97;
 
-using Winners = std::map<std::string, int>;  // by layer
+using Winners = std::map<std::string, std::string>;  // by layer
 
 // Empty if the environment names no folder.
 fs::path winners_path() {
   const fs::path folder = cache_folder();
-  return folder.empty() ? folder : folder / "tuning-1.txt";
+  return folder.empty() ? folder : folder / "tuning-2.txt";
 }
 
-// Each line is a variant's number and a layer. Reading ends at a damaged line.
+// Each line is a config, a tab and a layer.
 Winners read_winners() {
   Winners winners;
   std::ifstream file(winners_path());
-  int number = 0;
-  std::string layer;
-  while (std::getline(file >> number >> std::ws, layer) && number >= 0 &&
-         number < cpu::Variant::kCount) {
-    winners[layer] = number;
+  for (std::string line; std::getline(file, line);) {
+    const size_t tab = line.find('\t');
+    if (tab != std::string::npos) winners[line.substr(tab + 1)] = line.substr(0, tab);
   }
   return winners;
 }
@@ -44,7 +44,7 @@ void write_winners(const Winners& winners) {
   make_private_folder(path.parent_path());
   try {
     AtomicFile file(path, AtomicFile::Kind::Disposable);
-    for (const auto& [layer, number] : winners) file.append(format("{} {}\n", number, layer));
+    for (const auto& [layer, config] : winners) file.append(format("{}\t{}\n", config, layer));
     file.commit();
   } catch (const Error&) {
     fail("cannot write {}; set GRAPHKILN_CACHE_DIR to a writable folder", path.string());
@@ -70,25 +70,37 @@ std::map<std::string, double> time_layers(const std::function<Profile()>& profil
 }  // namespace
 
 cpu::Tuning remembered_tuning() {
-  return [winners = read_winners()](const std::string& layer) {
-    const auto found = winners.find(layer);
-    return cpu::Variant{found != winners.end() ? found->second : 0};
+  Winners known = read_winners();
+  if (known.empty()) return {};
+  return [winners = std::move(known)](
+             const std::string& layer,
+             const std::vector<std::string>& configs) -> std::optional<size_t> {
+    const auto winner = winners.find(layer);
+    if (winner == winners.end()) return std::nullopt;
+    const auto found = std::ranges::find(configs, winner->second);
+    return found != configs.end() ? std::optional(found - configs.begin()) : std::nullopt;
   };
 }
 
 TuningSummary tune(const Trial& trial) {
   Winners winners;
   std::map<std::string, double> to_beat;
-  for (int number = 0; number < cpu::Variant::kCount; ++number) {
-    const auto everywhere = [number](const std::string&) { return cpu::Variant{number}; };
+  std::set<std::string> improved;
+  for (size_t number = 0; number < kTrials; ++number) {
+    Winners tried;
+    const auto everywhere = [&](const std::string& layer, const std::vector<std::string>& configs) {
+      const size_t rank = std::min(number, configs.size() - 1);
+      tried[layer] = configs[rank];
+      return rank;
+    };
     for (const auto& [layer, seconds] : time_layers(trial(everywhere))) {
-      if (number > 0 && seconds >= to_beat[layer]) continue;
-      winners[layer] = number;
+      if (number > 0 && (seconds >= to_beat[layer] || tried[layer] == winners[layer])) continue;
+      if (number > 0) improved.insert(layer);
+      winners[layer] = tried[layer];
       to_beat[layer] = kMargin * seconds;
     }
   }
-  TuningSummary summary{static_cast<int>(winners.size())};
-  for (const auto& [layer, number] : winners) summary.improved += number != 0 ? 1 : 0;
+  const TuningSummary summary{static_cast<int>(winners.size()), static_cast<int>(improved.size())};
   winners.merge(read_winners());
   write_winners(winners);
   return summary;

@@ -3,9 +3,9 @@
 #include <functional>
 
 #include "runtime/plan.h"
-#include "targets/cpu/tuning.h"
+#include "targets/cpu/cpu.h"
 
-// Choosing among the CPU target's variants by timing them, and remembering the winners in a file in
+// Choosing among the CPU target's configs by timing them, and remembering the winners in a file in
 // the user's cache folder. The file is disposable: without it, the cost model decides.
 namespace kiln::driver {
 
@@ -19,7 +19,7 @@ struct TuningSummary {
   int improved = 0;  // those for which the cost model's choice lost
 };
 
-// Times each variant of each layer where it stands in the model, since what is in cache there
+// Times the best configs of each layer where it stands in the model, since what is in cache there
 // decides much, and remembers the winners.
 TuningSummary tune(const Trial& trial);
 

@@ -75,12 +75,14 @@ std::vector<int64_t> Tensor::integers() const { return to_values<int64_t>(*this)
 Tensor Tensor::reshaped(Sizes sizes) const {
   if (element_count(sizes) != count())
     fail("cannot reshape {} to {}", to_string(sizes_), to_string(sizes));
-  return {dtype_, std::move(sizes), data_, owner_};
+  Tensor result = *this;
+  result.sizes_ = std::move(sizes);
+  return result;
 }
 
 Tensor Tensor::clone() const {
   Tensor copy(dtype_, sizes_);
-  std::memcpy(copy.data_, data_, byte_count());
+  std::memcpy(copy.data_, data(), byte_count());
   return copy;
 }
 

@@ -34,7 +34,7 @@ class Tensor {
 
   template <class T = std::byte>
   const T* data() const {
-    return static_cast<const T*>(data_);
+    return static_cast<const T*>(is_deferred_ ? load() : data_);
   }
   template <class T = std::byte>
   T* mutable_data() {
@@ -44,9 +44,15 @@ class Tensor {
   Tensor reshaped(Sizes sizes) const;  // shares the elements
   Tensor clone() const;
   bool is_sole_owner() const { return owner_.use_count() == 1; }
+  bool is_deferred() const { return is_deferred_; }  // see deferred.h
 
  private:
+  friend class Deferred;
+
+  const void* load() const;
+
   DType dtype_ = DType::F32;
+  bool is_deferred_ = false;  // and then its owner is a Deferred
   Sizes sizes_;
   void* data_ = nullptr;
   std::shared_ptr<const void> owner_;

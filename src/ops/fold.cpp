@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/constant.h"
+#include "ops/constant_ops.h"
 #include "ops/fold_dims.h"
 #include "ops/fused.h"
 #include "ops/matmul.h"
@@ -67,6 +68,7 @@ std::optional<Ops> fold_constants(const Op& op, const Values& inputs, const Type
     return Ops{Constant{tensors[0].reshaped(to_sizes(results[0].shape))}};
   if (!op.symbolic_dims().empty() || !is_worth_evaluating(op, inputs, results)) return std::nullopt;
 
+  if (results.size() == 1) return Ops{Constant{folded(op, tensors)}};
   Bindings none;
   Ops constants;
   for (Tensor& tensor : evaluate(op, tensors, results, none))

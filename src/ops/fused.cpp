@@ -16,4 +16,10 @@ void Fused::evaluate(Evaluation& e) const {
   for (size_t i = 0; i < outputs.size(); ++i) e.set_output(i, std::move(outputs[i]));
 }
 
+const Node* anchor_of(const Node& node) {
+  const auto* fused = node.as<Fused>();
+  if (fused == nullptr || !fused->anchor) return nullptr;
+  return &*std::next(node.regions()[0]->nodes().begin(), *fused->anchor);
+}
+
 }  // namespace kiln

@@ -17,7 +17,7 @@ struct Group {
   std::vector<Node*> nodes;  // in an order in which they can run
   Shape shape;               // of the space that its kernel walks
   std::optional<Axes> reduced;
-  bool has_anchor = false;
+  const Node* anchor = nullptr;
   bool has_lookup = false;
   bool is_open = true;
 
@@ -35,7 +35,7 @@ Group group_of_one(Node& node, Role role) {
     group.shape = node.input(0).shape();
     group.reduced = node.as<Reduce>()->axes;
   }
-  group.has_anchor = role == Role::Anchor;
+  if (role == Role::Anchor) group.anchor = &node;
   group.has_lookup = role == Role::Lookup;
   return group;
 }
@@ -57,7 +57,7 @@ bool shapes_fit(const Group& producer, const Group& consumer) {
 }
 
 bool takes_anchor(const Group& group) {
-  return !group.has_anchor && !group.has_lookup && !group.reduced;
+  return group.anchor == nullptr && !group.has_lookup && !group.reduced;
 }
 
 bool is_used_outside(Value value, const std::vector<Node*>& nodes) {
@@ -132,8 +132,8 @@ class Grouper {
 
   bool can_merge(const Group& producer, const Group& consumer) const {
     if (producer.nodes.size() + consumer.nodes.size() > rules_.most_nodes) return false;
-    if (producer.has_anchor && !takes_anchor(consumer)) return false;
-    if (consumer.has_anchor && !takes_anchor(producer)) return false;
+    if (producer.anchor != nullptr && !takes_anchor(consumer)) return false;
+    if (consumer.anchor != nullptr && !takes_anchor(producer)) return false;
     if (!shapes_fit(producer, consumer)) return false;
     return !rules_.most_tensors || joint_tensor_count(producer, consumer) <= *rules_.most_tensors;
   }
@@ -145,7 +145,7 @@ class Grouper {
       consumer.shape = producer.shape;
       consumer.reduced = producer.reduced;
     }
-    consumer.has_anchor |= producer.has_anchor;
+    if (producer.anchor != nullptr) consumer.anchor = producer.anchor;
     consumer.has_lookup |= producer.has_lookup;
     producer.nodes.clear();
   }
@@ -156,8 +156,14 @@ class Grouper {
   std::unordered_map<const Node*, Group*> group_of_;
 };
 
+std::optional<int> anchor_place(const Group& group) {
+  if (group.anchor == nullptr) return std::nullopt;
+  return std::ranges::find(group.nodes, group.anchor) - group.nodes.begin();
+}
+
 // Replaces the nodes by one Fused node, in the place of the last.
-void outline(Graph& graph, const std::vector<Node*>& nodes) {
+void outline(Graph& graph, const Group& group) {
+  const std::vector<Node*>& nodes = group.nodes;
   auto body = std::make_unique<Graph>();
   std::unordered_map<Value, Value> inside;
   Values inputs;
@@ -185,8 +191,8 @@ void outline(Graph& graph, const std::vector<Node*>& nodes) {
 
   Regions regions;
   regions.push_back(std::move(body));
-  const Node& fused =
-      graph.insert(nodes.back(), Fused{types_of(results)}, inputs, origin, std::move(regions));
+  const Node& fused = graph.insert(nodes.back(), Fused{types_of(results), anchor_place(group)},
+                                   inputs, origin, std::move(regions));
   for (size_t i = 0; i < results.size(); ++i) {
     fused.output(i).set_name(results[i].name());
     graph.replace_uses(results[i], fused.output(i));
@@ -203,7 +209,7 @@ void group(Graph& graph, const GroupingRules& rules) {
     grouper.add(node);
   }
   for (const Group& found : grouper.groups()) {
-    if (!found.nodes.empty()) outline(graph, found.nodes);
+    if (!found.nodes.empty()) outline(graph, found);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "ir/deferred.h"
 #include "ops/constant.h"
 #include "ops/fold.h"
 #include "ops/movement.h"
@@ -52,7 +53,9 @@ std::string key_of(const Node& node) {
 
   const Tensor& tensor = constant->value;
   key += to_string(tensor.type());
-  if (tensor.byte_count() > kMaxComparedBytes) {
+  if (tensor.is_deferred()) {
+    key += identity(tensor);
+  } else if (tensor.byte_count() > kMaxComparedBytes) {
     append_bytes(key, reinterpret_cast<uintptr_t>(tensor.data()));
   } else if (tensor.byte_count() > 0) {
     key.append(tensor.data<char>(), tensor.byte_count());
@@ -133,7 +136,7 @@ class Rewriter {
       if (const auto twin = seen_.find(key_of(node)); twin != seen_.end()) {
         return twin->second->outputs();
       }
-      if (Values constants = folded(node); !constants.empty()) return constants;
+      if (Values constants = constants_for(node); !constants.empty()) return constants;
     }
     if (count_ >= limit_ || !RewriteLog::permits_more()) return {};
     if (node.outputs().size() != 1 || has_effect(node)) return {};
@@ -150,7 +153,7 @@ class Rewriter {
     return {};
   }
 
-  Values folded(Node& node) {
+  Values constants_for(Node& node) {
     if (node.inputs().empty()) return {};
     const auto ops = fold(node.op(), node.inputs());
     if (!ops) return {};

@@ -1,6 +1,7 @@
 #include "runtime/arena.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <utility>
 
@@ -10,6 +11,8 @@ namespace kiln {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
+
+size_t in_huge_pages(size_t bytes) { return (bytes + kHugePage - 1) / kHugePage * kHugePage; }
 
 std::byte* map(size_t bytes) {
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -24,7 +27,7 @@ std::byte* map_huge_pages(size_t bytes) {
   std::byte* data = mapped + head;
   if (head > 0) munmap(mapped, head);
   munmap(data + bytes, kHugePage - head);
-  madvise(data, bytes, MADV_HUGEPAGE);  // only a hint, so it may fail
+
   return data;
 }
 
@@ -46,15 +49,28 @@ Arena::~Arena() {
 
 void Arena::reserve(int64_t bytes) {
   if (bytes <= capacity_) return;
-  *this = Arena();  // first, so that the old and the new memory are never held together
-  auto size = static_cast<size_t>(bytes);
-  if (size < kHugePage) {
-    data_ = map(size);
-  } else {
-    size = (size + kHugePage - 1) / kHugePage * kHugePage;
-    data_ = map_huge_pages(size);
+  const auto wanted = static_cast<size_t>(bytes);
+  const size_t size = wanted < kHugePage ? wanted : in_huge_pages(wanted);
+  Arena grown;
+  grown.data_ = size < kHugePage ? map(size) : map_huge_pages(size);
+  grown.capacity_ = static_cast<int64_t>(size);
+  if (data_ != nullptr) {
+    // This moves the pages, and copies nothing.
+    if (mremap(data_, capacity_, size, MREMAP_MAYMOVE | MREMAP_FIXED, grown.data_) == MAP_FAILED) {
+      grown.data_ = nullptr;  // which may have been unmapped
+      fail("not enough memory for a buffer of {} bytes", bytes);
+    }
+    data_ = nullptr;
   }
-  capacity_ = static_cast<int64_t>(size);
+  if (size >= kHugePage) madvise(grown.data_, size, MADV_HUGEPAGE);  // only a hint, so it may fail
+  *this = std::move(grown);
+}
+
+void Arena::discard(int64_t offset, int64_t bytes) {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t start = (offset + page - 1) / page * page;
+  const int64_t end = (offset + bytes) / page * page;
+  if (start < end) madvise(data_ + start, end - start, MADV_DONTNEED);
 }
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 namespace kiln {
@@ -13,16 +14,23 @@ struct Lifetime {
   int last;
 };
 
-struct ArenaLayout {
-  std::vector<int64_t> offsets;  // multiples of 64
-  int64_t bytes = 0;
+// Places buffers so that none overlaps another that is in use at the same time. It is quick enough
+// to use for each new input size.
+class ArenaPlanner {
+ public:
+  ArenaPlanner();
+  ArenaPlanner& operator=(ArenaPlanner&& other) noexcept;
+  ~ArenaPlanner();
+
+  int64_t place(const Lifetime& buffer);  // in order of `first`; gives a multiple of 64
+  int64_t bytes() const;                  // that the buffers so far need
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
-// Places buffers, given in order of `first`, so that none overlaps another that is in use at the
-// same time. It is quick enough to call for each new input size.
-ArenaLayout plan_arena(const std::vector<Lifetime>& buffers);
-
-// Uninitialised memory that only grows. It is aligned to a cache line, and lies on huge pages if
+// Uninitialised memory. It is aligned to a cache line, and lies on huge pages if
 // it is large.
 class Arena {
  public:
@@ -31,7 +39,9 @@ class Arena {
   Arena& operator=(Arena&& other) noexcept;
   ~Arena();
 
-  void reserve(int64_t bytes);  // loses the contents if it grows; throws an Error if it cannot
+  void reserve(int64_t bytes);  // may move the contents; throws an Error if it cannot
+  // Gives the pages within a range back to the system.
+  void discard(int64_t offset, int64_t bytes);
   std::byte* data() const { return data_; }
 
  private:

@@ -98,23 +98,31 @@ class FreeList {
 
 }  // namespace
 
-ArenaLayout plan_arena(const std::vector<Lifetime>& buffers) {
-  using Use = std::pair<int, size_t>;  // the last step, and the buffer
+struct ArenaPlanner::State {
+  using Use = std::tuple<int, int64_t, int64_t, int64_t>;  // the last step, a number, offset, bytes
   std::priority_queue<Use, std::vector<Use>, std::greater<>> in_use;
   FreeList free_list;
-  std::vector<int64_t> offsets(buffers.size(), 0);
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    const Lifetime& buffer = buffers[i];
-    expect_addressable(buffer.bytes);
-    for (; !in_use.empty() && in_use.top().first < buffer.first; in_use.pop()) {
-      const size_t dead = in_use.top().second;
-      free_list.give_back(offsets[dead], aligned(buffers[dead].bytes));
-    }
-    if (buffer.bytes == 0) continue;
-    offsets[i] = free_list.take(aligned(buffer.bytes));
-    in_use.emplace(buffer.last, i);
+  int64_t count = 0;
+};
+
+ArenaPlanner::ArenaPlanner() : state_(std::make_unique<State>()) {}
+ArenaPlanner& ArenaPlanner::operator=(ArenaPlanner&& other) noexcept = default;
+ArenaPlanner::~ArenaPlanner() = default;
+
+int64_t ArenaPlanner::place(const Lifetime& buffer) {
+  auto& [in_use, free_list, count] = *state_;
+  expect_addressable(buffer.bytes);
+  for (; !in_use.empty(); in_use.pop()) {
+    const auto [last, number, offset, bytes] = in_use.top();
+    if (last >= buffer.first) break;
+    free_list.give_back(offset, bytes);
   }
-  return {std::move(offsets), free_list.end()};
+  if (buffer.bytes == 0) return 0;
+  const int64_t offset = free_list.take(aligned(buffer.bytes));
+  in_use.emplace(buffer.last, count++, offset, aligned(buffer.bytes));
+  return offset;
 }
+
+int64_t ArenaPlanner::bytes() const { return state_->free_list.end(); }
 
 }  // namespace kiln

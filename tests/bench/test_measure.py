@@ -66,8 +66,8 @@ def test_a_damaged_model_fails_the_run_but_the_others_are_timed(model, tmp_path)
 def test_starts_of_every_kind_are_timed(model, capsys):
     time_starts([str(model), "--rounds", "1"])
     *_, heading, _, row = capsys.readouterr().out.splitlines()
-    assert re.findall(r"(\w+) ms", heading) == ["onnxruntime", "cold", "warm", "saved", "goal"]
-    assert re.fullmatch(r"\| shapes( +\| +\d+ \(\d+\)){4} \| +\d+ \|", row)
+    assert re.findall(r"(\w+) ms", heading) == ["onnxruntime", "cold", "warm", "saved"]
+    assert re.fullmatch(r"\| shapes( +\| +\d+ \(\d+\)){4} \|", row)
 
 
 def test_a_model_without_inputs_is_refused(model, capsys):

@@ -23,7 +23,7 @@ MODEL = helper.make_model(
 @pytest.fixture
 def winners(tmp_path, monkeypatch):
     monkeypatch.setenv("GRAPHKILN_CACHE_DIR", str(tmp_path / "cache"))
-    return tmp_path / "cache" / "tuning-1.txt"
+    return tmp_path / "cache" / "tuning-2.txt"
 
 
 def variant(program, *flags):
@@ -33,20 +33,23 @@ def variant(program, *flags):
 def test_tuning_is_remembered_and_used(program, winners):
     untuned = variant(program)
     assert "tuned 1 layer," in program.printed("verify", MODEL, "--exhaustive-tune")
-    _, layer = winners.read_text().split(" ", 1)
-    winners.write_text(f"4 {layer}")
-    assert variant(program) != untuned
-    for damaged in (f"99 {layer}", f"-1 {layer}", "\0\1 nonsense", ""):
+    _, layer = winners.read_text().split("\t")
+    other = re.sub(
+        r"winograd \d", "winograd 2" if "winograd 4" in untuned else "winograd 4", untuned
+    )
+    winners.write_text(f"{other}\t{layer}")
+    assert variant(program) == other != untuned
+    for damaged in (f"of another release\t{layer}", f"4 {layer}", "\0\1 nonsense", ""):
         winners.write_text(damaged)
         assert variant(program) == untuned
 
 
 def test_tuning_keeps_what_it_knew_of_other_layers(program, winners):
     winners.parent.mkdir()
-    winners.write_text("5 another layer\n")
+    winners.write_text("6x16\tanother layer\n")
     program.printed("run", MODEL, "--exhaustive-tune")
     assert len(winners.read_text().splitlines()) == 2
-    assert "5 another layer\n" in winners.read_text()
+    assert "6x16\tanother layer\n" in winners.read_text()
 
 
 def test_a_folder_that_cannot_be_made_is_named(program, winners):

@@ -1,9 +1,9 @@
 #include "driver/bisect.h"
-
 #include "ops/fused.h"
 #include "ops/label.h"
 #include "passes/rewrite.h"
 #include "passes/simplify.h"
+#include "support/compile.h"
 #include "support/model.h"
 
 namespace kiln::testing {
@@ -25,9 +25,10 @@ Value mistake_tanh(Node& node, Builder& b) {
 }
 
 driver::Suspects sound_stages() {
-  return {[] { return Model(layers).take_graph(); },
-          [](Graph& graph) { driver::optimise(graph, {}, driver::Stage::Fuse); },
-          [](std::unique_ptr<Graph> graph) { return cpu::compile(std::move(graph), {}); }};
+  return {
+      [] { return Model(layers).take_graph(); },
+      [](Graph& graph) { driver::run_passes(graph, cpu::passes()); },
+      [](std::unique_ptr<Graph> graph) { return compile(std::move(graph), cpu::make_target({})); }};
 }
 
 std::string culprit_among(const driver::Suspects& suspects) {
@@ -45,7 +46,7 @@ TEST(Bisect, NamesAFaultyRewriteAmongSoundOnes) {
   suspects.rewrite = [](Graph& graph) {
     simplify(graph);
     apply_rules(graph, {mistake_tanh});
-    cpu::fuse(graph);
+    fuse(graph, cpu::passes());
   };
   const int64_t number = simplify(Model(layers).graph()) + 1;
   EXPECT_GT(number, 1);
@@ -59,7 +60,7 @@ TEST(Bisect, NamesAFaultyKernel) {
     for (const Node& node : graph->nodes()) {
       if (node.as<Fused>()) apply_rules(*node.regions()[0], {mistake_tanh});
     }
-    return cpu::compile(std::move(graph), {});
+    return compile(std::move(graph), cpu::make_target({}));
   };
   const std::string culprit = culprit_among(suspects);
   EXPECT_TRUE(culprit.starts_with("kernel 3 of 5 (matmul, tanh), from node")) << culprit;

@@ -4,7 +4,6 @@ import struct
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 import xxhash
 
@@ -12,7 +11,7 @@ import graphkiln
 from tests.small_models import add_relu, dense_layer, sum_over_given_axis
 
 RANDOM = np.random.default_rng(0)
-# Large enough for its copy to go to disk, and whole numbers, so that the sums are exact.
+# Large enough to stay in its file, and whole numbers, so that the sums are exact.
 WEIGHTS = RANDOM.integers(-4, 5, (300, 256)).astype(np.float32)
 X = RANDOM.integers(-4, 5, (2, 300)).astype(np.float32)
 VERSION_1 = Path(__file__).with_name("version_1.kiln")
@@ -20,12 +19,6 @@ VERSION_1 = Path(__file__).with_name("version_1.kiln")
 
 def check_dense_layer(model):
     np.testing.assert_array_equal(model.run({"x": X})["y"], np.maximum(X @ WEIGHTS, 0))
-
-
-def overwrite(*paths):
-    for path in paths:
-        with path.open("r+b") as file:
-            file.write(bytes(path.stat().st_size))
 
 
 def field(number, content):
@@ -80,31 +73,6 @@ def test_the_kernels_of_earlier_runs_are_saved(path, new_cache):
     assert not entries()
     assert loaded.run({"x": x, "axis": np.int64([1])})["y"].tolist() == [6, 15]
     assert entries()
-
-
-@pytest.mark.parametrize("shape", [(2, 300), ("rows", 300)])
-@pytest.mark.parametrize("is_external", [False, True])
-def test_no_file_is_needed_after_it_was_read(tmp_path, path, shape, is_external):
-    source = onnx.load_from_string(dense_layer(WEIGHTS))
-    onnx.save(source, tmp_path / "m.onnx", save_as_external_data=is_external, location="data")
-    model = graphkiln.compile(tmp_path / "m.onnx", input_shapes={"x": shape})
-    overwrite(*tmp_path.iterdir())
-    model.save(path)
-    loaded = graphkiln.load(path)
-    overwrite(path)
-    loaded.save(path)
-    check_dense_layer(graphkiln.load(path))
-    assert graphkiln.load(path).inputs[0].shape == shape
-
-
-def test_without_a_scratch_folder_a_model_runs_but_cannot_be_saved(tmp_path, path, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "none"))
-    path.write_bytes(dense_layer(WEIGHTS))
-    model = graphkiln.compile(path, input_shapes={"x": ("rows", "depth")})
-    overwrite(path)
-    check_dense_layer(model)
-    with pytest.raises(graphkiln.Error, match=r"cannot be saved.*set TMPDIR"):
-        model.save(path)
 
 
 def test_a_cut_is_kept(path):

@@ -4,6 +4,6 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace kiln;
-  return fuzz::read_model({{"", {fuzz::as_text(data, size)}}},
+  return fuzz::read_model({{"", kiln::Bytes::borrowing(fuzz::as_text(data, size))}},
                           [](auto files) { return onnx::open(std::move(files), {}); });
 }

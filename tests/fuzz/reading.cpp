@@ -37,12 +37,13 @@ std::unique_ptr<Graph> import(const Source& source, const driver::Ports& inputs)
   }
 }
 
-void run(const Source& source, const driver::Ports& inputs, std::string_view target) {
+void run(const Source& source, const driver::Ports& inputs, std::string_view name) {
   const Flat<Tensor> example = example_for(inputs);
   Facts facts;
   auto [imported, bindings] = driver::import_for(source, inputs, example, facts);
-  const auto plan = driver::make_plan(
-      std::move(imported.graph), {target == "cpu" ? driver::Target::Cpu : driver::Target::Ref});
+  const driver::Options options{name == "cpu" ? driver::TargetKind::Cpu : driver::TargetKind::Ref};
+  const auto target = driver::make_target(options);
+  const auto plan = driver::make_plan(std::move(imported.graph), options, *target);
   const std::function<bool()> never;
   const StopScope stop(0.2, never);
   plan->run(example.tensors, bindings, {});
@@ -68,11 +69,11 @@ int read_model(ModelFiles::Contents files,
     if (const char* target = std::getenv("GRAPHKILN_FUZZ_RUN")) {
       run(*source, inputs, target);
     } else {
-      driver::optimise(*import(*source, inputs), {}, driver::Stage::Fuse);
+      driver::run_passes(*import(*source, inputs), cpu::passes());
     }
   } catch (const Error& error) {
     expect_refusal(error.what());
-  } catch (const OverBudget& error) {
+  } catch (const ResourceError& error) {
     expect_refusal(error.what());
   }
   return source ? 0 : -1;

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "import/common/model_files.h"
-#include "import/source.h"
+#include "import/common/source.h"
 
 // What the fuzz targets share. A finding is a crash, a sanitizer's report, an exception that is no
 // Error, an Error that blames the compiler, or passing libFuzzer's limits on time and memory.

@@ -11,12 +11,12 @@ constexpr std::array kLocations = {"", "variables/variables.index",
                                    "variables/variables.data-00000-of-00001"};
 
 kiln::ModelFiles::Contents unpack(std::string_view input) {
-  kiln::ModelFiles::Contents files = {{"", {}}};
+  kiln::ModelFiles::Contents files = {{"", kiln::Bytes::borrowing({})}};
   for (protozero::pbf_reader folder(input.data(), input.size()); folder.next();) {
     if (folder.wire_type() != protozero::pbf_wire_type::length_delimited) break;
     const char* location = kLocations[(folder.tag() - 1) % kLocations.size()];
     const protozero::data_view contents = folder.get_view();
-    files[location].view = {contents.data(), contents.size()};
+    files[location] = kiln::Bytes::borrowing({contents.data(), contents.size()});
   }
   return files;
 }

@@ -8,21 +8,22 @@ namespace kiln::testing {
 namespace {
 
 gpu::Lowered fuse_and_lower(Graph& graph, const gpu::Context& context) {
-  gpu::fuse(graph, context.machine);
-  verify(graph);
+  fuse(graph, gpu::passes(context.machine));
   return gpu::lower(graph, context);
 }
 
 Target on_device(const gpu::DeviceInfo& info, const gpu::Context& context) {
-  const auto compile = [=](std::unique_ptr<Graph> graph) {
-    KernelCache cache;
-    return gpu::load(
-        fuse_and_lower(*graph, context), gpu::open_device(info.machine.api, info.number),
-        info.is_gpu ? static_cast<int>(std::thread::hardware_concurrency()) : 1, cache);
+  const auto build = [=](std::unique_ptr<Graph> graph) {
+    static KernelCache cache;
+    const int threads = info.is_gpu ? static_cast<int>(std::thread::hardware_concurrency()) : 1;
+    fuse(*graph, gpu::passes(context.machine));
+    return compile(
+        std::move(graph),
+        gpu::make_target(gpu::open_device(info.machine.api, info.number), context, threads, cache));
   };
   return {format("{} ({}, {})", info.name, info.machine.api == gpu::Api::Cuda ? "cuda" : "opencl",
                  context.uses_halves ? "f16" : "f32"),
-          compile, context.uses_halves};
+          build, context.uses_halves};
 }
 
 }  // namespace

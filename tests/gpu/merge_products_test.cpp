@@ -1,5 +1,4 @@
-#include "targets/gpu/merge_products.h"
-
+#include "passes/merge_products.h"
 #include "gpu/harness.h"
 
 namespace kiln::testing {
@@ -29,7 +28,7 @@ Recipe heads_of_one_input(const std::vector<Head>& heads) {
 std::string merged_outline(const std::vector<Head>& heads) {
   const Recipe recipe = heads_of_one_input(heads);
   Model model(recipe);
-  gpu::merge_products(model.graph());
+  merge_products(model.graph());
   verify(model.graph());
   const Tensors inputs = model.random_inputs({{"n", 5}});
   EXPECT_TRUE(is_close(model.run_ref(inputs), Model(recipe).run_ref(inputs)));

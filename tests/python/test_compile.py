@@ -7,7 +7,6 @@ import pytest
 
 import graphkiln
 from graphkiln import Port
-from graphkiln._core import compile_emulating_bf16
 from tests import small_models as models
 from tests.small_models import node, tensor
 
@@ -76,15 +75,11 @@ def test_a_model_computes_in_the_precision_that_it_tells(tmp_path, recwarn):
     path = tmp_path / "layer.onnx"
     path.write_bytes(models.dense_layer(np.ones((32, 32), np.float32)))
     has_bf16 = bool({"avx512_bf16", "bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
-    native, emulated = (
-        graphkiln.compile(path, precision="bf16"),
-        compile_emulating_bf16(bytes(path)),
-    )
+    model = graphkiln.compile(path, precision="bf16")
     assert len(recwarn) == (0 if has_bf16 else 1)
-    for model, is_bf16 in [(native, has_bf16), (graphkiln.Model(emulated, ""), True)]:
-        assert model.precision == ("bf16" if is_bf16 else "f32")
-        y = model.run({"x": np.full((1, 32), 257, np.float32)})["y"]
-        assert y.tolist() == [[32 * (256 if is_bf16 else 257)] * 32]
+    assert model.precision == ("bf16" if has_bf16 else "f32")
+    y = model.run({"x": np.full((1, 32), 257, np.float32)})["y"]
+    assert y.tolist() == [[32 * (256 if has_bf16 else 257)] * 32]
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,27 @@
-#include "runtime/arena.h"
-
 #include <gtest/gtest.h>
 
 #include <cstring>
 #include <random>
 
 #include "base/error.h"
+#include "runtime/arena.h"
 
 namespace kiln {
 namespace {
 
 using Offsets = std::vector<int64_t>;
+
+struct ArenaLayout {
+  Offsets offsets;
+  int64_t bytes;
+};
+
+ArenaLayout plan_arena(const std::vector<Lifetime>& buffers) {
+  ArenaPlanner planner;
+  Offsets offsets;
+  for (const Lifetime& buffer : buffers) offsets.push_back(planner.place(buffer));
+  return {offsets, planner.bytes()};
+}
 
 TEST(PlanArena, ReusesMemoryOnlyAfterTheLastStep) {
   const ArenaLayout layout = plan_arena({{1, 0, 1}, {64, 1, 2}, {0, 1, 2}, {64, 2, 3}});
@@ -63,6 +74,16 @@ TEST(Arena, GrowsOntoHugePages) {
   const Arena moved = std::move(arena);
   EXPECT_EQ(reinterpret_cast<uintptr_t>(moved.data()) % (2 << 20), 0);
   EXPECT_EQ(moved.data()[(3 << 20) - 1], std::byte{1});
+}
+
+TEST(Arena, KeepsItsContentsAsItGrows) {
+  Arena arena;
+  for (int64_t bytes = 100, before = 0; bytes < 30 << 20;
+       before = std::exchange(bytes, 7 * bytes)) {
+    arena.reserve(bytes);
+    ASSERT_EQ(std::count(arena.data(), arena.data() + before, std::byte{7}), before);
+    std::memset(arena.data(), 7, bytes);
+  }
 }
 
 TEST(Arena, SurvivesARequestThatIsTooLarge) {

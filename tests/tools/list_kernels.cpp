@@ -9,7 +9,6 @@
 #include "driver/open.h"
 #include "driver/pipeline.h"
 #include "gpu/machines.h"
-#include "passes/simplify.h"
 #include "targets/gpu/cuda/nvrtc.h"
 #include "targets/gpu/gpu.h"
 
@@ -22,8 +21,7 @@ gpu::Lowered lower_file(const std::string& path, const gpu::Context& context) {
   Facts facts;
   const auto graph =
       driver::import_graph(*source, inputs, driver::fixed_forms(inputs), facts).graph;
-  simplify(*graph);
-  gpu::fuse(*graph, context.machine);
+  driver::run_passes(*graph, gpu::passes(context.machine));
   return gpu::lower(*graph, context);
 }
 

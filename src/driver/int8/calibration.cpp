@@ -4,7 +4,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "driver/saved_model.h"
-#include "import/message.h"
+#include "import/common/message.h"
 
 namespace kiln::driver {
 namespace {

@@ -4,8 +4,11 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "base/format.h"
 #include "compose/quantization.h"
+#include "ir/deferred.h"
 #include "ops/constant.h"
+#include "ops/constant_ops.h"
 #include "ops/matmul.h"
 #include "passes/rewrite.h"
 #include "passes/simplify.h"
@@ -46,8 +49,7 @@ void mark_layers(Graph& graph) {
 
 Tensor weights_of(const Node& product) {
   const Tensor& weights = *constant_of(product.input(1));
-  if (weights.dtype() == DType::F32) return weights;
-  return Tensor::from_doubles(DType::F32, weights.sizes(), weights.doubles());
+  return weights.dtype() == DType::F32 ? weights : folded(Cast{DType::F32}, {weights});
 }
 
 bool has_usable_weights(const Node& product) {
@@ -56,9 +58,11 @@ bool has_usable_weights(const Node& product) {
     return false;
   }
   const Tensor weights = weights_of(product);
-  const auto* first = weights.data<float>();
-  return weights.count() > 0 &&
-         std::all_of(first, first + weights.count(), [](float w) { return std::isfinite(w); });
+  return weights.count() > 0 && holds_throughout("is finite", weights, [](const Tensor& piece) {
+           const auto* first = piece.data<float>();
+           return std::all_of(first, first + piece.count(),
+                              [](float w) { return std::isfinite(w); });
+         });
 }
 
 // Calls visit(element, channel) for each element, where `axis` holds the channels.
@@ -74,15 +78,12 @@ void for_each_weight(const Tensor& weights, int axis, Visit visit) {
 }
 
 // Loops of its own, since every weight of a model passes through here each time it is loaded.
-Value quantized_weights(Builder& b, const Tensor& weights, int axis) {
+Tensor channel_scales(const Tensor& weights, int axis) {
   Sizes per_channel(weights.rank(), 1);
   const int64_t channels = per_channel[axis] = weights.sizes()[axis];
   Tensor scales(DType::F32, per_channel);
-  Tensor codes(DType::I8, weights.sizes());
   const auto* weight = weights.data<float>();
   auto* scale = scales.mutable_data<float>();
-  auto* code = codes.mutable_data<int8_t>();
-
   std::fill_n(scale, channels, 0.0F);
   for_each_weight(weights, axis, [&](int64_t at, int64_t channel) {
     scale[channel] = std::max(scale[channel], std::abs(weight[at]));
@@ -90,10 +91,27 @@ Value quantized_weights(Builder& b, const Tensor& weights, int axis) {
   std::transform(scale, scale + channels, scale, [](float largest) {
     return std::isnormal(largest / kLargestWeight) ? largest / kLargestWeight : 1;
   });
+  return scales;
+}
+
+void round_weights(const Tensor& weights, int axis, const Tensor& scales, Tensor& rounded) {
+  const auto* weight = weights.data<float>();
+  const auto* scale = scales.data<float>();
+  auto* out = rounded.mutable_data<int8_t>();
   for_each_weight(weights, axis, [&](int64_t at, int64_t channel) {
-    code[at] = static_cast<int8_t>(std::rint(weight[at] / scale[channel]));
+    out[at] = static_cast<int8_t>(std::rint(weight[at] / scale[channel]));
   });
-  return dequantize({b, b.constant(codes)}, {b.constant(scales), b.scalar(DType::I8, 0)});
+}
+
+Value quantized_weights(Builder& b, const Tensor& weights, int axis) {
+  const std::string how = format("int8 along axis {}", axis);
+  const Tensor scales =
+      remembered(how, {weights}, [&] { return channel_scales(read_all(weights), axis); });
+  const auto write = [=](const Part& /*all*/, Tensor& out) {
+    round_weights(read_all(weights), axis, scales, out);
+  };
+  const Tensor rounded = deferred(DType::I8, weights.sizes(), {how, {weights}, write});
+  return dequantize({b, b.constant(rounded)}, {b.constant(scales), b.scalar(DType::I8, 0)});
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "driver/int8/trial.h"
 
+#include "base/fork_guard.h"
 #include "base/stop.h"
-#include "driver/fork_guard.h"
 #include "passes/rewrite.h"
 
 namespace kiln::driver {
@@ -34,7 +34,7 @@ Match Trial::specialise(const Flat<Tensor>& inputs) {
   remove_dead_nodes(*imported.graph);
   made->input_forms = inputs.forms;
   made->output_forms = std::move(imported.output_forms);
-  made->plan = stage([&] { return make_plan(std::move(imported.graph), options_); });
+  made->plan = stage([&] { return make_plan(std::move(imported.graph), options_, *target_); });
   specialisations_.add(made);
   return {made, std::move(bindings)};
 }

@@ -22,7 +22,11 @@ class Trial {
 
   // It borrows its arguments.
   Trial(const Source& source, const Ports& inputs, const Options& options, Edit edit)
-      : source_(source), inputs_(inputs), options_(options), edit_(std::move(edit)) {}
+      : source_(source),
+        inputs_(inputs),
+        options_(options),
+        edit_(std::move(edit)),
+        target_(make_target(options)) {}
 
   Results run(const Flat<Tensor>& inputs);
 
@@ -33,6 +37,7 @@ class Trial {
   const Ports& inputs_;
   const Options& options_;
   Edit edit_;
+  std::unique_ptr<Target> target_;
   Specialisations specialisations_;
   RandomStreams random_streams_;
   std::unordered_map<const Specialisation*, std::vector<std::string>> names_;

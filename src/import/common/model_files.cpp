@@ -5,7 +5,6 @@
 
 #include "base/download.h"
 #include "base/error.h"
-#include "base/scratch_file.h"
 
 namespace kiln {
 namespace {
@@ -40,67 +39,41 @@ fs::path find_data_file(const fs::path& model, const fs::path& location) {
   return file;
 }
 
-Bytes map_file(const std::string& path) {
-  const auto file = std::make_shared<const MappedFile>(path);
-  return {file->bytes(), file};
-}
-
 }  // namespace
 
-void Bytes::release() const {
-  if (file) file->release(view);
-}
-
-void Bytes::for_each_piece(const std::function<void(std::string_view)>& visit) const {
-  constexpr size_t kPiece = 2 << 20;
-  for (size_t start = 0; start < view.size(); start += kPiece) {
-    const Bytes piece{view.substr(start, kPiece), file};
-    visit(piece.view);
-    piece.release();
-  }
-}
-
-ModelFiles::ModelFiles(const std::string& path) : path_(path), contents_{{"", map_file(path)}} {}
+ModelFiles::ModelFiles(const std::string& path) : path_(path), contents_{{"", Bytes::open(path)}} {}
 
 bool ModelFiles::has_data(const std::string& location) const {
-  if (path_.empty()) return contents_.contains(location);
+  if (path_.empty() || is_kept_) return contents_.contains(location);
   std::error_code ignored;
   return fs::exists(fs::path(path_).parent_path() / location, ignored);
 }
 
 const Bytes& ModelFiles::data(const std::string& location) {
   if (const auto found = contents_.find(location); found != contents_.end()) return found->second;
+  if (is_kept_) fail("it was not found when the model was compiled");
   if (path_.empty()) fail("a model given as bytes has no folder; compile it from its path");
-  Bytes bytes = map_file(find_data_file(path_, location));
-  reject_failed_download(bytes.view);
+  Bytes bytes = Bytes::open(find_data_file(path_, location));
+  reject_failed_download(bytes.view());
   return contents_.emplace(location, std::move(bytes)).first->second;
 }
 
 bool ModelFiles::is_small() const {
-  size_t size = 0;
-  for (const auto& [location, bytes] : contents_) size += bytes.view.size();
-  return size <= 256 << 10;
+  return std::ranges::all_of(contents_, [](auto& entry) { return entry.second.file->is_small(); });
 }
 
-std::shared_ptr<ModelFiles> ModelFiles::private_copy() const {
-  auto copy = std::make_shared<ModelFiles>(Contents{});
-  Bytes rest;
-  if (is_small()) {
-    for (const auto& [location, bytes] : contents_) copy->memory_ += bytes.view;
-    rest.view = copy->memory_;
-  } else {
-    ScratchFile scratch;
-    for (const auto& [location, bytes] : contents_) {
-      bytes.for_each_piece([&](std::string_view piece) { scratch.append(piece); });
-    }
-    rest.file = scratch.map();
-    rest.view = rest.file->bytes();
-  }
-  for (const auto& [location, bytes] : contents_) {
-    copy->contents_[location] = {rest.view.substr(0, bytes.view.size()), rest.file};
-    rest.view.remove_prefix(bytes.view.size());
-  }
-  return copy;
+void ModelFiles::prepare_to_keep() const {
+  for (const auto& [location, bytes] : contents_) bytes.file->prepare_to_keep();
+}
+
+void ModelFiles::keep() {
+  if (is_kept_) return;
+  for (const auto& [location, bytes] : contents_) bytes.file->keep();
+  is_kept_ = true;
+}
+
+void ModelFiles::distrust() const {
+  for (const auto& [location, bytes] : contents_) bytes.file->distrust();
 }
 
 }  // namespace kiln

@@ -1,23 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <map>
-#include <memory>
 #include <string>
-#include <string_view>
 
-#include "base/mapped_file.h"
+#include "import/common/model_file.h"
 
 namespace kiln {
-
-struct Bytes {
-  std::string_view view;
-  std::shared_ptr<const MappedFile> file;  // null for bytes that lie in memory
-
-  void release() const;  // takes a file's pages out of memory, until they are read again
-  // Visits all the bytes in order, with only a little of a file in memory at a time.
-  void for_each_piece(const std::function<void(std::string_view)>& visit) const;
-};
 
 // A model's own file, and the files of data that it has asked for so far.
 class ModelFiles {
@@ -32,18 +20,21 @@ class ModelFiles {
 
   const Contents& contents() const { return contents_; }
   const Bytes& model() const { return contents_.at(""); }
+
   bool has_data(const std::string& location) const;
   // Throws if the file is missing, outside the model's folder, or a failed download.
   const Bytes& data(const std::string& location);
 
+  // These are ModelFile's, for each. Once they are kept, no further file is opened.
   bool is_small() const;
-  // A copy that nobody else can change. Unless it is small it goes to a ScratchFile, and may throw.
-  std::shared_ptr<ModelFiles> private_copy() const;
+  void prepare_to_keep() const;
+  void keep();
+  void distrust() const;
 
  private:
   std::string path_;
   Contents contents_;
-  std::string memory_;  // what a small copy's contents point into
+  bool is_kept_ = false;
 };
 
 }  // namespace kiln

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "import/message.h"
+#include "import/common/message.h"
 #include "import/onnx/decode.h"
 
 // Each function's enum lists the field numbers of one message of onnx.proto.

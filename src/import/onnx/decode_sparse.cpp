@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "import/message.h"
+#include "import/common/message.h"
 #include "import/onnx/decode.h"
 #include "ir/weight.h"
 

@@ -4,18 +4,16 @@
 #include <cstring>
 
 #include "base/bits.h"
-#include "import/message.h"
+#include "import/common/message.h"
 #include "import/onnx/decode.h"
 #include "import/onnx/element_type.h"
+#include "ir/deferred.h"
 #include "ir/weight.h"
 
 namespace kiln::onnx::proto {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "raw_data is copied as it is");
-
-// Smaller tensors are decoded at once, which costs less than keeping track of them.
-constexpr int64_t kLeastDeferred = 16 << 10;  // bytes
 
 using Entries = std::map<std::string_view, std::string_view>;
 
@@ -163,21 +161,30 @@ Bytes external_bytes(const TensorFields& fields, DType dtype, Storage& storage) 
   return storage.external(location, byte_count(entries, "offset", 0), size);
 }
 
-StoredTensor store(const TensorFields& fields, DType dtype, Storage& storage) {
+// `raw` holds the elements. If it is empty, they are among the other fields of `message`.
+Tensor store(const TensorFields& fields, DType dtype, const Bytes& raw, const Bytes& message) {
+  if (raw.size == 0 || raw.size != raw_size(fields.sizes, dtype)) {
+    Tensor checked = copy_elements(fields, dtype);
+    if (checked.byte_count() < kMinDeferredBytes) return checked;
+    return stored_encoded(dtype, fields.sizes, message, [dtype](std::string_view bytes) {
+      return copy_elements(read_fields(bytes), dtype);
+    });
+  }
+  if (dtype == DType::Bool || bit_width(dtype) >= 8) return stored_dense(dtype, fields.sizes, raw);
+  return stored_encoded(dtype, fields.sizes, raw, [dtype, sizes = fields.sizes](auto bytes) {
+    return unpack_elements({.sizes = sizes, .raw = bytes}, dtype);
+  });
+}
+
+StoredTensor store(const TensorFields& fields, DType dtype, std::string_view message,
+                   Storage& storage) {
   Bytes raw = storage.inside(fields.raw);
   try {
     if (fields.is_external) raw = external_bytes(fields, dtype, storage);
   } catch (const Error& error) {
     return {.name = fields.name, .refusal = error.what()};
   }
-  const Unpack unpack = [sizes = fields.sizes, dtype](std::string_view bytes) {
-    return copy_elements({.sizes = sizes, .raw = bytes}, dtype);
-  };
-  const int64_t size = std::ssize(raw.view);
-  if (size >= kLeastDeferred && size == raw_size(fields.sizes, dtype)) {
-    return {.name = fields.name, .elements = storage.defer(raw, unpack)};
-  }
-  return {fields.name, size > 0 ? unpack(raw.view) : copy_elements(fields, dtype)};
+  return {fields.name, store(fields, dtype, raw, storage.inside(message))};
 }
 
 }  // namespace
@@ -187,7 +194,7 @@ StoredTensor decode_tensor(std::string_view bytes, Storage& storage) {
   const auto dtype = find_dtype(fields.element_type);
   if (!dtype) return {.name = fields.name, .refusal = unsupported_type(fields.element_type)};
   return with_context([&] { return format("tensor \"{}\"", fields.name); },
-                      [&] { return store(fields, *dtype, storage); });
+                      [&] { return store(fields, *dtype, bytes, storage); });
 }
 
 }  // namespace kiln::onnx::proto

@@ -5,11 +5,6 @@
 
 namespace kiln::onnx {
 
-const Item& Node::item(size_t index) const {
-  if (!has_input(index)) fail("input {} is missing", index);
-  return inputs_[index];
-}
-
 Value Node::input(size_t index) const {
   const Item& given = item(index);
   if (!given.is_tensor()) fail("input {} must be a tensor, but is {}", index, describe(given));
@@ -26,30 +21,8 @@ bool Node::has_output(size_t index) const {
   return index < output_count() && !proto_.outputs[index].empty();
 }
 
-template <class T>
-const T& Node::attribute(std::string_view name, std::string_view kind) const {
-  const auto found = proto_.attributes.find(name);
-  if (found == proto_.attributes.end()) fail("attribute \"{}\" is missing", name);
-  const T* value = std::get_if<T>(&found->second);
-  if (value == nullptr) fail("attribute \"{}\" must be {}", name, kind);
-  return *value;
-}
-
 bool Node::flag(std::string_view name, bool otherwise) const {
   return has(name) ? integer(name) != 0 : otherwise;
-}
-
-int64_t Node::integer(std::string_view name, std::optional<int64_t> otherwise) const {
-  return otherwise && !has(name) ? *otherwise : attribute<int64_t>(name, "an integer");
-}
-
-double Node::real(std::string_view name, std::optional<double> otherwise) const {
-  return otherwise && !has(name) ? *otherwise : attribute<float>(name, "a float");
-}
-
-std::string Node::text(std::string_view name, std::optional<std::string> otherwise) const {
-  if (otherwise && !has(name)) return std::move(*otherwise);
-  return attribute<std::string>(name, "a string");
 }
 
 Sizes Node::integers(std::string_view name, std::optional<Sizes> otherwise) const {
@@ -64,10 +37,6 @@ std::vector<double> Node::reals(std::string_view name) const {
 
 const std::vector<std::string>& Node::texts(std::string_view name) const {
   return attribute<std::vector<std::string>>(name, "a list of strings");
-}
-
-Tensor Node::tensor(std::string_view name) const {
-  return attribute<StoredTensor>(name, "a tensor").get();
 }
 
 const proto::Graph& Node::graph(std::string_view name) const {

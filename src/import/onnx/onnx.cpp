@@ -8,7 +8,6 @@
 #include "import/onnx/element_type.h"
 #include "import/onnx/lower.h"
 #include "import/onnx/support.h"
-#include "import/onnx/sweeper.h"
 
 namespace kiln::onnx {
 namespace {
@@ -121,9 +120,8 @@ Item to_item(const Form& form, std::span<const Value> values) {
 
 class OnnxSource final : public Source {
  public:
-  OnnxSource(std::shared_ptr<ModelFiles> files, const Cut& cut)
-      : storage_(std::move(files)),
-        model_(proto::decode_model(storage_.files().model().view, storage_)) {
+  OnnxSource(Storage& storage, const Cut& cut)
+      : model_(proto::decode_model(storage.model(), storage)) {
     const proto::Graph& graph = model_.graph;
     const Declarations declarations = declarations_of(graph);
     const Names outputs =
@@ -161,22 +159,14 @@ class OnnxSource final : public Source {
     inputs.for_each([&](size_t index, const Form& form, std::span<const Value> values) {
       scope.define(inputs_[index].name, to_item(form, values));
     });
-    Names outputs;
-    for (const Port& output : outputs_) outputs.emplace_back(output.name);
-    Sweeper sweeper(b.graph(), scope, nodes_, outputs);
-    for (const proto::Node* node : nodes_) {
-      scope.import(*node);
-      sweeper.sweep_after(*node);
-    }
+    for (const proto::Node* node : nodes_) scope.import(*node);
     Flat<Value> results;
-    for (const std::string_view name : outputs) {
-      const Item result = scope.item(name);
+    for (const Port& output : outputs_) {
+      const Item result = scope.item(output.name);
       results.add(result.values(), result.is_sequence());
     }
     return results;
   }
-
-  void detach() override { storage_.detach(); }
 
  private:
   // A whole model keeps even the inputs that it ignores, since its callers supply them.
@@ -192,16 +182,10 @@ class OnnxSource final : public Source {
   // Frees the rest. Those that cannot be used fail here, even if lowering has to wait for a run.
   void keep_initializers(const NameSet& needed) {
     for (StoredTensor& tensor : model_.graph.initializers) {
-      if (!needed.contains(tensor.name)) {
-        tensor.value = {};
-        tensor.elements.reset();
-      } else if (!tensor.elements) {
-        tensor.get();
-      }
+      tensor.value = needed.contains(tensor.name) ? tensor.get() : Tensor();
     }
   }
 
-  Storage storage_;
   proto::Model model_;
   std::vector<const proto::Node*> nodes_;
   std::vector<Port> inputs_;
@@ -211,12 +195,13 @@ class OnnxSource final : public Source {
 }  // namespace
 
 std::unique_ptr<Source> open(std::shared_ptr<ModelFiles> files, const Cut& cut) {
-  return std::make_unique<OnnxSource>(std::move(files), cut);
+  Storage storage(std::move(files));
+  return std::make_unique<OnnxSource>(storage, cut);
 }
 
 Description describe(std::shared_ptr<ModelFiles> files) {
   Storage storage(std::move(files));
-  const proto::Model model = proto::decode_model(storage.files().model().view, storage);
+  const proto::Model model = proto::decode_model(storage.model(), storage);
   const proto::Graph& graph = model.graph;
   const NameSet initializers = initializer_names(graph);
   const auto written = [&](const std::vector<proto::ValueInfo>& infos) {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "import/common/model_files.h"
+#include "import/common/source.h"
 #include "import/onnx/description.h"
-#include "import/source.h"
 
 namespace kiln::onnx {
 

@@ -6,7 +6,7 @@
 #include <protozero/varint.hpp>
 
 #include "base/error.h"
-#include "import/message.h"
+#include "import/common/message.h"
 #include "import/tf/decode.h"
 
 namespace kiln::tf {
@@ -41,19 +41,21 @@ uint32_t take_fixed32(std::string_view& bytes) {
 }
 
 // A CRC32C, masked as in LevelDB.
-uint32_t checksum_of(const Bytes& bytes) {
-  uint32_t crc = UINT32_MAX;
-  bytes.for_each_piece([&](std::string_view piece) {
-    auto* first = reinterpret_cast<unsigned char*>(const_cast<char*>(piece.data()));  // only read
-    crc = crc32_iscsi(first, static_cast<int>(piece.size()), crc);
-  });
-  return std::rotr(~crc, 15) + 0xa282ead8;
-}
+class Checksum {
+ public:
+  void add(std::string_view bytes) {
+    auto* first = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));  // only read
+    crc_ = crc32_iscsi(first, static_cast<int>(bytes.size()), crc_);
+  }
 
-void verify(const Bytes& bytes, uint32_t checksum, Checksums checksums) {
-  if (checksums == Checksums::Ignore || checksum_of(bytes) == checksum) return;
-  fail("a checksum does not match, so the file is damaged; copy or export the model again");
-}
+  void verify(uint32_t expected, Checksums checksums) const {
+    if (checksums == Checksums::Ignore || std::rotr(~crc_, 15) + 0xa282ead8 == expected) return;
+    fail("a checksum does not match, so the file is damaged; copy or export the model again");
+  }
+
+ private:
+  uint32_t crc_ = UINT32_MAX;
+};
 
 uint32_t checksum_in(std::string_view entry) {
   for (Message fields(entry); fields.next(); fields.skip()) {
@@ -68,7 +70,9 @@ std::string_view take_block(std::string_view& handle, std::string_view file, Che
   take(file, take_varint(handle));
   const std::string_view block = take(file, take_varint(handle));
   const char compression = take(file, 1)[0];
-  verify({{block.data(), block.size() + 1}, nullptr}, take_fixed32(file), checksums);
+  Checksum checksum;
+  checksum.add({block.data(), block.size() + 1});
+  checksum.verify(take_fixed32(file), checksums);
   if (compression != 0) fail("a compressed index is not supported");
   return block;
 }
@@ -117,8 +121,9 @@ Checkpoint::Checkpoint(Storage& storage, Checksums checksums)
     fail("the model's variables are in {}, which is missing; compile the whole SavedModel folder",
          kIndex);
   }
-  entries_ = with_context([] { return kIndex; },
-                          [&] { return read_table(storage.files().data(index).view, checksums); });
+  entries_ =
+      with_context([] { return kIndex; },
+                   [&] { return read_table(storage.files().data(index).view(), checksums); });
   const std::string& header = entries_[""];
   if (integer_field_of(header, 2) != 0) fail("big-endian variables are not supported");
   shard_count_ = integer_field_of(header, 1);
@@ -140,10 +145,13 @@ StoredTensor Checkpoint::tensor(const std::string& key) const {
   if (offset < 0 || size < 0) fail("{} is damaged", kIndex);
   const Bytes bytes = storage_.external(shard, offset, size);
   StoredTensor tensor = proto::raw_tensor({integer_field_of(entry, 1)},
-                                          proto::decode_shape(field_of(entry, 2)), bytes, storage_);
+                                          proto::decode_shape(field_of(entry, 2)), bytes);
   // Strings, which are refused, have another kind of checksum.
-  if (tensor.refusal.empty())
-    with_context([&] { return shard; }, [&] { verify(bytes, checksum_in(entry), checksums_); });
+  if (tensor.refusal.empty()) {
+    Checksum checksum;
+    bytes.for_each_piece([&](std::string_view piece) { checksum.add(piece); });
+    with_context([&] { return shard; }, [&] { checksum.verify(checksum_in(entry), checksums_); });
+  }
   tensor.name = key;
   return tensor;
 }

@@ -1,6 +1,6 @@
 #include "import/tf/decode.h"
 
-#include "import/message.h"
+#include "import/common/message.h"
 #include "import/tf/link.h"
 
 namespace kiln::tf::proto {

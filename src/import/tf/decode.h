@@ -14,8 +14,7 @@ Attribute decode_tensor(std::string_view bytes, Storage& storage);
 PartialShape decode_shape(std::string_view bytes);
 
 // A tensor whose elements lie in `bytes` as they do in memory.
-StoredTensor raw_tensor(DataType type, const PartialShape& shape, const Bytes& bytes,
-                        Storage& storage);
+StoredTensor raw_tensor(DataType type, const PartialShape& shape, const Bytes& bytes);
 
 // Each value of a field that holds strings or messages, and the last one, which is the one that
 // counts unless the field is repeated.

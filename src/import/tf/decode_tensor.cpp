@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "import/message.h"
+#include "import/common/message.h"
 #include "import/tf/data_type.h"
 #include "import/tf/decode.h"
 #include "ir/weight.h"
@@ -9,7 +9,6 @@
 namespace kiln::tf::proto {
 namespace {
 
-constexpr int64_t kLeastDeferred = 16 << 10;  // bytes
 // A few bytes may stand for any number of equal elements.
 constexpr int64_t kMostRepeated = int64_t{4} << 30;  // bytes
 
@@ -73,19 +72,6 @@ void fill_from_list(Tensor& tensor, std::string_view bytes) {
   }
 }
 
-Tensor with_valid_bools(Tensor tensor) {
-  if (tensor.dtype() == DType::Bool) {
-    auto* const first = tensor.mutable_data<uint8_t>();
-    std::transform(first, first + tensor.count(), first, [](uint8_t x) { return x != 0; });
-  }
-  return tensor;
-}
-
-StoredTensor store(int64_t byte_count, const Bytes& bytes, Unpack unpack, Storage& storage) {
-  if (byte_count < kLeastDeferred) return {.value = unpack(bytes.view)};
-  return {.elements = storage.defer(bytes, std::move(unpack))};
-}
-
 StoredTensor listed_tensor(DType dtype, const PartialShape& shape, std::string_view bytes,
                            Storage& storage) {
   const int64_t size = byte_count(dtype, shape);
@@ -99,7 +85,7 @@ StoredTensor listed_tensor(DType dtype, const PartialShape& shape, std::string_v
     } else {
       fill_from_list<int64_t>(tensor, message);
     }
-    return with_valid_bools(std::move(tensor));
+    return tensor;
   };
   // This may run long after decoding, when only an Error is expected.
   const auto checked = [unpack](std::string_view message) {
@@ -109,7 +95,7 @@ StoredTensor listed_tensor(DType dtype, const PartialShape& shape, std::string_v
       fail("the elements of a tensor are damaged");
     }
   };
-  return store(size, storage.inside(bytes), checked, storage);
+  return {.value = stored_encoded(dtype, shape.value_or(Sizes{}), storage.inside(bytes), checked)};
 }
 
 }  // namespace
@@ -123,19 +109,12 @@ PartialShape decode_shape(std::string_view bytes) {
   return sizes;
 }
 
-StoredTensor raw_tensor(DataType type, const PartialShape& shape, const Bytes& bytes,
-                        Storage& storage) {
+StoredTensor raw_tensor(DataType type, const PartialShape& shape, const Bytes& bytes) {
   const std::optional<DType> dtype = find_dtype(type);
   if (!dtype) return {.refusal = unsupported_type(type)};
   const int64_t size = byte_count(*dtype, shape);
-  if (size != bytes.view.size())
-    fail("a tensor needs {} bytes, but has {}", size, bytes.view.size());
-  const auto unpack = [dtype = *dtype, sizes = shape.value_or(Sizes{})](std::string_view elements) {
-    Tensor tensor = allocate_weight(dtype, sizes);
-    std::copy(elements.begin(), elements.end(), tensor.mutable_data<char>());
-    return with_valid_bools(std::move(tensor));
-  };
-  return store(size, bytes, unpack, storage);
+  if (size != bytes.size) fail("a tensor needs {} bytes, but has {}", size, bytes.size);
+  return {.value = stored_dense(*dtype, shape.value_or(Sizes{}), bytes)};
 }
 
 Attribute decode_tensor(std::string_view bytes, Storage& storage) {
@@ -148,7 +127,7 @@ Attribute decode_tensor(std::string_view bytes, Storage& storage) {
   const std::string_view content = field_of(bytes, kContent);
   const std::optional<DType> dtype = find_dtype(type);
   if (dtype && content.empty()) return listed_tensor(*dtype, shape, bytes, storage);
-  return raw_tensor(type, shape, storage.inside(content), storage);
+  return raw_tensor(type, shape, storage.inside(content));
 }
 
 }  // namespace kiln::tf::proto

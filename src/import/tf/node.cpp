@@ -6,11 +6,6 @@
 
 namespace kiln::tf {
 
-const Item& Node::item(size_t index) const {
-  if (index >= inputs_.size() || !inputs_[index]) fail("input {} is missing", index);
-  return inputs_[index];
-}
-
 Value Node::input(size_t index) const {
   const Item& given = item(index);
   if (!given.is_tensor()) {
@@ -53,21 +48,8 @@ int Node::known_axis(Builder& b, size_t index, int rank) const {
   return resolve_axis(known_integer(b, index), rank);
 }
 
-template <class T>
-const T& Node::attribute(std::string_view name, std::string_view kind) const {
-  const auto found = proto_.attributes.find(name);
-  if (found == proto_.attributes.end()) fail("attribute \"{}\" is missing", name);
-  const T* value = std::get_if<T>(&found->second);
-  if (value == nullptr) fail("attribute \"{}\" must be {}", name, kind);
-  return *value;
-}
-
 bool Node::flag(std::string_view name, bool otherwise) const {
   return has(name) ? attribute<bool>(name, "true or false") : otherwise;
-}
-
-int64_t Node::integer(std::string_view name, std::optional<int64_t> otherwise) const {
-  return otherwise && !has(name) ? *otherwise : attribute<int64_t>(name, "an integer");
 }
 
 int64_t Node::output_count(std::string_view name, int64_t most) const {
@@ -78,15 +60,6 @@ int64_t Node::output_count(std::string_view name, int64_t most) const {
   return count;
 }
 
-double Node::real(std::string_view name, std::optional<double> otherwise) const {
-  return otherwise && !has(name) ? *otherwise : attribute<float>(name, "a float");
-}
-
-std::string Node::text(std::string_view name, std::optional<std::string> otherwise) const {
-  if (otherwise && !has(name)) return std::move(*otherwise);
-  return attribute<std::string>(name, "a string");
-}
-
 DType Node::dtype(std::string_view name, std::optional<DType> otherwise) const {
   return otherwise && !has(name) ? *otherwise
                                  : to_dtype(attribute<proto::DataType>(name, "an element type"));
@@ -94,10 +67,6 @@ DType Node::dtype(std::string_view name, std::optional<DType> otherwise) const {
 
 proto::PartialShape Node::shape(std::string_view name) const {
   return has(name) ? attribute<proto::PartialShape>(name, "a shape") : std::nullopt;
-}
-
-Tensor Node::tensor(std::string_view name) const {
-  return attribute<StoredTensor>(name, "a tensor").get();
 }
 
 const std::string& Node::function(std::string_view name) const {

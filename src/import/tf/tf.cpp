@@ -17,13 +17,11 @@ namespace {
 
 class TensorFlowSource final : public Source {
  public:
-  TensorFlowSource(Format format, std::shared_ptr<ModelFiles> files, const Cut& cut,
-                   Checksums checksums)
-      : storage_(std::move(files)) {
-    const std::string_view bytes = storage_.files().model().view;
+  TensorFlowSource(Format format, Storage& storage, const Cut& cut, Checksums checksums) {
+    const std::string_view bytes = storage.model();
     Contents contents = format == Format::SavedModel
-                            ? decode_saved_model(bytes, cut.signature, storage_)
-                            : Contents{proto::decode_graph(bytes, storage_)};
+                            ? decode_saved_model(bytes, cut.signature, storage)
+                            : Contents{proto::decode_graph(bytes, storage)};
     model_ = std::move(contents.model);
     const proto::Graph& graph = model_.graph;
     const auto absent = [&](int index) {
@@ -37,7 +35,7 @@ class TensorFlowSource final : public Source {
     output_ends_ = endpoints_of(signature.outputs);
 
     const std::vector<int> nodes = schedule(graph, output_ends_, input_ends_);
-    read_variables(nodes, contents.checkpoint_keys, checksums);
+    read_variables(nodes, contents.checkpoint_keys, storage, checksums);
     check_operators(model_, nodes);
     for (const Terminal& input : signature.inputs) inputs_.push_back(input_port(graph, input));
     for (const Terminal& output : signature.outputs) outputs_.push_back(output_port(graph, output));
@@ -69,22 +67,20 @@ class TensorFlowSource final : public Source {
     return results;
   }
 
-  void detach() override { storage_.detach(); }
-
  private:
   void read_variables(const std::vector<int>& nodes, const std::map<int, std::string>& keys,
-                      Checksums checksums) {
+                      Storage& storage, Checksums checksums) {
     std::optional<Checkpoint> checkpoint;
     for (const int index : nodes) {
       proto::Node& node = model_.graph.nodes[index];
       if (!is_variable(node) || !keys.contains(index)) continue;
-      if (!checkpoint) checkpoint.emplace(storage_, checksums);
+      if (!checkpoint) checkpoint.emplace(storage, checksums);
       node.attributes["value"] = with_context([&] { return format("variable \"{}\"", node.name); },
                                               [&] { return checkpoint->tensor(keys.at(index)); });
     }
   }
 
-  // Frees the rest, so that detaching does not copy them. Text stays, for messages.
+  // Frees the rest. Text stays, for messages.
   void keep_constants(const std::vector<int>& nodes) {
     const std::set<int> needed(nodes.begin(), nodes.end());
     for (int i = 0; i < model_.graph.nodes.size(); ++i) {
@@ -94,7 +90,6 @@ class TensorFlowSource final : public Source {
     }
   }
 
-  Storage storage_;
   proto::Model model_;
   proto::Endpoints input_ends_;
   proto::Endpoints output_ends_;
@@ -107,7 +102,8 @@ class TensorFlowSource final : public Source {
 std::unique_ptr<Source> open(Format format, std::shared_ptr<ModelFiles> files, const Cut& cut,
                              Checksums checksums) {
   try {
-    return std::make_unique<TensorFlowSource>(format, std::move(files), cut, checksums);
+    Storage storage(std::move(files));
+    return std::make_unique<TensorFlowSource>(format, storage, cut, checksums);
   } catch (const protozero::exception&) {
     fail("this is not a valid TensorFlow model; the file may be damaged or cut short");
   }

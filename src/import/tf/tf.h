@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "import/common/model_files.h"
-#include "import/source.h"
+#include "import/common/source.h"
 
 namespace kiln::tf {
 

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <initializer_list>
 
+#include "base/format.h"
+#include "ir/deferred.h"
 #include "ops/constant.h"
 #include "passes/rules/match.h"
 #include "passes/rules/rounding.h"
@@ -23,8 +25,9 @@ bool all_elements(Value value, bool (*test)(double)) {
   const Tensor* tensor = constant_of(value);
   if (tensor == nullptr || tensor->count() > kMaxElements) return false;
   if (tensor->dtype() != DType::F32 && tensor->dtype() != DType::F64) return false;
-  const std::vector<double> elements = tensor->doubles();
-  return std::all_of(elements.begin(), elements.end(), test);
+  return holds_throughout(
+      format("passes the test at {}", reinterpret_cast<uintptr_t>(test)), *tensor,
+      [&](const Tensor& piece) { return std::ranges::all_of(piece.doubles(), test); });
 }
 
 bool is_number(double x) { return !std::isnan(x); }

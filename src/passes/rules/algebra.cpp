@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "ops/constant.h"
+#include "ops/constant_ops.h"
 #include "ops/movement.h"
 #include "passes/rules/match.h"
 #include "passes/rules/rounding.h"
@@ -137,10 +138,10 @@ Value shrink_uniform_constant(Node& node, Builder& b) {
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     const Tensor* tensor = constant_of(node.input(i));
     if (tensor == nullptr || tensor->count() == 1) continue;
-    if (!uniform_value(node.input(i)) || !others_span_result(node, i)) continue;
-    const Tensor first(tensor->dtype(), Sizes(tensor->rank(), 1), tensor->data(), nullptr);
+    const std::optional<Tensor> element = uniform_element(*tensor);
+    if (!element || !others_span_result(node, i)) continue;
     Values operands = node.inputs();
-    operands[i] = b.constant(first.clone());
+    operands[i] = b.constant(element->reshaped(Sizes(tensor->rank(), 1)));
     return b.add(node.op(), operands);
   }
   return {};

@@ -1,9 +1,14 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <span>
 
+#include "base/format.h"
 #include "compose/math.h"
+#include "ir/deferred.h"
 #include "ops/constant.h"
+#include "ops/constant_ops.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/reordering.h"
@@ -60,30 +65,34 @@ Value merge_biases(Node& node, Builder& b) {
   return compute(b, Fn::Add, {first->operand, bias});
 }
 
-// `weights` times one factor, or one for each position on `axis`, unless a product overflows or
-// underflows. This is a loop of its own because nearly every weight of a network passes through it.
-std::optional<Tensor> scaled(const Tensor& weights, int axis, const Tensor& factors) {
-  constexpr float kMinNormal = std::numeric_limits<float>::min();
-  Tensor result(DType::F32, weights.sizes());
-  const int64_t channels = factors.count();
-  const int64_t run = channels == 1 ? weights.count() : row_major_strides(weights.sizes())[axis];
-  const auto* from = weights.data<float>();
-  const auto* const end = from + weights.count();
-  auto* to = result.mutable_data<float>();
-  int lost = 0;
-  while (from != end) {
-    for (int64_t channel = 0; channel < channels; ++channel, from += run, to += run) {
-      const float factor = factors.data<float>()[channel];
-      const float least = factor == 0 ? 0 : kMinNormal;
-      for (int64_t i = 0; i < run; ++i) {
-        to[i] = from[i] * factor;
-        const int was_normal = static_cast<int>(std::abs(from[i]) >= kMinNormal);
-        lost |= static_cast<int>(!std::isfinite(to[i])) |
-                (was_normal & static_cast<int>(std::abs(to[i]) < least));
+// The least magnitude of an f32 tensor's elements from `floor` on, and the greatest, which is a NaN
+// if there is one. The bits of magnitudes are in their order, and make a loop that vectorises.
+std::pair<double, double> magnitudes(const Tensor& tensor, float floor) {
+  const Tensor range = remembered(format("magnitudes from {}", floor), {tensor}, [&] {
+    const auto least_bits = std::bit_cast<int32_t>(floor);
+    auto low = std::bit_cast<int32_t>(INFINITY);
+    int32_t high = 0;
+    all_pieces(tensor, [&](const Tensor& piece) {
+      for (const float x : std::span(piece.data<float>(), piece.count())) {
+        const int32_t bits = std::bit_cast<int32_t>(x) & INT32_MAX;
+        low = std::min(low, bits >= least_bits ? bits : INT32_MAX);
+        high = std::max(high, bits);
       }
-    }
-  }
-  return lost == 0 ? std::optional(result) : std::nullopt;
+      return true;
+    });
+    return Tensor::from_doubles(DType::F32, {2},
+                                {std::bit_cast<float>(low), std::bit_cast<float>(high)});
+  });
+  return {range.data<float>()[0], range.data<float>()[1]};
+}
+
+// Whether no product of a weight and a factor can overflow, or lose a normal weight to underflow.
+bool can_scale(const Tensor& weights, const Tensor& factors) {
+  using Limits = std::numeric_limits<float>;
+  const auto [least_weight, greatest_weight] = magnitudes(weights, Limits::min());
+  const auto [least_factor, greatest_factor] = magnitudes(factors, Limits::denorm_min());
+  return greatest_factor <= kMaxScale && greatest_weight * greatest_factor <= Limits::max() &&
+         least_weight * least_factor >= Limits::min();
 }
 
 // The convolution or matrix product `product`, made again with `scale` in its weights.
@@ -97,9 +106,11 @@ Value with_scaled_weights(Builder& b, Value product, Value scale) {
   const Tensor& factors = *constant_of(scale);
   const bool is_per_channel = factors.sizes()[is_conv ? 1 : last] == factors.count();
   if (!is_per_channel || factors.count() == 0 || !spans(product.shape(), scale.shape())) return {};
-  if (peak(factors) > kMaxScale) return {};
-  const auto new_weights = scaled(weights, is_conv ? 0 : last, factors);
-  return new_weights ? b.add(node.op(), {node.input(0), b.constant(*new_weights)}) : Value();
+  if (!can_scale(weights, factors)) return {};
+  Sizes sizes(weights.rank(), 1);
+  sizes[is_conv ? 0 : last] = factors.count();
+  const Tensor scaled = folded(Pointwise{Fn::Mul}, {weights, factors.reshaped(sizes)});
+  return b.add(node.op(), {node.input(0), b.constant(scaled)});
 }
 
 Value fold_scale(Node& node, Builder& b) {

@@ -1,9 +1,9 @@
 #include "passes/rules/match.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "ops/constant.h"
+#include "ops/constant_ops.h"
 #include "ops/movement.h"
 #include "ops/quantize.h"
 
@@ -27,13 +27,8 @@ bool is_elementwise(const Node& node) {
 
 std::optional<double> uniform_value(Value value) {
   const Tensor* tensor = constant_of(value);
-  if (tensor == nullptr || tensor->count() == 0) return std::nullopt;
-  // Each element equals the next one.
-  const int64_t width = size_of(tensor->dtype());
-  if (std::memcmp(tensor->data(), tensor->data() + width, tensor->byte_count() - width) != 0) {
-    return std::nullopt;
-  }
-  return Tensor(tensor->dtype(), {}, tensor->data(), nullptr).doubles().front();
+  const std::optional<Tensor> element = tensor != nullptr ? uniform_element(*tensor) : std::nullopt;
+  return element ? std::optional(element->doubles().front()) : std::nullopt;
 }
 
 std::optional<WithConstant> with_constant(const Node& node, Fn fn) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <initializer_list>
 
+#include "ir/deferred.h"
 #include "ops/constant.h"
 #include "ops/matmul.h"
 #include "ops/quantize.h"
@@ -108,7 +109,9 @@ bool feeds_step_or_pole(Node& node) {
 bool shows_sign_of_zero(Node& node) { return is_near(node, users_before_sums, has_user_of_sign); }
 
 bool has_round_numbers(const Tensor& tensor) {
-  return std::all_of(tensor.data<float>(), tensor.data<float>() + tensor.count(), is_round);
+  return holds_throughout("has round numbers", tensor, [](const Tensor& piece) {
+    return std::all_of(piece.data<float>(), piece.data<float>() + piece.count(), is_round);
+  });
 }
 
 }  // namespace kiln::rules

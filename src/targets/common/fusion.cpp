@@ -5,29 +5,17 @@
 #include "base/format.h"
 #include "ops/indexing.h"
 #include "ops/label.h"
-#include "ops/pointwise.h"
-#include "targets/common/integer_ops.h"
 
 namespace kiln {
 namespace {
 
-bool is_immediate(const View& view) {
-  return view.is_constant() && view.buffer->contents.count() > 0 &&
-         std::ranges::all_of(view.strides, [](const Dim& stride) { return stride == 0; });
-}
-
 bool is_streamed(Value parameter) {
   return parameter.is_output() || std::ranges::any_of(parameter.users(), [&](const Node* user) {
            for (size_t i = 0; i < user->inputs().size(); ++i) {
-             if (user->input(i) == parameter && reads_in_step(*user, i)) return true;
+             if (user->input(i) == parameter && is_elementwise_input(*user, i)) return true;
            }
            return false;
          });
-}
-
-const Node* find_node(const Graph& body, bool (*is_wanted)(const Node&)) {
-  const auto found = std::ranges::find_if(body.nodes(), is_wanted);
-  return found == body.nodes().end() ? nullptr : &*found;
 }
 
 }  // namespace
@@ -48,10 +36,9 @@ std::vector<std::pair<Value, View>> Fusion::loads() const {
   return found;
 }
 
-bool reads_in_step(const Node& node, size_t index) {
-  if (node.as<Gather>()) return index > 0;
-  return node.as<Pointwise>() || node.as<Cast>() || node.as<Bitcast>() || node.as<Reduce>() ||
-         is_pointwise_on_codes(node);
+bool is_immediate(const View& view) {
+  return view.is_constant() && view.buffer->contents.count() > 0 &&
+         std::ranges::all_of(view.strides, [](const Dim& stride) { return stride == 0; });
 }
 
 std::vector<View> Fusion::streams() const {
@@ -60,19 +47,16 @@ std::vector<View> Fusion::streams() const {
   return views;
 }
 
-const Node* find_anchor(const Graph& body) {
-  return find_node(body,
-                   [](const Node& node) { return !reads_in_step(node, node.inputs().size() - 1); });
-}
-
 const Node* find_reduction(const Graph& body) {
-  return find_node(body, [](const Node& node) { return node.as<Reduce>() != nullptr; });
+  const auto found = std::ranges::find_if(
+      body.nodes(), [](const Node& node) { return node.as<Reduce>() != nullptr; });
+  return found == body.nodes().end() ? nullptr : &*found;
 }
 
-std::string describe(const Graph& body) {
-  const Node* anchor = find_anchor(body);
+std::string describe(const Fusion& fusion) {
+  const Node* anchor = fusion.anchor;
   std::vector<std::string_view> names;
-  for (const Node& node : body.nodes()) {
+  for (const Node& node : fusion.body.nodes()) {
     if (&node != anchor) names.push_back(label(node));
   }
   const std::string text = join(names, [](std::string_view name) { return name; });

@@ -22,7 +22,7 @@ class Generator {
   virtual void loops(ProgramBuilder& steps, std::string description, const Fusion& fusion,
                      const Axes& order) = 0;
   // The outputs of a window are channels-last, and those of any other anchor row-major.
-  virtual void anchored(ProgramBuilder& steps, const Node& anchor, const Fusion& fusion) = 0;
+  virtual void anchored(ProgramBuilder& steps, const Fusion& fusion) = 0;
   virtual void sizes(ProgramBuilder& steps, const DimTensor& op, const View& result) = 0;
   virtual void cumulate(ProgramBuilder& steps, const Cumulate& op, const View& x,
                         const View& result) = 0;

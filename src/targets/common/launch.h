@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "ops/view.h"
 #include "runtime/float_mode.h"
-#include "targets/common/view.h"
 
 namespace kiln {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "ops/fused.h"
+#include "ops/integer_ops.h"
 #include "ops/movement.h"
 #include "targets/common/fusion.h"
-#include "targets/common/integer_ops.h"
 #include "targets/common/program.h"
 
 namespace kiln {
@@ -16,10 +16,6 @@ constexpr int kLookAhead = 8;
 bool keeps_innermost(const View& view, const Axes& order) {
   const int axis = innermost(view.shape, order);
   return axis < 0 || view.is_contiguous(axis);
-}
-
-const Node* anchor_of(const Node& node) {
-  return node.as<Fused>() ? find_anchor(*node.regions()[0]) : nullptr;
 }
 
 // Whether a convolution or a pool slides over it.
@@ -138,12 +134,12 @@ std::optional<View> Layout::wanted_by(const Node& user, Value value, const Axes&
   }
   if (!user.as<Reshape>()) return std::nullopt;
   const Value result = user.output();
-  const std::optional<View> as_view = reshaped(temporary(value, order), result.shape());
-  const Axes result_order = as_view ? as_view->order() : all_axes(result.rank());
+  const std::optional<View> same_memory = reshaped(temporary(value, order), result.shape());
+  const Axes result_order = same_memory ? same_memory->order() : all_axes(result.rank());
   if (const std::optional<View> view = wanted(result, result_order, depth)) {
     if (std::optional<View> before = reshaped(*view, value.shape())) return before;
   }
-  return as_view ? std::nullopt : std::optional(temporary(value, all_axes(value.rank())));
+  return same_memory ? std::nullopt : std::optional(temporary(value, all_axes(value.rank())));
 }
 
 }  // namespace kiln

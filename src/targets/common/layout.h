@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "ir/graph.h"
-#include "targets/common/view.h"
+#include "ops/view.h"
 
 namespace kiln {
 

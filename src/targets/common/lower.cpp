@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ir/deferred.h"
 #include "ops/constant.h"
 #include "ops/fused.h"
+#include "ops/integer_ops.h"
 #include "ops/movement.h"
-#include "targets/common/integer_ops.h"
+#include "ops/view.h"
 #include "targets/common/layout.h"
 #include "targets/common/program_builder.h"
-#include "targets/common/seen_through.h"
 
 namespace kiln {
 namespace {
@@ -79,7 +80,7 @@ class Lowering {
     for (Node* node : constants) {
       const Value stand_in = graph_.add_parameter(node->output().type());
       graph_.replace_uses(node->output(), stand_in);
-      define(stand_in, constant_view(node->as<Constant>()->value));
+      define(stand_in, constant_view(identified(node->as<Constant>()->value)));
       graph_.erase(*node);
     }
   }
@@ -102,24 +103,24 @@ class Lowering {
   }
 
   std::vector<View> lower_fused(const Node& node) {
-    Fusion fusion{*node.regions()[0]};
+    Fusion fusion{.body = *node.regions()[0], .anchor = anchor_of(node)};
     for (const Value input : node.inputs()) fusion.inputs.push_back(view(input));
     const auto place_outputs = [&](const Axes& order, bool can_transpose) {
       for (const Value output : node.outputs()) {
         fusion.outputs.push_back(layout_->place(output, order, can_transpose));
       }
     };
-    if (const Node* anchor = find_anchor(fusion.body)) {
+    if (const Node* anchor = fusion.anchor) {
       fusion.shape = anchor->output().shape();
       place_outputs((slides(*anchor) ? channels_last : all_axes)(anchor->output().rank()), false);
-      if (element_count(fusion.shape) != 0) generator_.anchored(steps_, *anchor, fusion);
+      if (element_count(fusion.shape) != 0) generator_.anchored(steps_, fusion);
       return fusion.outputs;
     }
     const Node* reduce = find_reduction(fusion.body);
     fusion.shape = (reduce != nullptr ? reduce->input(0) : node.output()).shape();
     const Axes order = leading_order(fusion);
     place_outputs(order, reduce == nullptr);
-    generator_.loops(steps_, describe(fusion.body), fusion,
+    generator_.loops(steps_, describe(fusion), fusion,
                      reduce != nullptr ? order : fusion.outputs[0].order());
     return fusion.outputs;
   }
@@ -127,8 +128,8 @@ class Lowering {
   std::optional<View> lower_movement(const Node& node) {
     if (node.inputs().size() == 1) {
       const View& x = view(node.input(0));
-      if (std::optional<View> same_memory = seen_through(node, x)) return same_memory;
-      if (node.as<Reshape>()) return seen_through(node, steps_.copied(x, all_axes(x.rank())));
+      if (std::optional<View> same_memory = as_view(node, x)) return same_memory;
+      if (node.as<Reshape>()) return as_view(node, steps_.copied(x, all_axes(x.rank())));
     }
     if (node.as<Iota>()) return row_major(Buffer::Kind::Positions, node.output().type());
     if (node.as<Concat>() || node.as<Pad>()) return assemble(node);

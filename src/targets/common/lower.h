@@ -6,7 +6,7 @@
 namespace kiln {
 
 // Turns a fused graph into steps, whose kernels `generator` writes. It takes the constants out of
-// the graph, and frees each as soon as it is packed.
+// the graph. Those of the program may still be deferred.
 Program lower(Graph& graph, Generator& generator);
 
 }  // namespace kiln

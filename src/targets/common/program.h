@@ -51,4 +51,13 @@ struct Program {
   std::vector<View> results;  // each is all of its buffer, in row-major order
 };
 
+// The constants of a program and of its regions, each once, in the order in which a run reads them.
+struct Constants {
+  std::vector<Buffer*> of_kernels;
+  std::vector<Buffer*> of_host;  // which its steps on the host read, or which are results
+};
+Constants constants_of(const Program& program);
+
+std::vector<Tensor*> contents_of(const std::vector<Buffer*>& constants);
+
 }  // namespace kiln

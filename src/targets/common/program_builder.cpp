@@ -1,7 +1,7 @@
 #include "targets/common/program_builder.h"
 
+#include "ops/constant_ops.h"
 #include "ops/movement.h"
-#include "targets/common/integer_ops.h"
 
 namespace kiln {
 namespace {
@@ -12,7 +12,7 @@ bool is_whole_constant(const View& view) {
 }
 
 View transposed_constant(const Tensor& tensor, const Axes& order) {
-  return transposed(constant_view(evaluated(Transpose{order}, {tensor})), inverse(order));
+  return transposed(constant_view(folded(Transpose{order}, {tensor})), inverse(order));
 }
 
 }  // namespace

@@ -36,6 +36,7 @@ class Scheduler {
     for (const View& result : program.results)
       schedule_.result_slots.push_back(slot_of(result.buffer));
     find_lifetimes();
+    find_last_uses();
   }
 
   Schedule take() { return std::move(schedule_); }
@@ -116,6 +117,20 @@ class Scheduler {
     }
   }
 
+  void find_last_uses() {
+    std::vector<bool> is_open(schedule_.buffers.size());
+    for (const int slot : schedule_.tensor_slots) is_open[slot] = true;
+    for (const int slot : schedule_.result_slots) is_open[slot] = false;
+    for (auto stage = schedule_.stages.rbegin(); stage != schedule_.stages.rend(); ++stage) {
+      for (auto task = stage->tasks.rbegin(); task != stage->tasks.rend(); ++task) {
+        for (const int slot : task->slots) {
+          if (is_open[slot]) task->last_uses.push_back(slot);
+          is_open[slot] = false;
+        }
+      }
+    }
+  }
+
   Profile& blank_profile_;
   Schedule schedule_;
   std::unordered_map<const Buffer*, int> slots_;
@@ -124,17 +139,20 @@ class Scheduler {
 
 }  // namespace
 
-ArenaLayout plan_stage(const Schedule& schedule, const Schedule::Stage& stage,
-                       const Bindings& bindings) {
+void enforce_checks(const Schedule::Stage& stage, const Bindings& bindings) {
   for (const auto& entry : stage.segment->checks) {
     with_context([&] { return to_string(entry.second); }, [&] { entry.first.enforce(bindings); });
   }
+}
+
+std::vector<Lifetime> sized_lifetimes(const Schedule& schedule, const Schedule::Stage& stage,
+                                      const Bindings& bindings) {
   std::vector<Lifetime> lifetimes = stage.lifetimes;
   for (size_t i = 0; i < lifetimes.size(); ++i) {
     const Type& type = schedule.buffers[stage.temporaries[i]]->type;
     lifetimes[i].bytes = element_count(evaluate(type.shape, bindings)) * size_of(type.dtype);
   }
-  return plan_arena(lifetimes);
+  return lifetimes;
 }
 
 bool has_values(const Schedule::Stage& stage, const std::optional<Sizes>& values,

@@ -17,6 +17,7 @@ struct Schedule {
     std::vector<int> slots;
     Types result_types;  // of a host call
     std::vector<Schedule> regions;
+    std::vector<int> last_uses;  // the slots of tensors that no later step or result needs
   };
 
   // A segment, with the buffers that come to life in it.
@@ -37,9 +38,11 @@ struct Schedule {
   std::vector<Stage> stages;
 };
 
-// Where a stage's temporaries lie in its arena. It first enforces the stage's checks.
-ArenaLayout plan_stage(const Schedule& schedule, const Schedule::Stage& stage,
-                       const Bindings& bindings);
+void enforce_checks(const Schedule::Stage& stage, const Bindings& bindings);
+
+// Those of the stage's temporaries, with their sizes.
+std::vector<Lifetime> sized_lifetimes(const Schedule& schedule, const Schedule::Stage& stage,
+                                      const Bindings& bindings);
 
 // Whether the stage's symbols have these values, so that what was planned for them still holds.
 bool has_values(const Schedule::Stage& stage, const std::optional<Sizes>& values,

@@ -1,73 +1,112 @@
 #include "targets/cpu/cpu.h"
 
+#include <algorithm>
+
 #include "passes/direct_sums.h"
-#include "passes/rewrite.h"
-#include "runtime/idle_frames.h"
-#include "targets/common/expand.h"
+#include "passes/expand.h"
+#include "passes/quantized/quantized.h"
+#include "passes/simplify.h"
+#include "passes/widen_halves.h"
 #include "targets/common/lower.h"
-#include "targets/cpu/coded_matmul.h"
 #include "targets/cpu/frame.h"
 #include "targets/cpu/generator.h"
-#include "targets/cpu/quantized/quantized.h"
 
 namespace kiln::cpu {
 namespace {
 
+// What the plans of one model share.
+struct Shared {
+  Options options;
+  WeightStore weights;
+  IdlePool<Workspace> workspaces;
+  ResultPool results;
+};
+
 class CpuPlan final : public Plan {
  public:
-  CpuPlan(Graph& graph, const Options& options)
-      : threads_(options.threads),
-        guards_buffers_(options.guards_buffers),
-        jit_(options.machine, options.kernels) {
-    Context context{options.machine, options.threads, options.tuning};
-    CpuGenerator generator(context, jit_);
+  CpuPlan(Graph& graph, Shared& shared)
+      : shared_(shared), jit_(shared.options.machine, shared.options.kernels) {
+    CpuGenerator generator(shared.options, shared.weights, jit_);
     program_ = lower(graph, generator);
-    jit_.link(jit_.compile(threads_));
+    Jobs jobs = jit_.compile(shared.options.threads);
+    jobs.emplace_back([&](int /*thread*/) { generator.library().keep_launches(); });
+    std::ranges::move(place_weights(), std::back_inserter(jobs));
+    parallel_for(std::move(jobs), shared.options.threads);
+    jit_.link();
     schedule_ = make_schedule(program_, blank_profile_);
   }
 
   Tensors run(const Tensors& inputs, Bindings& bindings, const Request& request) const override {
+    const Options& options = shared_.options;
     Profile* profile = request.profile;
     if (profile != nullptr && profile->empty()) *profile = blank_profile_;
-    Team team(threads_);
-    RunState state{bindings, team, Profiler(profile), guards_buffers_};
     std::unique_ptr<Frame> frame = idle_frames_.take();
-    if (!frame) frame = std::make_unique<Frame>(schedule_, jit_, threads_);
-    Tensors results = frame->run(inputs, state, request.destinations);
+    if (!frame) frame = std::make_unique<Frame>(schedule_, jit_, options);
+    std::unique_ptr<Workspace> workspace = shared_.workspaces.take();
+    if (!workspace) workspace = std::make_unique<Workspace>(options.threads);
+
+    const Reclaimer reclaimer([&] { return workspace->trim(); });
+    Team team(options.threads);
+    CpuRun run{{bindings, Profiler(profile), shared_.results}, team, *workspace};
+    Tensors results = frame->run(inputs, run, request.destinations);
+
+    workspace->end_run();
+    shared_.results.end_run();
+    shared_.workspaces.keep(std::move(workspace));
     idle_frames_.keep(std::move(frame));
     return results;
   }
 
  private:
-  int threads_;
-  bool guards_buffers_;
+  Jobs place_weights() {
+    auto [all, of_host] = constants_of(program_);
+    all.insert(all.end(), of_host.begin(), of_host.end());
+    return shared_.weights.place(contents_of(all));
+  }
+
+  Shared& shared_;
   Jit jit_;
   Program program_;
   Profile blank_profile_;
   Schedule schedule_;
-  mutable IdleFrames<Frame> idle_frames_;
+  mutable IdlePool<Frame> idle_frames_;
 };
 
-void own_passes(Graph& graph) {
-  keep_compared_sums_direct(graph);
-  compute_on_codes(graph);
-  apply_rules(graph, {keep_weights_coded});
-}
+class CpuTarget final : public Target {
+ public:
+  explicit CpuTarget(Options options) : shared_{std::move(options)} {}
 
-Role role_of(const Node& node) {
-  return node.as<CodedMatMul>() ? Role::Anchor : role_with_codes(node);
-}
+  Passes passes() const override { return cpu::passes(); }
+  std::unique_ptr<Plan> compile(std::unique_ptr<Graph> graph) override {
+    return std::make_unique<CpuPlan>(*graph, shared_);
+  }
+  DType precision() const override {
+    return shared_.options.machine.multiplies_in_bf16 ? DType::BF16 : DType::F32;
+  }
+  bool release_idle_memory() override {
+    return shared_.results.clear() || shared_.workspaces.clear();
+  }
+
+ private:
+  Shared shared_;
+};
 
 }  // namespace
 
-void fuse(Graph& graph) {
-  expand(graph, own_passes, /*pools_codes=*/true);
-  repeat_dequantizing(graph);
-  group(graph, {.role = role_of, .most_nodes = 48});
+Passes passes() {
+  return {
+      {"simplify", simplify},
+      {"widen halves", widen_halves},
+      {"keep compared sums direct", keep_compared_sums_direct},
+      {"compute on codes", compute_on_codes},
+      {"expand", [](Graph& graph) { expand_to_kernels(graph, /*pools_bytes=*/true); }},
+      {"repeat dequantizing", repeat_dequantizing},
+      {"group", [](Graph& graph) { group(graph, {.role = usual_role, .most_nodes = 48}); }},
+  };
 }
 
-std::unique_ptr<Plan> compile(std::unique_ptr<Graph> graph, const Options& options) {
-  return std::make_unique<CpuPlan>(*graph, options);
+std::unique_ptr<Target> make_target(Options options) {
+  return std::make_unique<CpuTarget>(std::move(options));
 }
 
 }  // namespace kiln::cpu

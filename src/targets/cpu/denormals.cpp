@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "ir/deferred.h"
 #include "ops/pointwise.h"
 
 namespace kiln::cpu {
@@ -10,14 +11,15 @@ namespace {
 
 bool is_f32_constant(const View& view) { return view.is_constant() && view.dtype() == DType::F32; }
 
-std::span<const float> elements_of(const View& constant) {
-  const Tensor& all = constant.buffer->contents;
-  return {all.data<float>(), static_cast<size_t>(all.count())};
+std::span<const float> elements_of(const Tensor& tensor) {
+  return {tensor.data<float>(), static_cast<size_t>(tensor.count())};
 }
 
 bool has_denormals(const View& constant) {
-  return std::ranges::any_of(elements_of(constant),
-                             [](float x) { return std::fpclassify(x) == FP_SUBNORMAL; });
+  return !holds_throughout("has no denormals", constant.buffer->contents, [](const Tensor& piece) {
+    return std::ranges::none_of(elements_of(piece),
+                                [](float x) { return std::fpclassify(x) == FP_SUBNORMAL; });
+  });
 }
 
 // Whether flushing in `node` does no more than flushing its operand would.
@@ -32,7 +34,7 @@ bool commutes_with_flushing(const Node& node, const Fusion& fusion) {
 }  // namespace
 
 Denormals denormals_of(const Fusion& fusion) {
-  const Node* anchor = find_anchor(fusion.body);
+  const Node* anchor = fusion.anchor;
   if (anchor == nullptr || anchor->as<Pool>() != nullptr) return Denormals::Kept;
   const bool may_flush = std::ranges::all_of(fusion.body.nodes(), [&](const Node& node) {
     return &node == anchor || commutes_with_flushing(node, fusion);
@@ -42,9 +44,12 @@ Denormals denormals_of(const Fusion& fusion) {
 
 View flushed(const View& weights) {
   if (!is_f32_constant(weights) || !has_denormals(weights)) return weights;
-  Tensor copy(DType::F32, weights.buffer->contents.sizes());
-  std::ranges::transform(elements_of(weights), copy.mutable_data<float>(),
-                         [](float x) { return flushed(x); });
+  const Tensor& all = weights.buffer->contents;
+  const auto write = [all](const Part& /*all*/, Tensor& out) {
+    std::ranges::transform(elements_of(read_all(all)), out.mutable_data<float>(),
+                           [](float x) { return flushed(x); });
+  };
+  Tensor copy = deferred(DType::F32, {all.count()}, {"flushed", {all}, write});
   return {constant_view(std::move(copy)).buffer, weights.shape, weights.strides, weights.offset};
 }
 

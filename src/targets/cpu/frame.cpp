@@ -29,7 +29,7 @@ struct Invocation {
   const int64_t* arguments;
   std::byte* scratch;
   int64_t scratch_bytes;
-  int64_t serial;  // of this launch, within its frame
+  int64_t serial;  // of this launch, within its workspace
   std::atomic<int> status = 0;
 
   static void run(void* context, int64_t begin, int64_t end, int member) {
@@ -45,82 +45,105 @@ struct Invocation {
 
 }  // namespace
 
-void ChargedArena::reserve(int64_t bytes) {
-  if (bytes <= charge_.bytes()) return;
-  charge_ = {};  // first, since the arena never holds its old and its new memory together
-  charge_ = MemoryCharge(bytes);
-  arena_.reserve(bytes);
-}
-
-Frame::Frame(const Schedule& schedule, const Jit& jit, int threads)
-    : schedule_(schedule),
+Frame::Frame(const Schedule& schedule, const Jit& jit, const Options& options, size_t depth)
+    : BasicFrame(schedule,
+                 [&](const Schedule& region) {
+                   return std::make_unique<Frame>(region, jit, options, depth + 1);
+                 }),
       jit_(jit),
-      threads_(threads),
-      addresses_(schedule.buffers.size()),
-      tensors_(schedule.buffers.size()) {
-  for (size_t slot = 1; slot < schedule.buffers.size(); ++slot) {
-    hold(static_cast<int>(slot), schedule.buffers[slot]->contents);
+      options_(options),
+      depth_(depth),
+      stages_(schedule.stages.size()),
+      addresses_(schedule.buffers.size()) {
+  for (int slot = 0; slot < std::ssize(addresses_); ++slot) note_address(slot);
+}
+
+void Frame::note_address(int slot) { addresses_[slot] = address_of(tensors_[slot].data()); }
+
+void Frame::begin_run() {
+  for (const int slot : schedule_.parameter_slots) note_address(slot);
+}
+
+void Frame::plan(size_t number, const Bindings& bindings) {
+  place_temporaries(number, bindings);
+  const std::vector<Schedule::Task>& tasks = schedule_.stages[number].tasks;
+  Stage& stage = stages_[number];
+  stage.calls.resize(tasks.size());
+  stage.scratch_bytes = 0;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    const auto* kernel = std::get_if<KernelCall>(&tasks[i].step->call);
+    if (kernel == nullptr) continue;
+    plan_call(kernel->launch, stage.calls[i], bindings);
+    stage.scratch_bytes =
+        std::max(stage.scratch_bytes, kernel->launch.scratch_bytes.evaluate(bindings));
   }
-  for (const Schedule::Stage& stage : schedule.stages) {
-    std::vector<Call>& calls = stages_.emplace_back().calls;
-    for (const Schedule::Task& task : stage.tasks) {
-      std::vector<Frame>& regions = calls.emplace_back().regions;
-      for (const Schedule& region : task.regions) regions.emplace_back(region, jit, threads);
+}
+
+void Frame::place_temporaries(size_t number, const Bindings& bindings) {
+  if (std::exchange(placed_stages_, number + 1) != number) {
+    planner_ = {};  // It gives those of the earlier stages the places that they have.
+    for (const Stage& earlier : std::span(stages_).first(number)) {
+      for (const Lifetime& lifetime : earlier.lifetimes) planner_.place(lifetime);
     }
   }
-}
-
-void Frame::hold(int slot, Tensor tensor) {
-  addresses_[slot] = address_of(tensor.data());
-  tensors_[slot] = std::move(tensor);
-}
-
-void Frame::prepare(const Schedule::Stage& stage, Prepared& prepared, const Bindings& bindings) {
-  if (has_values(stage, prepared.symbol_values, bindings)) return;
-  place_temporaries(stage, prepared.arena, bindings);
-  for (size_t i = 0; i < stage.tasks.size(); ++i) {
-    if (const auto* kernel = std::get_if<KernelCall>(&stage.tasks[i].step->call)) {
-      prepare_call(kernel->launch, prepared.calls[i], bindings);
-    }
+  const Schedule::Stage& scheduled = schedule_.stages[number];
+  Stage& stage = stages_[number];
+  stage.lifetimes = sized_lifetimes(schedule_, scheduled, bindings);
+  for (size_t i = 0; i < stage.lifetimes.size(); ++i) {
+    addresses_[scheduled.temporaries[i]] = arena_ + planner_.place(stage.lifetimes[i]);
   }
-  scratch_.reserve(scratch_bytes_ * threads_);
-  for (int member = 0; member < threads_ && scratch_bytes_ > 0; ++member) {
-    std::fill_n(scratch_.data() + member * scratch_bytes_, kCacheLineBytes, std::byte());
-  }
-  prepared.symbol_values = permuted(bindings, stage.symbols);
+  stage.arena_bytes = planner_.bytes();
 }
 
-void Frame::place_temporaries(const Schedule::Stage& stage, ChargedArena& arena,
-                              const Bindings& bindings) {
-  const ArenaLayout layout = plan_stage(schedule_, stage, bindings);
-  arena.reserve(layout.bytes);
-  for (size_t i = 0; i < stage.temporaries.size(); ++i) {
-    addresses_[stage.temporaries[i]] = address_of(arena.data()) + layout.offsets[i];
-  }
-}
-
-void Frame::prepare_call(const Launch& launch, Call& call, const Bindings& bindings) {
+void Frame::plan_call(const Launch& launch, Call& call, const Bindings& bindings) const {
   call.offsets.clear();
   for (const Argument& argument : launch.arguments) {
     call.offsets.push_back(argument.value.evaluate(bindings));
   }
   call.items = launch.items.evaluate(bindings);
-  call.is_shared = threads_ > 1 && call.items > 1 &&
+  call.is_shared = options_.threads > 1 && call.items > 1 &&
                    launch.instructions.evaluate(bindings) >= kInstructionsWorthSharing;
-  // Threads whose scratch shared a page would disturb each other through the prefetchers.
-  const Dim bytes = round_up(launch.scratch_bytes.evaluate(bindings), 4096);
-  scratch_bytes_ = std::max(scratch_bytes_, bytes.constant());
 }
 
-void Frame::run_kernel(const Schedule::Task& task, const Call& call, RunState& state) {
+void Frame::move_arena(const std::byte* arena) {
+  const int64_t distance = address_of(arena) - std::exchange(arena_, address_of(arena));
+  if (distance == 0) return;
+  for (const Schedule::Stage& stage : schedule_.stages) {
+    for (const int slot : stage.temporaries) addresses_[slot] += distance;
+  }
+}
+
+void Frame::run_stage(size_t number, RunState& state, const Tensors& destinations) {
+  auto& run = static_cast<CpuRun&>(state);
+  const Schedule::Stage& scheduled = schedule_.stages[number];
+  const Stage& stage = stages_[number];
+  move_arena(run.workspace.arena(depth_, stage.arena_bytes));
+  run.workspace.reserve_scratch(stage.scratch_bytes);
+  for (const int slot : scheduled.results) {
+    tensors_[slot] = allocate(slot, run, destinations);
+    note_address(slot);
+  }
+  for (size_t i = 0; i < scheduled.tasks.size(); ++i) {
+    const Schedule::Task& task = scheduled.tasks[i];
+    as_step(task, run, [&] { run_task(task, stage.calls[i], run); });
+    for (const int slot : task.last_uses) tensors_[slot] = {};
+  }
+}
+
+void Frame::run_task(const Schedule::Task& task, const Call& call, CpuRun& run) {
+  check_stop();
+  if (std::holds_alternative<HostCall>(task.step->call)) {
+    for (const int slot : run_on_host(task, run)) note_address(slot);
+    return;
+  }
   if (call.items <= 0) return;
-  if (state.guards_buffers) return run_guarded(task, call, state);
-  launch(task, call, state.team, addresses_, scratch_.data(), scratch_bytes_);
+  if (options_.guards_buffers) return run_guarded(task, call, run);
+  launch(task, call, run, addresses_, run.workspace.scratch(), run.workspace.scratch_stride());
 }
 
 // Launches twice, on copies of the buffers and on scratch of the exact size: first with their
 // starts against guard pages, and then with their ends. Inputs and weights cannot be written.
-void Frame::run_guarded(const Schedule::Task& task, const Call& call, RunState& state) {
+void Frame::run_guarded(const Schedule::Task& task, const Call& call, CpuRun& run) {
   using Edge = GuardedMemory::Edge;
   const Dim& scratch_bytes = std::get<KernelCall>(task.step->call).launch.scratch_bytes;
   for (const Edge edge : {Edge::Start, Edge::End}) {
@@ -130,14 +153,14 @@ void Frame::run_guarded(const Schedule::Task& task, const Call& call, RunState& 
       if (slot == 0 || copies.contains(slot)) continue;
       const Buffer& buffer = *schedule_.buffers[slot];
       const int64_t bytes =
-          element_count(evaluate(buffer.type.shape, state.bindings)) * size_of(buffer.type.dtype);
+          element_count(evaluate(buffer.type.shape, run.bindings)) * size_of(buffer.type.dtype);
       GuardedMemory& copy = copies.try_emplace(slot, bytes, edge).first->second;
       std::copy_n(memory_of(slot), bytes, copy.data());
       if (!is_written_by_kernels(buffer)) copy.make_read_only();
       addresses[slot] = address_of(copy.data());
     }
-    const GuardedMemory scratch(scratch_bytes.evaluate(state.bindings), edge, threads_);
-    launch(task, call, state.team, addresses, scratch.data(), scratch.stride());
+    const GuardedMemory scratch(scratch_bytes.evaluate(run.bindings), edge, options_.threads);
+    launch(task, call, run, addresses, scratch.data(), scratch.stride());
     for (const auto& [slot, copy] : copies) {
       if (edge == Edge::End && is_written_by_kernels(*schedule_.buffers[slot])) {
         std::copy_n(copy.data(), copy.bytes(), memory_of(slot));
@@ -146,8 +169,8 @@ void Frame::run_guarded(const Schedule::Task& task, const Call& call, RunState& 
   }
 }
 
-void Frame::launch(const Schedule::Task& task, const Call& call, Team& team, const Sizes& addresses,
-                   std::byte* scratch, int64_t scratch_stride) {
+void Frame::launch(const Schedule::Task& task, const Call& call, CpuRun& run,
+                   const Sizes& addresses, std::byte* scratch, int64_t scratch_stride) {
   arguments_.resize(task.slots.size());
   for (size_t i = 0; i < task.slots.size(); ++i) {
     arguments_[i] = addresses[task.slots[i]] + call.offsets[i];
@@ -158,47 +181,13 @@ void Frame::launch(const Schedule::Task& task, const Call& call, Team& team, con
                         arguments_.data(),
                         scratch,
                         scratch_stride,
-                        ++launches_};
+                        run.workspace.next_launch()};
   if (call.is_shared) {
-    team.share({Invocation::run, &invocation, call.items});
+    run.team.share({Invocation::run, &invocation, call.items});
   } else {
     Invocation::run(&invocation, 0, call.items, 0);
   }
   if (invocation.status == kIndexOutOfRange) fail("an index is out of range");
-}
-
-void Frame::run_on_host(const Schedule::Task& task, Call& call, RunState& state) {
-  Tensors outputs = evaluate_on_host(
-      task, state.bindings, [&](int slot) { return memory_of(slot); },
-      [&](int region, const Tensors& inputs) { return call.regions[region].run(inputs, state); });
-  auto slot = task.slots.end() - std::ssize(outputs);
-  for (Tensor& output : outputs) hold(*slot++, std::move(output));
-}
-
-void Frame::run_stage(const Schedule::Stage& stage, Prepared& prepared, RunState& state,
-                      const Tensors& destinations) {
-  prepare(stage, prepared, state.bindings);
-  for (const int slot : stage.results)
-    hold(slot, place_tensor(schedule_, slot, state.bindings, destinations));
-  for (size_t i = 0; i < stage.tasks.size(); ++i) {
-    const Schedule::Task& task = stage.tasks[i];
-    const auto run_task = [&] {
-      check_stop();
-      if (std::holds_alternative<HostCall>(task.step->call))
-        return run_on_host(task, prepared.calls[i], state);
-      run_kernel(task, prepared.calls[i], state);
-    };
-    with_context([&] { return to_string(task.step->origin); },
-                 [&] { state.profiler.time(task, state.bindings, run_task); });
-  }
-}
-
-Tensors Frame::run(const Tensors& inputs, RunState& state, const Tensors& destinations) {
-  for (size_t i = 0; i < inputs.size(); ++i) hold(schedule_.parameter_slots[i], inputs[i]);
-  for (size_t i = 0; i < stages_.size(); ++i) {
-    run_stage(schedule_.stages[i], stages_[i], state, destinations);
-  }
-  return take_results(schedule_, tensors_, state.bindings);
 }
 
 }  // namespace kiln::cpu

@@ -62,12 +62,4 @@ Machine host_machine(InstructionSet most) {
   return machine;
 }
 
-Machine emulated_bf16_machine() {
-  Machine machine = host_machine();
-  machine.vector_bytes = 64;
-  machine.vector_registers = 32;
-  machine.multiplies_in_bf16 = true;
-  return machine;
-}
-
 }  // namespace kiln::cpu

@@ -20,7 +20,7 @@ struct Machine {
   int64_t l2_bytes = int64_t{512} << 10;
   // The type of byte, if any, of which one instruction adds four products with i8 to each lane.
   std::optional<DType> byte_products;
-  // Whether large f32 products round their operands to bf16. It is emulated unless has_bf16().
+  // Whether large f32 products round their operands to bf16. It needs has_bf16().
   bool multiplies_in_bf16 = false;
 
   bool has(std::string_view feature) const;
@@ -35,8 +35,5 @@ struct Machine {
 enum class InstructionSet : uint8_t { Sse4, Avx2, Avx512 };
 
 Machine host_machine(InstructionSet most = InstructionSet::Avx512);
-
-// The host with the lanes, registers and bf16 arithmetic of AVX-512, whatever it really has.
-Machine emulated_bf16_machine();
 
 }  // namespace kiln::cpu

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "base/format.h"
-#include "ops/matmul.h"
+#include "ir/deferred.h"
+#include "ops/constant_ops.h"
 #include "ops/pointwise.h"
 #include "ops/walk.h"
-#include "targets/common/integer_ops.h"
+#include "targets/common/anchor_lowering.h"
+#include "targets/common/contraction.h"
 #include "targets/gpu/kernels/attention.h"
 #include "targets/gpu/kernels/product.h"
 #include "targets/gpu/kernels/window.h"
@@ -16,12 +17,18 @@ namespace {
 
 // A constant's elements with its axes in `order`, as `dtype`.
 View packed(const View& view, const Axes& order, DType dtype) {
-  Tensor tensor(view.dtype(), to_sizes(permuted(view.shape, order)));
-  copy_box(tensor.sizes(), view.buffer->contents,
-           {to_sizes(permuted(view.strides, order)), view.offset.constant()}, tensor,
-           dense(tensor.sizes()));
-  if (dtype != view.dtype()) tensor = evaluated(Cast{dtype}, {tensor});
-  return transposed(constant_view(std::move(tensor)), inverse(order));
+  const View source = transposed(view, order);
+  const Sizes sizes = to_sizes(source.shape);
+  const auto compute = [=] {
+    Tensor tensor(source.dtype(), sizes);
+    copy_box(sizes, read_all(source.buffer->contents),
+             {to_sizes(source.strides), source.offset.constant()}, tensor, dense(sizes));
+    return dtype != source.dtype() ? evaluated(Cast{dtype}, {tensor}) : tensor;
+  };
+  const Tensor tensor =
+      deferred(dtype, {element_count(sizes)}, spell_layout(source), {flat_contents(view)}, compute)
+          .reshaped(sizes);
+  return transposed(constant_view(tensor), inverse(order));
 }
 
 Axes followed_by(Axes first, const Axes& second) {
@@ -29,47 +36,20 @@ Axes followed_by(Axes first, const Axes& second) {
   return first;
 }
 
-// [output channels, ...] as [group, its output channels, ...].
-View by_group(View weights, int64_t groups) {
-  const Dim each = floor_div(weights.shape[0], groups);
-  weights.shape[0] = each;
-  weights.shape.insert(weights.shape.begin(), groups);
-  weights.strides.insert(weights.strides.begin(), groups == 1 ? 0 : each * weights.strides[0]);
-  return weights;
-}
-
-class AnchorLowering {
+class GpuAnchorLowering final : public AnchorLowering {
  public:
-  AnchorLowering(GpuGenerator& generator, ProgramBuilder& steps, const Node& anchor,
-                 const Fusion& fusion)
-      : generator_(generator),
-        steps_(steps),
-        anchor_(anchor),
-        fusion_(fusion),
-        rank_(anchor.output().rank()) {}
-
-  void lower() {
-    if (const auto* conv = anchor_.as<Conv>()) lower_conv(*conv);
-    if (const auto* pool = anchor_.as<Pool>()) lower_pool(*pool);
-    if (anchor_.as<MatMul>()) lower_matmul();
-    if (anchor_.as<Attention>())
-      add_kernel("attention", [&](Kernel& k) { emit_attention(k, anchor_, fusion_); });
-  }
+  GpuAnchorLowering(GpuGenerator& generator, ProgramBuilder& steps, const Fusion& fusion)
+      : AnchorLowering(steps, fusion), generator_(generator), rank_(result().rank()) {}
 
  private:
-  Value result() const { return anchor_.output(); }
   bool is_f32() const { return result().dtype() == DType::F32; }
   bool on_tensor_cores() const { return generator_.context().uses_tensor_cores(result().dtype()); }
   DType operand_type() const { return is_f32() ? generator_.operand_type() : result().dtype(); }
 
   View operand(size_t index) {
-    const View& view = fusion_.input(anchor_.input(index));
+    const View& view = fusion_.anchor_input(index);
     return view.buffer->kind == Buffer::Kind::Positions ? steps_.copied(view, all_axes(rank_))
                                                         : view;
-  }
-
-  void add_kernel(const std::string& anchor_name, const std::function<void(Kernel&)>& emit) {
-    generator_.add_kernel(steps_, anchor_name + describe(fusion_.body), emit);
   }
 
   View laid_out(const View& view, const Axes& order, DType dtype) {
@@ -92,85 +72,67 @@ class AnchorLowering {
     return steps_.copied(x, channels_last(rank_), anchor_.as<Pool>() ? x.dtype() : operand_type());
   }
 
-  void lower_pool(const Pool& pool) {
-    const View x = image();
-    add_kernel(format("{} pool {}", name(pool.reduction), describe(pool.window)),
-               [&](Kernel& k) { emit_pool(k, pool, x, result(), fusion_); });
+  void lower_attention() override {
+    generator_.add_kernel(steps_, description("attention"),
+                          [&](Kernel& k) { emit_attention(k, anchor_, fusion_); });
   }
 
-  void lower_depthwise(const Window& window) {
+  void lower_pool(const Pool& pool) override {
+    const View x = image();
+    generator_.add_kernel(steps_, description(pool),
+                          [&](Kernel& k) { emit_pool(k, pool, x, result(), fusion_); });
+  }
+
+  void lower_depthwise(const Conv& conv) override {
+    const Window& window = conv.window;
     const View x = image();
     const View weights =
         laid_out(operand(1), followed_by(spatial_axes(rank_), {1, 0}), result().dtype());
-    add_kernel("depthwise " + describe(window),
-               [&](Kernel& k) { emit_depthwise(k, window, x, weights, result(), fusion_); });
+    generator_.add_kernel(steps_, description("depthwise", &window), [&](Kernel& k) {
+      emit_depthwise(k, window, x, weights, result(), fusion_);
+    });
   }
 
-  void lower_conv(const Conv& conv) {
-    const Shape& filters = anchor_.input(1).shape();
-    if (conv.groups > 1 && filters[0] == conv.groups && filters[1] == 1)
-      return lower_depthwise(conv.window);
+  void lower_conv(const Conv& conv) override {
     const View x = image();
-    Axes depth_axes = patch_axes(x);
-    const View weights = by_group(
-        laid_out(operand(1), weight_order({}, 0, depth_axes), operand_type()), conv.groups);
-    for (int& axis : depth_axes) ++axis;
-    const Matrix left = patch_matrix(conv, x, fusion_.shape);
-    const Matrix right = strided_matrix(weights, weights.shape, {0}, {1}, depth_axes);
-    add_product("conv " + describe(conv.window), {left,
-                                                  right,
-                                                  {fusion_,
-                                                   result(),
-                                                   {},
-                                                   followed_by({0}, spatial_axes(rank_)),
-                                                   1,
-                                                   conv.groups,
-                                                   left.rows,
-                                                   right.rows}});
+    const Axes depth_axes = patch_axes(x);
+    const View weights = laid_out(operand(1), weight_order({}, 0, depth_axes), operand_type());
+    add_product(description("conv", &conv.window), patch_matrix(conv, x, fusion_.shape),
+                conv_contraction(fusion_.shape, weights, conv.groups, depth_axes));
   }
 
-  void lower_matmul() {
+  void lower_matmul() override {
     const int down = rank_ - 2;
     const int across = rank_ - 1;
     const View a = operand(0);
     View b = operand(1);
     if (b.is_constant())
       b = packed(b, weight_order(all_axes(down), across, {down}), operand_type());
-
-    // Batches that share their right operand are just more rows.
-    Axes batch_axes;
-    Axes row_axes;
-    for (int axis = 0; axis < down; ++axis)
-      (b.strides[axis] == 0 ? row_axes : batch_axes).push_back(axis);
-    row_axes.push_back(down);
+    const Contraction c = matmul_contraction(fusion_.shape, b);
     Shape a_shape = fusion_.shape;
-    Shape b_shape = fusion_.shape;
-    a_shape[across] = b_shape[down] = b.shape[down];
-    const Matrix left = strided_matrix(a, a_shape, batch_axes, row_axes, {across});
-    const Matrix right = strided_matrix(b, b_shape, batch_axes, {across}, {down});
-    const Dim batches = element_count(permuted(fusion_.shape, batch_axes));
-    add_product("matmul", {left,
-                           right,
-                           {fusion_, result(), batch_axes, row_axes, across, batches, left.rows,
-                            right.rows}});
+    a_shape[across] = c.right.depth();
+    add_product(description("matmul"),
+                strided_matrix(a, a_shape, c.batch_axes, c.row_axes, {across}), c);
   }
 
-  void add_product(const std::string& name, const Product& product) {
-    add_kernel(name, [&](Kernel& k) { emit_product(k, product); });
+  void add_product(std::string name, const Matrix& left, const Contraction& c) {
+    const auto& [weights, batch_axes, depth_axes, column_axis] = c.right;
+    const Matrix right =
+        strided_matrix(weights, weights.shape, batch_axes, {column_axis}, depth_axes);
+    const Destination destination{fusion_,       result(),          c.batch_axes, c.row_axes,
+                                  c.column_axis, c.right.batches(), left.rows,    right.rows};
+    generator_.add_kernel(steps_, std::move(name),
+                          [&](Kernel& k) { emit_product(k, {left, right, destination}); });
   }
 
   GpuGenerator& generator_;
-  ProgramBuilder& steps_;
-  const Node& anchor_;
-  const Fusion& fusion_;
   int rank_;
 };
 
 }  // namespace
 
-void lower_anchor(GpuGenerator& generator, ProgramBuilder& steps, const Node& anchor,
-                  const Fusion& fusion) {
-  AnchorLowering(generator, steps, anchor, fusion).lower();
+void lower_anchor(GpuGenerator& generator, ProgramBuilder& steps, const Fusion& fusion) {
+  GpuAnchorLowering(generator, steps, fusion).lower();
 }
 
 }  // namespace kiln::gpu

@@ -8,24 +8,15 @@
 namespace kiln::gpu {
 
 Frame::Frame(const Schedule& schedule, const Module& module, Stream& stream, Exchange* exchange)
-    : schedule_(schedule),
+    : BasicFrame(
+          schedule,
+          [&](const Schedule& region) { return std::make_unique<Frame>(region, module, stream); }),
       module_(module),
       stream_(stream),
       exchange_(exchange),
       addresses_(schedule.buffers.size()),
-      tensors_(schedule.buffers.size()),
-      is_on_device_(schedule.buffers.size()) {
-  for (size_t slot = 1; slot < schedule.buffers.size(); ++slot) {
-    tensors_[slot] = schedule.buffers[slot]->contents;
-  }
-  for (const Schedule::Stage& stage : schedule.stages) {
-    std::vector<Call>& calls = stages_.emplace_back().calls;
-    for (const Schedule::Task& task : stage.tasks) {
-      std::vector<Frame>& regions = calls.emplace_back().regions;
-      for (const Schedule& region : task.regions) regions.emplace_back(region, module, stream);
-    }
-  }
-}
+      is_on_device_(schedule.buffers.size()),
+      stages_(schedule.stages.size()) {}
 
 Word Frame::address(int slot, int64_t offset) const {
   const Buffer& buffer = *schedule_.buffers[slot];
@@ -34,14 +25,21 @@ Word Frame::address(int slot, int64_t offset) const {
   return {start.memory, start.value + offset};
 }
 
-void Frame::prepare(size_t stage_number, const Bindings& bindings) {
-  const Schedule::Stage& stage = schedule_.stages[stage_number];
-  Prepared& prepared = stages_[stage_number];
-  if (has_values(stage, prepared.symbol_values, bindings)) return;
-  // The launches of later stages hold addresses in this one's arena.
-  for (size_t later = stage_number; later < stages_.size(); ++later)
-    stages_[later].symbol_values.reset();
-  place_temporaries(stage, prepared, bindings);
+void Frame::begin_run() {
+  for (const int slot : schedule_.parameter_slots) is_on_device_[slot] = exchange_ != nullptr;
+  for (size_t number = 0; number < stages_.size(); ++number) {
+    Stage& stage = stages_[number];
+    if (!stage.slack.calls_for_shrinking(stage.needed, stage.capacity)) continue;
+    stream_.finish();
+    stage = {};
+    forget_plans(number);
+  }
+}
+
+void Frame::plan(size_t number, const Bindings& bindings) {
+  const Schedule::Stage& stage = schedule_.stages[number];
+  place_temporaries(number, bindings);
+  std::vector<Call>& calls = stages_[number].calls = std::vector<Call>(stage.tasks.size());
 
   Call* stretch = nullptr;
   for (size_t i = 0; i < stage.tasks.size(); ++i) {
@@ -49,27 +47,29 @@ void Frame::prepare(size_t stage_number, const Bindings& bindings) {
       stretch = nullptr;
       continue;
     }
-    if (stretch == nullptr) stretch = &(prepared.calls[i] = {});
+    if (stretch == nullptr) stretch = &calls[i];
     add_dispatch(stage.tasks[i], *stretch, bindings);
   }
-  prepared.symbol_values = permuted(bindings, stage.symbols);
 }
 
-void Frame::place_temporaries(const Schedule::Stage& stage, Prepared& prepared,
-                              const Bindings& bindings) {
-  const ArenaLayout layout = plan_stage(schedule_, stage, bindings);
-  for (const int slot : stage.temporaries) {
-    checked_index(element_count(evaluate(schedule_.buffers[slot]->type.shape, bindings)));
+void Frame::place_temporaries(size_t number, const Bindings& bindings) {
+  const Schedule::Stage& scheduled = schedule_.stages[number];
+  const std::vector<Lifetime> lifetimes = sized_lifetimes(schedule_, scheduled, bindings);
+  ArenaPlanner planner;
+  for (size_t i = 0; i < lifetimes.size(); ++i) {
+    const int slot = scheduled.temporaries[i];
+    checked_index(lifetimes[i].bytes / size_of(schedule_.buffers[slot]->type.dtype));
+    addresses_[slot].value = planner.place(lifetimes[i]);
   }
-  if (!stage.temporaries.empty() && layout.bytes >= prepared.arena_bytes) {
+  Stage& stage = stages_[number];
+  stage.needed = planner.bytes();
+  if (!lifetimes.empty() && stage.needed >= stage.capacity) {
     // Sizes that creep up would otherwise cost an allocation each.
-    prepared.arena_bytes = std::max(layout.bytes + 1, prepared.arena_bytes * 5 / 4);
-    prepared.arena.reset();
-    prepared.arena = module_.device().allocate(prepared.arena_bytes);
+    stage.capacity = std::max(stage.needed + 1, stage.capacity * 5 / 4);
+    stage.arena.reset();
+    stage.arena = module_.device().allocate(stage.capacity);
   }
-  for (size_t i = 0; i < stage.temporaries.size(); ++i) {
-    addresses_[stage.temporaries[i]] = {prepared.arena.get(), layout.offsets[i]};
-  }
+  for (const int slot : scheduled.temporaries) addresses_[slot].memory = stage.arena.get();
 }
 
 void Frame::add_dispatch(const Schedule::Task& task, Call& call, const Bindings& bindings) const {
@@ -102,15 +102,15 @@ void Frame::launch_profiled(const Call& call, RunState& state) {
   }
 }
 
-void Frame::transfer(const Schedule::Task& task, const Bindings& bindings,
-                     const Tensors& destinations) {
+void Frame::transfer(const Schedule::Task& task, RunState& state, const Tensors& destinations) {
+  const Bindings& bindings = state.bindings;
   const auto& [is_upload, view, buffer] = std::get<Transfer>(task.step->call);
   const int slot = task.slots[1];
   Tensor& tensor = tensors_[slot];
   if (!is_upload) {
     is_on_device_[slot] = is_shared_result(slot);
     tensor = is_on_device_[slot] ? exchange_->make(view.dtype(), evaluate(view.shape, bindings))
-                                 : place_tensor(schedule_, slot, bindings, destinations);
+                                 : allocate(slot, state, destinations);
   }
   if (tensor.count() == 0) return;
   const Word place = address(task.slots[0], view.offset.evaluate(bindings) * size_of(view.dtype()));
@@ -126,32 +126,20 @@ bool Frame::is_shared_result(int slot) const {
   return exchange_ != nullptr && std::ranges::count(schedule_.result_slots, slot) > 0;
 }
 
-const Tensor& Frame::on_host(int slot) {
+const std::byte* Frame::host_memory(int slot) {
   if (is_on_device_[slot]) tensors_[slot] = exchange_->to_host(tensors_[slot]);
   is_on_device_[slot] = false;
-  return tensors_[slot];
-}
-
-void Frame::run_on_host(const Schedule::Task& task, Call& call, RunState& state) {
-  Tensors outputs = evaluate_on_host(
-      task, state.bindings, [&](int slot) { return on_host(slot).data(); },
-      [&](int region, const Tensors& inputs) { return call.regions[region].run(inputs, state); });
-  auto slot = task.slots.end() - std::ssize(outputs);
-  for (Tensor& output : outputs) tensors_[*slot++] = std::move(output);
+  return tensors_[slot].data();
 }
 
 void Frame::run_task(const Schedule::Task& task, Call& call, RunState& state,
                      const Tensors& destinations) {
   if (std::holds_alternative<HostCall>(task.step->call)) {
     stream_.finish();
-    with_context([&] { return to_string(task.step->origin); },
-                 [&] {
-                   state.profiler.time(task, state.bindings,
-                                       [&] { run_on_host(task, call, state); });
-                 });
+    as_step(task, state, [&] { run_on_host(task, state); });
   } else if (std::holds_alternative<Transfer>(task.step->call)) {
     state.profiler.time(task, state.bindings, [&] {
-      transfer(task, state.bindings, destinations);
+      transfer(task, state, destinations);
       if (state.profiler.is_on()) stream_.finish();
     });
   } else if (!call.dispatches.empty()) {
@@ -160,23 +148,15 @@ void Frame::run_task(const Schedule::Task& task, Call& call, RunState& state,
   }
 }
 
-Tensors Frame::run(const Tensors& inputs, RunState& state, const Tensors& destinations) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    tensors_[schedule_.parameter_slots[i]] = inputs[i];
-    is_on_device_[schedule_.parameter_slots[i]] = exchange_ != nullptr;
-  }
-  for (size_t number = 0; number < stages_.size(); ++number) {
-    prepare(number, state.bindings);
-    const std::vector<Schedule::Task>& tasks = schedule_.stages[number].tasks;
-    for (size_t i = 0; i < tasks.size(); ++i)
-      run_task(tasks[i], stages_[number].calls[i], state, destinations);
-  }
-  return finish(state.bindings);
+void Frame::run_stage(size_t number, RunState& state, const Tensors& destinations) {
+  const std::vector<Schedule::Task>& tasks = schedule_.stages[number].tasks;
+  for (size_t i = 0; i < tasks.size(); ++i)
+    run_task(tasks[i], stages_[number].calls[i], state, destinations);
 }
 
-Tensors Frame::finish(const Bindings& bindings) {
+Tensors Frame::end_run(const Bindings& bindings) {
   exchange_ != nullptr ? stream_.hand_over() : stream_.finish();
-  Tensors results = take_results(schedule_, tensors_, bindings);
+  Tensors results = take_results(bindings);
   for (size_t i = 0; i < results.size() && exchange_ != nullptr; ++i) {
     if (!is_on_device_[schedule_.result_slots[i]]) results[i] = exchange_->to_device(results[i]);
   }

@@ -60,8 +60,8 @@ void GpuGenerator::loops(ProgramBuilder& steps, std::string description, const F
   add_kernel(steps, std::move(description), [&](Kernel& k) { emit(k, fusion, order); });
 }
 
-void GpuGenerator::anchored(ProgramBuilder& steps, const Node& anchor, const Fusion& fusion) {
-  lower_anchor(*this, steps, anchor, fusion);
+void GpuGenerator::anchored(ProgramBuilder& steps, const Fusion& fusion) {
+  lower_anchor(*this, steps, fusion);
 }
 
 void GpuGenerator::sizes(ProgramBuilder& steps, const DimTensor& op, const View& result) {

@@ -20,7 +20,7 @@ class GpuGenerator final : public Generator {
 
   void loops(ProgramBuilder& steps, std::string description, const Fusion& fusion,
              const Axes& order) override;
-  void anchored(ProgramBuilder& steps, const Node& anchor, const Fusion& fusion) override;
+  void anchored(ProgramBuilder& steps, const Fusion& fusion) override;
   void sizes(ProgramBuilder& steps, const DimTensor& op, const View& result) override;
   void cumulate(ProgramBuilder& steps, const Cumulate& op, const View& x,
                 const View& result) override;

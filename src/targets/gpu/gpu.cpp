@@ -3,13 +3,15 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "passes/attention.h"
+#include "passes/expand.h"
+#include "passes/merge_products.h"
 #include "passes/rules/match.h"
-#include "runtime/idle_frames.h"
-#include "targets/common/expand.h"
+#include "passes/simplify.h"
+#include "passes/widen_halves.h"
 #include "targets/common/lower.h"
 #include "targets/gpu/frame.h"
 #include "targets/gpu/kernels/attention.h"
-#include "targets/gpu/merge_products.h"
 #include "targets/gpu/transfers.h"
 
 namespace kiln::gpu {
@@ -35,31 +37,51 @@ class Worker {
 
 class GpuPlan final : public Plan {
  public:
-  GpuPlan(Lowered lowered, Device& device, int threads, KernelCache& cache)
-      : program_(std::move(lowered.program)),
-        module_(device, program_, lowered.kernels, threads, cache),
+  GpuPlan(Lowered lowered, Shared& shared)
+      : results_(shared.results),
+        program_(std::move(lowered.program)),
+        module_(shared, program_, lowered.kernels),
         schedule_(make_schedule(program_, blank_profile_)) {}
 
   Tensors run(const Tensors& inputs, Bindings& bindings, const Request& request) const override {
     refuse_after_fork();
     if (request.profile != nullptr && request.profile->empty()) *request.profile = blank_profile_;
-    IdleFrames<Worker>& idle = request.exchange != nullptr ? sharing_workers_ : idle_workers_;
+    IdlePool<Worker>& idle = request.exchange != nullptr ? sharing_workers_ : idle_workers_;
     std::unique_ptr<Worker> worker = idle.take();
     if (!worker)
       worker = std::make_unique<Worker>(schedule_, module_, blank_profile_, request.exchange);
-    RunState state{bindings, Profiler(request.profile)};
+    RunState state{bindings, Profiler(request.profile), results_};
     Tensors results = worker->frame().run(inputs, state, request.destinations);
     idle.keep(std::move(worker));
+    results_.end_run();
     return results;
   }
 
  private:
+  ResultPool& results_;
   Program program_;
   Module module_;
   Profile blank_profile_;
   Schedule schedule_;
-  mutable IdleFrames<Worker> idle_workers_;
-  mutable IdleFrames<Worker> sharing_workers_;  // those that serve runs on CUDA arrays
+  mutable IdlePool<Worker> idle_workers_;
+  mutable IdlePool<Worker> sharing_workers_;  // those that serve runs on CUDA arrays
+};
+
+class GpuTarget final : public Target {
+ public:
+  GpuTarget(Device& device, const Context& context, int threads, KernelCache& cache)
+      : context_(context), shared_{device, threads, cache} {}
+
+  Passes passes() const override { return gpu::passes(context_.machine); }
+  std::unique_ptr<Plan> compile(std::unique_ptr<Graph> graph) override {
+    return std::make_unique<GpuPlan>(lower(*graph, context_), shared_);
+  }
+  DType precision() const override { return context_.uses_halves ? DType::F16 : DType::F32; }
+  bool release_idle_memory() override { return shared_.results.clear(); }
+
+ private:
+  Context context_;
+  Shared shared_;
 };
 
 // Such a constant is a guard, as in log(max(x, 1e-38)), and flushing it would take the guard away.
@@ -76,19 +98,30 @@ void refuse_denormal_guards(const Graph& graph) {
   }
 }
 
-}  // namespace
-
-void fuse(Graph& graph, const Machine& machine) {
-  if (!machine.has_denormals) refuse_denormal_guards(graph);
-  expand(graph);
-  recognise_attention(graph, widest_head(machine));
-  merge_products(graph);
+void group_for(const Machine& machine, Graph& graph) {
   const auto role = [&](const Node& node) {
-    if (node.as<Attention>()) return Role::Anchor;
     return has_types_for(machine, node) ? usual_role(node) : Role::Alone;
   };
   // OpenCL promises only 1024 bytes of arguments. A tensor takes 16, and a size that varies 4.
   group(graph, {.role = role, .most_nodes = 32, .most_tensors = 40});
+}
+
+}  // namespace
+
+Passes passes(const Machine& machine) {
+  return {
+      {"simplify", simplify},
+      {"refuse denormal guards",
+       [=](Graph& graph) {
+         if (!machine.has_denormals) refuse_denormal_guards(graph);
+       }},
+      {"widen halves", widen_halves},
+      {"expand", [](Graph& graph) { expand_to_kernels(graph, /*pools_bytes=*/false); }},
+      {"recognise attention",
+       [=](Graph& graph) { recognise_attention(graph, widest_head(machine)); }},
+      {"merge products", merge_products},
+      {"group", [=](Graph& graph) { group_for(machine, graph); }},
+  };
 }
 
 Lowered lower(Graph& graph, const Context& context) {
@@ -98,8 +131,9 @@ Lowered lower(Graph& graph, const Context& context) {
   return {std::move(program), generator.take_kernels()};
 }
 
-std::unique_ptr<Plan> load(Lowered lowered, Device& device, int threads, KernelCache& cache) {
-  return std::make_unique<GpuPlan>(std::move(lowered), device, threads, cache);
+std::unique_ptr<Target> make_target(Device& device, const Context& context, int threads,
+                                    KernelCache& cache) {
+  return std::make_unique<GpuTarget>(device, context, threads, cache);
 }
 
 }  // namespace kiln::gpu

@@ -2,13 +2,12 @@
 
 #include <memory>
 
-#include "runtime/plan.h"
+#include "runtime/target.h"
 #include "targets/gpu/generator.h"
 
 namespace kiln::gpu {
 
-// Rewrites a simplified graph into the primitives that have kernels on `machine`, and groups them.
-void fuse(Graph& graph, const Machine& machine);
+Passes passes(const Machine& machine);
 
 // A fused graph as steps and source, for which no device is needed.
 struct Lowered {
@@ -16,10 +15,10 @@ struct Lowered {
   Kernels kernels;
 };
 
-// The graph's constants are released on the way.
 Lowered lower(Graph& graph, const Context& context);
 
-// Builds the kernels on up to `threads` threads, and puts the weights on the device.
-std::unique_ptr<Plan> load(Lowered lowered, Device& device, int threads, KernelCache& cache);
+// It builds kernels and packs weights on up to `threads` threads.
+std::unique_ptr<Target> make_target(Device& device, const Context& context, int threads,
+                                    KernelCache& cache);
 
 }  // namespace kiln::gpu

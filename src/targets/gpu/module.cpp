@@ -1,67 +1,82 @@
 #include "targets/gpu/module.h"
 
+#include <span>
 #include <unordered_set>
+
+#include "ir/deferred.h"
 
 namespace kiln::gpu {
 namespace {
 
 constexpr int64_t kAlignment = 256;
+constexpr int64_t kBatchBytes = 32 << 20;  // of weights on the host at once
 
-// Who reads which constants.
-struct Readers {
-  std::vector<Buffer*> of_kernels;  // in the order of a run, with repeats
-  std::unordered_set<const Buffer*> of_host;
-
-  void find(const Program& program) {
-    for (const Segment& segment : program.segments) {
-      for (const Step& step : segment.steps) find(step);
-    }
-    for (const View& result : program.results) of_host.insert(result.buffer.get());
-  }
-
-  void find(const Step& step) {
-    if (const auto* kernel = std::get_if<KernelCall>(&step.call)) {
-      for (const auto& [buffer, value] : kernel->launch.arguments) {
-        if (buffer && buffer->kind == Buffer::Kind::Constant) of_kernels.push_back(buffer.get());
-      }
-    } else if (const auto* call = std::get_if<HostCall>(&step.call)) {
-      for (const View& input : call->inputs) of_host.insert(input.buffer.get());
-      for (const Program& region : call->regions) find(region);
-    }
-  }
+struct Upload {
+  Tensor weight;
+  int64_t offset;
 };
+
+void upload_batch(Device& device, const Memory& memory, std::span<Upload> batch, int threads) {
+  std::vector<Tensor*> weights;
+  for (Upload& upload : batch) weights.push_back(&upload.weight);
+  parallel_for(WeightStore().place(weights), threads);
+  const std::unique_ptr<Queue> queue = device.make_queue();
+  for (const auto& [weight, offset] : batch) {
+    if (weight.count() > 0) queue->upload({&memory, offset}, weight.data(), weight.byte_count());
+  }
+  queue->wait();
+  for (Tensor* weight : weights) *weight = {};
+}
+
+void upload_all(Device& device, const Memory& memory, std::span<Upload> uploads, int threads) {
+  while (!uploads.empty()) {
+    const int64_t end = uploads[0].offset + kBatchBytes;
+    const size_t count =
+        std::ranges::lower_bound(uploads, end, {}, &Upload::offset) - uploads.begin();
+    upload_batch(device, memory, uploads.first(count), threads);
+    uploads = uploads.subspan(count);
+  }
+}
 
 }  // namespace
 
-Module::Module(Device& device, const Program& program, const Kernels& kernels, int threads,
-               KernelCache& cache)
-    : device_(device), can_fail_(kernels.can_fail) {
-  upload_weights(program);
-  functions_ = device.build(kernels.sources, threads, cache);
+DeviceWeights::Copies DeviceWeights::place(Device& device, const std::vector<Buffer*>& constants,
+                                           int threads) {
+  std::erase_if(copies_, [](const auto& entry) { return entry.second.expired(); });
+  Copies placed;
+  std::vector<std::shared_ptr<Copy>> fresh;
+  std::vector<Upload> uploads;
+  int64_t bytes = 0;
+  for (const Buffer* constant : constants) {
+    checked_index(constant->contents.count());
+    std::weak_ptr<const Copy>& known = copies_[identity(constant->contents)];
+    if ((placed[constant] = known.lock())) continue;
+    known = placed[constant] = fresh.emplace_back(std::make_shared<Copy>(Copy{nullptr, bytes}));
+    uploads.push_back({constant->contents, bytes});
+    bytes += round_up(constant->contents.byte_count(), kAlignment).constant();
+  }
+  if (fresh.empty()) return placed;
+  const std::shared_ptr<Memory> memory = device.allocate(bytes + kAlignment);
+  for (const auto& copy : fresh) copy->memory = memory;
+  upload_all(device, *memory, uploads, threads);
+  return placed;
 }
 
-void Module::upload_weights(const Program& program) {
-  Readers readers;
-  readers.find(program);
-  int64_t bytes = 0;
-  for (const Buffer* constant : readers.of_kernels) {
-    checked_index(constant->contents.count());
-    if (offsets_.try_emplace(constant, bytes).second) {
-      bytes += round_up(constant->contents.byte_count(), kAlignment).constant();
-    }
+Module::Module(Shared& shared, const Program& program, const Kernels& kernels)
+    : device_(shared.device), can_fail_(kernels.can_fail) {
+  const auto [of_kernels, of_host] = constants_of(program);
+  weights_ = shared.on_device.place(device_, of_kernels, shared.threads);
+  const std::unordered_set<const Buffer*> kept(of_host.begin(), of_host.end());
+  for (Buffer* constant : of_kernels) {
+    if (!kept.contains(constant)) constant->contents = {};
   }
-  weights_ = device_.allocate(bytes + kAlignment);
+  parallel_for(shared.on_host.place(contents_of(of_host)), shared.threads);
+  functions_ = device_.build(kernels.sources, shared.threads, shared.kernels);
+}
 
-  const std::unique_ptr<Queue> queue = device_.make_queue();
-  for (const auto& [constant, offset] : offsets_) {
-    const Tensor& contents = constant->contents;
-    if (contents.count() > 0)
-      queue->upload(address(*constant), contents.data(), contents.byte_count());
-  }
-  queue->wait();
-  for (Buffer* constant : readers.of_kernels) {
-    if (!readers.of_host.contains(constant)) constant->contents = {};
-  }
+Word Module::address(const Buffer& constant) const {
+  const auto& [memory, offset] = *weights_.at(&constant);
+  return {memory.get(), offset};
 }
 
 }  // namespace kiln::gpu

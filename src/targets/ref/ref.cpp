@@ -1,6 +1,7 @@
 #include "targets/ref/ref.h"
 
 #include <chrono>
+#include <deque>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -9,6 +10,7 @@
 #include "ops/label.h"
 #include "ops/matmul.h"
 #include "ops/window.h"
+#include "runtime/weight_store.h"
 
 namespace kiln::ref {
 namespace {
@@ -153,10 +155,52 @@ Tensors RefPlan::run(const Tensors& inputs, Bindings& bindings, const Request& r
   return read(values, outputs_);
 }
 
+struct ConstantNode {
+  Graph& graph;
+  Node& node;
+  Tensor value;
+};
+
+void find_constants(Graph& graph, std::deque<ConstantNode>& found) {
+  for (Node& node : graph.nodes()) {
+    for (const auto& region : node.regions()) find_constants(*region, found);
+    const auto* constant = node.as<Constant>();
+    if (constant != nullptr && node.output().use_count() > 0)
+      found.push_back({graph, node, constant->value});
+  }
+}
+
+class RefTarget final : public Target {
+ public:
+  explicit RefTarget(int threads) : threads_(threads) {}
+
+  Passes passes() const override { return {}; }
+
+  std::unique_ptr<Plan> compile(std::unique_ptr<Graph> graph) override {
+    std::deque<ConstantNode> constants;
+    find_constants(*graph, constants);
+    std::vector<Tensor*> values;
+    for (ConstantNode& constant : constants) values.push_back(&constant.value);
+    parallel_for(weights_.place(values), threads_);
+    for (auto& [owner, node, value] : constants) {
+      owner.replace_uses(node.output(),
+                         owner.insert(&node, Constant{value}, {}, node.origin()).output());
+      owner.erase(node);
+    }
+    return ref::compile(std::move(graph));
+  }
+
+ private:
+  int threads_;
+  WeightStore weights_;
+};
+
 }  // namespace
 
 std::unique_ptr<Plan> compile(std::shared_ptr<const Graph> graph) {
   return std::make_unique<RefPlan>(std::move(graph));
 }
+
+std::unique_ptr<Target> make_target(int threads) { return std::make_unique<RefTarget>(threads); }
 
 }  // namespace kiln::ref

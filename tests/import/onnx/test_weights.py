@@ -101,29 +101,6 @@ def test_a_cache_of_links(tmp_path):
         graphkiln.compile(snapshot / "model.onnx")
 
 
-@pytest.mark.parametrize("has_scratch_folder", [True, False])
-@pytest.mark.parametrize("is_external", [True, False])
-def test_overwriting_the_files(tmp_path, monkeypatch, check, is_external, has_scratch_folder):
-    monkeypatch.setenv("TMPDIR", str(tmp_path if has_scratch_folder else tmp_path / "none"))
-    weight = (
-        external("w", W.shape, location="w") if is_external else numpy_helper.from_array(W, "w")
-    )
-    model = adding(weight)
-    path = write(tmp_path / "m", model)
-    W.tofile(tmp_path / "w")
-    compiled_now = graphkiln.compile(path, check.target)
-    model.graph.input[0].type.tensor_type.ClearField("shape")
-    compiled_later = graphkiln.compile(write(tmp_path / "later", model), check.target)
-    assert compiled_later.compile_count == 0
-
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["later", "m", "w"]
-    for file in tmp_path.iterdir():
-        with file.open("r+b") as stream:
-            stream.write(bytes(file.stat().st_size))
-    assert_same(compiled_now.run({"x": X}), [X + W])
-    assert_same(compiled_later.run({"x": X}), [X + W])
-
-
 def test_a_weight_that_is_folded_and_then_read_again(check):
     model = parse("""() => (float[] y, float[] same) {
         same = Identity(w)
@@ -180,7 +157,7 @@ def test_weights_are_held_once(tmp_path, is_external):
 @pytest.mark.slow
 def test_a_model_over_2_gb(tmp_path):
     path = write_layers(tmp_path, 36, 4096)
-    assert peak_growth(path, 36, 4096) < 1.15 * 36 * 64 * MIB
+    assert peak_growth(path, 36, 4096) < 1.1 * 36 * 64 * MIB
     (tmp_path / "w").unlink()
 
 

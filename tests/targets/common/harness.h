@@ -1,5 +1,6 @@
 #pragma once
 
+#include "support/compile.h"
 #include "support/model.h"
 
 // The tests in this folder hold for every target that generates code. They are linked into one

@@ -4,9 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "targets/common/lower.h"
-#include "targets/cpu/cpu.h"
-#include "targets/cpu/generator.h"
+#include "targets/cpu/harness.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the library itself knows only the host's processor.
 extern "C" void LLVMInitializeAArch64TargetInfo();
@@ -119,13 +117,8 @@ cpu::Machine dot_product_machine() {
 }
 
 Tensors run_on_aarch64(const Recipe& recipe, const Tensors& inputs, const cpu::Machine& machine) {
-  const Model model(recipe);
-  cpu::fuse(model.graph());
-  cpu::Context context{machine, 1};
-  cpu::Jit jit(context.machine);
-  cpu::CpuGenerator generator(context, jit);
-  const Program program = lower(model.graph(), generator);
-
+  const Generated generated(recipe, {.machine = machine});
+  const auto& [model, jit, program, count] = generated;
   Replay replay(model.bindings(inputs));
   for (size_t i = 0; i < inputs.size(); ++i) replay.set(*program.parameters[i], inputs[i]);
   for (const Step& step : program.segments[0].steps) {
@@ -136,7 +129,7 @@ Tensors run_on_aarch64(const Recipe& recipe, const Tensors& inputs, const cpu::M
     }
     replay.call(*call, jit.symbol_name(call->function));
   }
-  for (const std::string& object : jit.compile(1)) replay.add_object(object);
+  for (const std::string& object : jit.objects()) replay.add_object(object);
   return replay.run(program.results);
 }
 

@@ -1,9 +1,5 @@
-#include <cstdlib>
-#include <fstream>
 
-#include "targets/common/lower.h"
 #include "targets/cpu/aarch64.h"
-#include "targets/cpu/generator.h"
 #include "targets/cpu/harness.h"
 
 namespace kiln::testing {
@@ -23,20 +19,27 @@ Recipe with_rounding(const Products& products) {
   };
 }
 
-Target emulated() { return on_cpu({2, cpu::emulated_bf16_machine()}); }
+cpu::Machine arm_machine() {
+  cpu::Machine arm = neon_machine();
+  arm.features += ",+bf16";
+  arm.multiplies_in_bf16 = true;
+  return arm;
+}
+
+// Under qemu, and on the host if that has the instructions.
+void expect_in_bf16(const Recipe& recipe, const std::vector<Example>& examples) {
+  cpu::Machine host = cpu::host_machine();
+  host.multiplies_in_bf16 = true;
+  if (host.has_bf16()) expect_on({on_cpu({2, host})}, recipe, examples);
+  for (const auto& [inputs, expected] : examples) {
+    EXPECT_TRUE(is_close(run_on_aarch64(recipe, inputs, arm_machine()), expected)) << "on AArch64";
+  }
+}
 
 // Only the operands are rounded, so the results are as close to that model's as f32 ever is.
 void expect_rounded_operands(const Products& products,
                              const std::vector<SymbolValues>& sizes = {{}}) {
-  const std::vector<Example> examples = random_examples(with_rounding(products), sizes);
-  expect_on({emulated()}, as_written(products), examples);
-
-  cpu::Machine arm = neon_machine();
-  arm.features += ",+bf16";
-  arm.multiplies_in_bf16 = true;
-  const auto& [inputs, expected] = examples.back();
-  EXPECT_TRUE(is_close(run_on_aarch64(as_written(products), inputs, arm), expected))
-      << "on AArch64";
+  expect_in_bf16(as_written(products), random_examples(with_rounding(products), sizes));
 }
 
 Values linear_layer(Model& m, const Operand& operand) {
@@ -57,12 +60,6 @@ Products convolution(const Sizes& input, const Sizes& weights, int64_t stride, i
     const Window window = square_window(weights[2], stride, weights[2] / 2);
     return Values{m.conv(x, operand(m.weights(weights)), window, groups)};
   };
-}
-
-std::string last_product(const Products& products) {
-  Profile steps = Compiled(as_written(products), emulated()).profile();
-  std::erase_if(steps, [](const StepProfile& step) { return !step.kernel.ends_with("]"); });
-  return steps.back().kernel;
 }
 
 TEST(Bf16, RoundsTheOperandsButNeitherBiasNorResidual) {
@@ -86,7 +83,7 @@ TEST(Bf16, KeepsAnInfinityAndANanInTheirRows) {
   Tensors inputs = oracle.random_inputs({{"m", 6}});
   inputs[0].mutable_data<float>()[45] = INFINITY;
   inputs[0].mutable_data<float>()[180] = NAN;
-  expect_on({emulated()}, as_written(linear_layer), {{inputs, oracle.run_ref(inputs)}});
+  expect_in_bf16(as_written(linear_layer), {{inputs, oracle.run_ref(inputs)}});
 }
 
 TEST(Bf16, LeavesSmallProductsAndDepthwiseConvolutionsInF32) {
@@ -97,36 +94,30 @@ TEST(Bf16, LeavesSmallProductsAndDepthwiseConvolutionsInF32) {
                   m.conv(image, m.weights({1, 16, 1, 1}), square_window(1), 1),
                   m.conv(image, m.weights({16, 1, 5, 5}), square_window(5), 16)};
   };
-  expect_on({emulated()}, recipe, random_examples(recipe, {{}}));
-}
-
-TEST(Bf16, CompetesWithWinogradInF32) {
-  EXPECT_NE(last_product(convolution({1, 64, 56, 56}, {64, 64, 3, 3}, 1)).find("winograd"),
-            std::string::npos);
-  EXPECT_NE(last_product(convolution({1, 256, 7, 7}, {256, 256, 3, 3}, 1)).find("bf16"),
-            std::string::npos);
+  expect_in_bf16(recipe, random_examples(recipe, {{}}));
 }
 
 #ifdef __x86_64__
+Generated on_zen4(const Products& products) {
+  const cpu::Machine zen4{.triple = "x86_64-unknown-linux-gnu",
+                          .cpu = "znver4",
+                          .features = "+avx512bf16",
+                          .vector_bytes = 64,
+                          .vector_registers = 32,
+                          .multiplies_in_bf16 = true};
+  return {as_written(products), {.machine = zen4}};
+}
+
+TEST(Bf16, CompetesWithWinogradInF32) {
+  EXPECT_FALSE(on_zen4(convolution({1, 64, 56, 56}, {64, 64, 3, 3}, 1)).uses("vdpbf16ps"));
+  EXPECT_TRUE(on_zen4(convolution({1, 256, 7, 7}, {256, 256, 3, 3}, 1)).uses("vdpbf16ps"));
+}
+
 TEST(Bf16, SelectsTheInstructionsOfZen4) {
-  cpu::Machine zen = cpu::emulated_bf16_machine();
-  zen.cpu = "znver4";
-  zen.features = "+avx512bf16";
   for (const Products products : {linear_layer, attention_scores}) {
-    const Model model(as_written(products));
-    cpu::fuse(model.graph());
-    cpu::Context context{zen, 1};
-    cpu::Jit jit(zen);
-    cpu::CpuGenerator generator(context, jit);
-    lower(model.graph(), generator);
-    const std::string path = ::testing::TempDir() + format("graphkiln-bf16-{}.o", getpid());
-    std::ofstream(path, std::ios::binary) << jit.compile(1)[0];
-    for (const char* instruction : {"vdpbf16ps.*zmm", "vcvtneps2bf16"}) {
-      const std::string command =
-          format("llvm-objdump-19 -d '{}' | grep '{}' > /dev/null", path, instruction);
-      EXPECT_EQ(std::system(command.c_str()), 0) << command;
-    }
-    std::remove(path.c_str());
+    const Generated generated = on_zen4(products);
+    EXPECT_TRUE(generated.uses("vdpbf16ps.*zmm"));
+    EXPECT_TRUE(generated.uses("vcvtneps2bf16"));
   }
 }
 #endif

@@ -18,7 +18,7 @@ TEST(ConvKernel, TakesDotProductsOnlyWhereColumnsAreFewAndDeep) {
   EXPECT_FALSE(takes_dots(128, 16));
 }
 
-TEST(ConvKernel, EveryVariantMatchesRefAndTheyDiffer) {
+TEST(ConvKernel, EveryConfigMatchesRefAndTheyDiffer) {
   const Recipe recipe = [](Model& m) {
     return Values{
         m.conv(m.input({1, 20, 11, 13}), m.weights({70, 20, 3, 3}), square_window(3, 1, 1), 1)};
@@ -27,13 +27,18 @@ TEST(ConvKernel, EveryVariantMatchesRefAndTheyDiffer) {
   const Tensors inputs = model.random_inputs();
   const Tensors expected = model.run_ref(inputs);
   std::set<std::string> kernels;
-  for (int number = 0; number < cpu::Variant::kCount; ++number) {
-    const Compiled compiled(
-        recipe, on_cpu({.tuning = [=](const std::string&) { return cpu::Variant{number}; }}));
+  size_t count = 1;
+  for (size_t number = 0; number < count; ++number) {
+    const auto tuning = [&](const std::string& /*layer*/, const std::vector<std::string>& configs) {
+      count = configs.size();
+      return number;
+    };
+    const Compiled compiled(recipe, on_cpu({.tuning = tuning}));
     EXPECT_TRUE(is_close(compiled.run(inputs), expected));
     kernels.insert(compiled.profile()[1].kernel);
   }
-  EXPECT_EQ(kernels.size(), cpu::Variant::kCount);
+  EXPECT_GE(count, 9);
+  EXPECT_EQ(kernels.size(), count);
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ TEST(CpuConversion, QuantisedWeightsStayNarrow) {
   };
   Model model(recipe);
   EXPECT_EQ(count_of<Dequantize>(model.graph()), 1);
-  cpu::fuse(model.graph());
+  fuse(model.graph(), cpu::passes());
   EXPECT_EQ(count_of<Dequantize>(model.graph()), 0);
   EXPECT_EQ(size_of(type_of_largest_constant(model.graph())), 1);
   expect_like_ref(recipe);
@@ -51,7 +51,7 @@ TEST(CpuConversion, HalvesAreConvertedOnlyAtTheEnds) {
     return Values{x};
   };
   Model model(recipe);
-  cpu::fuse(model.graph());
+  fuse(model.graph(), cpu::passes());
   EXPECT_EQ(count_of<Cast>(model.graph()), 2);
   EXPECT_EQ(type_of_largest_constant(model.graph()), F32);
   expect_like_ref(recipe, {{}}, 1e-2);  // ref rounds after every op
@@ -62,7 +62,7 @@ TEST(CpuConversion, AnEmbeddingTableStaysNarrow) {
     const Value rows = m.gather(m.weights({100, 8}, BF16), {0}, {m.input({3, 1}, I64)});
     return Values{m.pointwise(Fn::Exp, {rows})};
   });
-  cpu::fuse(model.graph());
+  fuse(model.graph(), cpu::passes());
   EXPECT_EQ(type_of_largest_constant(model.graph()), BF16);
 }
 

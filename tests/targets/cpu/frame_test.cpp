@@ -9,8 +9,8 @@ TEST(Frame, StoresStraightIntoADestinationThatFits) {
   const Recipe recipe = [](Model& m) { return Values{m.pointwise(Fn::Neg, {m.input({3, 5})})}; };
   Model model(recipe);
   const Tensors inputs = model.random_inputs();
-  cpu::fuse(model.graph());
-  const auto plan = cpu::compile(model.take_graph(), {});
+  fuse(model.graph(), cpu::passes());
+  const auto plan = compile(model.take_graph(), cpu::make_target({}));
   const auto stores_into = [&](const Tensor& destination) {
     Bindings bindings = model.bindings(inputs);
     const Tensors results = plan->run(inputs, bindings, {.destinations = {destination}});

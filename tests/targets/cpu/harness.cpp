@@ -1,16 +1,44 @@
 #include "targets/cpu/harness.h"
 
+#include <filesystem>
+#include <fstream>
+
+#include "targets/common/lower.h"
 #include "targets/cpu/aarch64.h"
+#include "targets/cpu/generator.h"
 
 namespace kiln::testing {
 
 Target on_cpu(cpu::Options options) {
-  options.guards_buffers = true;
+  static KernelCache shared_by_all;
+  options.kernels = &shared_by_all;
+  options.guards_buffers = options.checks_keys = true;
   return {format("{} lanes", options.machine.lanes()), [=](std::unique_ptr<Graph> graph) {
-            cpu::fuse(*graph);
-            verify(*graph);
-            return cpu::compile(std::move(graph), options);
+            fuse(*graph, cpu::passes());
+            return compile(std::move(graph), cpu::make_target(options));
           }};
+}
+
+Generated::Generated(const Recipe& recipe, const cpu::Options& options)
+    : model(recipe), jit(options.machine, options.kernels) {
+  fuse(model.graph(), cpu::passes());
+  const WeightStore weights;
+  cpu::CpuGenerator generator(options, weights, jit);
+  program = lower(model.graph(), generator);
+  parallel_for(jit.compile(1), 1);
+  generator.library().keep_launches();
+  emitted_kernels = generator.library().emitted_count();
+}
+
+bool Generated::uses(const std::string& instruction) const {
+  const std::string path = format("{}graphkiln-{}.o", ::testing::TempDir(), getpid());
+  return std::ranges::any_of(jit.objects(), [&](const std::string& object) {
+    std::ofstream(path, std::ios::binary) << object;
+    const int status = std::system(
+        format("llvm-objdump-19 -d '{}' | grep '{}' > /dev/null", path, instruction).c_str());
+    std::filesystem::remove(path);
+    return status == 0;
+  });
 }
 
 std::vector<cpu::Options> every_vector_width() {

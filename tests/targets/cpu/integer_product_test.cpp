@@ -1,9 +1,5 @@
-#include <filesystem>
-#include <fstream>
 
-#include "targets/common/lower.h"
 #include "targets/cpu/aarch64.h"
-#include "targets/cpu/generator.h"
 #include "targets/cpu/quantized.h"
 
 namespace kiln::testing {
@@ -181,20 +177,7 @@ TEST(IntegerProduct, RunsOnArmsDotProduct) {
 }
 
 bool uses(const std::string& instruction, const Recipe& recipe, const cpu::Machine& machine) {
-  const Model model(recipe);
-  cpu::fuse(model.graph());
-  cpu::Context context{machine, 1};
-  cpu::Jit jit(machine);
-  cpu::CpuGenerator generator(context, jit);
-  lower(model.graph(), generator);
-  const std::string path = format("{}graphkiln-{}.o", ::testing::TempDir(), getpid());
-  return std::ranges::any_of(jit.compile(1), [&](const std::string& object) {
-    std::ofstream(path, std::ios::binary) << object;
-    const int status =
-        std::system(format("llvm-objdump-19 -d '{}' | grep -q '{}'", path, instruction).c_str());
-    std::filesystem::remove(path);
-    return status == 0;
-  });
+  return Generated(recipe, {.machine = machine}).uses(instruction);
 }
 
 TEST(IntegerProduct, SelectsEachProcessorsInstruction) {

@@ -1,8 +1,7 @@
-#include "targets/cpu/quantized.h"
-
 #include <numeric>
 
 #include "ops/fused.h"
+#include "targets/cpu/quantized.h"
 
 namespace kiln::testing {
 namespace {
@@ -32,7 +31,7 @@ Values result(Model& m, Value y) {
 
 void expect_codes_between_kernels(const Recipe& recipe) {
   const Model model(recipe);
-  cpu::fuse(model.graph());
+  fuse(model.graph(), cpu::passes());
   for (const Node& node : model.graph().nodes()) {
     if (node.as<Fused>() == nullptr) continue;
     for (const Value output : node.outputs()) EXPECT_EQ(size_of(output.dtype()), 1);

@@ -1,6 +1,7 @@
 #include <deque>
 
-#include "targets/common/integer_ops.h"
+#include "ops/constant_ops.h"
+#include "ops/integer_ops.h"
 #include "targets/cpu/harness.h"
 
 namespace kiln::testing {

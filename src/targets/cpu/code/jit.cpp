@@ -13,10 +13,10 @@
 
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 
 #include "base/digest.h"
 #include "base/error.h"
-#include "runtime/thread_pool.h"
 #include "targets/cpu/code/fingerprint.h"
 #include "targets/cpu/code/state.h"
 
@@ -71,27 +71,10 @@ std::string emit_object(llvm::TargetMachine& target, llvm::Module& module) {
 }
 
 // A function that the cache lacks.
-struct Job {
+struct Source {
   int number;
-  std::unique_ptr<Code::State> source;
-};
-
-// Compiles functions on several threads, each with a TargetMachine of its own.
-struct Batch {
-  std::vector<Job> jobs;
-  std::vector<std::string> objects;  // by number
-  std::vector<std::unique_ptr<llvm::TargetMachine>> targets;
-  std::atomic<size_t> next = 0;
-
-  static void work(void* context, int64_t /*begin*/, int64_t /*end*/, int member) {
-    auto& batch = *static_cast<Batch*>(context);
-    // Functions differ too much in cost for fixed shares.
-    for (size_t i = batch.next++; i < batch.jobs.size(); i = batch.next++) {
-      Job& job = batch.jobs[i];
-      batch.objects[job.number] = emit_object(*batch.targets[member], job.source->module);
-      job.source.reset();
-    }
-  }
+  unsigned instructions;
+  std::unique_ptr<Code::State> code;
 };
 
 // Stands for all that shapes a function's machine code, and so can be its name and its key.
@@ -108,10 +91,25 @@ struct Jit::State {
   KernelCache* cache = nullptr;
   std::unordered_map<std::string, int> numbers;  // by name
   std::vector<std::string> names;
-  std::vector<std::string> objects;  // empty where there is a job
-  std::vector<Job> jobs;
+  std::vector<std::string> objects;  // empty where there is a source
+  std::vector<Source> sources;
+  std::vector<std::unique_ptr<llvm::TargetMachine>> targets;  // one for each thread
   std::unique_ptr<llvm::orc::LLJIT> linker;
   std::vector<KernelFunction> functions;
+
+  int append(const std::string& name, std::string object) {
+    names.push_back(name);
+    objects.push_back(std::move(object));
+    return numbers[name] = static_cast<int>(names.size()) - 1;
+  }
+
+  void compile(Source& source, int thread) {
+    if (!targets[thread]) targets[thread] = checked(describe(machine).createTargetMachine());
+    std::string& object = objects[source.number];
+    object = emit_object(*targets[thread], std::exchange(source.code, nullptr)->module);
+    if (object.empty()) fail("cannot generate code for {}", machine.triple);
+    if (cache != nullptr) cache->keep(names[source.number], object);
+  }
 };
 
 Jit::Jit(const Machine& machine, KernelCache* cache) : state_(std::make_unique<State>()) {
@@ -126,43 +124,43 @@ Jit::~Jit() = default;
 int Jit::add(Code& code) {
   State& s = *state_;
   std::unique_ptr<Code::State> source = code.finish();
-  const auto [entry, is_new] =
-      s.numbers.try_emplace(name_of(*source->function, s.machine), s.names.size());
-  const auto& [name, number] = *entry;
-  if (!is_new) return number;
+  llvm::Function& function = *source->function;
+  const std::string name = name_of(function, s.machine);
+  if (const std::optional<int> number = find(name)) return *number;
+  function.setName(name);
+  // Otherwise LLVM splits 512-bit vectors on processors that prefer narrower ones.
+  function.addFnAttr("prefer-vector-width", std::to_string(8 * s.machine.vector_bytes));
+  s.sources.push_back({s.append(name, ""), function.getInstructionCount(), std::move(source)});
+  return s.sources.back().number;
+}
 
-  s.names.push_back(name);
-  s.objects.push_back(s.cache != nullptr ? s.cache->find(name).value_or("") : "");
-  if (s.objects.back().empty()) {
-    source->function->setName(name);
-    // Otherwise LLVM splits 512-bit vectors on processors that prefer narrower ones.
-    source->function->addFnAttr("prefer-vector-width", std::to_string(8 * s.machine.vector_bytes));
-    s.jobs.push_back({number, std::move(source)});
-  }
-  return number;
+std::optional<int> Jit::find(const std::string& name) {
+  State& s = *state_;
+  if (const auto known = s.numbers.find(name); known != s.numbers.end()) return known->second;
+  std::optional<std::string> object = s.cache != nullptr ? s.cache->find(name) : std::nullopt;
+  return object ? std::optional(s.append(name, std::move(*object))) : std::nullopt;
 }
 
 const std::string& Jit::symbol_name(size_t number) const { return state_->names[number]; }
 
-std::vector<std::string> Jit::compile(int threads) {
+Jobs Jit::compile(int threads) {
   State& s = *state_;
-  s.numbers = {};
-  Batch batch{std::move(s.jobs), std::move(s.objects)};
-  threads = std::min(threads, static_cast<int>(batch.jobs.size()));
-  for (int i = 0; i < threads; ++i) {
-    batch.targets.push_back(checked(describe(s.machine).createTargetMachine()));
+  s.targets.resize(threads);
+  std::ranges::sort(s.sources, std::greater{}, &Source::instructions);
+  Jobs jobs;
+  for (Source& source : s.sources) {
+    jobs.emplace_back([&s, &source](int thread) { s.compile(source, thread); });
   }
-  if (threads > 0) Team(threads).share({Batch::work, &batch, threads});
-  for (const Job& job : batch.jobs) {
-    const std::string& object = batch.objects[job.number];
-    if (object.empty()) fail("cannot generate code for {}", s.machine.triple);
-    if (s.cache != nullptr) s.cache->keep(s.names[job.number], object);
-  }
-  return std::move(batch.objects);
+  return jobs;
 }
 
-void Jit::link(const std::vector<std::string>& objects) {
+const std::vector<std::string>& Jit::objects() const { return state_->objects; }
+
+void Jit::link() {
   State& s = *state_;
+  const std::vector<std::string> objects = std::move(s.objects);
+  s.numbers = {};
+  s.targets.clear();
   if (objects.empty()) return;
   s.linker =
       checked(llvm::orc::LLJITBuilder().setJITTargetMachineBuilder(describe(s.machine)).create());

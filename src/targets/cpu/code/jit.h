@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/kernel_cache.h"
+#include "runtime/parallel_for.h"
 #include "targets/cpu/code/code.h"
 #include "targets/cpu/machine.h"
 
@@ -13,7 +14,7 @@ namespace kiln::cpu {
 // Turns functions into machine code, which lives as long as it does.
 class Jit {
  public:
-  // The cache, if any, is in use until compile() returns.
+  // The cache, if any, is in use until the jobs of compile() are done.
   explicit Jit(const Machine& machine, KernelCache* cache = nullptr);
   ~Jit();
   Jit(const Jit&) = delete;
@@ -21,11 +22,15 @@ class Jit {
 
   // Finishes `code`, and returns its number. Equal functions get one number.
   int add(Code& code);
-  // Gives an object file for each number, and compiles those that the cache lacks.
-  std::vector<std::string> compile(int threads);
+  // The number of a function with this symbol_name(), if it was added or is in the cache.
+  std::optional<int> find(const std::string& name);
   const std::string& symbol_name(size_t number) const;
-  // Makes those objects callable.
-  void link(const std::vector<std::string>& objects);
+
+  // Compiles the functions that the cache lacks. The jobs come longest first.
+  [[nodiscard]] Jobs compile(int threads);
+  const std::vector<std::string>& objects() const;  // an object file for each number
+
+  void link();  // makes those callable, and drops them
   KernelFunction function(int number) const;
 
  private:

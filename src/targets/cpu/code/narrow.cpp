@@ -6,7 +6,6 @@
 #include <span>
 
 #include "base/error.h"
-#include "targets/cpu/code/formats.h"
 #include "targets/cpu/code/state.h"
 
 namespace kiln::cpu {
@@ -76,15 +75,8 @@ Val shuffled(Val x, llvm::ArrayRef<int> order) {
   return {x.code(), x.code().state().builder.CreateShuffleVector(x.raw(), order), x.dtype()};
 }
 
-// As vdpbf16ps does it: the second product is added first, and each addition rounds.
-Val portable_bf16_product(Val sums, Val left, Val right) {
-  const auto first = [](Val pairs) { return from_bits(regrouped(pairs, DType::I32) << 16); };
-  const auto second = [](Val pairs) { return from_bits(regrouped(pairs, DType::I32) & -0x10000); };
-  return multiply_add(first(left), first(right), multiply_add(second(left), second(right), sums));
-}
-
 Val portable_dot_product(Val sums, Val left, Val right) {
-  if (left.dtype() == DType::BF16) return portable_bf16_product(sums, left, right);
+  if (left.dtype() == DType::BF16) fail("internal error: this processor cannot multiply in bf16");
   const Val products = convert(left, sums.dtype()) * convert(right, sums.dtype());
   const int group = products.lanes() / sums.lanes();
   Val total = 0;
@@ -127,8 +119,7 @@ Val dot_product(const Machine& machine, Val sums, Val left, Val right) {
   return sums;
 }
 
-Val to_bf16(const Machine& machine, Val x) {
-  if (!machine.has_bf16()) return narrow(x, DType::BF16);
+Val to_bf16(Val x) {
   Code::State& state = x.code().state();
   llvm::Value* rounded = state.builder.CreateFPTrunc(x.raw(), bf16_type(x));
   return {x.code(), state.builder.CreateBitCast(rounded, state.type(DType::BF16, x.lanes())),

@@ -14,8 +14,8 @@ Val regrouped(Val x, DType to);
 // lie in that lane. They are both i16, both bf16, or else u8 or i8 by i8. Nothing saturates.
 Val dot_product(const Machine& machine, Val sums, Val left, Val right);
 
-// Rounds f32 to nearest even. A denormal may become zero.
-Val to_bf16(const Machine& machine, Val x);
+// Rounds f32 to nearest even, on a machine that has_bf16(). A denormal may become zero.
+Val to_bf16(Val x);
 
 // For each byte of `indices`, the one of the 16 `entries` that its low four bits name, or 0 if its
 // top bit is set.

@@ -1,15 +1,11 @@
 #include "targets/cpu/kernels/arithmetic.h"
 
+#include "ops/integer_ops.h"
 #include "ops/matmul.h"
-#include "targets/common/integer_ops.h"
 #include "targets/cpu/code/narrow.h"
 
 namespace kiln::cpu {
 namespace {
-
-bool is_given_zero_point(const Node& anchor, size_t operand) {
-  return anchor.as<IntegerProduct>() && operand + 2 < anchor.inputs().size();
-}
 
 // A shallow or narrow product gains little, and is often arithmetic on boxes or positions.
 bool is_worth_rounding(const Node& anchor) {
@@ -24,8 +20,12 @@ bool is_worth_rounding(const Node& anchor) {
 
 }  // namespace
 
-Arithmetic choose_arithmetic(const Machine& machine, Value result, const Fusion& /*fusion*/) {
-  const Node& anchor = *result.node();
+bool is_given_zero_point(const Node& anchor, size_t operand) {
+  return anchor.as<IntegerProduct>() && operand + 2 < anchor.inputs().size();
+}
+
+Arithmetic choose_arithmetic(const Machine& machine, const Node& anchor) {
+  const Value result = anchor.output();
   if (machine.multiplies_in_bf16 && result.dtype() == DType::F32 && is_worth_rounding(anchor)) {
     return {DType::BF16, DType::BF16, DType::F32};
   }
@@ -37,18 +37,16 @@ Arithmetic choose_arithmetic(const Machine& machine, Value result, const Fusion&
   return {machine.byte_products.value_or(DType::I16), DType::I8, DType::I32};
 }
 
-Encoding::Encoding(Kernel& kernel, Value result, const Fusion& fusion, size_t operand)
-    : machine_(kernel.machine()),
-      dtype_(fusion.input(result.node()->input(operand)).dtype()),
-      has_zero_point_(is_given_zero_point(*result.node(), operand)),
-      zero_(
-          has_zero_point_
-              ? kernel.load(dtype_, kernel.address(fusion.input(result.node()->input(operand + 2))))
-              : kernel.typed(0, dtype_)) {}
+Encoding::Encoding(Kernel& kernel, size_t operand)
+    : dtype_(kernel.fusion().anchor_input(operand).dtype()),
+      has_zero_point_(is_given_zero_point(*kernel.fusion().anchor, operand)),
+      zero_(has_zero_point_
+                ? kernel.load(dtype_, kernel.address(kernel.fusion().anchor_input(operand + 2)))
+                : kernel.typed(0, dtype_)) {}
 
 Val Encoding::as_operand(Val elements, DType type) const {
   if (type == dtype_) return elements;
-  if (type == DType::BF16) return to_bf16(machine_, elements);
+  if (type == DType::BF16) return to_bf16(elements);
   if (size_of(type) == 1) return reinterpret(elements, type) ^ (is_signed(type) ? -128 : 128);
   return convert(elements, type) - convert(zero_, type);
 }

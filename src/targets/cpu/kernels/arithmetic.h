@@ -20,26 +20,25 @@ struct Arithmetic {
 // Every machine can multiply codes in this way, once they are centred.
 inline constexpr Arithmetic kIntegerPairs{DType::I16, DType::I16, DType::I32};
 
-// For the convolution or matmul that makes `result`.
-Arithmetic choose_arithmetic(const Machine& machine, Value result, const Fusion& fusion);
+bool is_given_zero_point(const Node& anchor, size_t operand);
+
+// For a convolution or a matmul.
+Arithmetic choose_arithmetic(const Machine& machine, const Node& anchor);
 
 // An operand's elements, and what stands for 0 among them.
 class Encoding {
  public:
-  // Of operand 0 or 1 of the anchor that makes `result`.
-  Encoding(Kernel& kernel, Value result, const Fusion& fusion, size_t operand);
+  Encoding(Kernel& kernel, size_t operand);  // 0 or 1, of the kernel's anchor
 
   DType dtype() const { return dtype_; }
   bool has_zero_point() const { return has_zero_point_; }
   Val zero() const { return zero_; }
 
-  // Elements as a register tile takes them. Floats are rounded. Codes are centred if they become
-  // wider, and if they stay bytes they are only moved into the range of `type`, as is their zero
-  // point.
+  // Converts elements to the `type` that a register tile takes. Widening to i16 subtracts the zero
+  // point. Going between u8 and i8 flips the sign bit, so do the same to the zero point.
   Val as_operand(Val elements, DType type) const;
 
  private:
-  const Machine& machine_;
   DType dtype_;
   bool has_zero_point_;
   Val zero_;

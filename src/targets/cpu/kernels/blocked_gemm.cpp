@@ -2,72 +2,68 @@
 
 #include <algorithm>
 
-#include "base/format.h"
 #include "targets/cpu/kernels/coded_panels.h"
-#include "targets/cpu/kernels/register_tile.h"
+#include "targets/cpu/kernels/panels.h"
 #include "targets/cpu/kernels/staged_rows.h"
 #include "targets/cpu/kernels/tile.h"
 
 namespace kiln::cpu {
 namespace {
 
-// Decoding takes registers, and so needs the narrow panels of a tall tile.
-Dim rows_to_tile(const Gemm& gemm) { return gemm.coded != nullptr ? max(gemm.rows, 6) : gemm.rows; }
-
-// A work item is one panel of columns times one block of rows. The panels of a block follow each
-// other, so its rows stay in cache while the right operand streams past.
-class GemmEmitter {
+class GemmEmitter final : public BlockEmitter {
  public:
-  GemmEmitter(Kernel& kernel, const Gemm& gemm, const Fusion& fusion)
+  GemmEmitter(Kernel& kernel, const ProductConfig& config)
       : k_(kernel),
-        gemm_(gemm),
-        arithmetic_(choose_arithmetic(kernel.machine(), gemm.result, fusion)),
+        gemm_(config.gemm_of(kernel)),
+        arithmetic_(config.arithmetic),
         dtype_(arithmetic_.sum),
-        left_encoding_(kernel, gemm.result, fusion, 0),
-        right_encoding_(kernel, gemm.result, fusion, 1),
-        steps_(ceil_div(gemm.right.depth(), arithmetic_.group())),
-        columns_(gemm.right.columns()),
-        is_prepacked_(gemm.right.view.is_constant() && !right_encoding_.has_zero_point()),
-        tile_(choose_tile(kernel.machine(), dtype_, rows_to_tile(gemm), columns_,
-                          kernel.variant().tile_rank())),
-        width_(tile_.vectors * kernel.machine().lanes()),
+        left_encoding_(kernel, 0),
+        right_encoding_(kernel, 1),
+        steps_(ceil_div(gemm_.right.depth(), arithmetic_.group())),
+        columns_(gemm_.right.columns()),
+        is_prepacked_(config.is_packed),
+        tile_(config.tile),
+        width_(config.width),
         panels_(ceil_div(columns_, width_)),
         panel_bytes_(steps_ * width_ * arithmetic_.right_group_bytes()),
-        block_tiles_(choose_block_tiles()),
-        blocks_(ceil_div(ceil_div(gemm.rows, tile_.rows), block_tiles_)),
-        start_(kernel, fusion, {gemm.column_axis}),
-        table_(kernel, gemm, block_tiles_ * tile_.rows),
-        right_(is_prepacked_
-                   ? k_.address(pack_panels(k_.context().weights, gemm.right, width_, arithmetic_))
-                   : k_.reserve_scratch(panel_bytes_)) {
+        block_tiles_(config.block_tiles),
+        blocks_(ceil_div(ceil_div(gemm_.rows, tile_.rows), block_tiles_)),
+        start_(kernel, {gemm_.column_axis}),
+        table_(kernel, gemm_, block_tiles_ * tile_.rows),
+        right_(is_prepacked_ ? address_of(ProductConfig::kPacked)
+                             : k_.reserve_scratch(panel_bytes_)) {
     if (arithmetic_.group() > 1) {
-      staged_.emplace(kernel, gemm, left_encoding_, arithmetic_.left, block_tiles_ * tile_.rows);
+      staged_.emplace(kernel, gemm_, left_encoding_, arithmetic_.left, block_tiles_ * tile_.rows);
     }
-    if (size_of(arithmetic_.left) == 1) column_sums_ = k_.address(column_sums(gemm.right, width_));
-    if (gemm.coded != nullptr) coded_.emplace(kernel, *gemm.coded, width_);
+    if (size_of(arithmetic_.left) == 1) column_sums_ = address_of(ProductConfig::kPerChannel);
+    if (kernel.fusion().anchor->as<CodedMatMul>())
+      coded_.emplace(kernel, address_of(ProductConfig::kPacked), width_);
   }
 
-  void emit() {
-    k_.launch().description += format(
-        " [{}{}x{}]", staged_ ? format("{}, ", name(arithmetic_.left)) : "", tile_.rows, width_);
-    k_.for_each_block(gemm_.right.batches() * blocks_, panels_, [&](Val i, Val from, Val to) {
-      const std::vector<Val> place = k_.coordinates(i, {gemm_.right.batches(), blocks_});
-      const Val block_rows = k_.size(block_tiles_ * tile_.rows);
-      const Val first_row = place[1] * block_rows;
-      const Block block{place[0], first_row,
-                        no_more_than(block_rows, k_.size(gemm_.rows) - first_row)};
-      const Val tiles = quotient(block.rows + (tile_.rows - 1), tile_.rows);
-      k_.fill_scratch_for(i, [&] {
-        table_.fill(block.batch, first_row, block.rows, tiles * tile_.rows);
-        if (staged_) staged_->fill(table_, block.rows);
-      });
-      k_.loop(from, to, 1, [&](Val panel) {
-        with_columns_of(k_, panel, columns_, width_, [&](const std::vector<Lanes>& columns) {
-          k_.when(
-              has_few_rows(block), [&] { emit_few_rows(block, panel, columns); },
-              [&] { emit_panel(block, panel, columns); });
-        });
-      });
+  Work work() const override {
+    return product_work(gemm_, {gemm_.right.batches(), blocks_}, arithmetic_.group(),
+                        k_.machine().lanes());
+  }
+
+  Dim panels() const override { return panels_; }
+
+  void begin(const Region& block) override {
+    const Val block_rows = k_.size(block_tiles_ * tile_.rows);
+    const Val first_row = block[1] * block_rows;
+    block_ = {block[0], first_row, no_more_than(block_rows, k_.size(gemm_.rows) - first_row)};
+  }
+
+  void stage() override {
+    const Val tiles = quotient(block_.rows + (tile_.rows - 1), tile_.rows);
+    table_.fill(block_.batch, block_.first_row, block_.rows, tiles * tile_.rows);
+    if (staged_) staged_->fill(table_, block_.rows);
+  }
+
+  void emit(Val panel) override {
+    with_columns_of(k_, panel, columns_, width_, [&](const std::vector<Lanes>& columns) {
+      k_.when(
+          has_few_rows(block_), [&] { emit_few_rows(block_, panel, columns); },
+          [&] { emit_panel(block_, panel, columns); });
     });
   }
 
@@ -78,21 +74,8 @@ class GemmEmitter {
     Val rows;
   };
 
-  int64_t most_tiles_in_block() const {
-    const Machine& machine = k_.machine();
-    const Dim& depth = arithmetic_.group() > 1 ? steps_ : gemm_.fresh_depth;
-    const int64_t tile_bytes = std::max<int64_t>(typical(depth), 1) * size_of(dtype_) * tile_.rows;
-    // Weights that stay in L2 are cheap to read again, so the rows can stay in L1.
-    if (is_prepacked_ && typical(panel_bytes_ * panels_) <= machine.l2_bytes / 4) {
-      return std::clamp<int64_t>(machine.l1_bytes / 2 / tile_bytes, 4, 8);
-    }
-    return std::clamp<int64_t>(machine.l2_bytes * 3 / 8 / tile_bytes, 8, 64);
-  }
-
-  // Blocks of equal size, so that none is left with too few tiles to prefetch for.
-  Dim choose_block_tiles() const {
-    const Dim tiles = ceil_div(gemm_.rows, tile_.rows);
-    return max(ceil_div(tiles, max(ceil_div(tiles, most_tiles_in_block()), 1)), 1);
+  Val address_of(ProductConfig::Operand operand) {
+    return k_.address(k_.operands().views[operand]);
   }
 
   int few_rows() const { return std::min(CodedPanels::kFewRows, tile_.rows); }
@@ -107,7 +90,7 @@ class GemmEmitter {
     const auto emit_tile = [&](int64_t rows) {
       const auto sums = coded_->multiply(table_.addresses(0, static_cast<int>(rows), 0), panel,
                                          static_cast<int>(columns.size()));
-      finish_tile(k_, {sums, block.rows, panel * width_, columns}, gemm_.result,
+      finish_tile(k_, {sums, block.rows, panel * width_, columns}, gemm_.result(),
                   typical(gemm_.right.depth()),
                   [&](Val row) { return start_.at(gemm_.row_axes, block.first_row + row); });
     };
@@ -126,7 +109,7 @@ class GemmEmitter {
       emit_pack_panel(k_, gemm_.right, right_encoding_, arithmetic_, block.batch, panel * width_,
                       columns, width_, right);
     }
-    const Val first_column = gemm_.first_column(k_, block.batch) + panel * width_;
+    const Val first_column = first_column_of(k_, gemm_, block.batch) + panel * width_;
     const Expression matrix = start_.at(gemm_.batch_axes, block.batch);
     const auto emit_tile = [&](Val row, int rows, Val valid_rows) {
       const auto at_row = [&](Val r) {
@@ -137,7 +120,7 @@ class GemmEmitter {
       if (rows > 1) prefetch_operands(sums, panel, right, row);
       multiply(sums, row, rows, right);
       const Tile tile{results(sums, number), valid_rows, first_column, columns};
-      finish_tile(k_, tile, gemm_.result, typical(steps_), at_row);
+      finish_tile(k_, tile, gemm_.result(), typical(steps_), at_row);
     };
     const auto whole_tiles = [&] {
       k_.loop(0, block.rows, tile_.rows, [&](Val row) {
@@ -213,7 +196,7 @@ class GemmEmitter {
   }
 
   Kernel& k_;
-  const Gemm& gemm_;
+  const Gemm gemm_;
   Arithmetic arithmetic_;
   DType dtype_;  // of the sums
   Encoding left_encoding_;
@@ -233,12 +216,13 @@ class GemmEmitter {
   std::optional<CodedPanels> coded_;
   std::optional<StagedRows> staged_;
   std::optional<Val> column_sums_;
+  Block block_;
 };
 
 }  // namespace
 
-void emit_blocked_gemm(Kernel& k, const Gemm& gemm, const Fusion& fusion) {
-  GemmEmitter(k, gemm, fusion).emit();
+std::unique_ptr<BlockEmitter> blocked_gemm_emitter(Kernel& k, const ProductConfig& config) {
+  return std::make_unique<GemmEmitter>(k, config);
 }
 
 }  // namespace kiln::cpu

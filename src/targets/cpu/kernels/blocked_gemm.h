@@ -1,10 +1,10 @@
 #pragma once
 
-#include "targets/cpu/kernels/gemm.h"
+#include "targets/cpu/kernels/product.h"
 
 namespace kiln::cpu {
 
 // A matrix product in register tiles, with the lanes along its columns.
-void emit_blocked_gemm(Kernel& k, const Gemm& gemm, const Fusion& fusion);
+std::unique_ptr<BlockEmitter> blocked_gemm_emitter(Kernel& k, const ProductConfig& config);
 
 }  // namespace kiln::cpu

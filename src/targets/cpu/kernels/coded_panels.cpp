@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ir/deferred.h"
+
 namespace kiln::cpu {
 namespace {
 
@@ -24,42 +26,57 @@ Sums zeros(Kernel& k, size_t rows, int vectors) {
   return sums;
 }
 
-}  // namespace
-
-CodedPanels::CodedPanels(Kernel& kernel, const CodedWeights& weights, int64_t width)
-    : k_(kernel),
-      weights_(weights),
-      format_(weights.format),
-      lanes_(kernel.machine().lanes()),
-      width_(width),
-      has_zero_points_(weights.zero_points.count() > 1),
-      header_bytes_(width * (kFloatBytes + (has_zero_points_ ? 1 : 0))),
-      panel_bytes_(format_.blocks() * header_bytes_ + format_.bytes_for(format_.depth) * width),
-      start_(kernel.address(constant_view(pack()))) {}
-
-Tensor CodedPanels::pack() const {
-  const int64_t columns = weights_.codes.sizes()[1];
-  const int64_t panels = (columns + width_ - 1) / width_;
-  Tensor packed = k_.context().weights.allocate(DType::U8, {panels, panel_bytes_});
-  std::byte* out = packed.mutable_data();
-  for (int64_t first = 0; first < columns; first += width_) {
+// `parts` are the codes, the scales and the zero points.
+void write_panels(const CodedLayout& layout, const Tensors& parts, std::byte* out) {
+  const CodedMatMul& format = layout.format;
+  const int64_t columns = parts[0].sizes()[1];
+  for (int64_t first = 0; first < columns; first += layout.width) {
     const auto add_line = [&](const Tensor& matrix, int64_t row) {
       const int64_t bytes = size_of(matrix.dtype());
-      const int64_t filled = std::min(width_, columns - first) * bytes;
+      const int64_t filled = std::min(layout.width, columns - first) * bytes;
       std::memcpy(out, matrix.data() + (row * columns + first) * bytes, filled);
-      std::memset(out + filled, 0, width_ * bytes - filled);
-      out += width_ * bytes;
+      std::memset(out + filled, 0, layout.width * bytes - filled);
+      out += layout.width * bytes;
     };
     int64_t line = 0;
-    for (int64_t block = 0; block < format_.blocks(); ++block) {
-      add_line(weights_.scales, block);
-      if (has_zero_points_) add_line(weights_.zero_points, block);
-      const int64_t end = format_.bytes_for(std::min((block + 1) * format_.block, format_.depth));
-      for (; line < end; ++line) add_line(weights_.codes, line);
+    for (int64_t block = 0; block < format.blocks(); ++block) {
+      add_line(parts[1], block);
+      if (layout.has_zero_points) add_line(parts[2], block);
+      const int64_t end = format.bytes_for(std::min((block + 1) * format.block, format.depth));
+      for (; line < end; ++line) add_line(parts[0], line);
     }
   }
-  return packed;
 }
+
+}  // namespace
+
+CodedLayout::CodedLayout(const Node& anchor, int64_t width)
+    : format(*anchor.as<CodedMatMul>()),
+      width(width),
+      has_zero_points(element_count(anchor.input(3).shape()) != 1),
+      header_bytes(width * (kFloatBytes + (has_zero_points ? 1 : 0))),
+      panel_bytes(format.blocks() * header_bytes + format.bytes_for(format.depth) * width) {}
+
+View pack_coded_panels(const Fusion& fusion, int64_t width) {
+  const CodedLayout layout(*fusion.anchor, width);
+  Tensors parts;
+  for (const size_t input : {1, 2, 3}) parts.push_back(fusion.anchor_input(input).buffer->contents);
+  const auto write = [=](const Part& /*all*/, Tensor& out) {
+    write_panels(layout, {read_all(parts[0]), read_all(parts[1]), read_all(parts[2])},
+                 out.mutable_data());
+  };
+  const Sizes sizes{ceil_div(parts[0].sizes()[1], width).constant(), layout.panel_bytes};
+  return constant_view(
+      deferred(DType::U8, sizes, {"panels of " + fusion.anchor->op().attributes(), parts, write}));
+}
+
+CodedPanels::CodedPanels(Kernel& kernel, Val start, int64_t width)
+    : k_(kernel),
+      layout_(*kernel.fusion().anchor, width),
+      format_(layout_.format),
+      lanes_(kernel.machine().lanes()),
+      width_(width),
+      start_(start) {}
 
 Val CodedPanels::load_bytes(Val line, int vector) const {
   return convert(k_.load(DType::U8, line + vector * lanes_, {lanes_}), DType::I32);
@@ -70,9 +87,10 @@ Val CodedPanels::scales(const Block& block, int vector) const {
 }
 
 void CodedPanels::for_each_block(Val panel, const std::function<void(const Block&)>& body) const {
-  const int64_t block_bytes = header_bytes_ + format_.bytes_for(format_.block) * width_;
+  const int64_t block_bytes = layout_.header_bytes + format_.bytes_for(format_.block) * width_;
   const auto visit = [&](Val index, int64_t steps) {
-    body({start_ + panel * panel_bytes_ + index * block_bytes, index * format_.block, steps});
+    body(
+        {start_ + panel * layout_.panel_bytes + index * block_bytes, index * format_.block, steps});
   };
   const int64_t whole = format_.depth / format_.block;
   k_.loop(whole, [&](Val index) { visit(index, format_.block); });
@@ -80,13 +98,15 @@ void CodedPanels::for_each_block(Val panel, const std::function<void(const Block
 }
 
 void CodedPanels::for_each_step(const Block& block, int vectors, const StepVisitor& body) const {
-  std::vector<Val> zero_points(vectors, *weights_.zero_points.data<uint8_t>());
-  for (int v = 0; v < vectors && has_zero_points_; ++v) {
-    zero_points[v] = load_bytes(block.address + width_ * kFloatBytes, v);
+  std::vector<Val> zero_points(vectors);
+  for (int v = 0; v < vectors; ++v) {
+    zero_points[v] = layout_.has_zero_points
+                         ? load_bytes(block.address + width_ * kFloatBytes, v)
+                         : *k_.fusion().anchor_input(3).buffer->contents.data<uint8_t>();
   }
   const int64_t turn_bytes = format_.bytes_for(kStepsInTurn) * width_;
   const auto emit_turn = [&](Val index, int64_t steps) {
-    const Val lines = block.address + header_bytes_ + index * turn_bytes;
+    const Val lines = block.address + layout_.header_bytes + index * turn_bytes;
     for (int64_t i = 0; i < turn_bytes; i += kCacheLineBytes) {
       k_.prefetch(lines + (kPrefetchDistance + i));
     }

@@ -1,26 +1,32 @@
 #pragma once
 
-#include "targets/cpu/coded_matmul.h"
+#include "ops/coded_matmul.h"
 #include "targets/cpu/kernels/kernel.h"
 
 namespace kiln::cpu {
 
-// The constant operands of a CodedMatMul.
-struct CodedWeights {
+// The weights of a CodedMatMul, cut into panels that stay quantised. A panel is its blocks, one
+// after another, and a block is a line of scales, a line of zero points if those differ, and its
+// lines of codes.
+struct CodedLayout {
+  CodedLayout(const Node& anchor, int64_t width);
+
   CodedMatMul format;
-  Tensor codes;
-  Tensor scales;
-  Tensor zero_points;
+  int64_t width;
+  bool has_zero_points;  // in each block
+  int64_t header_bytes;  // of a block
+  int64_t panel_bytes;
 };
 
-// Quantised weights, cut into panels that stay quantised. A panel is its blocks, one after another,
-// and a block is a line of scales, a line of zero points if those differ, and its lines of codes.
+View pack_coded_panels(const Fusion& fusion, int64_t width);  // deferred
+
+// Code that reads such panels.
 class CodedPanels {
  public:
   // Up to so many rows, decoding into registers is quicker than unpacking into memory.
   static constexpr int kFewRows = 4;
 
-  CodedPanels(Kernel& kernel, const CodedWeights& weights, int64_t width);
+  CodedPanels(Kernel& kernel, Val start, int64_t width);
 
   // Writes the first `vectors` of each line of a panel at `destination`, as f32 [depth, width].
   void unpack(Val panel, int vectors, Val destination) const;
@@ -37,20 +43,16 @@ class CodedPanels {
   // Takes the codes of step `first` + `i` of the depth, less their zero points, as f32.
   using StepVisitor = std::function<void(Val first, int64_t i, const std::vector<Val>& codes)>;
 
-  Tensor pack() const;
   void for_each_block(Val panel, const std::function<void(const Block&)>& body) const;
   void for_each_step(const Block& block, int vectors, const StepVisitor& body) const;
   Val load_bytes(Val line, int vector) const;  // as i32
   Val scales(const Block& block, int vector) const;
 
   Kernel& k_;
-  const CodedWeights& weights_;
+  CodedLayout layout_;
   const CodedMatMul& format_;
   int lanes_;
   int64_t width_;
-  bool has_zero_points_;  // in each block
-  int64_t header_bytes_;
-  int64_t panel_bytes_;
   Val start_;
 };
 

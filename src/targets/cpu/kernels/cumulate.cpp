@@ -8,7 +8,7 @@ namespace {
 
 constexpr int64_t kChunk = 256;  // of the vector axes, for one work item
 
-class CumulateEmitter {
+class CumulateEmitter final : public Emitter {
  public:
   CumulateEmitter(Kernel& kernel, const Cumulate& op, const View& x, const View& result)
       : k_(kernel), op_(op), x_(x), result_(result) {
@@ -22,19 +22,19 @@ class CumulateEmitter {
     }
   }
 
-  void emit() {
-    const Dim chunks = ceil_div(size(vector_), kChunk);
+  Work work() const override {
     const Dim steps =
         size(outer_) * x_.shape[op_.axis] * ceil_div(size(vector_), k_.machine().lanes());
-    k_.launch().instructions = steps * (op_.of_logarithms ? 60 : 6);
-    k_.launch().flops = element_count(x_.shape);
-    k_.for_each_item(size(outer_) * chunks, [&](Val item) {
-      const std::vector<Val> place = k_.coordinates(item, {size(outer_), chunks});
-      const Val source = k_.address(x_) + k_.offset(x_, x_.shape, outer_, place[0]);
-      const Val target = k_.address(result_) + k_.offset(result_, x_.shape, outer_, place[0]);
-      if (vector_.empty()) return scan_line(source, target);
-      scan_chunk(source, target, place[1] * kChunk);
-    });
+    return {{size(outer_), ceil_div(size(vector_), kChunk)},
+            steps * (op_.of_logarithms ? 60 : 6),
+            element_count(x_.shape)};
+  }
+
+  void emit(const Region& region) override {
+    const Val source = k_.address(x_) + k_.offset(x_, x_.shape, outer_, region[0]);
+    const Val target = k_.address(result_) + k_.offset(result_, x_.shape, outer_, region[0]);
+    if (vector_.empty()) return scan_line(source, target);
+    scan_chunk(source, target, region[1] * kChunk);
   }
 
  private:
@@ -101,8 +101,8 @@ class CumulateEmitter {
 
 }  // namespace
 
-void emit_cumulate(Kernel& k, const Cumulate& op, const View& x, const View& result) {
-  CumulateEmitter(k, op, x, result).emit();
+AnyEmitter CumulateConfig::emitter(Kernel& k) const {
+  return std::make_unique<CumulateEmitter>(k, op, k.operands().views[0], k.operands().views[1]);
 }
 
 }  // namespace kiln::cpu

@@ -1,11 +1,18 @@
 #pragma once
 
 #include "ops/cumulate.h"
-#include "targets/cpu/kernels/kernel.h"
+#include "targets/cpu/kernels/emitter.h"
 
 namespace kiln::cpu {
 
-// Both views lie in memory. The lanes walk the axes that lie inside the op's own, if there are any.
-void emit_cumulate(Kernel& k, const Cumulate& op, const View& x, const View& result);
+// Its operands are the input and the result, which lie in memory. The lanes walk the axes that lie
+// inside the op's own, if there are any.
+struct CumulateConfig {
+  Cumulate op;
+
+  static constexpr std::string_view kName = "cumulate";
+  void fields(Fields& f) const { op.fields(f); }
+  AnyEmitter emitter(Kernel& k) const;
+};
 
 }  // namespace kiln::cpu

@@ -3,43 +3,43 @@
 #include <algorithm>
 
 #include "targets/cpu/kernels/elementwise.h"
+#include "targets/cpu/kernels/row_table.h"
 #include "targets/cpu/kernels/tile.h"
 
 namespace kiln::cpu {
 namespace {
 
-// A work item is a few rows.
-class DotEmitter {
+// A region is a few rows.
+class DotEmitter final : public Emitter {
  public:
-  DotEmitter(Kernel& kernel, const Gemm& gemm, const Fusion& fusion)
+  DotEmitter(Kernel& kernel, const ProductConfig& config)
       : k_(kernel),
-        gemm_(gemm),
-        dtype_(gemm.result.dtype()),
-        columns_(gemm.right.columns().constant()),
-        rows_(std::clamp<int64_t>(typical(gemm.rows), 1, std::max<int64_t>(8 / columns_, 2))),
-        column_bytes_(gemm.right.depth().constant() * size_of(dtype_)),
-        start_(kernel, fusion, {gemm.column_axis}),
-        table_(kernel, gemm, rows_),
-        right_(kernel.address(
-            pack_panels(kernel.context().weights, gemm.right, 1, Arithmetic::plain(dtype_)))) {}
+        gemm_(config.gemm_of(kernel)),
+        dtype_(config.arithmetic.sum),
+        columns_(gemm_.right.columns().constant()),
+        rows_(config.tile.rows),
+        column_bytes_(gemm_.right.depth().constant() * size_of(dtype_)),
+        start_(kernel, {gemm_.column_axis}),
+        table_(kernel, gemm_, rows_),
+        right_(kernel.address(kernel.operands().views[ProductConfig::kPacked])) {}
 
-  void emit() {
-    k_.launch().description += " [dot products]";
-    const Shape grid{gemm_.right.batches(), ceil_div(gemm_.rows, rows_)};
-    k_.for_each_item(element_count(grid), [&](Val item) {
-      const std::vector<Val> place = k_.coordinates(item, grid);
-      const Val first = place[1] * rows_;
-      const Val left = k_.size(gemm_.rows) - first;
-      table_.fill(place[0], first, left, rows_);
-      const Expression matrix = start_.at(gemm_.batch_axes, place[0]);
-      finish_tile(k_,
-                  {multiply(right_ + place[0] * (columns_ * column_bytes_)),
-                   left,
-                   gemm_.first_column(k_, place[0]),
-                   {{k_.machine().lanes(), columns_}}},
-                  gemm_.result, typical(gemm_.right.depth()),
-                  [&](Val row) { return matrix.at(gemm_.row_axes, first + row); });
-    });
+  Work work() const override {
+    return product_work(gemm_, {gemm_.right.batches(), ceil_div(gemm_.rows, rows_)}, 1,
+                        k_.machine().lanes());
+  }
+
+  void emit(const Region& region) override {
+    const Val batch = region[0];
+    const Val first = region[1] * rows_;
+    const Val left = k_.size(gemm_.rows) - first;
+    table_.fill(batch, first, left, rows_);
+    const Expression matrix = start_.at(gemm_.batch_axes, batch);
+    const Tile tile{multiply(right_ + batch * (columns_ * column_bytes_)),
+                    left,
+                    first_column_of(k_, gemm_, batch),
+                    {{k_.machine().lanes(), columns_}}};
+    finish_tile(k_, tile, gemm_.result(), typical(gemm_.right.depth()),
+                [&](Val row) { return matrix.at(gemm_.row_axes, first + row); });
   }
 
  private:
@@ -71,7 +71,7 @@ class DotEmitter {
   }
 
   Kernel& k_;
-  const Gemm& gemm_;
+  const Gemm gemm_;
   DType dtype_;
   int64_t columns_;
   int64_t rows_;
@@ -83,17 +83,8 @@ class DotEmitter {
 
 }  // namespace
 
-bool prefers_dots(const Machine& machine, const Gemm& gemm) {
-  if (!gemm.right.view.is_constant() || gemm.right.columns().constant() > machine.lanes() / 2) {
-    return false;
-  }
-  // In instructions for one row. Summing the lanes takes some eight for each column.
-  const int64_t vectors = gemm.taps * ceil_div(gemm.tap_depth, machine.lanes()).constant();
-  return (vectors + 8) * gemm.right.columns().constant() + vectors < gemm.right.depth().constant();
-}
-
-void emit_dots(Kernel& k, const Gemm& gemm, const Fusion& fusion) {
-  DotEmitter(k, gemm, fusion).emit();
+std::unique_ptr<Emitter> dots_emitter(Kernel& k, const ProductConfig& config) {
+  return std::make_unique<DotEmitter>(k, config);
 }
 
 }  // namespace kiln::cpu

@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "ops/indexing.h"
-#include "targets/common/integer_ops.h"
+#include "ops/integer_ops.h"
 #include "targets/cpu/code/formats.h"
 #include "targets/cpu/kernels/codes.h"
 #include "targets/cpu/kernels/elementwise.h"
@@ -67,8 +67,8 @@ struct Expression::Shared {
       bool changes = stream != stream_of.end() && streams[stream->second].strides[axis] != 0;
       for (size_t i = 0; node != nullptr && i < node->inputs().size(); ++i) {
         // An operand that is not streamed belongs to an anchor, or to a Gather.
-        changes |= reads_in_step(*node, i) ? variation.at(node->input(i))[axis]
-                                           : stream == stream_of.end();
+        changes |= is_elementwise_input(*node, i) ? variation.at(node->input(i))[axis]
+                                                  : stream == stream_of.end();
       }
       axes[axis] = changes && value.dim(static_cast<int>(axis)) != 1;
     }
@@ -76,16 +76,17 @@ struct Expression::Shared {
   }
 };
 
-Expression::Expression(Kernel& kernel, const Fusion& fusion, const Axes& vector_axes) {
+Expression::Expression(Kernel& kernel, const Axes& vector_axes) {
+  const Fusion& fusion = kernel.fusion();
   auto shared = std::make_shared<Shared>(Shared{kernel, fusion, vector_axes, fusion.streams()});
   int stream = static_cast<int>(fusion.outputs.size());
   for (const auto& [value, view] : fusion.loads()) shared->stream_of[value] = stream++;
   for (const Value parameter : fusion.body.parameters()) shared->find_variation(parameter);
   for (const Node& node : fusion.body.nodes()) {
     shared->find_variation(node.output());
-    if (const auto* table = node.as<Table>()) {
-      shared->tables[&node] = kernel.address(constant_view(pack_table(table->entries)));
-    }
+    if (node.as<Table>())
+      shared->tables.emplace(&node,
+                             kernel.address(kernel.operands().tables[shared->tables.size()]));
   }
   for (const View& view : shared->streams) addresses_.push_back(kernel.address(view));
   shared_ = std::move(shared);
@@ -181,7 +182,7 @@ void Expression::hoist(const Values& roots, const Axes& axes) {
     } else if (node != nullptr) {
       bool operands_vary = false;
       for (size_t i = 0; i < node->inputs().size(); ++i) {
-        if (!reads_in_step(*node, i)) continue;
+        if (!is_elementwise_input(*node, i)) continue;
         pending.push_back(node->input(i));
         operands_vary |= varies(node->input(i), axes);
       }

@@ -17,7 +17,7 @@ class Expression {
   static constexpr int kJoinedVectors = 4;
 
   // `vector_axes` are those that the lanes walk. They form one run in every stream.
-  Expression(Kernel& kernel, const Fusion& fusion, const Axes& vector_axes);
+  Expression(Kernel& kernel, const Axes& vector_axes);
 
   // Further along `axes`, by one row-major index.
   Expression at(const Axes& axes, Val index) const;

@@ -1,46 +1,73 @@
 #include "targets/cpu/kernels/gemm.h"
 
-#include "targets/cpu/kernels/blocked_gemm.h"
-#include "targets/cpu/kernels/dots.h"
+#include <algorithm>
+
+#include "ops/coded_matmul.h"
 
 namespace kiln::cpu {
+namespace {
 
-Val Gemm::first_column(Kernel& k, Val batch) const {
-  return batch_axes.empty() ? batch * k.size(right.columns()) : Val(0);
+// Quantised weights stand here for the matrix that they decode to.
+View right_of_matmul(const Fusion& fusion, int rank) {
+  const auto* coded = fusion.anchor->as<CodedMatMul>();
+  if (coded == nullptr) return fusion.anchor_input(1);
+  return new_view(Buffer::Kind::Temporary, coded->weights_type(rank, fusion.shape.back()),
+                  all_axes(rank));
 }
 
-RowTable::RowTable(Kernel& kernel, const Gemm& gemm, const Dim& capacity)
-    : k_(kernel),
-      gemm_(gemm),
-      start_(kernel.reserve_scratch(capacity * gemm.taps * kAddressBytes)) {}
-
-Val RowTable::entry(Val row, Val tap) const {
-  return start_ + row * (gemm_.taps * kAddressBytes) + tap * kAddressBytes;
+Gemm matmul_gemm(const Fusion& fusion, const View& left) {
+  Gemm gemm{matmul_contraction(fusion.shape, right_of_matmul(fusion, left.rank())), fusion,
+            std::nullopt, left};
+  gemm.taps = 1;
+  gemm.tap_depth = gemm.fresh_depth = gemm.right.depth();
+  gemm.often_has_one_row = true;
+  gemm.rows_are_dense = left.is_dense(all_axes(left.rank()));
+  return gemm;
 }
 
-void RowTable::fill(Val batch, Val first, Val existing, Val count) const {
-  k_.loop(count, [&](Val row) {
-    gemm_.locate(batch, first + no_more_than(row, existing - 1),
-                 [&](Val tap, Val address) { k_.store(entry(row, tap), address); });
-  });
+// Where a row of the window is one stretch of memory, it is one tap. That keeps the inner loop long
+// in a first layer, which has only a few channels.
+Sizes tap_grid(const Window& window, const View& x, const Dim& channels) {
+  Sizes grid = window.size;
+  const int last = window.rank() - 1;
+  if (!is_padded(window, last) && x.strides.back() * window.dilation[last] == channels)
+    grid[last] = 1;
+  return grid;
 }
 
-std::vector<Val> RowTable::addresses(Val first, int count, Val tap) const {
-  const Val corner = entry(first, tap);
-  std::vector<Val> rows(count);
-  for (int r = 0; r < count; ++r) {
-    rows[r] = k_.load(DType::I64, corner + r * gemm_.taps * kAddressBytes);
+Gemm conv_gemm(const Fusion& fusion, const Conv& conv, const View& x) {
+  const Window& window = conv.window;
+  const View& weights = fusion.anchor_input(1);
+  const Dim& channels = weights.shape[1];
+  const Axes order = channels_last(x.rank());
+  Gemm gemm{conv_contraction(fusion.shape, weights, conv.groups, {order.begin() + 1, order.end()}),
+            fusion, conv, x};
+  gemm.tap_grid = tap_grid(window, x, channels);
+  gemm.taps = element_count(gemm.tap_grid);
+  gemm.tap_depth = channels * (element_count(window.size) / gemm.taps);
+  gemm.fresh_depth = channels;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    gemm.fresh_depth *= std::min(window.stride[axis], window.size[axis]);
   }
-  return rows;
+  gemm.often_has_one_row = element_count(Shape(fusion.shape.begin() + 2, fusion.shape.end())) == 1;
+  gemm.rows_are_dense = is_pointwise(window) && conv.groups == 1 && x.is_dense(order);
+  return gemm;
 }
 
-void emit_gemm(Kernel& k, const Gemm& gemm, const Fusion& fusion) {
-  const Dim products = gemm.right.batches() * gemm.rows * gemm.right.depth();
-  k.launch().flops = 2 * products * gemm.right.columns();
-  const int group = choose_arithmetic(k.machine(), gemm.result, fusion).group();
-  k.launch().instructions =
-      ceil_div(products, group) * ceil_div(gemm.right.columns(), k.machine().lanes());
-  (group == 1 && prefers_dots(k.machine(), gemm) ? emit_dots : emit_blocked_gemm)(k, gemm, fusion);
+}  // namespace
+
+Gemm as_gemm(const Fusion& fusion, const std::optional<Conv>& conv, const View& left) {
+  return conv ? conv_gemm(fusion, *conv, left) : matmul_gemm(fusion, left);
+}
+
+bool is_padded(const Window& window, int axis) {
+  return window.pad_before[axis] != 0 || window.pad_after[axis] != 0;
+}
+
+bool is_pointwise(const Window& window) {
+  return std::ranges::all_of(all_axes(window.rank()), [&](int axis) {
+    return window.size[axis] == 1 && window.stride[axis] == 1 && !is_padded(window, axis);
+  });
 }
 
 }  // namespace kiln::cpu

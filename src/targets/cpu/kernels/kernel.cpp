@@ -2,10 +2,6 @@
 
 namespace kiln::cpu {
 
-Variant Kernel::variant() const {
-  return context_.tuning ? context_.tuning(launch_.layer) : Variant();
-}
-
 Val Kernel::pass(const Argument& argument) {
   std::vector<Argument>& arguments = launch_.arguments;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -75,29 +71,6 @@ Val Kernel::indexed_offset(const View& view, int axis, Val index, const Lanes& l
   const Val outside = ~in_range(position, count);
   fail_if(any(position.lanes() > 1 ? outside & mask(lanes) : outside), kIndexOutOfRange);
   return position * stride(view, axis);
-}
-
-void Kernel::for_each_item(const Dim& count, const std::function<void(Val)>& body) {
-  launch_.items = count;
-  if (count == 1) return body(0);
-  loop(begin(), end(), 1, body);
-}
-
-void Kernel::for_each_block(const Dim& blocks, const Dim& parts,
-                            const std::function<void(Val, Val, Val)>& body) {
-  launch_.items = blocks * parts;
-  const Val count = size(parts);
-  loop(quotient(begin(), count), quotient(end() + count - 1, count), 1, [&](Val block) {
-    const Val first = block * count;
-    body(block, no_less_than(begin() - first, 0), no_more_than(end() - first, count));
-  });
-}
-
-void Kernel::fill_scratch_for(Val block, const std::function<void()>& fill) {
-  when(~(load(DType::I64, scratch()) == block + 1), [&] {
-    fill();
-    store(scratch(), block + 1);
-  });
 }
 
 void Kernel::sweep(Val from, Val to, const Dim& count,

@@ -2,11 +2,10 @@
 
 #include <string>
 
+#include "targets/common/fusion.h"
 #include "targets/common/launch.h"
 #include "targets/cpu/code/code.h"
 #include "targets/cpu/machine.h"
-#include "targets/cpu/tuning.h"
-#include "targets/cpu/weight_store.h"
 
 namespace kiln::cpu {
 
@@ -16,12 +15,11 @@ inline constexpr int64_t kCacheLineBytes = 64;
 // The only failure that a kernel reports.
 inline constexpr int kIndexOutOfRange = 1;
 
-// What all kernels of one plan are generated with.
-struct Context {
-  Machine machine;
-  int threads;
-  Tuning tuning;
-  WeightStore weights;
+// What a kernel reads and writes.
+struct Operands {
+  Fusion fusion;
+  std::vector<View> views;   // as the kernel's config lists them
+  std::vector<View> tables;  // one for each Table in the fusion
 };
 
 // Code that knows about sizes and views: what is fixed becomes a literal, and the rest an argument.
@@ -29,12 +27,15 @@ class Kernel : public Code {
  public:
   // The first word of a thread's scratch is 0 at its first call of a launch, and is the kernel's
   // own to keep from call to call.
-  explicit Kernel(Context& context) : context_(context) { launch_.scratch_bytes = kCacheLineBytes; }
+  Kernel(const Machine& machine, const Operands& operands)
+      : machine_(machine), operands_(operands) {
+    launch_.scratch_bytes = kCacheLineBytes;
+  }
 
-  Context& context() const { return context_; }
-  const Machine& machine() const { return context_.machine; }
+  const Machine& machine() const { return machine_; }
+  const Operands& operands() const { return operands_; }
+  const Fusion& fusion() const { return operands_.fusion; }
   Launch& launch() { return launch_; }
-  Variant variant() const;
 
   Val size(const Dim& dim);
   Val address(const View& view);
@@ -52,14 +53,6 @@ class Kernel : public Code {
   // The coordinates that a row-major index stands for.
   std::vector<Val> coordinates(Val index, const Shape& sizes);
 
-  // Visits the work items that one call is given, out of `count` in all.
-  void for_each_item(const Dim& count, const std::function<void(Val)>& body);
-  // Where the work items are `blocks` times `parts`: visits each block that this call has a share
-  // of, with the range of its parts.
-  void for_each_block(const Dim& blocks, const Dim& parts,
-                      const std::function<void(Val block, Val from, Val to)>& body);
-  // Emits `fill`, but skips it if this thread's scratch is still filled for that block.
-  void fill_scratch_for(Val block, const std::function<void()>& fill);
   // Visits [from, to) of `count` elements a vector at a time. The bounds are multiples of the
   // vector's width, or `count`.
   void sweep(Val from, Val to, const Dim& count, const std::function<void(Val, Lanes)>& body);
@@ -71,7 +64,8 @@ class Kernel : public Code {
  private:
   Val pass(const Argument& argument);
 
-  Context& context_;
+  const Machine& machine_;
+  const Operands& operands_;
   Launch launch_;
   std::vector<Val> passed_;
 };

@@ -1,113 +1,19 @@
 #include "targets/cpu/kernels/loops.h"
 
 #include <algorithm>
-#include <numeric>
 
-#include "targets/common/integer_ops.h"
+#include "ops/integer_ops.h"
 #include "targets/cpu/code/formats.h"
 #include "targets/cpu/kernels/elementwise.h"
+#include "targets/cpu/kernels/expression.h"
 
 namespace kiln::cpu {
 namespace {
-
-bool contains(const Axes& axes, int axis) { return std::ranges::find(axes, axis) != axes.end(); }
 
 Axes joined(Axes axes, const Axes& more) {
   axes.insert(axes.end(), more.begin(), more.end());
   return axes;
 }
-
-// The part that each axis plays.
-struct Schedule {
-  Axes reduced;
-  Axes outer;   // a work item has one position along these,
-  Axes inner;   // loops over these,
-  Axes vector;  // and covers a chunk of these with its lanes
-  bool reduces_lanes = false;
-  std::optional<int64_t> chunk;  // all, if there is none
-};
-
-class Scheduler {
- public:
-  Scheduler(const Fusion& fusion, const Axes& order, int lanes)
-      : shape_(fusion.shape), streams_(fusion.streams()), lanes_(lanes) {
-    for (const Node& node : fusion.body.nodes()) {
-      if (const auto* reduce = node.as<Reduce>()) reduced_ = reduce->axes;
-    }
-    for (const int axis : order) {
-      if (shape_[axis] != 1) add(axis);
-    }
-  }
-
-  Schedule schedule() const {
-    Schedule result{reduced_};
-    const size_t vector = choose_vector_run();
-    for (size_t i = 0; i < runs_.size(); ++i) {
-      const bool is_inner = reduced_.empty() ? i > vector || is_transposed(runs_[i], runs_[vector])
-                                             : contains(reduced_, runs_[i][0]);
-      Axes& part = i == vector ? result.vector : is_inner ? result.inner : result.outer;
-      part = joined(part, runs_[i]);
-    }
-    result.reduces_lanes = !result.vector.empty() && contains(reduced_, result.vector[0]);
-    if (!result.reduces_lanes) result.chunk = choose_chunk(result);
-    return result;
-  }
-
- private:
-  Dim size(const Axes& axes) const { return element_count(permuted(shape_, axes)); }
-
-  void add(int axis) {
-    const auto continues = [&](const View& view) {
-      return runs(shape_, view.strides, {runs_.back().back(), axis}).size() == 1;
-    };
-    if (runs_.empty() || contains(reduced_, axis) != contains(reduced_, runs_.back()[0]) ||
-        !std::ranges::all_of(streams_, continues)) {
-      runs_.emplace_back();
-    }
-    runs_.back().push_back(axis);
-  }
-
-  // The innermost run, unless it would leave most lanes empty: then strided access costs less.
-  size_t choose_vector_run() const {
-    for (size_t i = runs_.size(); i-- > 0;) {
-      if (typical(size(runs_[i])) > lanes_ / 2) return i;
-    }
-    return runs_.size() - 1;
-  }
-
-  // Whether a stream that the lanes cross with a stride is contiguous along `run`. Walking that
-  // run next uses the rest of each cache line.
-  bool is_transposed(const Axes& run, const Axes& vector) const {
-    return std::ranges::any_of(streams_, [&](const View& view) {
-      const Dim& stride = view.strides[vector.back()];
-      return view.strides[run.back()] == 1 && stride != 0 && stride != 1;
-    });
-  }
-
-  // How many cache lines along `axis` can stay in L1 while the inner axes use them up. Lines that
-  // are a large power of two apart compete for a few of its sets.
-  int64_t lines_that_stay(int axis) const {
-    int64_t lines = 64;
-    for (const View& view : streams_) {
-      const int64_t bytes = typical(view.strides[axis]) * size_of(view.dtype());
-      if (bytes != 0) lines = std::min(lines, 8 * (4096 / std::gcd(bytes, 4096)));
-    }
-    return std::max<int64_t>(lines, lanes_);
-  }
-
-  std::optional<int64_t> choose_chunk(const Schedule& schedule) const {
-    // Four sums side by side hide the latency of an addition.
-    if (!reduced_.empty()) return 4 * lanes_;
-    const int64_t chunk = schedule.inner.empty() ? 2048 : lines_that_stay(schedule.vector.back());
-    return size(schedule.vector).upper() <= chunk ? std::nullopt : std::optional(chunk);
-  }
-
-  const Shape& shape_;
-  std::vector<View> streams_;
-  int lanes_;
-  Axes reduced_;
-  std::vector<Axes> runs_;  // neighbouring axes that every stream walks as one
-};
 
 // One walk over the inner axes.
 struct Pass {
@@ -142,15 +48,15 @@ bool makes_codes(const Pass& pass) {
       pass.roots, [](Value root) { return root.made_by<ToCodes>() || root.made_by<Table>(); });
 }
 
-class LoopEmitter {
+class LoopEmitter final : public Emitter {
  public:
-  LoopEmitter(Kernel& kernel, const Fusion& fusion, const Axes& order)
+  LoopEmitter(Kernel& kernel, const LoopsConfig& config, const Fusion& fusion)
       : k_(kernel),
         fusion_(fusion),
         width_(kernel.machine().lanes()),
-        schedule_(Scheduler(fusion, order, width_).schedule()),
-        length_(size(schedule_.vector)),
-        start_(kernel, fusion, schedule_.vector) {
+        config_(config),
+        length_(size(config_.vector)),
+        start_(kernel, config_.vector) {
     std::vector<size_t> element_outputs;
     for (size_t i = 0; i < fusion.outputs.size(); ++i) {
       (is_per_row(fusion.outputs[i].shape) ? row_outputs_ : element_outputs).push_back(i);
@@ -159,20 +65,20 @@ class LoopEmitter {
     reserve_row_caches();
   }
 
-  void emit() {
+  Work work() const override {
     const Dim elements = element_count(fusion_.shape);
-    k_.launch().instructions = floor_div(elements, width_) * (start_.instruction_count() + 4);
-    k_.launch().flops = elements * static_cast<int64_t>(fusion_.body.nodes().size());
-    const Dim chunks = schedule_.chunk ? ceil_div(length_, *schedule_.chunk) : Dim(1);
     // With nothing to write, even the hoisted loads have nothing to read.
-    const Dim items = size(schedule_.outer) * chunks;
-    k_.for_each_item(row_outputs_.empty() ? items * min(elements, 1) : items, [&](Val item) {
-      const std::vector<Val> place = k_.coordinates(item, {size(schedule_.outer), chunks});
-      const Val from = place[1] * schedule_.chunk.value_or(0);
-      const Val all = k_.size(length_);
-      emit_item(start_.at(schedule_.outer, place[0]), from,
-                schedule_.chunk ? no_more_than(from + *schedule_.chunk, all) : all);
-    });
+    const Dim rows = size(config_.outer) * (row_outputs_.empty() ? min(elements, 1) : 1);
+    return {{rows, config_.chunk ? ceil_div(length_, *config_.chunk) : Dim(1)},
+            floor_div(elements, width_) * (start_.instruction_count() + 4),
+            elements * static_cast<int64_t>(fusion_.body.nodes().size())};
+  }
+
+  void emit(const Region& region) override {
+    const Val from = region[1] * config_.chunk.value_or(0);
+    const Val all = k_.size(length_);
+    emit_item(start_.at(config_.outer, region[0]), from,
+              config_.chunk ? no_more_than(from + *config_.chunk, all) : all);
   }
 
  private:
@@ -182,19 +88,19 @@ class LoopEmitter {
   Dim size(const Axes& axes) const { return element_count(permuted(fusion_.shape, axes)); }
 
   bool is_per_row(const Shape& shape) const {
-    return !schedule_.reduced.empty() &&
-           std::ranges::all_of(schedule_.reduced, [&](int axis) { return shape[axis] == 1; });
+    return !config_.reduced.empty() &&
+           std::ranges::all_of(config_.reduced, [&](int axis) { return shape[axis] == 1; });
   }
 
   // Costly values, such as a softmax's exponentials, are kept from one pass to the next.
   void reserve_row_caches() {
-    if (passes_.size() < 2 || !schedule_.reduces_lanes || !schedule_.inner.empty()) return;
+    if (passes_.size() < 2 || !config_.reduces_lanes || !config_.inner.empty()) return;
     for (const Node& node : fusion_.body.nodes()) {
       const auto* op = node.as<Pointwise>();
       const bool is_worth_keeping =
           op != nullptr ? is_costly(op->fn) : node.as<ToCodes>() != nullptr;
       if (!is_worth_keeping || node.output().use_count() < 2 ||
-          !start_.varies(node.output(), schedule_.vector)) {
+          !start_.varies(node.output(), config_.vector)) {
         continue;
       }
       const DType dtype = widened(node.output().dtype());
@@ -204,11 +110,11 @@ class LoopEmitter {
   }
 
   void emit_item(const Expression& row, Val from, Val to) {
-    if (schedule_.reduced.empty() || schedule_.reduces_lanes) {
+    if (config_.reduced.empty() || config_.reduces_lanes) {
       return emit_rows({row}, std::pair(from, to));
     }
     // Each lane is a row of its own.
-    const int64_t chunk = *schedule_.chunk;
+    const int64_t chunk = *config_.chunk;
     const auto whole_chunk = [&] {
       std::vector<Expression> rows;
       for (int64_t i = 0; i < chunk; i += width_) rows.push_back(row.across(from + i, {width_}));
@@ -238,24 +144,23 @@ class LoopEmitter {
   // In f32, the errors of a long sum need not cancel: a million tenths come out 1% too high.
   DType total_type(const Node& reduce) const {
     const DType dtype = widened(reduce.output().dtype());
-    const int64_t most_terms = int64_t{1024} * (schedule_.reduces_lanes ? width_ : 1);
+    const int64_t most_terms = int64_t{1024} * (config_.reduces_lanes ? width_ : 1);
     const bool is_long_sum = reduce.as<Reduce>()->reduction == Reduction::Sum &&
-                             size(schedule_.reduced).upper() > most_terms;
+                             size(config_.reduced).upper() > most_terms;
     return dtype == DType::F32 && is_long_sum ? DType::F64 : dtype;
   }
 
   void emit_pass(const Pass& pass, std::vector<Expression>& rows, const Range& range) {
     std::vector<std::vector<Var>> totals(rows.size());
     for (size_t r = 0; r < rows.size(); ++r) {
-      rows[r].hoist(pass.roots,
-                    range ? joined(schedule_.inner, schedule_.vector) : schedule_.inner);
+      rows[r].hoist(pass.roots, range ? joined(config_.inner, config_.vector) : config_.inner);
       for (const Node* reduce : pass.reductions) {
         totals[r].emplace_back(splat(convert(identity(*reduce), total_type(*reduce)), width_));
       }
     }
-    k_.loop(k_.size(size(schedule_.inner)), [&](Val i) {
+    k_.loop(k_.size(size(config_.inner)), [&](Val i) {
       for (size_t r = 0; r < rows.size(); ++r) {
-        Expression line = rows[r].at(schedule_.inner, i);
+        Expression line = rows[r].at(config_.inner, i);
         if (range) {
           emit_line(pass, line, *range, totals[r]);
         } else {
@@ -275,14 +180,14 @@ class LoopEmitter {
 
   void emit_line(const Pass& pass, Expression& line, std::pair<Val, Val> range,
                  const std::vector<Var>& totals) {
-    line.hoist(pass.roots, schedule_.vector);
+    line.hoist(pass.roots, config_.vector);
     Val from = range.first;
     if (makes_codes(pass) && length_.upper() >= kCodeVectors * width_) {
       const int64_t step = int64_t{kCodeVectors} * width_;
       from = from + quotient(range.second - from, step) * step;
       k_.loop(range.first, from, step,
               [&](Val i) { emit_vectors(pass, line, i, kCodeVectors, {width_}, totals); });
-      if (floor_mod(length_, step) == 0 && schedule_.chunk.value_or(0) % step == 0) return;
+      if (floor_mod(length_, step) == 0 && config_.chunk.value_or(0) % step == 0) return;
     }
     k_.sweep(from, range.second, length_,
              [&](Val i, Lanes lanes) { emit_vectors(pass, line, i, 1, lanes, totals); });
@@ -318,7 +223,7 @@ class LoopEmitter {
     for (size_t i = 0; i < pass.reductions.size(); ++i) {
       const Node& reduce = *pass.reductions[i];
       Val x = here[reduce.input(0)];
-      if (schedule_.reduces_lanes && !here.lanes().is_full()) {
+      if (config_.reduces_lanes && !here.lanes().is_full()) {
         x = select(k_.mask(here.lanes()), x, identity(reduce));
       }
       totals[i].set(
@@ -337,7 +242,7 @@ class LoopEmitter {
   Kernel& k_;
   const Fusion& fusion_;
   int width_;
-  Schedule schedule_;
+  const LoopsConfig& config_;
   Dim length_;  // of the vector axes
   Expression start_;
   std::vector<Pass> passes_;
@@ -347,8 +252,8 @@ class LoopEmitter {
 
 }  // namespace
 
-void emit_loops(Kernel& k, const Fusion& fusion, const Axes& order) {
-  LoopEmitter(k, fusion, order).emit();
+AnyEmitter LoopsConfig::emitter(Kernel& k) const {
+  return std::make_unique<LoopEmitter>(k, *this, k.fusion());
 }
 
 }  // namespace kiln::cpu

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/format.h"
+#include "ir/deferred.h"
 #include "targets/cpu/denormals.h"
 
 namespace kiln::cpu {
@@ -56,7 +58,7 @@ To packed_element(From x) {
 
 template <class From, class To, int64_t kGroup = std::max<int64_t>(4 / sizeof(To), 1)>
 void copy_panels(const RightOperand& operand, int64_t width, Tensor& packed) {
-  const int64_t steps = packed.sizes()[2];
+  const int64_t steps = packed.sizes()[1];
   for_each_line<From>(
       operand, width,
       [&](int64_t panel, int64_t depth, const From* line, int64_t stride, int64_t count) {
@@ -77,6 +79,26 @@ void sum_columns(const RightOperand& operand, int64_t width, int32_t* sums) {
       });
 }
 
+using CopyPanels = void (*)(const RightOperand&, int64_t width, Tensor& packed);
+
+CopyPanels copier_for(DType from, const Arithmetic& arithmetic) {
+  switch (size_of(arithmetic.right)) {
+    case 1:
+      return arithmetic.group() == 2 ? copy_panels<int8_t, int8_t, 2> : copy_panels<int8_t, int8_t>;
+    case 2:
+      if (from == DType::F32) return copy_panels<float, uint16_t>;
+      return from == DType::I8 ? copy_panels<int8_t, int16_t> : copy_panels<int16_t, int16_t>;
+    case 4: return from == DType::F32 ? copy_panels<float, float> : copy_panels<uint32_t, uint32_t>;
+    default: return copy_panels<uint64_t, uint64_t>;
+  }
+}
+
+std::string spell(const RightOperand& operand) {
+  const View& view = operand.view;
+  return format("{}; {}; {}", spell_layout(view, operand.batch_axes),
+                spell_layout(view, operand.depth_axes), spell_layout(view, {operand.column_axis}));
+}
+
 // Two vectors of 16-bit elements, as one of 32 bits with those of `low` in the low halves.
 Val paired(Val low, Val high) {
   const auto bits = [](Val x) { return convert(reinterpret(x, DType::U16), DType::U32); };
@@ -85,43 +107,40 @@ Val paired(Val low, Val high) {
 
 }  // namespace
 
-View pack_panels(WeightStore& store, const RightOperand& operand, int64_t width,
-                 const Arithmetic& arithmetic) {
-  const int64_t group = arithmetic.group();
-  Tensor packed = store.allocate(arithmetic.right,
-                                 to_sizes({operand.batches(), ceil_div(operand.columns(), width),
-                                           ceil_div(operand.depth(), group), width, group}));
-  const DType from = operand.view.dtype();
-  switch (size_of(arithmetic.right)) {
-    case 1:
-      (group == 2 ? copy_panels<int8_t, int8_t, 2> : copy_panels<int8_t, int8_t>)(operand, width,
-                                                                                  packed);
-      break;
-    case 2:
-      if (from == DType::F32) {
-        copy_panels<float, uint16_t>(operand, width, packed);
-      } else if (from == DType::I8) {
-        copy_panels<int8_t, int16_t>(operand, width, packed);
-      } else {
-        copy_panels<int16_t, int16_t>(operand, width, packed);
-      }
-      break;
-    case 4:
-      (from == DType::F32 ? copy_panels<float, float>
-                          : copy_panels<uint32_t, uint32_t>)(operand, width, packed);
-      break;
-    default: copy_panels<uint64_t, uint64_t>(operand, width, packed);
-  }
-  return constant_view(std::move(packed));
+View pack_panels(const RightOperand& operand, int64_t width, const Arithmetic& arithmetic) {
+  constexpr int64_t kMinRunOfColumns = 256;  // worth reading from a row of the file
+  const int64_t columns = operand.columns().constant();
+  const auto write = [=, copy = copier_for(operand.view.dtype(), arithmetic)](const Part& panels,
+                                                                              Tensor& out) {
+    RightOperand part = operand;
+    const int64_t first = panels.start * width;
+    part.view = read_slice(operand.view, operand.column_axis, first,
+                           std::min(panels.count * width, columns - first));
+    copy(part, width, out);
+  };
+  Recipe recipe{"panels of " + spell(operand), {flat_contents(operand.view)}, write};
+  if (operand.batches() == 1) recipe.parts = Recipe::Parts::Leading;
+  if (operand.view.is_contiguous(operand.column_axis))
+    recipe.min_rows = std::max<int64_t>(kMinRunOfColumns / width, 1);
+  const int group = arithmetic.group();
+  const Shape shape{operand.batches() * ceil_div(columns, width), ceil_div(operand.depth(), group),
+                    width, group};
+  return constant_view(deferred(arithmetic.right, to_sizes(shape), std::move(recipe)));
 }
 
 View column_sums(const RightOperand& operand, int64_t width) {
-  Tensor sums(DType::I32, to_sizes({operand.batches(), ceil_div(operand.columns(), width), width}));
-  auto* first = sums.mutable_data<int32_t>();
-  std::fill_n(first, sums.count(), 0);
-  (operand.view.dtype() == DType::I8 ? sum_columns<int8_t> : sum_columns<int16_t>)(operand, width,
-                                                                                   first);
-  return constant_view(std::move(sums));
+  const auto write = [=](const Part& /*all*/, Tensor& sums) {
+    RightOperand in_memory = operand;
+    in_memory.view = read_all(operand.view);
+    auto* first = sums.mutable_data<int32_t>();
+    std::fill_n(first, sums.count(), 0);
+    (operand.view.dtype() == DType::I8 ? sum_columns<int8_t> : sum_columns<int16_t>)(in_memory,
+                                                                                     width, first);
+  };
+  const Shape shape{operand.batches(), ceil_div(operand.columns(), width), width};
+  return constant_view(
+      deferred(DType::I32, to_sizes(shape),
+               {"column sums of " + spell(operand), {flat_contents(operand.view)}, write}));
 }
 
 void with_columns_of(Kernel& k, Val panel, const Dim& count, int64_t width,

@@ -1,27 +1,15 @@
 #pragma once
 
+#include "targets/common/contraction.h"
 #include "targets/cpu/kernels/arithmetic.h"
 
 // The right operand of a matrix product, cut into panels of a few vectors' width that a register
 // tile reads from start to end.
 namespace kiln::cpu {
 
-// A batch of [depth, columns] matrices, each of whose indices may span several axes of the view.
-struct RightOperand {
-  View view;
-  Axes batch_axes;
-  Axes depth_axes;
-  int column_axis;
-
-  Dim batches() const { return element_count(permuted(view.shape, batch_axes)); }
-  Dim depth() const { return element_count(permuted(view.shape, depth_axes)); }
-  const Dim& columns() const { return view.shape[column_axis]; }
-};
-
-// A constant operand as [batch, panel, step, `width`, group], with zeros past the last column and
-// past the depth.
-View pack_panels(WeightStore& store, const RightOperand& operand, int64_t width,
-                 const Arithmetic& arithmetic);
+// A constant operand as [batch x panel, step, `width`, group], with zeros past the last column and
+// past the depth. This and the next are deferred.
+View pack_panels(const RightOperand& operand, int64_t width, const Arithmetic& arithmetic);
 
 // The sum of each column of a constant i8 or i16 operand, as i32 [batch, panel, `width`].
 View column_sums(const RightOperand& operand, int64_t width);

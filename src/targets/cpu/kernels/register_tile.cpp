@@ -46,8 +46,8 @@ double cycles_for(const Machine& machine, TileShape tile, const Dim& rows, const
           (left_over > 0 ? cycles({tile.rows, left_over}) : 0));
 }
 
-TileShape choose_tile(const Machine& machine, DType dtype, const Dim& rows, const Dim& columns,
-                      int rank) {
+std::vector<TileShape> rank_tiles(const Machine& machine, DType dtype, const Dim& rows,
+                                  const Dim& columns) {
   // An integer product needs a register between the multiplication and the addition.
   const int registers =
       machine.vector_registers / Machine::registers_for(dtype) - (is_float(dtype) ? 0 : 1);
@@ -66,7 +66,7 @@ TileShape choose_tile(const Machine& machine, DType dtype, const Dim& rows, cons
     }
   }
   std::ranges::sort(ranking, {}, cost);
-  return ranking[std::min<size_t>(rank, ranking.size() - 1)];
+  return ranking;
 }
 
 RegisterTile::RegisterTile(Kernel& kernel, const Arithmetic& arithmetic, TileShape shape)

@@ -11,10 +11,9 @@ struct TileShape {
   int vectors;
 };
 
-// The shape that takes the fewest cycles over a result of this size, or one `rank` places behind.
-// Each width is ranked once, at its best height.
-TileShape choose_tile(const Machine& machine, DType dtype, const Dim& rows, const Dim& columns,
-                      int rank = 0);
+// Each width that fits, at its best height. The first takes the fewest cycles over such a result.
+std::vector<TileShape> rank_tiles(const Machine& machine, DType dtype, const Dim& rows,
+                                  const Dim& columns);
 
 // What `tile` takes for one step of the depth of a result of this size.
 double cycles_for(const Machine& machine, TileShape tile, const Dim& rows, const Dim& columns);

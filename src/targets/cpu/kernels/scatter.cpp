@@ -12,31 +12,33 @@ constexpr int64_t kChunk = 1024;  // of the vector axes, for one work item
 
 // Updates can meet only if they differ on indexed axes alone. A work item therefore has all of
 // those, and walks them in order.
-class ScatterEmitter {
+class ScatterEmitter final : public Emitter {
  public:
-  ScatterEmitter(Kernel& kernel, const Scatter& op, const View& result, const View& updates,
-                 const std::vector<View>& indices)
-      : k_(kernel), op_(op), shape_(updates.shape), streams_{result, updates}, result_(result) {
+  ScatterEmitter(Kernel& kernel, const Scatter& op, const std::vector<View>& operands)
+      : k_(kernel),
+        op_(op),
+        shape_(operands[kUpdates].shape),
+        streams_(operands),
+        result_(operands[kResult]) {
     for (const int axis : op.axes) streams_[kResult].strides[axis] = 0;
-    streams_.insert(streams_.end(), indices.begin(), indices.end());
     assign_axes();
   }
 
-  void emit() {
+  Work work() const override {
     const Dim length = size(vector_);
-    const Dim chunks = ceil_div(length, kChunk);
     const Dim rows = size(outer_) * size(serial_);
-    k_.launch().instructions = rows * (ceil_div(length, k_.machine().lanes()) * 4 + 8);
-    k_.for_each_item(size(outer_) * chunks, [&](Val item) {
-      const std::vector<Val> place = k_.coordinates(item, {size(outer_), chunks});
-      from_ = place[1] * kChunk;
-      to_ = no_more_than(from_ + kChunk, k_.size(length));
-      Addresses start;
-      for (const View& view : streams_) {
-        start.push_back(k_.address(view) + k_.offset(view, shape_, outer_, place[0]));
-      }
-      walk(0, start);
-    });
+    return {{size(outer_), ceil_div(length, kChunk)},
+            rows * (ceil_div(length, k_.machine().lanes()) * 4 + 8)};
+  }
+
+  void emit(const Region& region) override {
+    from_ = region[1] * kChunk;
+    to_ = no_more_than(from_ + kChunk, k_.size(size(vector_)));
+    Addresses start;
+    for (const View& view : streams_) {
+      start.push_back(k_.address(view) + k_.offset(view, shape_, outer_, region[0]));
+    }
+    walk(0, start);
   }
 
  private:
@@ -122,9 +124,8 @@ class ScatterEmitter {
 
 }  // namespace
 
-void emit_scatter(Kernel& k, const Scatter& op, const View& result, const View& updates,
-                  const std::vector<View>& indices) {
-  ScatterEmitter(k, op, result, updates, indices).emit();
+AnyEmitter ScatterConfig::emitter(Kernel& k) const {
+  return std::make_unique<ScatterEmitter>(k, op, k.operands().views);
 }
 
 }  // namespace kiln::cpu

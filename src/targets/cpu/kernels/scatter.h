@@ -1,12 +1,18 @@
 #pragma once
 
 #include "ops/indexing.h"
-#include "targets/cpu/kernels/kernel.h"
+#include "targets/cpu/kernels/emitter.h"
 
 namespace kiln::cpu {
 
-// Applies the updates to `result`, which holds a copy of the data. All the views lie in memory.
-void emit_scatter(Kernel& k, const Scatter& op, const View& result, const View& updates,
-                  const std::vector<View>& indices);
+// Its operands lie in memory: the result, which holds a copy of the data, the updates, and the
+// indices.
+struct ScatterConfig {
+  Scatter op;
+
+  static constexpr std::string_view kName = "scatter";
+  void fields(Fields& f) const { op.fields(f); }
+  AnyEmitter emitter(Kernel& k) const;
+};
 
 }  // namespace kiln::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "targets/cpu/kernels/gemm.h"
+#include "targets/cpu/kernels/arithmetic.h"
+#include "targets/cpu/kernels/row_table.h"
 
 namespace kiln::cpu {
 

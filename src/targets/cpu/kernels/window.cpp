@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "targets/common/integer_ops.h"
-#include "targets/cpu/kernels/conv.h"
+#include "ops/constant_ops.h"
+#include "ops/integer_ops.h"
+#include "targets/cpu/denormals.h"
 #include "targets/cpu/kernels/elementwise.h"
 #include "targets/cpu/kernels/panels.h"
 #include "targets/cpu/kernels/pixel_table.h"
@@ -14,66 +15,55 @@ namespace {
 
 constexpr int64_t kWidestLine = 7;
 
-// A work item is a few neighbouring pixels of one output row, in all channels. It takes the window
+// A region is a few neighbouring pixels of one output row, in all channels. It takes the window
 // a line at a time, and loads each input pixel of that line once for all the outputs that use it.
-class WindowEmitter {
+class WindowEmitter final : public Emitter {
  public:
-  WindowEmitter(Kernel& kernel, const Window& window, Reduction reduction, const View& x,
-                const View* weights, Value result, const Fusion& fusion)
+  WindowEmitter(Kernel& kernel, const WindowConfig& config, const std::vector<View>& operands)
       : k_(kernel),
-        window_(window),
-        reduction_(reduction),
-        x_(x),
-        dtype_(weights != nullptr && is_byte_code(x.dtype()) ? DType::F32 : x.dtype()),
-        result_(result),
-        shape_(fusion.shape),
-        last_(window.rank() - 1),
-        line_taps_(window.size[last_] <= kWidestLine ? window.size[last_] : 1),
-        lines_(element_count(window.size) / line_taps_),
-        pixels_(choose_pixels()),
+        window_(config.window),
+        reduction_(config.reduction),
+        x_(operands[WindowConfig::kImage]),
+        dtype_(operands.size() > WindowConfig::kWeightSums ? DType::F32 : x_.dtype()),
+        result_(kernel.fusion().anchor->output()),
+        shape_(kernel.fusion().shape),
+        last_(window_.rank() - 1),
+        line_taps_(config.line_taps),
+        lines_(element_count(window_.size) / line_taps_),
+        pixels_(config.pixels),
         columns_(columns_under(pixels_)),
-        start_(kernel, fusion, {1}),
-        padding_(dtype_ != x.dtype() ? Encoding(kernel, result, fusion, 0).zero()
-                                     : constant_element(kernel, identity_of(reduction, x.dtype()))),
-        table_(kernel, x, lines_, columns_, padding_) {
-    if (weights != nullptr) weights_ = *weights;
-    if (dtype_ != x.dtype()) widen_weights(*weights_);
+        row_axes_(pixel_axes(x_.rank())),
+        start_(kernel, {1}),
+        padding_(dtype_ != x_.dtype()
+                     ? Encoding(kernel, 0).zero()
+                     : constant_element(kernel, identity_of(reduction_, x_.dtype()))),
+        table_(kernel, x_, lines_, columns_, padding_) {
+    row_axes_.pop_back();
+    if (operands.size() > WindowConfig::kWeights) weights_ = operands[WindowConfig::kWeights];
+    if (dtype_ != x_.dtype()) weight_sums_ = k_.address(operands[WindowConfig::kWeightSums]);
   }
 
-  void emit() {
+  Work work() const override {
     const Dim steps = element_count(shape_) * element_count(window_.size);
-    k_.launch().flops = steps * (weights_ ? 2 : 1);
-    k_.launch().instructions = floor_div(2 * steps, k_.machine().lanes());
+    return {{element_count(permuted(shape_, row_axes_)), ceil_div(shape_.back(), pixels_)},
+            floor_div(2 * steps, k_.machine().lanes()),
+            steps * (weights_ ? 2 : 1)};
+  }
 
-    Axes row_axes = pixel_axes(x_.rank());
-    row_axes.pop_back();
-    Shape grid = permuted(shape_, row_axes);
-    const Dim rows = element_count(grid);
-    const Dim tiles = ceil_div(shape_.back(), pixels_);
-    k_.for_each_item(rows * tiles, [&](Val item) {
-      const std::vector<Val> place = k_.coordinates(item, {rows, tiles});
-      const Val first = place[1] * pixels_;
-      fill_table(k_.coordinates(place[0], grid), first);
-      const Expression corner = start_.at(row_axes, place[0]).at({last_ + 2}, first);
-      const Val valid =
-          floor_mod(shape_.back(), pixels_) == 0 ? Val(pixels_) : k_.size(shape_.back()) - first;
-      k_.sweep(0, k_.size(shape_[1]), shape_[1], [&](Val channel, Lanes lanes) {
-        finish_tile(k_, {accumulate(channel, lanes), valid, channel, {lanes}}, result_,
-                    element_count(window_.size),
-                    [&](Val pixel) { return corner.at({last_ + 2}, pixel); });
-      });
+  void emit(const Region& region) override {
+    const Val first = region[1] * pixels_;
+    fill_table(k_.coordinates(region[0], permuted(shape_, row_axes_)), first);
+    const Expression corner = start_.at(row_axes_, region[0]).at({last_ + 2}, first);
+    const Val valid =
+        floor_mod(shape_.back(), pixels_) == 0 ? Val(pixels_) : k_.size(shape_.back()) - first;
+    k_.sweep(0, k_.size(shape_[1]), shape_[1], [&](Val channel, Lanes lanes) {
+      finish_tile(k_, {accumulate(channel, lanes), valid, channel, {lanes}}, result_,
+                  element_count(window_.size),
+                  [&](Val pixel) { return corner.at({last_ + 2}, pixel); });
     });
   }
 
  private:
-  // Codes are multiplied in f32, which is exact for so few terms, and quicker than i32.
-  void widen_weights(View& weights) {
-    Axes taps = all_axes(weights.rank());
-    taps.erase(taps.begin());
-    weight_sums_ = k_.address(column_sums({weights, {}, taps, 0}, k_.machine().lanes()));
-    weights.buffer = constant_view(evaluated(Cast{dtype_}, {weights.buffer->contents})).buffer;
-  }
-
   // Sums of codes start from what makes up for their zero point.
   Val initial_total(Val channel, int width) const {
     if (!weight_sums_) return splat(padding_, width);
@@ -94,19 +84,6 @@ class WindowEmitter {
     std::ranges::sort(columns);
     columns.erase(std::unique(columns.begin(), columns.end()), columns.end());
     return columns;
-  }
-
-  int64_t choose_pixels() const {
-    const int64_t registers = k_.machine().vector_registers / Machine::registers_for(x_.dtype());
-    const int64_t most = std::clamp<int64_t>(registers - line_taps_ - 2, 1, 10);
-    const int64_t width = std::max<int64_t>(typical(shape_.back()), 1);
-    // Each tile costs about as much again as two of its pixels.
-    const auto cost = [&](int64_t pixels) { return (width + pixels - 1) / pixels * (pixels + 2); };
-    int64_t best = 1;
-    for (int64_t pixels = 2; pixels <= most; ++pixels) {
-      if (cost(pixels) < cost(best)) best = pixels;
-    }
-    return best;
   }
 
   // `row` is the position along the batch axis and all spatial axes but the last.
@@ -186,11 +163,12 @@ class WindowEmitter {
   DType dtype_;  // of the totals
   Value result_;
   const Shape& shape_;
-  int last_;           // among the spatial axes
-  int64_t line_taps_;  // the window's width, or 1 if that is too wide to write out
+  int last_;  // among the spatial axes
+  int64_t line_taps_;
   int64_t lines_;
   int64_t pixels_;
   Sizes columns_;
+  Axes row_axes_;  // the batch, and all spatial axes but the last
   Expression start_;
   Val padding_;
   PixelTable table_;
@@ -200,13 +178,42 @@ class WindowEmitter {
 
 }  // namespace
 
-void emit_pool(Kernel& k, const Pool& pool, const View& x, Value result, const Fusion& fusion) {
-  WindowEmitter(k, pool.window, pool.reduction, x, nullptr, result, fusion).emit();
+void WindowConfig::fields(Fields& f) const {
+  [[maybe_unused]] const auto& [_1, _2, _3, _4] = *this;  // so that a new member is not left out
+  window.fields(f);
+  f.add("reduction", name(reduction));
+  f.add("line_taps", line_taps);
+  f.add("pixels", pixels);
 }
 
-void emit_depthwise(Kernel& k, const Window& window, const View& x, const View& weights,
-                    Value result, const Fusion& fusion) {
-  WindowEmitter(k, window, Reduction::Sum, x, &weights, result, fusion).emit();
+AnyEmitter WindowConfig::emitter(Kernel& k) const {
+  return std::make_unique<WindowEmitter>(k, *this, k.operands().views);
+}
+
+WindowConfig choose_window(const Window& window, Reduction reduction, const Fusion& fusion,
+                           const Machine& machine) {
+  WindowConfig config{window, reduction, window.size.back() <= kWidestLine ? window.size.back() : 1,
+                      1};
+  const int64_t registers =
+      machine.vector_registers / Machine::registers_for(fusion.anchor_input(0).dtype());
+  const int64_t most = std::clamp<int64_t>(registers - config.line_taps - 2, 1, 10);
+  const int64_t width = std::max<int64_t>(typical(fusion.shape.back()), 1);
+  // Each tile costs about as much again as two of its pixels.
+  const auto cost = [&](int64_t pixels) { return (width + pixels - 1) / pixels * (pixels + 2); };
+  for (int64_t pixels = 2; pixels <= most; ++pixels) {
+    if (cost(pixels) < cost(config.pixels)) config.pixels = pixels;
+  }
+  return config;
+}
+
+// Codes are multiplied in f32, which is exact for so few terms, and quicker than i32.
+std::vector<View> pack_depthwise(View weights, DType image, const Machine& machine) {
+  if (!is_byte_code(image)) return {flushed(weights)};
+  Axes taps = all_axes(weights.rank());
+  taps.erase(taps.begin());
+  const View sums = column_sums({weights, {}, taps, 0}, machine.lanes());
+  weights.buffer = constant_view(folded(Cast{DType::F32}, {weights.buffer->contents})).buffer;
+  return {weights, sums};
 }
 
 }  // namespace kiln::cpu

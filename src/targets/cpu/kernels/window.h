@@ -1,19 +1,32 @@
 #pragma once
 
 #include "ops/window.h"
-#include "targets/cpu/kernels/expression.h"
+#include "targets/cpu/kernels/emitter.h"
 
-// Windows that keep their channels apart. The channels of `x` are contiguous.
 namespace kiln::cpu {
-
-void emit_pool(Kernel& k, const Pool& pool, const View& x, Value result, const Fusion& fusion);
 
 // f32 holds every sum of so many products of codes.
 inline constexpr int64_t kMostDepthwiseCodes = (1 << 24) / (255 * 255);
 
-// A convolution with one input and one output channel in each group. The weights' first axis is
-// contiguous. If `x` holds codes, the weights are constant and centred.
-void emit_depthwise(Kernel& k, const Window& window, const View& x, const View& weights,
-                    Value result, const Fusion& fusion);
+// A window that keeps its channels apart: a pool, or a depthwise convolution.
+struct WindowConfig {
+  // The channels of the image are contiguous. A convolution also has what pack_depthwise() gives.
+  enum Operand : uint8_t { kImage, kWeights, kWeightSums };
+
+  Window window;
+  Reduction reduction;
+  int64_t line_taps;  // the window's width, or 1 if that is too wide to write out
+  int64_t pixels;     // of a row, in one region
+
+  static constexpr std::string_view kName = "window";
+  void fields(Fields& f) const;
+  AnyEmitter emitter(Kernel& k) const;
+};
+
+WindowConfig choose_window(const Window& window, Reduction reduction, const Fusion& fusion,
+                           const Machine& machine);
+
+// The weights' first axis is contiguous. If the image holds codes, they are constant and centred.
+std::vector<View> pack_depthwise(View weights, DType image, const Machine& machine);
 
 }  // namespace kiln::cpu

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/format.h"
+#include "ir/deferred.h"
 #include "targets/cpu/kernels/panels.h"
 #include "targets/cpu/kernels/pixel_table.h"
 #include "targets/cpu/kernels/register_tile.h"
@@ -17,90 +18,80 @@ namespace {
 
 constexpr int64_t kBytes = 4;  // of a sum, and of one step of an operand
 
-Arithmetic arithmetic_for(const View& weights) {
-  return is_float(weights.dtype()) ? Arithmetic::plain(DType::F32) : kIntegerPairs;
-}
-
-// The patches of a result: along the batch, down and across.
-Shape patch_grid(const Shape& result, int side) {
-  return {result[0], ceil_div(result[2], side), ceil_div(result[3], side)};
-}
-
 // The image is cut into square patches. At each point of the transform, the convolution is a matrix
-// product with a row for each patch. A work item is a block of patches times a panel of output
-// channels; the panels of a block follow each other, and share its transformed input. In f32,
-// a patch that its guard finds uneven is convolved directly instead.
-class WinogradEmitter {
+// product with a row for each patch. The panels of a block of patches share its
+// transformed input. In f32, a patch that its guard finds uneven is convolved directly instead.
+class WinogradEmitter final : public BlockEmitter {
  public:
-  WinogradEmitter(Kernel& kernel, const Winograd& winograd, const Window& window, const View& x,
-                  const View& weights, Value result, const Fusion& fusion)
+  WinogradEmitter(Kernel& kernel, const ProductConfig& config, const Window& window)
       : k_(kernel),
-        arithmetic_(arithmetic_for(weights)),
-        encoding_(kernel, result, fusion, 0),
-        transform_(winograd.side, is_integer(weights.dtype())),
+        arithmetic_(config.arithmetic),
+        encoding_(kernel, 0),
+        transform_(config.m, is_integer(arithmetic_.sum)),
         window_(window),
-        result_(result),
-        shape_(fusion.shape),
+        result_(kernel.fusion().anchor->output()),
+        shape_(kernel.fusion().shape),
         span_(transform_.points()),
         points_(span_ * span_),
         lanes_(kernel.machine().lanes()),
-        channels_(weights.shape[1].constant()),
+        channels_(kernel.fusion().anchor_input(1).shape[1].constant()),
         steps_(ceil_div(channels_, arithmetic_.group()).constant()),
-        outputs_(weights.shape[0]),
-        grid_(patch_grid(shape_, winograd.side)),
+        outputs_(kernel.fusion().anchor_input(1).shape[0]),
+        grid_(patch_grid(shape_, config.m)),
         patches_(element_count(grid_)),
-        tile_(choose_tile(kernel.machine(), arithmetic_.sum, patches_, outputs_,
-                          kernel.variant().tile_rank())),
-        width_(int64_t{tile_.vectors} * lanes_),
+        tile_(config.tile),
+        width_(config.width),
         panels_(ceil_div(outputs_, width_).constant()),
         matrix_bytes_(steps_ * width_ * kBytes),
-        block_rows_(choose_block_tiles() * tile_.rows),
+        block_rows_(config.block_tiles.constant() * tile_.rows),
         input_row_bytes_(round_up(steps_, lanes_).constant() * kBytes),
         input_point_bytes_(odd_lines(block_rows_ * input_row_bytes_)),
         product_point_bytes_(odd_lines(block_rows_ * width_ * kBytes)),
-        start_(kernel, fusion, {1}),
-        pixels_(kernel, x, span_, first_integers(span_), encoding_.zero()),
+        start_(kernel, {1}),
+        pixels_(kernel, operand(ProductConfig::kLeft), span_, first_integers(span_),
+                encoding_.zero()),
         inputs_(kernel.reserve_scratch(points_ * input_point_bytes_)),
         products_(kernel.reserve_scratch(points_ * product_point_bytes_)),
-        halfway_(kernel.stack(points_ * lanes_ * kBytes)) {
-    Tensor packed = k_.context().weights.allocate(
-        arithmetic_.right, {panels_, points_, steps_, width_, arithmetic_.group()});
-    transform_.pack(weights, width_, packed);
-    weights_ = k_.address(constant_view(std::move(packed)));
-    if (winograd.channel_shares) {
-      guard_.emplace(kernel, winograd.side, *winograd.channel_shares);
-      direct_.emplace(kernel, transform_, channels_, width_);
-      uneven_ = kernel.reserve_scratch((block_rows_ + 1) * kAddressBytes);
-    }
+        halfway_(kernel.stack(points_ * lanes_ * kBytes)),
+        weights_(kernel.address(operand(ProductConfig::kPacked))) {
+    if (is_integer(arithmetic_.sum)) return;
+    guard_.emplace(kernel, config.m, operand(ProductConfig::kPerChannel));
+    direct_.emplace(kernel, transform_, channels_, width_);
+    uneven_ = kernel.reserve_scratch((block_rows_ + 1) * kAddressBytes);
   }
 
-  void emit() {
-    Launch& launch = k_.launch();
-    launch.description += format(" [winograd {}, {}{}x{}]", transform_.outputs(),
-                                 arithmetic_.group() > 1 ? "i16, " : "", tile_.rows, width_);
-    launch.flops = element_count(shape_) * (channels_ * 2 * 9);
-    launch.instructions = patches_ * (points_ * steps_ * panels_ * tile_.vectors);
-    k_.for_each_block(ceil_div(patches_, block_rows_), panels_, [&](Val index, Val from, Val to) {
-      const Val first = index * block_rows_;
-      const Val count = no_more_than(block_rows_, k_.size(patches_) - first);
-      k_.fill_scratch_for(index, [&] { transform_block(first, count); });
-      k_.loop(from, to, 1, [&](Val panel) {
-        k_.when(guard_ ? uneven_before(count) < count : 1, [&] {
-          with_columns_of(k_, panel, outputs_, width_, [&](const std::vector<Lanes>& columns) {
-            multiply(panel, count, static_cast<int>(columns.size()));
-          });
-        });
-        if (guard_)
-          k_.rarely(uneven_before(count) > 0, [&] { convolve_uneven(first, count, panel); });
-        const Val first_output = panel * width_;
-        const Val last_output = no_more_than(first_output + width_, k_.size(outputs_));
-        k_.loop(count,
-                [&](Val row) { transform_output(first + row, row, first_output, last_output); });
+  Work work() const override {
+    return {{ceil_div(patches_, block_rows_)},
+            patches_ * (points_ * steps_ * panels_ * tile_.vectors),
+            element_count(shape_) * (channels_ * 2 * 9)};
+  }
+
+  Dim panels() const override { return panels_; }
+
+  void begin(const Region& block) override {
+    first_ = block[0] * block_rows_;
+    count_ = no_more_than(block_rows_, k_.size(patches_) - first_);
+  }
+
+  void stage() override { transform_block(first_, count_); }
+
+  void emit(Val panel) override {
+    k_.when(guard_ ? uneven_before(count_) < count_ : 1, [&] {
+      with_columns_of(k_, panel, outputs_, width_, [&](const std::vector<Lanes>& columns) {
+        multiply(panel, count_, static_cast<int>(columns.size()));
       });
     });
+    if (guard_)
+      k_.rarely(uneven_before(count_) > 0, [&] { convolve_uneven(first_, count_, panel); });
+    const Val first_output = panel * width_;
+    const Val last_output = no_more_than(first_output + width_, k_.size(outputs_));
+    k_.loop(count_,
+            [&](Val row) { transform_output(first_ + row, row, first_output, last_output); });
   }
 
  private:
+  const View& operand(ProductConfig::Operand index) const { return k_.operands().views[index]; }
+
   static Sizes first_integers(int64_t count) {
     const Axes axes = all_axes(static_cast<int>(count));
     return {axes.begin(), axes.end()};
@@ -109,17 +100,6 @@ class WinogradEmitter {
   // A stride that spreads the points over all sets of the cache.
   static int64_t odd_lines(int64_t bytes) {
     return ((bytes + kCacheLineBytes - 1) / kCacheLineBytes | 1) * kCacheLineBytes;
-  }
-
-  // Larger blocks read the weights less often, and smaller ones keep their input in cache.
-  int64_t choose_block_tiles() const {
-    const int64_t tile_bytes = points_ * tile_.rows * (steps_ + width_) * kBytes;
-    const bool weights_stay = points_ * matrix_bytes_ * panels_ <= k_.machine().l2_bytes / 2;
-    const int64_t most =
-        weights_stay ? 1 : std::clamp<int64_t>(k_.machine().l2_bytes / 2 / tile_bytes, 3, 5);
-    const int64_t tiles = std::max<int64_t>(typical(ceil_div(patches_, tile_.rows)), 1);
-    const int64_t blocks = (tiles + most - 1) / most;
-    return (tiles + blocks - 1) / blocks;
   }
 
   Val halfway(Val down, Val across) const {
@@ -313,67 +293,46 @@ class WinogradEmitter {
   std::optional<PatchGuard> guard_;  // these three in f32 only
   std::optional<DirectPatch> direct_;
   Val uneven_;  // for each row of the block and its end, how many patches before it are uneven
+  Val first_;   // of the block's patches
+  Val count_;
 };
-
-// In cycles of one core: the multiply-adds, the transforms, and the reading of the weights, which
-// come from memory on each run. Side 1 stands for direct convolution.
-double estimate(const Machine& machine, const Arithmetic& arithmetic, int side,
-                const Shape& weights, const Shape& result) {
-  constexpr double kBytesInACycle = 4;
-  constexpr double kCyclesToTransformAPoint = 3;
-
-  const double points = (side + 2) * (side + 2);
-  const double steps = static_cast<double>(weights[1].constant()) / arithmetic.group();
-  const auto outputs = static_cast<double>(weights[0].constant());
-  Shape grid = patch_grid(result, side);
-  if (!grid[0].is_constant()) grid[0] = 1;  // a batch that may vary is most often one image
-  const Dim patches = element_count(grid);
-  const TileShape tile = choose_tile(machine, arithmetic.sum, patches, weights[0]);
-  // NEON has no instruction for a pair of i16, and takes four.
-  const double effort = arithmetic.left == DType::I16 && machine.has("neon") ? 4 : 1;
-  const double products = effort * points * steps * cycles_for(machine, tile, patches, weights[0]);
-  const double transforms = side == 1 ? 0
-                                      : kCyclesToTransformAPoint * points * (steps + outputs) /
-                                            machine.lanes() * static_cast<double>(typical(patches));
-  const double reading = points * steps * outputs *
-                         static_cast<double>(arithmetic.right_group_bytes()) / kBytesInACycle;
-  // Prefetching hides most of the shorter of the two.
-  return std::max(products, reading) + 0.3 * std::min(products, reading) + transforms;
-}
 
 }  // namespace
 
-std::optional<Winograd> choose_winograd(const Kernel& k, const Conv& conv, const View& weights,
-                                        Value result, const Fusion& fusion) {
-  const Window& window = conv.window;
-  const Arithmetic direct = choose_arithmetic(k.machine(), result, fusion);
-  const bool is_exact =
-      is_integer(direct.right) && direct.group() > 1 && result.node()->inputs().size() == 3;
-  if (window.size != Sizes{3, 3} || window.stride != Sizes{1, 1} ||
-      window.dilation != Sizes{1, 1} || conv.groups != 1 ||
-      (!is_exact && (weights.dtype() != DType::F32 || conv.is_direct)) || !weights.is_constant() ||
-      weights.shape[1].constant() < 8) {
-    return std::nullopt;
-  }
-  std::array<int, Variant::kAlgorithms> sides{1, 2, 4};
-  std::ranges::sort(sides, {}, [&](int side) {
-    return estimate(k.machine(), side == 1 ? direct : arithmetic_for(weights), side, weights.shape,
-                    fusion.shape);
-  });
-  for (size_t rank = k.variant().algorithm_rank(); rank < sides.size() && sides[rank] > 1; ++rank) {
-    const int side = sides[rank];
-    if (!is_exact) {
-      std::optional<Tensor> shares = channel_shares(weights);
-      return shares ? std::optional(Winograd{side, std::move(shares)}) : std::nullopt;
-    }
-    if (WinogradTransform(side, /*is_integer=*/true).is_exact_for(weights)) return Winograd{side};
-  }
-  return std::nullopt;
+Shape patch_grid(const Shape& result, int m) {
+  return {result[0], ceil_div(result[2], m), ceil_div(result[3], m)};
 }
 
-void emit_winograd(Kernel& k, const Winograd& winograd, const Window& window, const View& x,
-                   const View& weights, Value result, const Fusion& fusion) {
-  WinogradEmitter(k, winograd, window, x, weights, result, fusion).emit();
+bool suits_winograd(int m, const View& weights) {
+  if (is_float(weights.dtype())) return channel_shares(weights).has_value();
+  return is_remembered_true(
+      format("exact in Winograd {}: {}", m, spell_layout(weights)), weights.buffer->contents,
+      [&] { return WinogradTransform(m, /*is_integer=*/true).is_exact_for(read_all(weights)); });
+}
+
+std::vector<View> pack_winograd(const ProductConfig& config, const View& weights) {
+  const WinogradTransform transform(config.m, is_integer(weights.dtype()));
+  const int64_t outputs = weights.shape[0].constant();
+  const int64_t width = config.width;
+  const auto write = [=](const Part& panels, Tensor& out) {
+    const int64_t first = panels.start * width;
+    transform.pack(read_slice(weights, 0, first, std::min(panels.count * width, outputs - first)),
+                   width, out);
+  };
+  const int group = config.arithmetic.group();
+  const Shape shape{ceil_div(outputs, width), int64_t{transform.points()} * transform.points(),
+                    ceil_div(weights.shape[1], group), width, group};
+  std::vector<View> packed{constant_view(deferred(config.arithmetic.right, to_sizes(shape),
+                                                  {"Winograd panels of " + spell_layout(weights),
+                                                   {weights.buffer->contents},
+                                                   write,
+                                                   Recipe::Parts::Leading}))};
+  if (is_float(weights.dtype())) packed.push_back(constant_view(channel_shares(weights).value()));
+  return packed;
+}
+
+std::unique_ptr<BlockEmitter> winograd_emitter(Kernel& k, const ProductConfig& config) {
+  return std::make_unique<WinogradEmitter>(k, config, config.conv.value().window);
 }
 
 }  // namespace kiln::cpu

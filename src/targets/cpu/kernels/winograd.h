@@ -1,21 +1,17 @@
 #pragma once
 
-#include "ops/window.h"
-#include "targets/cpu/kernels/expression.h"
+#include "targets/cpu/kernels/product.h"
 
+// 3x3 convolutions of stride 1, by Winograd's F(m x m, 3 x 3).
 namespace kiln::cpu {
 
-struct Winograd {
-  int side;                              // of a patch of outputs
-  std::optional<Tensor> channel_shares;  // for a PatchGuard; integers are exact, and need none
-};
+// The patches of a result: along the batch, down and across.
+Shape patch_grid(const Shape& result, int m);
 
-// The form that is expected to beat direct convolution by most, if any does and is accurate.
-std::optional<Winograd> choose_winograd(const Kernel& k, const Conv& conv, const View& weights,
-                                        Value result, const Fusion& fusion);
+// Whether it is as accurate as it must be with these constant weights.
+bool suits_winograd(int m, const View& weights);
 
-// The channels of `x` are contiguous.
-void emit_winograd(Kernel& k, const Winograd& winograd, const Window& window, const View& x,
-                   const View& weights, Value result, const Fusion& fusion);
+std::vector<View> pack_winograd(const ProductConfig& config, const View& weights);
+std::unique_ptr<BlockEmitter> winograd_emitter(Kernel& k, const ProductConfig& config);
 
 }  // namespace kiln::cpu

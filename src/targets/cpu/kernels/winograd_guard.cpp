@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/deferred.h"
 #include "passes/rules/rounding.h"
 #include "targets/cpu/kernels/elementwise.h"
 
@@ -24,12 +25,10 @@ constexpr double kMaxFilterEnergy = 0x1p80;
 class FilterSurvey {
  public:
   explicit FilterSurvey(const View& weights) : shares_(weights.shape[1].constant()) {
-    const auto stride = [&](int axis) { return weights.strides[axis].constant(); };
-    std::array<int64_t, kTaps> taps{};
-    for (int tap = 0; tap < kTaps; ++tap) taps[tap] = tap / 3 * stride(2) + tap % 3 * stride(3);
-    const float* first = weights.buffer->contents.data<float>() + weights.offset.constant();
-    for (int64_t output = 0; output < weights.shape[0].constant(); ++output) {
-      add_filter(first + output * stride(0), stride(1), taps);
+    constexpr int64_t kAtOnce = 256;
+    const int64_t outputs = weights.shape[0].constant();
+    for (int64_t first = 0; first < outputs; first += kAtOnce) {
+      add_filters(read_slice(weights, 0, first, std::min(kAtOnce, outputs - first)));
     }
   }
 
@@ -52,6 +51,16 @@ class FilterSurvey {
   }
 
  private:
+  void add_filters(const View& weights) {
+    const auto stride = [&](int axis) { return weights.strides[axis].constant(); };
+    std::array<int64_t, kTaps> taps{};
+    for (int tap = 0; tap < kTaps; ++tap) taps[tap] = tap / 3 * stride(2) + tap % 3 * stride(3);
+    const float* first = weights.buffer->contents.data<float>() + weights.offset.constant();
+    for (int64_t output = 0; output < weights.shape[0].constant(); ++output) {
+      add_filter(first + output * stride(0), stride(1), taps);
+    }
+  }
+
   void add_filter(const float* filter, int64_t stride, const std::array<int64_t, kTaps>& taps) {
     std::vector<double> by_channel(shares_.size());
     std::array<double, kTaps> by_tap{};
@@ -91,15 +100,19 @@ Val energy_of(Val a, Val b) { return multiply_add(a, a, b * b); }
 
 std::optional<Tensor> channel_shares(const View& weights) {
   if (rules::has_round_numbers(weights.buffer->contents)) return std::nullopt;
-  const FilterSurvey survey(weights);
-  if (!survey.is_bounded() || survey.is_blur() || survey.is_sparse()) return std::nullopt;
-  return survey.shares();
+  const Tensor shares =
+      remembered("channel shares of " + spell_layout(weights), {weights.buffer->contents}, [&] {
+        const FilterSurvey survey(weights);
+        const bool suits = survey.is_bounded() && !survey.is_blur() && !survey.is_sparse();
+        return suits ? survey.shares() : Tensor(DType::F32, {0});
+      });
+  return shares.count() > 0 ? std::optional(shares) : std::nullopt;
 }
 
-PatchGuard::PatchGuard(Kernel& kernel, int side, const Tensor& channel_shares)
+PatchGuard::PatchGuard(Kernel& kernel, int side, const View& channel_shares)
     : k_(kernel),
       blocks_(side / 2),
-      shares_(kernel.address(constant_view(channel_shares))),
+      shares_(kernel.address(channel_shares)),
       cells_(kernel.stack(int64_t{blocks_ + 2} * blocks_ * kernel.machine().vector_bytes)),
       sides_(kernel.typed(0, DType::F32, kernel.machine().lanes())) {}
 

@@ -20,7 +20,7 @@ std::optional<Tensor> channel_shares(const View& weights);
 // one whole block, so the weakest block bounds every window from below.
 class PatchGuard {
  public:
-  PatchGuard(Kernel& kernel, int side, const Tensor& channel_shares);
+  PatchGuard(Kernel& kernel, int side, const View& channel_shares);
 
   void start_patch() const;
   Val shares_from(Val channel, const Lanes& lanes) const;

@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "targets/common/view.h"
+#include "ops/view.h"
 #include "targets/cpu/code/val.h"
 
 namespace kiln::cpu {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/gpu/attention.h"
+#include "ops/attention.h"
 #include "targets/gpu/kernels/expression.h"
 
 namespace kiln::gpu {

@@ -1,0 +1,11 @@
+# Fails if a file under src/FOLDER includes a header from outside the folders in ALLOWED.
+file(GLOB_RECURSE files "${SOURCE}/${FOLDER}/*.cpp" "${SOURCE}/${FOLDER}/*.h")
+string(REPLACE "," "|" allowed "${ALLOWED}")
+foreach(file IN LISTS files)
+  file(STRINGS "${file}" includes REGEX "^ *# *include *\"")
+  list(FILTER includes EXCLUDE REGEX "\"(${allowed})/[a-z0-9_/]+\\.h\"")
+  if(includes)
+    message(FATAL_ERROR "${file} goes against the layers: ${includes}\nIt may use ${ALLOWED}.")
+  endif()
+endforeach()
+file(TOUCH "${STAMP}")

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ops/builder.h"
+#include "ops/random_stream.h"
+
+namespace kiln {
+
+// An input or output, as the model declares it. A sequence has the type of its tensors.
+struct Port {
+  std::string name;
+  std::optional<DType> dtype;  // inputs always have one
+  Facts::DeclaredShape shape;
+  bool is_sequence = false;
+  bool is_optional = false;
+};
+
+// What a port holds in one run: a tensor, a sequence, or, as an absent optional, nothing.
+struct Form {
+  bool is_sequence = false;
+  size_t count = 1;  // of tensors
+
+  bool is_none() const { return !is_sequence && count == 0; }
+  friend bool operator==(const Form&, const Form&) = default;
+};
+
+using Forms = std::vector<Form>;
+
+// What a list of ports holds. Graphs and plans see only the tensors.
+template <class T>
+struct Flat {
+  std::vector<T> tensors;
+  Forms forms;
+
+  void add(const std::vector<T>& more, bool is_sequence) {
+    tensors.insert(tensors.end(), more.begin(), more.end());
+    forms.push_back({is_sequence, more.size()});
+  }
+
+  // Calls visit(index, form, tensors) for each port.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    std::span<const T> rest = tensors;
+    for (size_t index = 0; index < forms.size(); ++index) {
+      visit(index, forms[index], rest.first(forms[index].count));
+      rest = rest.subspan(forms[index].count);
+    }
+  }
+};
+
+// Tensor names at which to cut the model. Empty lists stand for the model's own.
+struct Cut {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::string signature;  // of a SavedModel; empty for its default
+};
+
+// A decoded model file, all of whose operators are supported. It needs the files that it came
+// from only for the elements of large tensors.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  virtual const std::vector<Port>& inputs() const = 0;
+  virtual const std::vector<Port>& outputs() const = 0;
+  // What the model lists as inputs but has values for, unless a cut makes it one of inputs().
+  virtual std::set<std::string> constant_inputs() const = 0;
+
+  // Builds what the outputs need. It is called again for each specialisation.
+  virtual Flat<Value> lower(Builder& b, const Flat<Value>& inputs,
+                            const RandomStreams& streams) const = 0;
+};
+
+}  // namespace kiln

@@ -1,0 +1,193 @@
+#include <algorithm>
+#include <numeric>
+
+#include "base/format.h"
+#include "ir/deferred.h"
+#include "ops/coded_matmul.h"
+#include "ops/constant.h"
+#include "ops/constant_ops.h"
+#include "ops/matmul.h"
+#include "ops/quantize.h"
+#include "ops/view.h"
+#include "passes/quantized/quantized.h"
+
+namespace kiln {
+namespace {
+
+// With shorter blocks, the scales would take more memory than the codes.
+constexpr int64_t kShortestBlock = 8;
+
+// Where the elements of `value` are, if it is a view of a value for which `origin` knows that.
+std::optional<View> traced(Value value, const std::function<std::optional<View>(Value)>& origin) {
+  std::vector<const Node*> path;
+  std::optional<View> view;
+  while (!(view = origin(value))) {
+    if (value.node() == nullptr || value.node()->inputs().size() != 1) return std::nullopt;
+    path.push_back(value.node());
+    value = value.node()->input(0);
+  }
+  for (; view && !path.empty(); path.pop_back()) view = as_view(*path.back(), *view);
+  return view && view->is_constant() ? view : std::nullopt;
+}
+
+std::optional<View> in_constant(Value value) {
+  const Tensor* tensor = constant_of(value);
+  return tensor != nullptr ? std::optional(constant_view(*tensor)) : std::nullopt;
+}
+
+// A constant view of rank 2.
+template <class T>
+class Matrix {
+ public:
+  explicit Matrix(const View& view)
+      : first_(view.buffer->contents.data<T>() + view.offset.constant()),
+        down_(view.strides[0].constant()),
+        across_(view.strides[1].constant()) {}
+
+  T operator()(int64_t row, int64_t column) const { return first_[row * down_ + column * across_]; }
+
+ private:
+  const T* first_;
+  int64_t down_;
+  int64_t across_;
+};
+
+// A matrix whose elements are `element(matrix, row, column)` for the matrix in `view`. It goes a
+// few rows at a time, so that reading a transposed matrix stays in the cache.
+template <class T, class Element>
+Tensor rearranged(const std::string& how, const View& view, int64_t rows, Element element) {
+  constexpr int64_t kStrip = 64;
+  const int64_t columns = view.shape[1].constant();
+  const auto write = [=](const Part& /*all*/, Tensor& table) {
+    const View in_memory = read_all(view);
+    const Matrix<T> matrix(in_memory);
+    T* const out = table.mutable_data<T>();
+    for (int64_t top = 0; top < rows; top += kStrip) {
+      for (int64_t column = 0; column < columns; ++column) {
+        for (int64_t row = top; row < std::min(top + kStrip, rows); ++row) {
+          out[row * columns + column] = element(matrix, row, column);
+        }
+      }
+    }
+  };
+  return deferred(std::is_same_v<T, float> ? DType::F32 : DType::U8, {rows, columns},
+                  {how + " of " + spell_layout(view), {flat_contents(view)}, write});
+}
+
+// The right operand of a product, as the constants that it is dequantised from.
+struct Weights {
+  View codes;        // [depth, columns]
+  View scales;       // [blocks, columns]
+  View zero_points;  // likewise
+  int64_t block;
+};
+
+// Operand `index` of `dequantize` as [blocks, columns], if it is the same all along each block.
+std::optional<View> by_block(const Node& dequantize, size_t index, const View& codes,
+                             int64_t block) {
+  const std::optional<View> given = traced(dequantize.input(index), in_constant);
+  if (!given) return std::nullopt;
+  const Dim& columns = codes.shape[1];
+  const Dim blocks = floor_div(codes.buffer->contents.count(), columns * block);
+  const bool is_transposed = codes.strides[0] == 1;
+  std::optional<View> view =
+      reshaped(broadcast(*given, dequantize.output().shape()),
+               is_transposed ? Shape{columns, blocks, block} : Shape{blocks, block, columns});
+  if (view && is_transposed) view = transposed(*view, {1, 2, 0});
+  if (!view || view->strides[1] != 0) return std::nullopt;
+  return reshaped(sliced(*view, 1, 0, 1), {blocks, columns});
+}
+
+// Whether the matrix is all of its buffer, by rows or by columns, but for some last rows.
+bool is_plain(const View& matrix, int64_t stored_depth) {
+  const Dim& columns = matrix.shape[1];
+  return matrix.offset == 0 && columns * stored_depth == matrix.buffer->contents.count() &&
+         (matrix.strides == Shape{1, columns == 1 ? 0 : stored_depth} ||
+          matrix.strides == Shape{columns, 1});
+}
+
+std::optional<Weights> find_weights(Value right) {
+  const Node* dequantize = nullptr;
+  std::optional<View> codes = traced(right, [&](Value value) -> std::optional<View> {
+    if (value.made_by<Dequantize>() == nullptr) return std::nullopt;
+    dequantize = value.node();
+    return dequantize->input(0).shape() == value.shape() ? in_constant(dequantize->input(0))
+                                                         : std::nullopt;
+  });
+  if (!codes || !is_integer(codes->dtype()) || size_of(codes->dtype()) != 1) return std::nullopt;
+  const Shape matrix(right.shape().end() - 2, right.shape().end());
+  if (element_count(matrix) == 0 || element_count(matrix) != element_count(right.shape())) {
+    return std::nullopt;
+  }
+  codes = reshaped(*codes, matrix);
+  if (!codes) return std::nullopt;
+  const int64_t stored_depth = codes->buffer->contents.count() / matrix[1].constant();
+  if (!is_plain(*codes, stored_depth)) return std::nullopt;
+
+  // A block is a whole column, or else has an axis of its own.
+  Sizes blocks = to_sizes(dequantize->output().shape());
+  blocks.insert(blocks.begin(), stored_depth);
+  for (const int64_t block : blocks) {
+    if (block < kShortestBlock || stored_depth % block != 0) continue;
+    const std::optional<View> scales = by_block(*dequantize, 1, *codes, block);
+    const std::optional<View> zero_points = by_block(*dequantize, 2, *codes, block);
+    if (scales && zero_points) return Weights{*codes, *scales, *zero_points, block};
+  }
+  return std::nullopt;
+}
+
+// Flipping the sign bit of a code and of its zero point makes both unsigned, and keeps their
+// difference.
+uint8_t sign_bit(DType dtype) { return static_cast<uint8_t>(-lowest_integer(dtype)); }
+
+// The type does not tell: MatMulNBits gives its 4-bit codes as u8.
+bool fits_four_bits(const Tensor& codes) {
+  return holds_throughout("fits four bits", codes, [](const Tensor& piece) {
+    const auto* first = piece.data<uint8_t>();
+    const int used = std::accumulate(first, first + piece.count(), 0, std::bit_or());
+    return (used | sign_bit(piece.dtype())) < 16;
+  });
+}
+
+Tensor pack_codes(const CodedMatMul& op, const View& view) {
+  const auto element = [op, sign = sign_bit(view.dtype())](auto& codes, int64_t row,
+                                                           int64_t column) {
+    if (op.bits == 8) return codes(row, column) ^ sign;
+    const int64_t second = std::min(2 * row + 1, op.depth - 1);
+    return (codes(2 * row, column) ^ sign) | (codes(second, column) ^ sign) << 4;
+  };
+  return rearranged<uint8_t>(format("{}-bit weights", op.bits), view, op.bytes_for(op.depth),
+                             element);
+}
+
+Tensor pack_scales(const CodedMatMul& op, const View& view) {
+  return rearranged<float>(
+      "scales", view, op.blocks(),
+      [](auto& scales, int64_t row, int64_t column) { return scales(row, column); });
+}
+
+Tensor pack_zero_points(const CodedMatMul& op, const View& view) {
+  const auto element = [sign = sign_bit(view.dtype())](auto& zero_points, int64_t row,
+                                                       int64_t column) {
+    return zero_points(row, column) ^ sign;
+  };
+  Tensor table = rearranged<uint8_t>("zero points", view, op.blocks(), element);
+  const std::optional<Tensor> only = uniform_element(table);
+  return only ? only->reshaped({1, 1}) : table;
+}
+
+}  // namespace
+
+Value keep_weights_coded(Node& node, Builder& b) {
+  if (node.as<MatMul>() == nullptr) return {};
+  const std::optional<Weights> weights = find_weights(node.input(1));
+  if (!weights) return {};
+  const auto& [codes, scales, zero_points, block] = *weights;
+  CodedMatMul op{8, block, codes.shape[0].constant()};
+  if ((block % 2 == 0 || op.blocks() == 1) && fits_four_bits(codes.buffer->contents)) op.bits = 4;
+  return b.add(
+      op, {node.input(0), b.constant(pack_codes(op, codes)), b.constant(pack_scales(op, scales)),
+           b.constant(pack_zero_points(op, zero_points))});
+}
+
+}  // namespace kiln

@@ -1,0 +1,137 @@
+#include "targets/cpu/anchors.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/format.h"
+#include "ops/integer_ops.h"
+#include "targets/common/anchor_lowering.h"
+#include "targets/cpu/choose.h"
+#include "targets/cpu/kernels/window.h"
+
+namespace kiln::cpu {
+namespace {
+
+class CpuAnchorLowering final : public AnchorLowering {
+ public:
+  CpuAnchorLowering(CpuGenerator& generator, ProgramBuilder& steps, const Fusion& fusion)
+      : AnchorLowering(steps, fusion), generator_(generator), options_(generator.options()) {}
+
+ private:
+  const View& operand(size_t index) const { return fusion_.anchor_input(index); }
+
+  View with_contiguous_channels(const View& x) {
+    return steps_.contiguous(x, channels_last(x.rank()));
+  }
+
+  View with_contiguous_rows(const View& x) { return steps_.contiguous(x, all_axes(x.rank())); }
+
+  void lower_matmul() override {
+    add_product(description("matmul"),
+                as_gemm(fusion_, std::nullopt, with_contiguous_rows(operand(0))));
+  }
+
+  void lower_coded_matmul(const CodedMatMul& op) override {
+    add_product(description(format("{}-bit matmul", op.bits)),
+                as_gemm(fusion_, std::nullopt, with_contiguous_rows(operand(0))));
+  }
+
+  void lower_conv(const Conv& given) override {
+    Conv conv = given;
+    const bool has_few_channels = conv.groups == 1 && operand(1).shape[1].upper() <= 4;
+    const View x = has_few_channels && conv.window.size.back() > 1
+                       ? absorb_padding(operand(0), conv.window)
+                       : with_contiguous_channels(operand(0));
+    add_product(description("conv", &conv.window), as_gemm(fusion_, conv, x));
+  }
+
+  void lower_depthwise(const Conv& conv) override {
+    const bool has_many_terms = element_count(conv.window.size) > kMostDepthwiseCodes;
+    if (anchor_.as<IntegerProduct>() && (is_given_zero_point(anchor_, 1) || has_many_terms))
+      return lower_conv(conv);
+    std::vector<View> operands{with_contiguous_channels(operand(0))};
+    Axes order = all_axes(operand(1).rank());
+    std::rotate(order.begin(), order.begin() + 1, order.end());
+    for (View& view : pack_depthwise(steps_.contiguous(operand(1), order), operand(0).dtype(),
+                                     options_.machine)) {
+      operands.push_back(std::move(view));
+    }
+    generator_.add_kernel(steps_, {description("depthwise", &conv.window)},
+                          choose_window(conv.window, Reduction::Sum, fusion_, options_.machine),
+                          fusion_, std::move(operands));
+  }
+
+  void lower_pool(const Pool& pool) override {
+    generator_.add_kernel(steps_, {description(pool)},
+                          choose_window(pool.window, pool.reduction, fusion_, options_.machine),
+                          fusion_, {with_contiguous_channels(operand(0))});
+  }
+
+  void add_product(const std::string& what, const Gemm& gemm) {
+    const std::string layer = layer_name(what, gemm);
+    double unshared = 0;
+    double& costliest_use =
+        gemm.weights().is_constant() ? generator_.costliest_use(gemm.weights()) : unshared;
+    const ProductConfig config = choose_product(
+        gemm, options_.machine, {tuning_of(layer), layout_test(gemm), costliest_use});
+    costliest_use = std::max(costliest_use, config.cycles);
+    std::vector<View> operands = pack_weights(config, gemm);
+    if (!operands.empty()) generator_.note_weights(operands[0]);
+    operands.insert(operands.begin(), gemm.left);
+    generator_.add_kernel(steps_, {format("{} [{}]", what, config.text()), layer}, config, fusion_,
+                          std::move(operands));
+  }
+
+  std::string layer_name(const std::string& what, const Gemm& gemm) const {
+    const Machine& machine = options_.machine;
+    return format("{}, {} lanes, {} threads: {} of {} and {}{}", machine.cpu, machine.lanes(),
+                  options_.threads, what, to_string(anchor_.input(0).type()),
+                  to_string(gemm.weights().shape), machine.multiplies_in_bf16 ? " in bf16" : "");
+  }
+
+  decltype(Preferences::tuned) tuning_of(const std::string& layer) const {
+    return [&](const std::vector<ProductConfig>& configs) -> std::optional<size_t> {
+      if (!options_.tuning) return std::nullopt;
+      std::vector<std::string> texts(configs.size());
+      std::ranges::transform(configs, texts.begin(), &ProductConfig::text);
+      return options_.tuning(layer, texts);
+    };
+  }
+
+  decltype(Preferences::has_layout) layout_test(const Gemm& gemm) const {
+    return [&](const ProductConfig& config) {
+      const std::vector<View> packed = pack_weights(config, gemm);
+      return !packed.empty() && generator_.has_weights(packed[0]);
+    };
+  }
+
+  // Moves the padding from `window` into a dense copy of `x`. Each row of the window is then one
+  // stretch of memory, which matters where a single pixel is too short to loop over.
+  View absorb_padding(const View& x, Window& window) {
+    const Axes order = channels_last(x.rank());
+    Shape before(x.rank());
+    Shape shape = x.shape;
+    for (int axis = 0; axis < window.rank(); ++axis) {
+      before[axis + 2] = std::exchange(window.pad_before[axis], 0);
+      shape[axis + 2] += before[axis + 2] + std::exchange(window.pad_after[axis], 0);
+    }
+    if (shape == x.shape && x.is_dense(order)) return with_contiguous_channels(x);
+    View padded = new_view(Buffer::Kind::Temporary, {x.dtype(), shape}, order);
+    const View zero = anchor_.as<IntegerProduct>()
+                          ? operand(2)
+                          : constant_view(Tensor::from_integers(x.dtype(), {}, {0}));
+    steps_.pad(x, before, zero, padded);
+    return padded;
+  }
+
+  CpuGenerator& generator_;
+  const Options& options_;
+};
+
+}  // namespace
+
+void lower_anchor(CpuGenerator& generator, ProgramBuilder& steps, const Fusion& fusion) {
+  CpuAnchorLowering(generator, steps, fusion).lower();
+}
+
+}  // namespace kiln::cpu

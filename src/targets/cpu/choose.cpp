@@ -1,0 +1,218 @@
+#include "targets/cpu/choose.h"
+
+#include <algorithm>
+
+#include "ops/coded_matmul.h"
+#include "targets/cpu/kernels/winograd.h"
+
+namespace kiln::cpu {
+namespace {
+
+using Algorithm = ProductConfig::Algorithm;
+using Configs = std::vector<ProductConfig>;
+
+// A layout that the model has already is taken if that costs little beside the best one, or beside
+// another use of the weights, as on the small levels of a detector's pyramid. A second copy of very
+// few weights does not matter.
+constexpr double kToleratedSlowdown = 1.1;
+constexpr double kToleratedShareOfOtherUse = 0.3;
+constexpr int64_t kNegligibleWeights = 16 << 10;
+
+bool is_winograd(const ProductConfig& config) { return config.algorithm == Algorithm::Winograd; }
+
+Dim rows_of(const ProductConfig& config, const Gemm& gemm) {
+  return is_winograd(config) ? element_count(patch_grid(gemm.fusion.shape, config.m)) : gemm.rows;
+}
+
+// The matrix products that an algorithm makes of a layer, at likely sizes.
+class CostModel {
+ public:
+  CostModel(const ProductConfig& config, const Gemm& gemm, const Machine& machine)
+      : config_(config), machine_(machine), columns_(typical(gemm.right.columns())) {
+    // A batch of images that may vary is most often one.
+    const Dim& images = gemm.fusion.shape[0];
+    const bool has_one_image = gemm.conv && !images.is_constant();
+    rows_ = typical(floor_div(rows_of(config, gemm), has_one_image ? images : 1));
+    const Dim depth = is_winograd(config) ? gemm.weights().shape[1] : gemm.right.depth();
+    steps_ = static_cast<double>(typical(depth)) / config.arithmetic.group();
+    if (is_winograd(config)) points_ = (config.m + 2) * (config.m + 2);
+  }
+
+  // Of one core: the multiply-adds, the transforms, and the reading of the weights, which come from
+  // memory on each run.
+  double cycles(TileShape tile) const {
+    constexpr double kBytesInACycle = 4;
+    constexpr double kCyclesToTransformAPoint = 3;
+    const auto columns = static_cast<double>(columns_);
+    // NEON has no instruction for a pair of i16, and takes four.
+    const double effort = config_.arithmetic.left == DType::I16 && machine_.has("neon") ? 4 : 1;
+    const double products = effort * points_ * steps_ * cycles_for(machine_, tile, rows_, columns_);
+    const double transforms = !is_winograd(config_)
+                                  ? 0
+                                  : kCyclesToTransformAPoint * points_ * (steps_ + columns) /
+                                        machine_.lanes() * static_cast<double>(rows_);
+    const double reading = points_ * steps_ * columns *
+                           static_cast<double>(config_.arithmetic.right_group_bytes()) /
+                           kBytesInACycle;
+    // Prefetching hides most of the shorter of the two.
+    return std::max(products, reading) + 0.3 * std::min(products, reading) + transforms;
+  }
+
+ private:
+  const ProductConfig& config_;
+  const Machine& machine_;
+  int64_t columns_;
+  int64_t rows_;
+  double steps_;
+  double points_ = 1;
+};
+
+bool prefers_dots(const Machine& machine, const Gemm& gemm) {
+  if (!gemm.right.view.is_constant() || gemm.right.columns().constant() > machine.lanes() / 2) {
+    return false;
+  }
+  // In instructions for one row. Summing the lanes takes some eight for each column.
+  const int64_t vectors = gemm.taps * ceil_div(gemm.tap_depth, machine.lanes()).constant();
+  return (vectors + 8) * gemm.right.columns().constant() + vectors < gemm.right.depth().constant();
+}
+
+bool fits_winograd(const Gemm& gemm, const Arithmetic& direct) {
+  const View& weights = gemm.weights();
+  if (!gemm.conv || !weights.is_constant()) return false;
+  const Window& window = gemm.conv->window;
+  const bool is_exact =
+      is_integer(direct.right) && direct.group() > 1 && gemm.fusion.anchor->inputs().size() == 3;
+  return window.size == Sizes{3, 3} && window.stride == Sizes{1, 1} &&
+         window.dilation == Sizes{1, 1} && gemm.conv->groups == 1 &&
+         weights.shape[1].constant() >= 8 &&
+         (is_exact || (weights.dtype() == DType::F32 && !gemm.conv->is_direct));
+}
+
+// Each algorithm that the sizes and types allow, without a tile.
+Configs algorithms_for(const Gemm& gemm, const Machine& machine) {
+  const Node& anchor = *gemm.fusion.anchor;
+  ProductConfig direct{.conv = gemm.conv, .arithmetic = choose_arithmetic(machine, anchor)};
+  direct.is_packed = gemm.right.view.is_constant() && !is_given_zero_point(anchor, 1);
+  if (direct.arithmetic.group() == 1 && prefers_dots(machine, gemm))
+    direct.algorithm = Algorithm::Dots;
+  Configs all{direct};
+  if (!fits_winograd(gemm, direct.arithmetic)) return all;
+  const Arithmetic arithmetic =
+      is_float(gemm.weights().dtype()) ? Arithmetic::plain(DType::F32) : kIntegerPairs;
+  for (const int m : {2, 4}) all.push_back({gemm.conv, Algorithm::Winograd, m, arithmetic});
+  return all;
+}
+
+// The algorithm with each of its tiles, best first.
+Configs with_tiles(const ProductConfig& algorithm, const Gemm& gemm, const Machine& machine) {
+  const CostModel model(algorithm, gemm, machine);
+  // Decoding takes registers, and so needs the narrow panels of a tall tile.
+  const Dim rows =
+      gemm.fusion.anchor->as<CodedMatMul>() ? max(gemm.rows, 6) : rows_of(algorithm, gemm);
+  Configs configs;
+  for (const TileShape tile :
+       rank_tiles(machine, algorithm.arithmetic.sum, rows, gemm.right.columns())) {
+    ProductConfig& config = configs.emplace_back(algorithm);
+    config.tile = tile;
+    config.width = int64_t{tile.vectors} * machine.lanes();
+    config.cycles = model.cycles(tile);
+    if (algorithm.algorithm != Algorithm::Dots) continue;
+    const int64_t most_rows = std::max<int64_t>(8 / gemm.right.columns().constant(), 2);
+    config.tile.rows = static_cast<int>(std::clamp<int64_t>(typical(gemm.rows), 1, most_rows));
+    config.width = 1;
+  }
+  return configs;
+}
+
+// The best few tiles of each algorithm, from the best algorithm on, and then the other tiles.
+Configs rank_configs(const Gemm& gemm, const Machine& machine) {
+  constexpr size_t kLikelyTiles = 3;
+  std::vector<Configs> families;
+  for (const ProductConfig& algorithm : algorithms_for(gemm, machine)) {
+    families.push_back(with_tiles(algorithm, gemm, machine));
+  }
+  std::ranges::sort(families, {}, [](const Configs& family) {
+    return std::pair(std::ranges::min_element(family, {}, &ProductConfig::cycles)->cycles,
+                     family[0].m);
+  });
+  Configs likely;
+  Configs others;
+  for (Configs& family : families) {
+    for (size_t i = 0; i < family.size(); ++i)
+      (i < kLikelyTiles ? likely : others).push_back(std::move(family[i]));
+  }
+  std::ranges::move(others, std::back_inserter(likely));
+  return likely;
+}
+
+// Larger blocks read the weights less often, and smaller ones keep their input in cache.
+int64_t winograd_block_tiles(const ProductConfig& config, const Gemm& gemm,
+                             const Machine& machine) {
+  const int64_t point_bytes = int64_t{4} * (config.m + 2) * (config.m + 2);
+  const int64_t steps = ceil_div(gemm.weights().shape[1], config.arithmetic.group()).constant();
+  const int64_t tile_bytes = point_bytes * config.tile.rows * (steps + config.width);
+  const int64_t weight_bytes =
+      point_bytes * steps * round_up(gemm.right.columns(), config.width).constant();
+  const int64_t most = weight_bytes <= machine.l2_bytes / 2
+                           ? 1
+                           : std::clamp<int64_t>(machine.l2_bytes / 2 / tile_bytes, 3, 5);
+  const int64_t tiles =
+      std::max<int64_t>(typical(ceil_div(rows_of(config, gemm), config.tile.rows)), 1);
+  const int64_t blocks = (tiles + most - 1) / most;
+  return (tiles + blocks - 1) / blocks;
+}
+
+int64_t most_tiles_in_block(const ProductConfig& config, const Gemm& gemm, const Machine& machine) {
+  const Arithmetic& arithmetic = config.arithmetic;
+  const Dim steps = ceil_div(gemm.right.depth(), arithmetic.group());
+  const Dim& depth = arithmetic.group() > 1 ? steps : gemm.fresh_depth;
+  const int64_t tile_bytes =
+      std::max<int64_t>(typical(depth), 1) * size_of(arithmetic.sum) * config.tile.rows;
+  const Dim weight_bytes =
+      steps * round_up(gemm.right.columns(), config.width) * arithmetic.right_group_bytes();
+  // Weights that stay in L2 are cheap to read again, so the rows can stay in L1.
+  if (config.is_packed && typical(weight_bytes) <= machine.l2_bytes / 4) {
+    return std::clamp<int64_t>(machine.l1_bytes / 2 / tile_bytes, 4, 8);
+  }
+  return std::clamp<int64_t>(machine.l2_bytes * 3 / 8 / tile_bytes, 8, 64);
+}
+
+// Blocks of equal size, so that none is left with too few tiles to prefetch for.
+Dim block_tiles(const ProductConfig& config, const Gemm& gemm, const Machine& machine) {
+  if (is_winograd(config)) return winograd_block_tiles(config, gemm, machine);
+  const Dim tiles = ceil_div(gemm.rows, config.tile.rows);
+  return max(ceil_div(tiles, max(ceil_div(tiles, most_tiles_in_block(config, gemm, machine)), 1)),
+             1);
+}
+
+const ProductConfig& pick(const Configs& configs, const Gemm& gemm,
+                          const Preferences& preferences) {
+  const auto suits = [&](const ProductConfig& config) {
+    return !is_winograd(config) || suits_winograd(config.m, gemm.weights());
+  };
+  if (const std::optional<size_t> tuned = preferences.tuned(configs);
+      tuned && suits(configs[*tuned])) {
+    return configs[*tuned];
+  }
+  const ProductConfig& best = *std::ranges::find_if(configs, suits);
+  const View& weights = gemm.weights();
+  if (!weights.is_constant() || weights.buffer->contents.byte_count() < kNegligibleWeights)
+    return best;
+  const double tolerated =
+      kToleratedSlowdown * best.cycles + kToleratedShareOfOtherUse * preferences.costliest_use;
+  const auto packed = std::ranges::find_if(configs, [&](const ProductConfig& config) {
+    return config.cycles <= tolerated && suits(config) && preferences.has_layout(config);
+  });
+  return packed != configs.end() ? *packed : best;
+}
+
+}  // namespace
+
+ProductConfig choose_product(const Gemm& gemm, const Machine& machine,
+                             const Preferences& preferences) {
+  ProductConfig config = pick(rank_configs(gemm, machine), gemm, preferences);
+  config.block_tiles = block_tiles(config, gemm, machine);
+  return config;
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "targets/cpu/kernels/product.h"
+
+// The cost model of convolutions and matmuls.
+namespace kiln::cpu {
+
+// What may overrule it.
+struct Preferences {
+  // Picks one of the configs, of which the likeliest come first.
+  std::function<std::optional<size_t>(const std::vector<ProductConfig>&)> tuned;
+  // Whether the model holds the weights in that layout already.
+  std::function<bool(const ProductConfig&)> has_layout;
+  double costliest_use = 0;  // the cycles of any earlier product with these weights in this plan
+};
+
+ProductConfig choose_product(const Gemm& gemm, const Machine& machine,
+                             const Preferences& preferences);
+
+}  // namespace kiln::cpu

@@ -1,0 +1,110 @@
+#include <algorithm>
+#include <numeric>
+
+#include "targets/cpu/kernels/loops.h"
+
+namespace kiln::cpu {
+namespace {
+
+bool contains(const Axes& axes, int axis) { return std::ranges::find(axes, axis) != axes.end(); }
+
+class Scheduler {
+ public:
+  Scheduler(const Fusion& fusion, const Axes& order, int lanes)
+      : shape_(fusion.shape), streams_(fusion.streams()), lanes_(lanes) {
+    for (const Node& node : fusion.body.nodes()) {
+      if (const auto* reduce = node.as<Reduce>()) reduced_ = reduce->axes;
+    }
+    for (const int axis : order) {
+      if (shape_[axis] != 1) add(axis);
+    }
+  }
+
+  LoopsConfig schedule() const {
+    LoopsConfig result{reduced_};
+    const size_t vector = choose_vector_run();
+    for (size_t i = 0; i < runs_.size(); ++i) {
+      const bool is_inner = reduced_.empty() ? i > vector || is_transposed(runs_[i], runs_[vector])
+                                             : contains(reduced_, runs_[i][0]);
+      Axes& part = i == vector ? result.vector : is_inner ? result.inner : result.outer;
+      part.insert(part.end(), runs_[i].begin(), runs_[i].end());
+    }
+    result.reduces_lanes = !result.vector.empty() && contains(reduced_, result.vector[0]);
+    if (!result.reduces_lanes) result.chunk = choose_chunk(result);
+    return result;
+  }
+
+ private:
+  Dim size(const Axes& axes) const { return element_count(permuted(shape_, axes)); }
+
+  void add(int axis) {
+    const auto continues = [&](const View& view) {
+      return runs(shape_, view.strides, {runs_.back().back(), axis}).size() == 1;
+    };
+    if (runs_.empty() || contains(reduced_, axis) != contains(reduced_, runs_.back()[0]) ||
+        !std::ranges::all_of(streams_, continues)) {
+      runs_.emplace_back();
+    }
+    runs_.back().push_back(axis);
+  }
+
+  // The innermost run, unless it would leave most lanes empty: then strided access costs less.
+  size_t choose_vector_run() const {
+    for (size_t i = runs_.size(); i-- > 0;) {
+      if (typical(size(runs_[i])) > lanes_ / 2) return i;
+    }
+    return runs_.size() - 1;
+  }
+
+  // Whether a stream that the lanes cross with a stride is contiguous along `run`. Walking that
+  // run next uses the rest of each cache line.
+  bool is_transposed(const Axes& run, const Axes& vector) const {
+    return std::ranges::any_of(streams_, [&](const View& view) {
+      const Dim& stride = view.strides[vector.back()];
+      return view.strides[run.back()] == 1 && stride != 0 && stride != 1;
+    });
+  }
+
+  // How many cache lines along `axis` can stay in L1 while the inner axes use them up. Lines that
+  // are a large power of two apart compete for a few of its sets.
+  int64_t lines_that_stay(int axis) const {
+    int64_t lines = 64;
+    for (const View& view : streams_) {
+      const int64_t bytes = typical(view.strides[axis]) * size_of(view.dtype());
+      if (bytes != 0) lines = std::min(lines, 8 * (4096 / std::gcd(bytes, 4096)));
+    }
+    return std::max<int64_t>(lines, lanes_);
+  }
+
+  std::optional<int64_t> choose_chunk(const LoopsConfig& schedule) const {
+    // Four sums side by side hide the latency of an addition.
+    if (!reduced_.empty()) return 4 * lanes_;
+    const int64_t chunk = schedule.inner.empty() ? 2048 : lines_that_stay(schedule.vector.back());
+    return size(schedule.vector).upper() <= chunk ? std::nullopt : std::optional(chunk);
+  }
+
+  const Shape& shape_;
+  std::vector<View> streams_;
+  int lanes_;
+  Axes reduced_;
+  std::vector<Axes> runs_;  // neighbouring axes that every stream walks as one
+};
+
+}  // namespace
+
+void LoopsConfig::fields(Fields& f) const {
+  [[maybe_unused]] const auto& [_1, _2, _3, _4, _5, _6] =
+      *this;  // so that a new member is not left out
+  f.add("reduced", reduced);
+  f.add("outer", outer);
+  f.add("inner", inner);
+  f.add("vector", vector);
+  f.add("reduces_lanes", int64_t{reduces_lanes});
+  f.add("chunk", chunk.value_or(0));
+}
+
+LoopsConfig choose_loops(const Fusion& fusion, const Axes& order, const Machine& machine) {
+  return Scheduler(fusion, order, machine.lanes()).schedule();
+}
+
+}  // namespace kiln::cpu
