@@ -2,7 +2,7 @@
 
 namespace kiln {
 
-void unpack_bits(const uint8_t* packed, int width, int64_t count, uint8_t* codes) {
+void unpack_bits(const uint8_t* packed, int width, int64_t count, uint8_t* quants) {
   uint32_t pending = 0;
   int pending_bits = 0;
   for (int64_t i = 0; i < count; ++i) {
@@ -10,7 +10,7 @@ void unpack_bits(const uint8_t* packed, int width, int64_t count, uint8_t* codes
       pending |= uint32_t{*packed++} << pending_bits;
       pending_bits += 8;
     }
-    codes[i] = pending & ((1U << width) - 1);
+    quants[i] = pending & ((1U << width) - 1);
     pending >>= width;
     pending_bits -= width;
   }

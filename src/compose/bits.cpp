@@ -66,8 +66,8 @@ Expr split_bytes(const Expr& bytes, int width, int64_t run) {
   Shape runs = bytes.shape();
   runs.back() = floor_div(runs.back(), run);
   const Expr shifts = positions(b, per_byte, 0, 2, DType::U8) * width;
-  const Expr codes = shift_right(bytes.reshape(joined(runs, {1, run})), shifts);
-  return (codes & ((1 << width) - 1)).reshape(result);
+  const Expr quants = shift_right(bytes.reshape(joined(runs, {1, run})), shifts);
+  return (quants & ((1 << width) - 1)).reshape(result);
 }
 
 }  // namespace kiln

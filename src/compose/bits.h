@@ -13,8 +13,8 @@ Expr shift_right(const Expr& x, const Expr::Operand& count);
 // u64 numbers of `to` bits from it. The string must reach into the last of them.
 Expr regroup_bits(const Expr& x, int axis, int from, int to, const Dim& count);
 
-// Splits each byte of the last axis into codes of 1, 2, 4 or 8 bits, as u8. Of each `run` bytes,
-// the result has first all the lowest codes, then all the next ones.
+// Splits each byte of the last axis into quantised values of 1, 2, 4 or 8 bits, as u8. Of each
+// `run` bytes, the result has first all the lowest quantised values, then all the next ones.
 Expr split_bytes(const Expr& bytes, int width, int64_t run = 1);
 
 }  // namespace kiln

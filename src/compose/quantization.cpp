@@ -16,7 +16,9 @@ Expr quantize(const Expr& x, const Quantization& q, bool saturate) {
   return apply(Quantize{saturate}, x.cast(DType::F32), q);
 }
 
-Expr dequantize(const Expr& codes, const Quantization& q) { return apply(Dequantize{}, codes, q); }
+Expr dequantize(const Expr& quants, const Quantization& q) {
+  return apply(Dequantize{}, quants, q);
+}
 
 Quantization quantization_for(const Expr& x) {
   const auto extreme = [&](Reduction reduction) {
@@ -28,9 +30,9 @@ Quantization quantization_for(const Expr& x) {
   return {scale, round(-low / scale).cast(DType::U8)};
 }
 
-Expr centred(const Expr& codes, Value zero_point) {
-  const DType wide = is_float(codes.dtype()) ? DType::F32 : DType::I32;
-  return codes.cast(wide) - codes.builder().cast(zero_point, wide);
+Expr centred(const Expr& quants, Value zero_point) {
+  const DType wide = is_float(quants.dtype()) ? DType::F32 : DType::I32;
+  return quants.cast(wide) - quants.builder().cast(zero_point, wide);
 }
 
 Expr rescale(const Expr& sum, Value scale) {

@@ -40,7 +40,7 @@ double multiply_adds_per_element(const Op& op, const Values& inputs) {
 }
 
 // Quantised weights are kept as they are, for their size and for the targets that compute on them.
-bool widens_codes(const Op& op, const Values& inputs, const Types& results) {
+bool widens_quants(const Op& op, const Values& inputs, const Types& results) {
   if (op.as<Dequantize>() == nullptr && op.as<Cast>() == nullptr) return false;
   const DType from = inputs[0].dtype();
   return from != DType::Bool && size_of(from) == 1 && size_of(results[0].dtype) > 1;
@@ -52,7 +52,7 @@ bool is_worth_evaluating(const Op& op, const Values& inputs, const Types& result
   for (const Value input : inputs) read += count_of(input.shape());
   for (const Type& result : results) written += count_of(result.shape);
   if (op.as<Broadcast>() != nullptr || op.as<Iota>() != nullptr) return written <= kMaxPattern;
-  if (widens_codes(op, inputs, results)) {
+  if (widens_quants(op, inputs, results)) {
     // The scale of weights, however few, could not be told from their values afterwards.
     const bool may_be_weights = op.as<Dequantize>() != nullptr && results[0].rank() > 1;
     return written <= (may_be_weights ? 1 : kMaxDequantized);

@@ -12,18 +12,18 @@
 namespace kiln {
 namespace {
 
-void expect_codes(std::string_view op, const Type& x) {
-  if (!is_byte_code(x.dtype)) fail("{} takes 8-bit codes, but has {}", op, to_string(x));
+void expect_bytes(std::string_view op, const Type& x) {
+  if (!is_byte(x.dtype)) fail("{} takes 8-bit values, but has {}", op, to_string(x));
 }
 
 Op plain_product(const IntegerProduct& op) { return op.conv ? Op(*op.conv) : Op(MatMul{}); }
 
 Tensor centred(const Tensors& inputs, size_t index) {
-  Tensor codes = evaluated(Cast{DType::I32}, {inputs[index]});
-  if (index + 2 >= inputs.size()) return codes;
+  Tensor quants = evaluated(Cast{DType::I32}, {inputs[index]});
+  if (index + 2 >= inputs.size()) return quants;
   const Tensor zero_point =
-      Tensor::from_integers(DType::I32, Sizes(codes.rank(), 1), inputs[index + 2].integers());
-  return evaluated(Pointwise{Fn::Sub}, {codes, zero_point});
+      Tensor::from_integers(DType::I32, Sizes(quants.rank(), 1), inputs[index + 2].integers());
+  return evaluated(Pointwise{Fn::Sub}, {quants, zero_point});
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ void IntegerProduct::fields(Fields& f) const {
 Types IntegerProduct::infer(const Types& inputs) const {
   expect_operands(kName, inputs, std::clamp<size_t>(inputs.size(), 3, 4));
   for (size_t i = 2; i < inputs.size(); ++i) {
-    expect_codes(kName, inputs[i]);
+    expect_bytes(kName, inputs[i]);
     expect_same_dtype(kName, inputs[i - 2], inputs[i]);
   }
   return plain_product(*this).infer({{result, inputs[0].shape}, {result, inputs[1].shape}});
@@ -50,22 +50,22 @@ void IntegerProduct::evaluate(Evaluation& e) const {
   e.set_output(0, evaluated(Cast{result}, sums));
 }
 
-void ToCodes::fields(Fields& f) const { f.add("may_be_nan", int64_t{may_be_nan}); }
+void QuantizeSteps::fields(Fields& f) const { f.add("may_be_nan", int64_t{may_be_nan}); }
 
-Types ToCodes::infer(const Types& inputs) const {
+Types QuantizeSteps::infer(const Types& inputs) const {
   expect_operands(kName, inputs, 2);
-  expect_codes(kName, inputs[1]);
+  expect_bytes(kName, inputs[1]);
   return Quantize{}.infer({inputs[0], inputs[0], inputs[1]});
 }
 
-void ToCodes::evaluate(Evaluation& e) const {
+void QuantizeSteps::evaluate(Evaluation& e) const {
   const Tensor one = Tensor::from_doubles(DType::F32, Sizes(e.input(0).rank(), 1), {1});
   e.set_output(0, evaluated(Quantize{}, {e.input(0), one, e.input(1)}));
 }
 
-void FromCodes::fields(Fields& /*f*/) const {}
-Types FromCodes::infer(const Types& inputs) const { return Dequantize{}.infer(inputs); }
-void FromCodes::evaluate(Evaluation& e) const { Dequantize{}.evaluate(e); }
+void DequantizeBytes::fields(Fields& /*f*/) const {}
+Types DequantizeBytes::infer(const Types& inputs) const { return Dequantize{}.infer(inputs); }
+void DequantizeBytes::evaluate(Evaluation& e) const { Dequantize{}.evaluate(e); }
 
 void Table::fields(Fields& f) const {
   f.add("to", name(entries.dtype()));
@@ -74,18 +74,18 @@ void Table::fields(Fields& f) const {
 
 Types Table::infer(const Types& inputs) const {
   expect_operands(kName, inputs, 1);
-  expect_codes(kName, inputs[0]);
+  expect_bytes(kName, inputs[0]);
   return {{entries.dtype(), inputs[0].shape}};
 }
 
 void Table::evaluate(Evaluation& e) const {
-  const auto* codes = e.input(0).data<uint8_t>();
-  std::transform(codes, codes + e.input(0).count(), checked_output(*this, e).mutable_data(),
-                 [&](uint8_t code) { return entries.data()[code]; });
+  const auto* quants = e.input(0).data<uint8_t>();
+  std::transform(quants, quants + e.input(0).count(), checked_output(*this, e).mutable_data(),
+                 [&](uint8_t quant) { return entries.data()[quant]; });
 }
 
-bool is_pointwise_on_codes(const Node& node) {
-  return node.as<ToCodes>() || node.as<FromCodes>() || node.as<Table>();
+bool is_quantized_pointwise(const Node& node) {
+  return node.as<QuantizeSteps>() || node.as<DequantizeBytes>() || node.as<Table>();
 }
 
 const Conv* conv_of(const Node& node) {

@@ -5,14 +5,15 @@
 #include "ir/graph.h"
 #include "ops/window.h"
 
-// Primitives on 8-bit codes, for a target that computes on them.
+// Primitives on 8-bit values, for a target that computes on them.
 namespace kiln {
 
-inline bool is_byte_code(DType dtype) { return dtype == DType::I8 || dtype == DType::U8; }
+inline bool is_byte(DType dtype) { return dtype == DType::I8 || dtype == DType::U8; }
 
 // A Conv, or else a MatMul, of operands less their zero points. It is summed exactly, in i32.
-// Inputs: the left codes, the right codes, and a scalar zero point for each, in the type of its
-// codes. Constant right codes may instead be centred already, as i8 or i16, and have none.
+// Inputs: the left quantised values, the right quantised values, and a scalar zero point for each,
+// in the type of its quantised values. Constant right quantised values may instead be centred
+// already, as i8 or i16, and have none.
 struct IntegerProduct {
   std::optional<Conv> conv;
   DType result;  // I32, or F32 for that sum rounded
@@ -24,7 +25,7 @@ struct IntegerProduct {
 };
 
 // Quantize, after its division. Inputs: f32 steps, and a zero point.
-struct ToCodes {
+struct QuantizeSteps {
   bool may_be_nan;
 
   static constexpr std::string_view kName = "to_codes";
@@ -34,14 +35,14 @@ struct ToCodes {
 };
 
 // Dequantize, as one node that stays whole.
-struct FromCodes {
+struct DequantizeBytes {
   static constexpr std::string_view kName = "from_codes";
   void fields(Fields& f) const;
   Types infer(const Types& inputs) const;
   void evaluate(Evaluation& e) const;
 };
 
-// Any function from codes to codes.
+// Any function from bytes to bytes.
 struct Table {
   static constexpr int64_t kEntries = 256;
   Tensor entries;  // by the bits of the input
@@ -52,8 +53,8 @@ struct Table {
   void evaluate(Evaluation& e) const;
 };
 
-bool is_pointwise_on_codes(const Node& node);  // one of the last three
-const Conv* conv_of(const Node& node);         // of a Conv or an IntegerProduct, or null
-bool slides(const Node& node);                 // a convolution or a pool
+bool is_quantized_pointwise(const Node& node);  // one of the last three
+const Conv* conv_of(const Node& node);          // of a Conv or an IntegerProduct, or null
+bool slides(const Node& node);                  // a convolution or a pool
 
 }  // namespace kiln

@@ -21,9 +21,9 @@ void expect_f32(std::string_view op, std::string_view what, const Type& x) {
 Shape result_shape(std::string_view op, const Types& inputs) {
   expect_operands(op, inputs, 3);
   expect_f32(op, "a scale", inputs[1]);
-  const DType codes = inputs[2].dtype;
-  if (is_float(codes) ? !is_storage_only(codes) : codes == DType::Bool || size_of(codes) > 4) {
-    fail("{} is no type for quantised numbers", name(codes));
+  const DType quants = inputs[2].dtype;
+  if (is_float(quants) ? !is_storage_only(quants) : quants == DType::Bool || size_of(quants) > 4) {
+    fail("{} is no type for quantised numbers", name(quants));
   }
   return broadcast_shape({inputs[0].shape, inputs[1].shape, inputs[2].shape});
 }

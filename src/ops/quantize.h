@@ -2,15 +2,15 @@
 
 #include "ir/op.h"
 
-// Between real numbers and their quantised codes. Both take x, an f32 scale, and a zero point in
-// the type of the codes, which broadcast as the operands of Pointwise do. The real numbers are f32.
-// They stay whole, so that a target can choose to compute on the codes.
+// Between real numbers and their quantised values. Both take x, an f32 scale, and a zero point in
+// the type of the quantised values, which broadcast as the operands of Pointwise do. The real
+// numbers are f32. They stay whole, so that a target can choose to compute on the quantised values.
 namespace kiln {
 
-// For integer codes, round(x / scale) + zero point, with ties to even, and cast so that it
-// saturates. Float codes are rounded only by that cast.
+// For integers, round(x / scale) + zero point, with ties to even, and cast so that it
+// saturates. Floats are rounded only by that cast.
 struct Quantize {
-  bool saturate = true;  // whether float codes stop at their greatest value too
+  bool saturate = true;  // whether floats stop at their greatest value too
 
   static constexpr std::string_view kName = "quantize";
   void fields(Fields& f) const;

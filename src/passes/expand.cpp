@@ -21,10 +21,10 @@ Value widen_anchor(Node& node, Builder& b) {
   return b.cast(b.add(node.op(), inputs), dtype);
 }
 
-Value widen_unless_pooling_codes(Node& node, Builder& b) {
+Value widen_unless_pooling_bytes(Node& node, Builder& b) {
   const auto* pool = node.as<Pool>();
   const bool is_max_pool = pool != nullptr && pool->reduction == Reduction::Max;
-  return is_max_pool && is_byte_code(node.output().dtype()) ? Value() : widen_anchor(node, b);
+  return is_max_pool && is_byte(node.output().dtype()) ? Value() : widen_anchor(node, b);
 }
 
 // Column `tap` of a resize's table, laid along `axis`.
@@ -86,7 +86,7 @@ Value expand_resize(Node& node, Builder& b) {
 }  // namespace
 
 void expand_to_kernels(Graph& graph, bool pools_bytes) {
-  apply_rules(graph, {pools_bytes ? widen_unless_pooling_codes : widen_anchor, expand_quantized,
+  apply_rules(graph, {pools_bytes ? widen_unless_pooling_bytes : widen_anchor, expand_quantized,
                       expand_resize});
 }
 

@@ -3,25 +3,25 @@
 #include <algorithm>
 
 #include "ops/attention.h"
-#include "ops/coded_matmul.h"
 #include "ops/indexing.h"
 #include "ops/integer_ops.h"
 #include "ops/matmul.h"
 #include "ops/pointwise.h"
+#include "ops/weight_only_matmul.h"
 
 namespace kiln {
 namespace {
 
 bool is_pointwise(const Node& node) {
   return node.as<Pointwise>() || node.as<Cast>() || node.as<Bitcast>() ||
-         is_pointwise_on_codes(node);
+         is_quantized_pointwise(node);
 }
 
 // Dequantising is done in the kernel of its one user, so that bytes are what passes between
 // kernels.
 bool is_prelude(const Node& node) {
   const Value result = node.output();
-  if (!node.as<FromCodes>() || result.is_output() || result.use_count() != 1) return false;
+  if (!node.as<DequantizeBytes>() || result.is_output() || result.use_count() != 1) return false;
   const Node& user = *result.users()[0];
   return visits_once(user, std::ranges::find(user.inputs(), result) - user.inputs().begin());
 }
@@ -30,7 +30,7 @@ bool is_prelude(const Node& node) {
 
 bool is_anchor(const Op& op) {
   return op.as<Conv>() || op.as<MatMul>() || op.as<Pool>() || op.as<IntegerProduct>() ||
-         op.as<CodedMatMul>() || op.as<Attention>();
+         op.as<WeightOnlyMatMul>() || op.as<Attention>();
 }
 
 bool is_elementwise_input(const Node& node, size_t index) {
@@ -38,7 +38,7 @@ bool is_elementwise_input(const Node& node, size_t index) {
 }
 
 bool visits_once(const Node& user, size_t index) {
-  return user.as<Reduce>() || (is_pointwise(user) && !user.as<FromCodes>() &&
+  return user.as<Reduce>() || (is_pointwise(user) && !user.as<DequantizeBytes>() &&
                                user.output().shape() == user.input(index).shape());
 }
 

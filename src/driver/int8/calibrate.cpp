@@ -45,7 +45,7 @@ class Calibrator {
     for (const auto& [name, range] : input_ranges()) {
       // An input that was always zero tells nothing of what it can be.
       calibration.layers[name] =
-          range.has_codes() ? LayerCalibration{true, range.codes()} : LayerCalibration{};
+          range.can_be_quantized() ? LayerCalibration{true, range.encoding()} : LayerCalibration{};
     }
     check_has_layers(calibration);
     measure_layers(calibration);
@@ -123,7 +123,7 @@ class Calibrator {
     for_each_input("making histograms, sample",
                    [&](const std::string& name, std::span<const float> values) {
                      const Range& range = ranges.at(name);
-                     if (range.has_codes())
+                     if (range.can_be_quantized())
                        histograms.try_emplace(name, range).first->second.add(values);
                    });
     for (const auto& [name, histogram] : histograms) {

@@ -8,15 +8,15 @@
 // All that makes a model an int8 one. It is lasting data: see docs/saved-models.md.
 namespace kiln::driver {
 
-// A real number is (code - zero_point) * scale.
-struct Codes {
+// A real number is (q - zero_point) * scale.
+struct Int8Encoding {
   float scale = 1;
   uint8_t zero_point = 0;
 };
 
 struct LayerCalibration {
   bool is_int8 = false;
-  Codes input;
+  Int8Encoding input;
   double error = 0;  // of its own result in int8, given an exact input
 };
 

@@ -130,7 +130,7 @@ std::vector<Layer> simplify_to_layers(Graph& graph) {
   return layers;
 }
 
-Value quantized_twin(const Layer& layer, Codes input) {
+Value quantized_twin(const Layer& layer, Int8Encoding input) {
   Node& product = *layer.product;
   Builder b(product.output().graph(), product);
   const Quantization q{b.scalar(DType::F32, input.scale), b.scalar(DType::U8, input.zero_point)};

@@ -25,9 +25,11 @@ void Range::add(std::span<const float> values) {
   }
 }
 
-bool Range::has_codes() const { return std::isnormal(static_cast<float>((high - low) / kSteps)); }
+bool Range::can_be_quantized() const {
+  return std::isnormal(static_cast<float>((high - low) / kSteps));
+}
 
-Codes Range::codes() const {
+Int8Encoding Range::encoding() const {
   const double scale = (high - low) / kSteps;
   return {static_cast<float>(scale), static_cast<uint8_t>(std::rint(-low / scale))};
 }
@@ -57,7 +59,7 @@ Range Histogram::percentile_range(double percentile) const {
   };
   const Range kept{std::min(edge(bins_in_tail(counts_.begin())), 0.0),
                    std::max(edge(kBins - bins_in_tail(counts_.rbegin())), 0.0)};
-  return kept.has_codes() ? kept : range_;  // nearly all of a sparse tensor is zero
+  return kept.can_be_quantized() ? kept : range_;  // nearly all of a sparse tensor is zero
 }
 
 double Histogram::squared_error(Range range) const {
@@ -79,7 +81,8 @@ Range Histogram::least_error_range() const {
     for (int i = 1; i <= kCandidates && range_.*end != 0; ++i) {
       Range candidate = best;
       candidate.*end = range_.*end * i / kCandidates;
-      if (const double error = squared_error(candidate); error < least && candidate.has_codes()) {
+      if (const double error = squared_error(candidate);
+          error < least && candidate.can_be_quantized()) {
         least = error;
         best = candidate;
       }

@@ -10,19 +10,19 @@
 // What calibration learns of a tensor over all the samples.
 namespace kiln::driver {
 
-// It always holds 0, which padding needs a code for.
+// It always holds 0, which padding needs an integer for.
 struct Range {
   double low = 0;
   double high = 0;
 
   void add(std::span<const float> values);  // throws unless they are finite
-  bool has_codes() const;                   // or is too narrow for a scale
-  Codes codes() const;
+  bool can_be_quantized() const;            // or is too narrow for a scale
+  Int8Encoding encoding() const;
 };
 
 class Histogram {
  public:
-  explicit Histogram(Range range);  // which has codes
+  explicit Histogram(Range range);  // which has quantised values
 
   void add(std::span<const float> values);
 

@@ -11,9 +11,9 @@
 namespace kiln {
 namespace {
 
-// Whether a Quantize or a Dequantize has 8-bit codes, with one scale and zero point for all.
+// Whether a Quantize or a Dequantize has 8-bit values, with one scale and zero point for all.
 bool is_per_tensor(const Node& node) {
-  return is_byte_code(node.input(2).dtype()) && element_count(node.input(1).shape()) == 1 &&
+  return is_byte(node.input(2).dtype()) && element_count(node.input(1).shape()) == 1 &&
          element_count(node.input(2).shape()) == 1;
 }
 
@@ -28,7 +28,7 @@ Value convert_like(Builder& b, const Node& node, Value x) {
                            rules::reshaped(b, node.input(2), ones)});
 }
 
-// A window with nothing but padding under it gives an infinity, for which no code stands.
+// A window with nothing but padding under it gives an infinity, for which no integer stands.
 bool always_meets_input(const Window& window, const Shape& input) {
   return std::ranges::all_of(all_axes(window.rank()), [&](int axis) {
     const int64_t padding =

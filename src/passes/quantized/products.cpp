@@ -18,14 +18,14 @@ namespace {
 
 using rules::compute;
 
-// The greatest difference of two codes, and how many products of those an i32 can hold.
+// The greatest difference of two quantised values, and how many products of those an i32 can hold.
 constexpr int kWidestStep = 255;
 constexpr int64_t kMostTerms = INT32_MAX / (kWidestStep * kWidestStep);
 
-// An operand as (codes - zero_point) * scale. All three have one rank.
+// An operand as (quants - zero_point) * scale. All three have one rank.
 struct Operand {
-  Value codes;
-  Value zero_point;  // null if the codes are constant and centred
+  Value quants;
+  Value zero_point;  // null if the quantised values are constant and centred
   Value scale;       // null in a product of integers
 };
 
@@ -41,9 +41,9 @@ bool fits(const Tensor& tensor, DType dtype) {
   return lies_within(tensor, lowest_integer(dtype), static_cast<int64_t>(highest_integer(dtype)));
 }
 
-// The codes that an i32 value was widened from, or null.
+// The quantised values that an i32 value was widened from, or null.
 Value narrow_source(Value x) {
-  const bool is_widened = x.made_by<Cast>() && is_byte_code(x.node()->input(0).dtype());
+  const bool is_widened = x.made_by<Cast>() && is_byte(x.node()->input(0).dtype());
   return is_widened ? x.node()->input(0) : Value();
 }
 
@@ -53,23 +53,25 @@ std::optional<Operand> match_centred(Builder& b, Value x) {
     return lies_within(*weights, -kWidestStep, kWidestStep) ? std::optional(Operand{x})
                                                             : std::nullopt;
   }
-  if (const Value codes = narrow_source(x)) return Operand{codes, rules::scalar_like(b, codes, 0)};
+  if (const Value quants = narrow_source(x))
+    return Operand{quants, rules::scalar_like(b, quants, 0)};
   if (x.node() == nullptr || !rules::computes(*x.node(), Fn::Sub)) return std::nullopt;
-  const Value codes = narrow_source(x.node()->input(0));
-  if (!codes) return std::nullopt;
+  const Value quants = narrow_source(x.node()->input(0));
+  if (!quants) return std::nullopt;
   Value zero_point = narrow_source(x.node()->input(1));
-  if (const Tensor* known = constant_of(x.node()->input(1)); known && fits(*known, codes.dtype())) {
-    zero_point = b.constant(evaluated(Cast{codes.dtype()}, {*known}));
+  if (const Tensor* known = constant_of(x.node()->input(1));
+      known && fits(*known, quants.dtype())) {
+    zero_point = b.constant(evaluated(Cast{quants.dtype()}, {*known}));
   }
-  if (!zero_point || zero_point.dtype() != codes.dtype()) return std::nullopt;
-  return Operand{codes, zero_point};
+  if (!zero_point || zero_point.dtype() != quants.dtype()) return std::nullopt;
+  return Operand{quants, zero_point};
 }
 
 std::optional<Operand> match(Builder& b, Value x) {
   if (source_axes(x)) {
     std::optional<Operand> operand = match(b, x.node()->input(0));
     if (!operand) return std::nullopt;
-    for (Value* part : {&operand->codes, &operand->zero_point, &operand->scale}) {
+    for (Value* part : {&operand->quants, &operand->zero_point, &operand->scale}) {
       if (*part) *part = reorder_like(b, x, *part);
     }
     return operand;
@@ -77,28 +79,28 @@ std::optional<Operand> match(Builder& b, Value x) {
   std::optional<Operand> operand;
   if (x.dtype() == DType::I32) {
     operand = match_centred(b, x);
-  } else if (x.made_by<Dequantize>() && is_byte_code(x.node()->input(0).dtype())) {
+  } else if (x.made_by<Dequantize>() && is_byte(x.node()->input(0).dtype())) {
     operand = {x.node()->input(0), x.node()->input(2), x.node()->input(1)};
   }
-  return operand && operand->codes.shape() == x.shape() ? operand : std::nullopt;
+  return operand && operand->quants.shape() == x.shape() ? operand : std::nullopt;
 }
 
-// Constant codes less their zero points, in the narrowest type that holds them.
+// Constant quantised values less their zero points, in the narrowest type that holds them.
 Tensor centred(const Operand& weights) {
-  Tensor codes = *constant_of(weights.codes);
+  Tensor quants = *constant_of(weights.quants);
   if (weights.zero_point && rules::uniform_value(weights.zero_point) != 0) {
     const Tensor zero_point = folded(Cast{DType::I16}, {*constant_of(weights.zero_point)});
-    codes = folded(Pointwise{Fn::Sub}, {folded(Cast{DType::I16}, {codes}), zero_point});
+    quants = folded(Pointwise{Fn::Sub}, {folded(Cast{DType::I16}, {quants}), zero_point});
   }
-  if (codes.dtype() == DType::I8) return codes;
-  return folded(Cast{fits(codes, DType::I8) ? DType::I8 : DType::I16}, {codes});
+  if (quants.dtype() == DType::I8) return quants;
+  return folded(Cast{fits(quants, DType::I8) ? DType::I8 : DType::I16}, {quants});
 }
 
 // An operand's zero point as a scalar, or null if it has several.
 Value only_zero_point(Builder& b, const Operand& operand) {
   if (!operand.zero_point) return {};
   if (const std::optional<double> value = rules::uniform_value(operand.zero_point)) {
-    return b.scalar(operand.codes.dtype(), *value);
+    return b.scalar(operand.quants.dtype(), *value);
   }
   if (element_count(operand.zero_point.shape()) != 1) return {};
   return rules::reshaped(b, operand.zero_point, {});
@@ -155,7 +157,7 @@ Value in_steps(Builder& b, Value x, Value scale) {
 
 }  // namespace
 
-Value multiply_codes(Node& node, Builder& b) {
+Value multiply_in_integers(Node& node, Builder& b) {
   if (!node.as<Conv>() && !node.as<MatMul>()) return {};
   const std::optional<Operand> left = match(b, node.input(0));
   const std::optional<Operand> right = left ? match(b, node.input(1)) : std::nullopt;
@@ -163,8 +165,8 @@ Value multiply_codes(Node& node, Builder& b) {
   const Value scale = left->scale ? scale_of_sums(b, node, left->scale, right->scale) : Value();
   if (left->scale && !scale) return {};
 
-  Values inputs{left->codes, right->codes, only_zero_point(b, *left)};
-  if (constant_of(right->codes) && (!right->zero_point || constant_of(right->zero_point))) {
+  Values inputs{left->quants, right->quants, only_zero_point(b, *left)};
+  if (constant_of(right->quants) && (!right->zero_point || constant_of(right->zero_point))) {
     inputs[1] = b.constant(centred(*right));
   } else {
     inputs.push_back(only_zero_point(b, *right));
@@ -178,10 +180,10 @@ Value multiply_codes(Node& node, Builder& b) {
 
 // It rounds differently from the graph as written, but no more than another order of summing would.
 Value requantize_product(Node& node, Builder& b) {
-  if (!node.as<Quantize>() || !is_byte_code(node.output().dtype())) return {};
+  if (!node.as<Quantize>() || !is_byte(node.output().dtype())) return {};
   if (!(scalar_of(node.input(1)) > 0)) return {};
   const Value steps = in_steps(b, node.input(0), node.input(1));
-  return steps ? b.add(ToCodes{.may_be_nan = false}, {steps, node.input(2)}) : Value();
+  return steps ? b.add(QuantizeSteps{.may_be_nan = false}, {steps, node.input(2)}) : Value();
 }
 
 }  // namespace kiln

@@ -16,18 +16,18 @@ namespace {
 // Small constants are left to expand_to_kernels(), where they fold, and large ones to weight-only
 // products.
 Value keep_whole(Node& node, Builder& b) {
-  if (node.as<Dequantize>() && is_byte_code(node.input(0).dtype()) &&
+  if (node.as<Dequantize>() && is_byte(node.input(0).dtype()) &&
       constant_of(node.input(0)) == nullptr) {
-    return b.add(FromCodes{}, node.inputs());
+    return b.add(DequantizeBytes{}, node.inputs());
   }
-  if (!node.as<Quantize>() || !is_byte_code(node.output().dtype())) return {};
+  if (!node.as<Quantize>() || !is_byte(node.output().dtype())) return {};
   const Value x = node.input(0);
   const Value steps =
       scalar_of(node.input(1)) == 1 ? x : rules::compute(b, Fn::Div, {x, node.input(1)});
-  return b.add(ToCodes{.may_be_nan = true}, {steps, node.input(2)});
+  return b.add(QuantizeSteps{.may_be_nan = true}, {steps, node.input(2)});
 }
 
-bool makes_codes_of_one_value(const Node& node) {
+bool quantizes_one_value(const Node& node) {
   return (node.as<Quantize>() || node.as<Table>()) && node.input(0).node() != nullptr &&
          std::all_of(node.inputs().begin() + 1, node.inputs().end(),
                      [](Value parameter) { return scalar_of(parameter).has_value(); });
@@ -41,7 +41,7 @@ void quantize_early(Graph& graph) {
     const auto place = next++;
     places[&*place] = place;
     for (const auto& region : place->regions()) quantize_early(*region);
-    if (!makes_codes_of_one_value(*place)) continue;
+    if (!quantizes_one_value(*place)) continue;
     for (const Value input : place->inputs()) {
       if (constant_of(input) != nullptr)
         nodes.splice(nodes.begin(), nodes, places.at(input.node()));
@@ -53,11 +53,11 @@ void quantize_early(Graph& graph) {
 
 }  // namespace
 
-void compute_on_codes(Graph& graph) {
-  apply_rules(graph, {sink_dequantize, lift_quantize, multiply_codes, tabulate});
+void compute_in_int8(Graph& graph) {
+  apply_rules(graph, {sink_dequantize, lift_quantize, multiply_in_integers, tabulate});
   quantize_early(graph);
   apply_rules(graph, {requantize_product, keep_whole});
-  apply_rules(graph, {keep_weights_coded});
+  apply_rules(graph, {keep_weights_quantized});
 }
 
 void repeat_dequantizing(Graph& graph) {
@@ -65,7 +65,7 @@ void repeat_dequantizing(Graph& graph) {
     for (const auto& region : user.regions()) repeat_dequantizing(*region);
     for (size_t i = 0; i < user.inputs().size(); ++i) {
       Node* shared = user.input(i).node();
-      if (shared == nullptr || !shared->as<FromCodes>() || !visits_once(user, i)) continue;
+      if (shared == nullptr || !shared->as<DequantizeBytes>() || !visits_once(user, i)) continue;
       const Node& own = graph.insert(&user, shared->op(), shared->inputs(), shared->origin());
       graph.set_input(user, i, own.output());
       if (shared->output().use_count() == 0) graph.erase(*shared);

@@ -13,13 +13,14 @@ namespace {
 
 constexpr int kMostValues = 64;
 
-Tensor every_code(DType dtype) {
-  Tensor codes(dtype, {Table::kEntries});
-  std::iota(codes.mutable_data<uint8_t>(), codes.mutable_data<uint8_t>() + Table::kEntries, 0);
-  return codes;
+Tensor every_byte(DType dtype) {
+  Tensor quants(dtype, {Table::kEntries});
+  std::iota(quants.mutable_data<uint8_t>(), quants.mutable_data<uint8_t>() + Table::kEntries, 0);
+  return quants;
 }
 
-// Evaluates values that depend only on scalar constants and one tensor of codes, for every code.
+// Evaluates values that depend only on scalar constants and one tensor of quantised values, for
+// every byte.
 class Tabulator {
  public:
   Value source() const { return source_; }
@@ -48,10 +49,10 @@ class Tabulator {
   std::optional<Tensor> compute(Value value) {
     if (scalar_of(value)) return constant_of(value)->reshaped({1});
     if (value.made_by<Table>()) return apply(*value.node());
-    if (is_byte_code(value.dtype())) {
+    if (is_byte(value.dtype())) {
       if (source_) return std::nullopt;
       source_ = value;
-      return every_code(value.dtype());
+      return every_byte(value.dtype());
     }
     if (value.node() == nullptr || !rules::is_elementwise(*value.node())) return std::nullopt;
     return apply(*value.node());
@@ -65,12 +66,12 @@ class Tabulator {
 }  // namespace
 
 Value tabulate(Node& node, Builder& b) {
-  if (!node.as<Quantize>() || !is_byte_code(node.output().dtype())) return {};
+  if (!node.as<Quantize>() || !is_byte(node.output().dtype())) return {};
   Tabulator tabulator;
   const std::optional<Tensor> entries = tabulator.apply(node);
   const Value source = tabulator.source();
   if (!entries || !source) return {};
-  return same_bits(*entries, every_code(source.dtype())) ? source
+  return same_bits(*entries, every_byte(source.dtype())) ? source
                                                          : b.add(Table{*entries}, {source});
 }
 

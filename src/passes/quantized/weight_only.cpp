@@ -3,18 +3,18 @@
 
 #include "base/format.h"
 #include "ir/deferred.h"
-#include "ops/coded_matmul.h"
 #include "ops/constant.h"
 #include "ops/constant_ops.h"
 #include "ops/matmul.h"
 #include "ops/quantize.h"
 #include "ops/view.h"
+#include "ops/weight_only_matmul.h"
 #include "passes/quantized/quantized.h"
 
 namespace kiln {
 namespace {
 
-// With shorter blocks, the scales would take more memory than the codes.
+// With shorter blocks, the scales would take more memory than the quantised values.
 constexpr int64_t kShortestBlock = 8;
 
 // Where the elements of `value` are, if it is a view of a value for which `origin` knows that.
@@ -76,20 +76,20 @@ Tensor rearranged(const std::string& how, const View& view, int64_t rows, Elemen
 
 // The right operand of a product, as the constants that it is dequantised from.
 struct Weights {
-  View codes;        // [depth, columns]
+  View quants;       // [depth, columns]
   View scales;       // [blocks, columns]
   View zero_points;  // likewise
   int64_t block;
 };
 
 // Operand `index` of `dequantize` as [blocks, columns], if it is the same all along each block.
-std::optional<View> by_block(const Node& dequantize, size_t index, const View& codes,
+std::optional<View> by_block(const Node& dequantize, size_t index, const View& quants,
                              int64_t block) {
   const std::optional<View> given = traced(dequantize.input(index), in_constant);
   if (!given) return std::nullopt;
-  const Dim& columns = codes.shape[1];
-  const Dim blocks = floor_div(codes.buffer->contents.count(), columns * block);
-  const bool is_transposed = codes.strides[0] == 1;
+  const Dim& columns = quants.shape[1];
+  const Dim blocks = floor_div(quants.buffer->contents.count(), columns * block);
+  const bool is_transposed = quants.strides[0] == 1;
   std::optional<View> view =
       reshaped(broadcast(*given, dequantize.output().shape()),
                is_transposed ? Shape{columns, blocks, block} : Shape{blocks, block, columns});
@@ -108,65 +108,65 @@ bool is_plain(const View& matrix, int64_t stored_depth) {
 
 std::optional<Weights> find_weights(Value right) {
   const Node* dequantize = nullptr;
-  std::optional<View> codes = traced(right, [&](Value value) -> std::optional<View> {
+  std::optional<View> quants = traced(right, [&](Value value) -> std::optional<View> {
     if (value.made_by<Dequantize>() == nullptr) return std::nullopt;
     dequantize = value.node();
     return dequantize->input(0).shape() == value.shape() ? in_constant(dequantize->input(0))
                                                          : std::nullopt;
   });
-  if (!codes || !is_integer(codes->dtype()) || size_of(codes->dtype()) != 1) return std::nullopt;
+  if (!quants || !is_integer(quants->dtype()) || size_of(quants->dtype()) != 1) return std::nullopt;
   const Shape matrix(right.shape().end() - 2, right.shape().end());
   if (element_count(matrix) == 0 || element_count(matrix) != element_count(right.shape())) {
     return std::nullopt;
   }
-  codes = reshaped(*codes, matrix);
-  if (!codes) return std::nullopt;
-  const int64_t stored_depth = codes->buffer->contents.count() / matrix[1].constant();
-  if (!is_plain(*codes, stored_depth)) return std::nullopt;
+  quants = reshaped(*quants, matrix);
+  if (!quants) return std::nullopt;
+  const int64_t stored_depth = quants->buffer->contents.count() / matrix[1].constant();
+  if (!is_plain(*quants, stored_depth)) return std::nullopt;
 
   // A block is a whole column, or else has an axis of its own.
   Sizes blocks = to_sizes(dequantize->output().shape());
   blocks.insert(blocks.begin(), stored_depth);
   for (const int64_t block : blocks) {
     if (block < kShortestBlock || stored_depth % block != 0) continue;
-    const std::optional<View> scales = by_block(*dequantize, 1, *codes, block);
-    const std::optional<View> zero_points = by_block(*dequantize, 2, *codes, block);
-    if (scales && zero_points) return Weights{*codes, *scales, *zero_points, block};
+    const std::optional<View> scales = by_block(*dequantize, 1, *quants, block);
+    const std::optional<View> zero_points = by_block(*dequantize, 2, *quants, block);
+    if (scales && zero_points) return Weights{*quants, *scales, *zero_points, block};
   }
   return std::nullopt;
 }
 
-// Flipping the sign bit of a code and of its zero point makes both unsigned, and keeps their
+// Flipping the sign bit of a weight and of its zero point makes both unsigned, and keeps their
 // difference.
 uint8_t sign_bit(DType dtype) { return static_cast<uint8_t>(-lowest_integer(dtype)); }
 
-// The type does not tell: MatMulNBits gives its 4-bit codes as u8.
-bool fits_four_bits(const Tensor& codes) {
-  return holds_throughout("fits four bits", codes, [](const Tensor& piece) {
+// The type does not tell: MatMulNBits gives its 4-bit values as u8.
+bool fits_four_bits(const Tensor& quants) {
+  return holds_throughout("fits four bits", quants, [](const Tensor& piece) {
     const auto* first = piece.data<uint8_t>();
     const int used = std::accumulate(first, first + piece.count(), 0, std::bit_or());
     return (used | sign_bit(piece.dtype())) < 16;
   });
 }
 
-Tensor pack_codes(const CodedMatMul& op, const View& view) {
-  const auto element = [op, sign = sign_bit(view.dtype())](auto& codes, int64_t row,
+Tensor pack_quants(const WeightOnlyMatMul& op, const View& view) {
+  const auto element = [op, sign = sign_bit(view.dtype())](auto& quants, int64_t row,
                                                            int64_t column) {
-    if (op.bits == 8) return codes(row, column) ^ sign;
+    if (op.bits == 8) return quants(row, column) ^ sign;
     const int64_t second = std::min(2 * row + 1, op.depth - 1);
-    return (codes(2 * row, column) ^ sign) | (codes(second, column) ^ sign) << 4;
+    return (quants(2 * row, column) ^ sign) | (quants(second, column) ^ sign) << 4;
   };
   return rearranged<uint8_t>(format("{}-bit weights", op.bits), view, op.bytes_for(op.depth),
                              element);
 }
 
-Tensor pack_scales(const CodedMatMul& op, const View& view) {
+Tensor pack_scales(const WeightOnlyMatMul& op, const View& view) {
   return rearranged<float>(
       "scales", view, op.blocks(),
       [](auto& scales, int64_t row, int64_t column) { return scales(row, column); });
 }
 
-Tensor pack_zero_points(const CodedMatMul& op, const View& view) {
+Tensor pack_zero_points(const WeightOnlyMatMul& op, const View& view) {
   const auto element = [sign = sign_bit(view.dtype())](auto& zero_points, int64_t row,
                                                        int64_t column) {
     return zero_points(row, column) ^ sign;
@@ -178,15 +178,15 @@ Tensor pack_zero_points(const CodedMatMul& op, const View& view) {
 
 }  // namespace
 
-Value keep_weights_coded(Node& node, Builder& b) {
+Value keep_weights_quantized(Node& node, Builder& b) {
   if (node.as<MatMul>() == nullptr) return {};
   const std::optional<Weights> weights = find_weights(node.input(1));
   if (!weights) return {};
-  const auto& [codes, scales, zero_points, block] = *weights;
-  CodedMatMul op{8, block, codes.shape[0].constant()};
-  if ((block % 2 == 0 || op.blocks() == 1) && fits_four_bits(codes.buffer->contents)) op.bits = 4;
+  const auto& [quants, scales, zero_points, block] = *weights;
+  WeightOnlyMatMul op{8, block, quants.shape[0].constant()};
+  if ((block % 2 == 0 || op.blocks() == 1) && fits_four_bits(quants.buffer->contents)) op.bits = 4;
   return b.add(
-      op, {node.input(0), b.constant(pack_codes(op, codes)), b.constant(pack_scales(op, scales)),
+      op, {node.input(0), b.constant(pack_quants(op, quants)), b.constant(pack_scales(op, scales)),
            b.constant(pack_zero_points(op, zero_points))});
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/coded_matmul.h"
+#include "ops/weight_only_matmul.h"
 #include "targets/common/program_builder.h"
 
 namespace kiln {
@@ -20,7 +20,7 @@ class AnchorLowering {
   virtual void lower_conv(const Conv& conv) = 0;
   virtual void lower_depthwise(const Conv& conv) = 0;  // one input and one output in each group
   virtual void lower_pool(const Pool& pool) = 0;
-  virtual void lower_coded_matmul(const CodedMatMul& /*op*/) { refuse(); }
+  virtual void lower_weight_only_matmul(const WeightOnlyMatMul& /*op*/) { refuse(); }
   virtual void lower_attention() { refuse(); }
 
   Value result() const { return anchor_.output(); }

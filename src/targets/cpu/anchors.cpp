@@ -31,7 +31,7 @@ class CpuAnchorLowering final : public AnchorLowering {
                 as_gemm(fusion_, std::nullopt, with_contiguous_rows(operand(0))));
   }
 
-  void lower_coded_matmul(const CodedMatMul& op) override {
+  void lower_weight_only_matmul(const WeightOnlyMatMul& op) override {
     add_product(description(format("{}-bit matmul", op.bits)),
                 as_gemm(fusion_, std::nullopt, with_contiguous_rows(operand(0))));
   }
@@ -46,7 +46,7 @@ class CpuAnchorLowering final : public AnchorLowering {
   }
 
   void lower_depthwise(const Conv& conv) override {
-    const bool has_many_terms = element_count(conv.window.size) > kMostDepthwiseCodes;
+    const bool has_many_terms = element_count(conv.window.size) > kMostDepthwiseTerms;
     if (anchor_.as<IntegerProduct>() && (is_given_zero_point(anchor_, 1) || has_many_terms))
       return lower_conv(conv);
     std::vector<View> operands{with_contiguous_channels(operand(0))};

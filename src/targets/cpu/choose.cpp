@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/coded_matmul.h"
+#include "ops/weight_only_matmul.h"
 #include "targets/cpu/kernels/winograd.h"
 
 namespace kiln::cpu {
@@ -108,7 +108,7 @@ Configs with_tiles(const ProductConfig& algorithm, const Gemm& gemm, const Machi
   const CostModel model(algorithm, gemm, machine);
   // Decoding takes registers, and so needs the narrow panels of a tall tile.
   const Dim rows =
-      gemm.fusion.anchor->as<CodedMatMul>() ? max(gemm.rows, 6) : rows_of(algorithm, gemm);
+      gemm.fusion.anchor->as<WeightOnlyMatMul>() ? max(gemm.rows, 6) : rows_of(algorithm, gemm);
   Configs configs;
   for (const TileShape tile :
        rank_tiles(machine, algorithm.arithmetic.sum, rows, gemm.right.columns())) {

@@ -98,7 +98,7 @@ Passes passes() {
       {"simplify", simplify},
       {"widen halves", widen_halves},
       {"keep compared sums direct", keep_compared_sums_direct},
-      {"compute on codes", compute_on_codes},
+      {"compute in int8", compute_in_int8},
       {"expand", [](Graph& graph) { expand_to_kernels(graph, /*pools_bytes=*/true); }},
       {"repeat dequantizing", repeat_dequantizing},
       {"group", [](Graph& graph) { group(graph, {.role = usual_role, .most_nodes = 48}); }},

@@ -3,9 +3,9 @@
 #include "ops/integer_ops.h"
 #include "targets/cpu/anchors.h"
 #include "targets/cpu/denormals.h"
-#include "targets/cpu/kernels/codes.h"
 #include "targets/cpu/kernels/cumulate.h"
 #include "targets/cpu/kernels/loops.h"
+#include "targets/cpu/kernels/quantize.h"
 #include "targets/cpu/kernels/scatter.h"
 #include "targets/cpu/kernels/sizes.h"
 

@@ -36,10 +36,10 @@ void expect_exact(const Recipe& recipe, const Tensors& inputs) {
   }
 }
 
-void expect_exact(const Recipe& recipe) { expect_exact(recipe, random_codes(recipe)); }
+void expect_exact(const Recipe& recipe) { expect_exact(recipe, random_quants(recipe)); }
 
-Value centred(Model& m, Value codes, Value zero_point) {
-  return m.pointwise(Fn::Sub, {m.cast(codes, I32), m.cast(zero_point, I32)});
+Value centred(Model& m, Value quants, Value zero_point) {
+  return m.pointwise(Fn::Sub, {m.cast(quants, I32), m.cast(zero_point, I32)});
 }
 
 Recipe integer_conv(const std::vector<InputSize>& input, DType dtype, double zero_point,
@@ -66,17 +66,17 @@ TEST(IntegerProduct, NothingSaturates) {
 }
 
 TEST(IntegerProduct, PadsWithTheZeroPoint) {
-  expect_exact(integer_conv({2, 3, 9, 11}, U8, 201, random_codes(I8, {20, 3, 3, 3}),
+  expect_exact(integer_conv({2, 3, 9, 11}, U8, 201, random_quants(I8, {20, 3, 3, 3}),
                             square_window(3, 2, 1)));
-  expect_exact(integer_conv({1, 42, 6, 5}, I8, -77, random_codes(I8, {18, 21, 3, 3}),
+  expect_exact(integer_conv({1, 42, 6, 5}, I8, -77, random_quants(I8, {18, 21, 3, 3}),
                             square_window(3, 1, 2), 2));
 }
 
 TEST(IntegerProduct, TakesDepthwiseConvolutions) {
-  const Recipe recipe = integer_conv({1, 21, 9, 13}, U8, 131, random_codes(U8, {21, 1, 5, 5}),
+  const Recipe recipe = integer_conv({1, 21, 9, 13}, U8, 131, random_quants(U8, {21, 1, 5, 5}),
                                      square_window(5, 1, 2), 21);
   EXPECT_EQ(Compiled(recipe).steps(), "copy | depthwise 5x5 | copy");
-  expect_like_ref_on(recipe, random_codes(recipe));
+  expect_like_ref_on(recipe, random_quants(recipe));
 }
 
 TEST(IntegerProduct, KeepsSumsThatF32CannotHoldOutOfTheDepthwiseKernel) {
@@ -89,7 +89,7 @@ TEST(IntegerProduct, TakesAZeroPointForEachColumnOfWeights) {
   const Recipe recipe = [](Model& m) {
     const Value x = m.input({5, 67}, I8);
     const Value weights =
-        centred(m, m.constant(random_codes(U8, {67, 35})), m.constant(random_codes(U8, {35})));
+        centred(m, m.constant(random_quants(U8, {67, 35})), m.constant(random_quants(U8, {35})));
     return Values{m.matmul(centred(m, x, m.input({1, 1}, I8)), weights)};
   };
   EXPECT_EQ(method(recipe), "i16");
@@ -109,12 +109,13 @@ TEST(IntegerProduct, MultipliesTwoInputsOfAnySize) {
 TEST(IntegerProduct, WinogradIsExact) {
   const Window window = square_window(3, 1, 1);
   const Recipe large =
-      integer_conv({1, 35, 26, 23}, U8, 255, random_codes(I8, {43, 35, 3, 3}), window);
+      integer_conv({1, 35, 26, 23}, U8, 255, random_quants(I8, {43, 35, 3, 3}), window);
   EXPECT_EQ(method(large), "winograd 4, i16");
   expect_exact(large);
-  const Recipe small = integer_conv({1, 64, 7, 7}, I8, 5, random_codes(U8, {64, 64, 3, 3}), window);
+  const Recipe small =
+      integer_conv({1, 64, 7, 7}, I8, 5, random_quants(U8, {64, 64, 3, 3}), window);
   EXPECT_EQ(method(small), "winograd 2, i16");
-  expect_like_ref_on(small, random_codes(small));
+  expect_like_ref_on(small, random_quants(small));
 }
 
 // 9 * 255 * 128 times 114 channels is just below 2^25.
@@ -147,7 +148,7 @@ TEST(IntegerProduct, WinogradHoldsItsLargestOperands) {
 TEST(IntegerProduct, LeavesOtherProductsAlone) {
   const auto expect_untouched = [](const Recipe& recipe) {
     EXPECT_EQ(method(recipe), "");
-    const Tensors inputs = random_codes(recipe);
+    const Tensors inputs = random_quants(recipe);
     EXPECT_TRUE(is_close(Compiled(recipe).run(inputs), Model(recipe).run_ref(inputs)));
   };
   const auto times = [](const Sizes& weights, int axis) -> Recipe {
@@ -159,19 +160,19 @@ TEST(IntegerProduct, LeavesOtherProductsAlone) {
   EXPECT_EQ(method(times({16, 24}, 1)), "i16");
   expect_untouched(times({16, 24}, 0));    // scales along the depth
   expect_untouched(times({33026, 9}, 1));  // a sum that may not fit
-  expect_untouched([](Model& m) {          // a zero point that is no code
+  expect_untouched([](Model& m) {          // a zero point that is no byte
     const Value x = centred(m, m.input({3, 16}, U8), m.scalar(I32, 40000));
     return Values{m.matmul(x, m.weights({16, 24}, I32))};
   });
 }
 
 const Recipe kByBytes =
-    integer_conv({1, 37, 5, 4}, U8, 9, random_codes(I8, {40, 37, 3, 3}), square_window(3, 2, 1));
+    integer_conv({1, 37, 5, 4}, U8, 9, random_quants(I8, {40, 37, 3, 3}), square_window(3, 2, 1));
 const Recipe kByPairs =
-    integer_conv({1, 37, 5, 4}, U8, 9, random_codes(U8, {40, 37, 3, 3}), square_window(3, 2, 1));
+    integer_conv({1, 37, 5, 4}, U8, 9, random_quants(U8, {40, 37, 3, 3}), square_window(3, 2, 1));
 
 TEST(IntegerProduct, RunsOnArmsDotProduct) {
-  const Tensors inputs = random_codes(kByBytes);
+  const Tensors inputs = random_quants(kByBytes);
   EXPECT_TRUE(is_close(run_on_aarch64(kByBytes, inputs, dot_product_machine()),
                        Model(kByBytes).run_ref(inputs)));
 }

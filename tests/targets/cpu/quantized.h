@@ -7,7 +7,7 @@
 namespace kiln::testing {
 
 // They use the whole range of `dtype`.
-inline Tensor random_codes(DType dtype, const Sizes& sizes) {
+inline Tensor random_quants(DType dtype, const Sizes& sizes) {
   std::mt19937 generator(element_count(sizes));
   std::vector<int64_t> values(element_count(sizes));
   for (int64_t& value : values) {
@@ -16,16 +16,16 @@ inline Tensor random_codes(DType dtype, const Sizes& sizes) {
   return Tensor::from_integers(dtype, sizes, values);
 }
 
-// The model's inputs, which are all codes.
-inline Tensors random_codes(const Recipe& recipe, const SymbolValues& symbols = {}) {
+// The model's inputs, which are all quantised values.
+inline Tensors random_quants(const Recipe& recipe, const SymbolValues& symbols = {}) {
   Tensors inputs = Model(recipe).random_inputs(symbols);
-  for (Tensor& input : inputs) input = random_codes(input.dtype(), input.sizes());
+  for (Tensor& input : inputs) input = random_quants(input.dtype(), input.sizes());
   return inputs;
 }
 
-inline Value dequantized(Model& m, Value codes, double scale, double zero_point) {
-  return m.add(Dequantize{},
-               m.align({codes, m.scalar(DType::F32, scale), m.scalar(codes.dtype(), zero_point)}));
+inline Value dequantized(Model& m, Value quants, double scale, double zero_point) {
+  return m.add(Dequantize{}, m.align({quants, m.scalar(DType::F32, scale),
+                                      m.scalar(quants.dtype(), zero_point)}));
 }
 
 inline Value quantized(Model& m, Value x, double scale, double zero_point,
@@ -33,7 +33,7 @@ inline Value quantized(Model& m, Value x, double scale, double zero_point,
   return m.add(Quantize{}, m.align({x, m.scalar(DType::F32, scale), m.scalar(dtype, zero_point)}));
 }
 
-// Through u8 codes and back.
+// Through u8 and back.
 inline Value rounded(Model& m, Value x, double scale, double zero_point) {
   return dequantized(m, quantized(m, x, scale, zero_point), scale, zero_point);
 }
@@ -44,7 +44,7 @@ inline Value per_channel(Model& m, const Sizes& sizes, int axis) {
   shape[axis] = sizes[axis];
   std::vector<double> scales(sizes[axis]);
   for (int i = 0; i < sizes[axis]; ++i) scales[i] = std::ldexp(1, -8 - i % 3);
-  return m.add(Dequantize{}, {m.constant(random_codes(DType::I8, sizes)),
+  return m.add(Dequantize{}, {m.constant(random_quants(DType::I8, sizes)),
                               m.constant(Tensor::from_doubles(DType::F32, shape, scales)),
                               filled(m, shape, 0, DType::I8)});
 }

@@ -29,7 +29,7 @@ Values result(Model& m, Value y) {
   return {m.transpose(quantized(m, y, 0.125, -3, I8), {0, 2, 3, 1})};
 }
 
-void expect_codes_between_kernels(const Recipe& recipe) {
+void expect_bytes_between_kernels(const Recipe& recipe) {
   const Model model(recipe);
   fuse(model.graph(), cpu::passes());
   for (const Node& node : model.graph().nodes()) {
@@ -40,7 +40,7 @@ void expect_codes_between_kernels(const Recipe& recipe) {
 
 void expect_steps(const Recipe& recipe, const std::string& steps) {
   EXPECT_EQ(Compiled(recipe).steps(), steps);
-  expect_like_ref_on(recipe, random_codes(recipe), 0);
+  expect_like_ref_on(recipe, random_quants(recipe), 0);
 }
 
 TEST(Quantized, AResidualBlockIsItsConvolutions) {
@@ -52,10 +52,10 @@ TEST(Quantized, AResidualBlockIsItsConvolutions) {
   expect_steps(recipe,
                "conv 1x1 + mul, add, to_codes, table | "
                "conv 3x3 + mul, add, to_codes, from_codes, from_codes, add, div, to_codes");
-  expect_codes_between_kernels(recipe);
+  expect_bytes_between_kernels(recipe);
 }
 
-TEST(Quantized, PoolsAndConcatenationsTakeCodes) {
+TEST(Quantized, PoolsAndConcatenationsTakeBytes) {
   const Recipe recipe = [](Model& m) {
     const Value x = rounded(
         m, m.pointwise(Fn::Max, {conv_layer(m, image(m, 10), 12, 1), m.scalar(F32, 0)}), 0.0625, 4);
@@ -63,16 +63,16 @@ TEST(Quantized, PoolsAndConcatenationsTakeCodes) {
     return result(m, m.concat({x, pooled}, 1));
   };
   expect_steps(recipe, "conv 1x1 + mul, add, max, to_codes, table | max pool 3x3 + table");
-  expect_codes_between_kernels(recipe);
+  expect_bytes_between_kernels(recipe);
 }
 
-TEST(Quantized, AReductionReadsCodes) {
+TEST(Quantized, AReductionReadsBytes) {
   const Recipe recipe = [](Model& m) {
     return result(
         m, m.reduce(Reduction::Sum, rounded(m, conv_layer(m, image(m, 6), 40, 1), 1, 128), {2}));
   };
   expect_steps(recipe, "conv 1x1 + mul, add, to_codes | from_codes, reduce, div, to_codes");
-  expect_codes_between_kernels(recipe);
+  expect_bytes_between_kernels(recipe);
 }
 
 TEST(Quantized, QuantisingAgainInTheSameWayIsFree) {
@@ -89,9 +89,9 @@ TEST(Quantized, ATableGivesEveryCodeAtAnyLength) {
     return Values{quantized(m, m.pointwise(Fn::Sin, {x}), 0.0077, 127)};
   };
   EXPECT_EQ(Compiled(recipe).steps({{"n", 5}}), "table");
-  Sizes codes(256 + 29);
-  std::iota(codes.begin(), codes.end(), 0);
-  expect_like_ref_on(recipe, {Tensor::from_integers(I8, {std::ssize(codes)}, codes)});
+  Sizes quants(256 + 29);
+  std::iota(quants.begin(), quants.end(), 0);
+  expect_like_ref_on(recipe, {Tensor::from_integers(I8, {std::ssize(quants)}, quants)});
 }
 
 TEST(Quantized, AFunctionOfMoreThanOneCodeIsNoTable) {
@@ -102,7 +102,7 @@ TEST(Quantized, AFunctionOfMoreThanOneCodeIsNoTable) {
   expect_steps(recipe, "from_codes, mul, div, to_codes");
 }
 
-TEST(Quantized, AMaxPoolStaysInFloatWhereCodesWouldMislead) {
+TEST(Quantized, AMaxPoolStaysInFloatWhereBytesWouldMislead) {
   const auto pool = [](double scale, int64_t padding) -> Recipe {
     return [=](Model& m) {
       const Value x = dequantized(m, m.input({1, 1, 5, 5}, U8), scale, 9);

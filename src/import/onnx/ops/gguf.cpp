@@ -24,7 +24,7 @@ class Blocks {
   }
   Expr signed_bytes(int offset, int count) const { return bitcast(bytes(offset, count), I8); }
   // As split_bytes() reads them.
-  Expr codes(int offset, int count, int width, int run) const {
+  Expr quants(int offset, int count, int width, int run) const {
     return split_bytes(bytes(offset, count), width, run);
   }
   Expr f16(int offset) const { return bitcast(number(offset, U16), F16).cast(F32); }
@@ -46,74 +46,75 @@ Expr beside(const Expr& first, const Expr& second) {
   return {first.builder(), first.builder().concat({first, second}, 1)};
 }
 
-Expr look_up(const Sizes& table, const Expr& codes) {
-  Builder& b = codes.builder();
+Expr look_up(const Sizes& table, const Expr& quants) {
+  Builder& b = quants.builder();
   return {b, take(b, b.constant(Tensor::from_integers(I8, {std::ssize(table)}, table)),
-                  codes.cast(I32), 0)};
+                  quants.cast(I32), 0)};
 }
 
 Expr by_part(const Expr& x) { return x.reshape({x.dim(0), x.dim(1), 1}); }
 
-// (codes - zero_point) * scales. A block has as many equal parts as it has scales.
-Expr scaled(const Expr& codes, const Expr& scales, int zero_point = 0) {
+// (quants - zero_point) * scales. A block has as many equal parts as it has scales.
+Expr scaled(const Expr& quants, const Expr& scales, int zero_point = 0) {
   const Expr parts =
-      codes.reshape({codes.dim(0), scales.dim(1), floor_div(codes.dim(1), scales.dim(1))});
-  return dequantize(parts, {by_part(scales), codes.like(zero_point)});
+      quants.reshape({quants.dim(0), scales.dim(1), floor_div(quants.dim(1), scales.dim(1))});
+  return dequantize(parts, {by_part(scales), quants.like(zero_point)});
 }
 
-Expr four_bits(const Blocks& x, int offset) { return x.codes(offset, 16, 4, 16); }
+Expr four_bits(const Blocks& x, int offset) { return x.quants(offset, 16, 4, 16); }
 Expr five_bits(const Blocks& x, int offset) {
-  return four_bits(x, offset + 4) | x.codes(offset, 4, 1, 1) * 16;
+  return four_bits(x, offset + 4) | x.quants(offset, 4, 1, 1) * 16;
 }
 
-Expr nonlinear(const Expr& codes) {
-  return look_up({-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}, codes);
+Expr nonlinear(const Expr& quants) {
+  return look_up({-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113},
+                 quants);
 }
 
 // Twice the value of each F4E2M1.
-Expr doubled_fp4(const Expr& codes) {
-  return look_up({0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}, codes);
+Expr doubled_fp4(const Expr& quants) {
+  return look_up({0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}, quants);
 }
 
 Expr q2_k(const Blocks& x) {
   const Expr factors = x.bytes(0, 16);
-  return scaled(x.codes(16, 64, 2, 32), x.f16(80) * (factors & 15).cast(F32)) -
+  return scaled(x.quants(16, 64, 2, 32), x.f16(80) * (factors & 15).cast(F32)) -
          by_part(x.f16(82) * shift_right(factors, 4).cast(F32));
 }
 
 Expr q3_k(const Blocks& x) {
-  const Expr factors = x.codes(96, 8, 4, 8) | x.codes(104, 4, 2, 4) * 16;
-  return scaled(x.codes(32, 64, 2, 32) | x.codes(0, 32, 1, 32) * 4,
+  const Expr factors = x.quants(96, 8, 4, 8) | x.quants(104, 4, 2, 4) * 16;
+  return scaled(x.quants(32, 64, 2, 32) | x.quants(0, 32, 1, 32) * 4,
                 x.f16(108) * (factors.cast(F32) - 32), 4);
 }
 
 // Q4_K and Q5_K have eight 6-bit scales and as many offsets. The last four of each are in pieces.
-Expr with_six_bit_factors(const Blocks& x, const Expr& codes) {
+Expr with_six_bit_factors(const Blocks& x, const Expr& quants) {
   const auto factors = [&](int offset, int shift) {
     const Expr whole = x.bytes(offset, 4);
     const Expr pieced = (shift_right(x.bytes(12, 4), shift) & 15) | shift_right(whole, 6) * 16;
     return beside(whole & 63, pieced).cast(F32);
   };
-  return scaled(codes, x.f16(0) * factors(4, 0)) - by_part(x.f16(2) * factors(8, 4));
+  return scaled(quants, x.f16(0) * factors(4, 0)) - by_part(x.f16(2) * factors(8, 4));
 }
 
-Expr q4_k(const Blocks& x) { return with_six_bit_factors(x, x.codes(16, 128, 4, 32)); }
+Expr q4_k(const Blocks& x) { return with_six_bit_factors(x, x.quants(16, 128, 4, 32)); }
 
 Expr q5_k(const Blocks& x) {
-  return with_six_bit_factors(x, x.codes(48, 128, 4, 32) | x.codes(16, 32, 1, 32) * 16);
+  return with_six_bit_factors(x, x.quants(48, 128, 4, 32) | x.quants(16, 32, 1, 32) * 16);
 }
 
 Expr q6_k(const Blocks& x) {
-  return scaled(x.codes(0, 128, 4, 64) | x.codes(128, 64, 2, 32) * 16,
+  return scaled(x.quants(0, 128, 4, 64) | x.quants(128, 64, 2, 32) * 16,
                 x.f16(208) * x.signed_bytes(192, 16).cast(F32), 32);
 }
 
 Expr iq4_xs(const Blocks& x) {
-  const Expr factors = x.codes(4, 4, 4, 1) | x.codes(2, 2, 2, 1) * 16;
-  return scaled(nonlinear(x.codes(8, 128, 4, 16)), x.f16(0) * (factors.cast(F32) - 32));
+  const Expr factors = x.quants(4, 4, 4, 1) | x.quants(2, 2, 2, 1) * 16;
+  return scaled(nonlinear(x.quants(8, 128, 4, 16)), x.f16(0) * (factors.cast(F32) - 32));
 }
 
-// Each byte is a fraction of 256, and its digits in base 3 are the codes.
+// Each byte is a fraction of 256, and its digits in base 3 are the quantised values.
 Expr tq1_0(const Blocks& x) {
   const auto digits = [&](int offset, int count, int per_byte) {
     Expr fraction = x.bytes(offset, count);
@@ -139,7 +140,7 @@ Expr nvfp4(const Blocks& x) {
   const Expr bits = x.bytes(0, 4);
   const Expr finite = bitcast(bits & 127, F8E4M3FN).cast(F32);
   const Expr scales = select(equal(bits, 127), 0, select(equal(bits, 255), 480, finite));
-  return scaled(doubled_fp4(x.codes(4, 32, 4, 8)), scales * 0.5);
+  return scaled(doubled_fp4(x.quants(4, 32, 4, 8)), scales * 0.5);
 }
 
 struct Format {
@@ -152,8 +153,8 @@ struct Format {
 // The formats that need a codebook of hundreds of entries (IQ1, IQ2 and IQ3) are left out.
 using X = const Blocks&;
 constexpr Format kFormats[] = {
-    {"gguf:q1_0", 128, 18, [](X x) { return scaled(x.codes(2, 16, 1, 1) * 2, x.f16(0), 1); }},
-    {"gguf:q2_0", 64, 18, [](X x) { return scaled(x.codes(2, 16, 2, 1), x.f16(0), 1); }},
+    {"gguf:q1_0", 128, 18, [](X x) { return scaled(x.quants(2, 16, 1, 1) * 2, x.f16(0), 1); }},
+    {"gguf:q2_0", 64, 18, [](X x) { return scaled(x.quants(2, 16, 2, 1), x.f16(0), 1); }},
     {"gguf:q4_0", 32, 18, [](X x) { return scaled(four_bits(x, 2), x.f16(0), 8); }},
     {"gguf:q4_1", 32, 20,
      [](X x) { return scaled(four_bits(x, 4), x.f16(0)) + by_part(x.f16(2)); }},
@@ -171,7 +172,7 @@ constexpr Format kFormats[] = {
     {"gguf:iq4_nl", 32, 18, [](X x) { return scaled(nonlinear(four_bits(x, 2)), x.f16(0)); }},
     {"gguf:iq4_xs", 256, 136, iq4_xs},
     {"gguf:tq1_0", 256, 54, tq1_0},
-    {"gguf:tq2_0", 256, 66, [](X x) { return scaled(x.codes(0, 64, 2, 32), x.f16(64), 1); }},
+    {"gguf:tq2_0", 256, 66, [](X x) { return scaled(x.quants(0, 64, 2, 32), x.f16(64), 1); }},
     {"gguf:mxfp4", 32, 17, mxfp4},
     {"gguf:nvfp4", 64, 36, nvfp4},
 };

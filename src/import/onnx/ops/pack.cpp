@@ -10,15 +10,15 @@
 namespace kiln::onnx {
 namespace {
 
-// Codes are the digits of numbers, which lie end to end in the words.
+// Quantised values are the digits of numbers, which lie end to end in the words.
 struct Packing {
   int64_t radix;
   Sizes place_values;  // of the digits of one number
   int width;           // of a number, in bits
 
   int64_t digits() const { return std::ssize(place_values); }
-  Dim words_for(const Dim& codes, DType word) const {
-    return ceil_div(ceil_div(codes, digits()) * width, bit_width(word));
+  Dim words_for(const Dim& quants, DType word) const {
+    return ceil_div(ceil_div(quants, digits()) * width, bit_width(word));
   }
 };
 
@@ -59,20 +59,20 @@ Value pack(const Node& node, Builder& b) {
   const Packing packing = read_packing(node);
   const DType word =
       word_type(node.has("output_type") ? to_dtype(node.integer("output_type")) : DType::U8);
-  const Expr codes(b, node.input(0));
+  const Expr quants(b, node.input(0));
   const int axis = node.axis("axis", -1);
-  Shape numbers = codes.shape();
-  numbers[axis] = ceil_div(codes.dim(axis), packing.digits());
+  Shape numbers = quants.shape();
+  numbers[axis] = ceil_div(quants.dim(axis), packing.digits());
   Shape split = numbers;
   split.insert(split.begin() + axis + 1, packing.digits());
 
-  const Shape none(codes.rank(), 0);
+  const Shape none(quants.rank(), 0);
   Shape missing = none;
-  missing[axis] = numbers[axis] * packing.digits() - codes.dim(axis);
-  const Expr digits = Expr(b, b.pad(codes, none, missing, codes.like(0))).reshape(split);
+  missing[axis] = numbers[axis] * packing.digits() - quants.dim(axis);
+  const Expr digits = Expr(b, b.pad(quants, none, missing, quants.like(0))).reshape(split);
   const Expr terms = digits.cast(DType::U64) * place_values(b, packing, numbers, axis);
   return regroup_bits(sum(terms, {axis + 1}).reshape(numbers), axis, packing.width, bit_width(word),
-                      packing.words_for(codes.dim(axis), word))
+                      packing.words_for(quants.dim(axis), word))
       .cast(word);
 }
 

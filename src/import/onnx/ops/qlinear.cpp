@@ -1,4 +1,5 @@
-// The operators of com.microsoft that do to codes what a float operator does to their values.
+// The operators of com.microsoft that do to quantised values what a float operator does to their
+// values.
 
 #include <algorithm>
 
@@ -13,8 +14,8 @@ namespace {
 
 // The values of input `index`, which its scale and its zero point follow.
 Expr real_input(const Node& node, Builder& b, size_t index) {
-  const Expr codes(b, node.input(index));
-  return dequantize(codes, whole_tensor(node, b, index + 1, codes.dtype()));
+  const Expr quants(b, node.input(index));
+  return dequantize(quants, whole_tensor(node, b, index + 1, quants.dtype()));
 }
 
 // `y` by the scale and the zero point at `index`, in the type of input `like`.
@@ -73,11 +74,11 @@ Value qlinear_average_pool(const Node& node, Builder& b) {
 Value qlinear_global_average_pool(const Node& node, Builder& b) {
   const Axes order = channels_first(node);
   const Axes spatial(order.begin() + 2, order.end());
-  const Expr codes(b, node.input(0));
-  const Quantization from = whole_tensor(node, b, 1, codes.dtype());
-  Quantization to = whole_tensor(node, b, 3, codes.dtype());
-  to.scale = Expr(b, to.scale) * element_count(permuted(codes.shape(), spatial));
-  return requantize(sum(centred(codes, from.zero_point), spatial), {b, from.scale}, to);
+  const Expr quants(b, node.input(0));
+  const Quantization from = whole_tensor(node, b, 1, quants.dtype());
+  Quantization to = whole_tensor(node, b, 3, quants.dtype());
+  to.scale = Expr(b, to.scale) * element_count(permuted(quants.shape(), spatial));
+  return requantize(sum(centred(quants, from.zero_point), spatial), {b, from.scale}, to);
 }
 
 }  // namespace

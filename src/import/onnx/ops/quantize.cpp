@@ -15,7 +15,7 @@ struct Operands {
 };
 
 // Each element of the scale and of the zero point serves `block` positions along `axis`.
-Operands in_blocks(const Node& node, const Expr& x, DType codes, int64_t block) {
+Operands in_blocks(const Node& node, const Expr& x, DType quants, int64_t block) {
   if (block < 0 || block > kMaxSize) fail("block_size {} is out of range", block);
   Builder& b = x.builder();
   const int axis = node.axis("axis", 1);
@@ -29,19 +29,19 @@ Operands in_blocks(const Node& node, const Expr& x, DType codes, int64_t block) 
     if (are_whole) return unsqueeze(b, given, {axis + 1});
     return take(b, given, positions(b, x.dim(axis), 0, 1) / Dim(block), axis);
   };
-  const Quantization q{read(1), node.has_input(2) ? read(2) : b.scalar(codes, 0)};
+  const Quantization q{read(1), node.has_input(2) ? read(2) : b.scalar(quants, 0)};
   if (!are_whole) return {x, q};
   Shape split = blocks;
   split.insert(split.begin() + axis + 1, block);
   return {x.reshape(split), q};
 }
 
-Operands read_operands(const Node& node, const Expr& x, DType codes) {
+Operands read_operands(const Node& node, const Expr& x, DType quants) {
   const int64_t block = node.integer("block_size", 0);
-  if (block != 0 && node.input(1).rank() > 0) return in_blocks(node, x, codes, block);
+  if (block != 0 && node.input(1).rank() > 0) return in_blocks(node, x, quants, block);
   Builder& b = x.builder();
   const int64_t axis = x.rank() == 1 ? 0 : node.integer("axis", 1);
-  return {x, {parameter(node, b, 1, x, axis), parameter(node, b, 2, x, axis, codes)}};
+  return {x, {parameter(node, b, 1, x, axis), parameter(node, b, 2, x, axis, quants)}};
 }
 
 // The type that an attribute names, where 0 means none.
@@ -51,11 +51,11 @@ DType type_or(const Node& node, std::string_view name, DType otherwise) {
 }
 
 Value quantize_linear(const Node& node, Builder& b) {
-  const DType codes =
+  const DType quants =
       type_or(node, "output_dtype", node.has_input(2) ? node.input(2).dtype() : DType::U8);
-  auto [x, q] = read_operands(node, {b, node.input(0)}, codes);
-  if (q.zero_point.dtype() != codes) {
-    fail("output_dtype is {}, but the zero point is {}", name(codes), name(q.zero_point.dtype()));
+  auto [x, q] = read_operands(node, {b, node.input(0)}, quants);
+  if (q.zero_point.dtype() != quants) {
+    fail("output_dtype is {}, but the zero point is {}", name(quants), name(q.zero_point.dtype()));
   }
   // Like ONNX Runtime, this divides in f32 unless `precision` asks for something else.
   if (const DType precision = type_or(node, "precision", DType::F32); precision != DType::F32) {
@@ -66,26 +66,26 @@ Value quantize_linear(const Node& node, Builder& b) {
   return quantize(x, q, node.flag("saturate", true)).reshape(node.input(0).shape());
 }
 
-// Constant codes whose last block is short, padded to whole blocks. Their scales then need no
-// lookup, and a target can keep them as they are.
+// Constant quantised values whose last block is short, padded to whole blocks. Their scales then
+// need no lookup, and a target can keep them as they are.
 Value with_whole_blocks(const Node& node, Builder& b) {
-  const Value codes = node.input(0);
+  const Value quants = node.input(0);
   const int64_t block = node.integer("block_size", 0);
-  if (block <= 0 || node.input(1).rank() == 0 || constant_of(codes) == nullptr) return codes;
+  if (block <= 0 || node.input(1).rank() == 0 || constant_of(quants) == nullptr) return quants;
   const int axis = node.axis("axis", 1);
-  if (block > 2 * codes.dim(axis).constant()) return codes;
-  Shape after(codes.rank(), 0);
-  after[axis] = floor_mod(-codes.dim(axis), block);
-  return b.pad(codes, Shape(codes.rank(), 0), after, b.scalar(codes.dtype(), 0));
+  if (block > 2 * quants.dim(axis).constant()) return quants;
+  Shape after(quants.rank(), 0);
+  after[axis] = floor_mod(-quants.dim(axis), block);
+  return b.pad(quants, Shape(quants.rank(), 0), after, b.scalar(quants.dtype(), 0));
 }
 
 Value dequantize_linear(const Node& node, Builder& b) {
-  const Value codes = with_whole_blocks(node, b);
-  const auto [x, q] = read_operands(node, {b, codes}, codes.dtype());
+  const Value quants = with_whole_blocks(node, b);
+  const auto [x, q] = read_operands(node, {b, quants}, quants.dtype());
   const DType real = type_or(node, "output_dtype",
                              is_storage_only(q.scale.dtype()) ? DType::F32 : q.scale.dtype());
-  const Expr y = dequantize(x, q).cast(real).reshape(codes.shape());
-  if (codes == node.input(0)) return y;
+  const Expr y = dequantize(x, q).cast(real).reshape(quants.shape());
+  if (quants == node.input(0)) return y;
   const int axis = node.axis("axis", 1);
   return b.slice(y, axis, 0, node.input(0).dim(axis));
 }

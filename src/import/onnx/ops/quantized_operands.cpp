@@ -16,9 +16,9 @@ Value parameter(const Node& node, Builder& b, size_t index, Value x, int64_t axi
   return place_at(b, given, place, x.rank());
 }
 
-Quantization whole_tensor(const Node& node, Builder& b, size_t index, DType codes) {
+Quantization whole_tensor(const Node& node, Builder& b, size_t index, DType quants) {
   return {as_scalar(b, node.input(index)),
-          node.has_input(index + 1) ? as_scalar(b, node.input(index + 1)) : b.scalar(codes, 0)};
+          node.has_input(index + 1) ? as_scalar(b, node.input(index + 1)) : b.scalar(quants, 0)};
 }
 
 Expr import_as(std::string_view name, const Node& node, Builder& b, const Values& inputs) {

@@ -12,9 +12,9 @@ namespace kiln::onnx {
 Value parameter(const Node& node, Builder& b, size_t index, Value x, int64_t axis,
                 std::optional<DType> dtype = {});
 
-// The scale at input `index` and the zero point after it, for a whole tensor. `codes` is the type
+// The scale at input `index` and the zero point after it, for a whole tensor. `quants` is the type
 // of a zero point that is left out.
-Quantization whole_tensor(const Node& node, Builder& b, size_t index, DType codes);
+Quantization whole_tensor(const Node& node, Builder& b, size_t index, DType quants);
 
 // What the default domain's operator `name` gives for the node's attributes and these inputs.
 Expr import_as(std::string_view name, const Node& node, Builder& b, const Values& inputs);

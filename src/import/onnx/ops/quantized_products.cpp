@@ -14,9 +14,9 @@ namespace {
 constexpr int kRows = -2;
 constexpr int kColumns = -1;
 
-// `codes` less the zero point at input `index`.
-Expr centred_by(const Node& node, Builder& b, Value codes, size_t index, int axis) {
-  return centred({b, codes}, parameter(node, b, index, codes, axis, codes.dtype()));
+// `quants` less the zero point at input `index`.
+Expr centred_by(const Node& node, Builder& b, Value quants, size_t index, int axis) {
+  return centred({b, quants}, parameter(node, b, index, quants, axis, quants.dtype()));
 }
 
 Expr scale_at(const Node& node, Builder& b, size_t index, Value x, int axis) {
@@ -115,18 +115,18 @@ class BlockedWeights {
         width_(read_width()) {}
 
   Value matrix() const {
-    const Expr codes = unpacked(1, blocks() * block_);
+    const Expr quants = unpacked(1, blocks() * block_);
     const Expr scale = per_block(node_.input(2));
     const Expr zero_point = read_zero_point();
     if (node_.has_input(4)) {
       // Each row names its block.
       const auto by_row = [&](Value x) { return take(b_, x, node_.input(4), 1); };
-      return transpose_matrices(b_, real(first(codes, depth_), by_row(scale), by_row(zero_point)));
+      return transpose_matrices(b_, real(first(quants, depth_), by_row(scale), by_row(zero_point)));
     }
     const Shape by_block{columns_, blocks(), 1};
-    const Expr weights = real(codes.reshape({columns_, blocks(), block_}), scale.reshape(by_block),
+    const Expr weights = real(quants.reshape({columns_, blocks(), block_}), scale.reshape(by_block),
                               zero_point.reshape(by_block));
-    return transpose_matrices(b_, first(weights.reshape(codes.shape()), depth_));
+    return transpose_matrices(b_, first(weights.reshape(quants.shape()), depth_));
   }
 
  private:
@@ -147,7 +147,7 @@ class BlockedWeights {
   Expr per_block(Value x) const { return Expr(b_, x).reshape({columns_, blocks()}); }
   Expr first(const Expr& x, const Dim& count) const { return {b_, b_.slice(x, 1, 0, count)}; }
 
-  // `count` codes for each column, whose bytes are in input `index`.
+  // `count` quantised values for each column, whose bytes are in input `index`.
   Expr unpacked(size_t index, const Dim& count) const {
     const Expr bytes(b_, node_.input(index));
     if (bytes.dtype() != DType::U8) {
@@ -163,9 +163,9 @@ class BlockedWeights {
     return is_float(node_.input(3).dtype()) ? per_block(node_.input(3)) : unpacked(3, blocks());
   }
 
-  Expr real(const Expr& codes, Value scale, Value zero_point) const {
-    if (!is_float(zero_point.dtype())) return dequantize(codes, {scale, zero_point});
-    return rescale(codes.cast(DType::F32) - b_.cast(zero_point, DType::F32), scale);
+  Expr real(const Expr& quants, Value scale, Value zero_point) const {
+    if (!is_float(zero_point.dtype())) return dequantize(quants, {scale, zero_point});
+    return rescale(quants.cast(DType::F32) - b_.cast(zero_point, DType::F32), scale);
   }
 
   const Node& node_;

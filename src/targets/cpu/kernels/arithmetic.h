@@ -17,7 +17,7 @@ struct Arithmetic {
   int64_t right_group_bytes() const { return group() * size_of(right); }
 };
 
-// Every machine can multiply codes in this way, once they are centred.
+// Every machine can multiply quantised values in this way, once they are centred.
 inline constexpr Arithmetic kIntegerPairs{DType::I16, DType::I16, DType::I32};
 
 bool is_given_zero_point(const Node& anchor, size_t operand);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "targets/cpu/kernels/coded_panels.h"
 #include "targets/cpu/kernels/panels.h"
+#include "targets/cpu/kernels/quantized_panels.h"
 #include "targets/cpu/kernels/staged_rows.h"
 #include "targets/cpu/kernels/tile.h"
 
@@ -36,8 +36,8 @@ class GemmEmitter final : public BlockEmitter {
       staged_.emplace(kernel, gemm_, left_encoding_, arithmetic_.left, block_tiles_ * tile_.rows);
     }
     if (size_of(arithmetic_.left) == 1) column_sums_ = address_of(ProductConfig::kPerChannel);
-    if (kernel.fusion().anchor->as<CodedMatMul>())
-      coded_.emplace(kernel, address_of(ProductConfig::kPacked), width_);
+    if (kernel.fusion().anchor->as<WeightOnlyMatMul>())
+      quantized_.emplace(kernel, address_of(ProductConfig::kPacked), width_);
   }
 
   Work work() const override {
@@ -78,18 +78,18 @@ class GemmEmitter final : public BlockEmitter {
     return k_.address(k_.operands().views[operand]);
   }
 
-  int few_rows() const { return std::min(CodedPanels::kFewRows, tile_.rows); }
+  int few_rows() const { return std::min(QuantizedPanels::kFewRows, tile_.rows); }
 
   Val has_few_rows(const Block& block) const {
-    if (!coded_) return 0;
+    if (!quantized_) return 0;
     return (gemm_.rows.is_constant() ? k_.size(gemm_.rows) : block.rows) <= few_rows();
   }
 
-  // Multiplies by coded weights as they are decoded.
+  // Multiplies by quantised weights as they are decoded.
   void emit_few_rows(const Block& block, Val panel, const std::vector<Lanes>& columns) {
     const auto emit_tile = [&](int64_t rows) {
-      const auto sums = coded_->multiply(table_.addresses(0, static_cast<int>(rows), 0), panel,
-                                         static_cast<int>(columns.size()));
+      const auto sums = quantized_->multiply(table_.addresses(0, static_cast<int>(rows), 0), panel,
+                                             static_cast<int>(columns.size()));
       finish_tile(k_, {sums, block.rows, panel * width_, columns}, gemm_.result(),
                   typical(gemm_.right.depth()),
                   [&](Val row) { return start_.at(gemm_.row_axes, block.first_row + row); });
@@ -103,8 +103,8 @@ class GemmEmitter final : public BlockEmitter {
     Val right = right_;
     if (is_prepacked_) {
       right = right + number * k_.size(panel_bytes_);
-    } else if (coded_) {
-      coded_->unpack(panel, static_cast<int>(columns.size()), right);
+    } else if (quantized_) {
+      quantized_->unpack(panel, static_cast<int>(columns.size()), right);
     } else {
       emit_pack_panel(k_, gemm_.right, right_encoding_, arithmetic_, block.batch, panel * width_,
                       columns, width_, right);
@@ -128,7 +128,7 @@ class GemmEmitter final : public BlockEmitter {
         emit_tile(row, tile_.rows, is_whole ? Val(tile_.rows) : block.rows - row);
       });
     };
-    if (coded_ || !gemm_.often_has_one_row || gemm_.rows.is_constant()) return whole_tiles();
+    if (quantized_ || !gemm_.often_has_one_row || gemm_.rows.is_constant()) return whole_tiles();
     k_.when(
         block.rows <= tile_.rows / 3,
         [&] { k_.loop(block.rows, [&](Val row) { emit_tile(row, 1, 1); }); }, whole_tiles);
@@ -213,7 +213,7 @@ class GemmEmitter final : public BlockEmitter {
   Expression start_;
   RowTable table_;
   Val right_;
-  std::optional<CodedPanels> coded_;
+  std::optional<QuantizedPanels> quantized_;
   std::optional<StagedRows> staged_;
   std::optional<Val> column_sums_;
   Block block_;

@@ -6,26 +6,26 @@
 #include "ops/indexing.h"
 #include "ops/integer_ops.h"
 #include "targets/cpu/code/formats.h"
-#include "targets/cpu/kernels/codes.h"
 #include "targets/cpu/kernels/elementwise.h"
+#include "targets/cpu/kernels/quantize.h"
 
 namespace kiln::cpu {
 namespace {
 
-constexpr int kInstructionsOnCodes = 8;
+constexpr int kInstructionsOnBytes = 8;
 
 using AxisSet = std::vector<bool>;
 
-// Whether it is quicker on several vectors at once. Codes fill only a quarter of one.
+// Whether it is quicker on several vectors at once. Quantised values fill only a quarter of one.
 bool gains_by_joining(const Node& node) {
   if (const auto* op = node.as<Pointwise>()) return is_costly(op->fn) && node.inputs().size() == 1;
-  const auto widens = [](const Node* user) { return user->as<FromCodes>() != nullptr; };
+  const auto widens = [](const Node* user) { return user->as<DequantizeBytes>() != nullptr; };
   return node.as<Table>() ||
-         (node.as<ToCodes>() && std::ranges::none_of(node.output().users(), widens));
+         (node.as<QuantizeSteps>() && std::ranges::none_of(node.output().users(), widens));
 }
 
-bool undoes_to_codes(const Node& node) {
-  const auto* maker = node.as<FromCodes>() ? node.input(0).made_by<ToCodes>() : nullptr;
+bool undoes_quantizing(const Node& node) {
+  const auto* maker = node.as<DequantizeBytes>() ? node.input(0).made_by<QuantizeSteps>() : nullptr;
   return maker != nullptr && node.input(0).node()->input(1) == node.input(2) &&
          !(maker->may_be_nan && is_signed(node.input(0).dtype()));
 }
@@ -46,9 +46,9 @@ struct Expression::Shared {
     const DType dtype = node.output().dtype();
     if (node.as<Cast>()) return apply_cast(operands[0], dtype);
     if (node.as<Bitcast>()) return apply_bitcast(operands[0], node.input(0).dtype(), dtype);
-    if (const auto* op = node.as<ToCodes>())
-      return to_codes(operands[0], operands[1], op->may_be_nan);
-    if (node.as<FromCodes>()) return from_codes(operands[0], operands[1], operands[2]);
+    if (const auto* op = node.as<QuantizeSteps>())
+      return quantize_steps(operands[0], operands[1], op->may_be_nan);
+    if (node.as<DequantizeBytes>()) return dequantize_bytes(operands[0], operands[1], operands[2]);
     if (node.as<Table>()) return look_up(kernel, tables.at(&node), operands[0], dtype);
     return apply_function(node.as<Pointwise>()->fn, operands);
   }
@@ -128,11 +128,11 @@ Val Expression::compute(Value value) {
     const View& view = shared_->fusion.input(value);
     return constant_element(shared_->kernel, view.buffer->contents, view.offset.constant());
   }
-  if (undoes_to_codes(*node) &&
+  if (undoes_quantizing(*node) &&
       (!knows(node->input(0)) || knows(node->input(0).node()->input(0)))) {
     const Val steps = (*this)[node->input(0).node()->input(0)];
     const Val scale = (*this)[node->input(1)];
-    return through_codes(steps, scale, (*this)[node->input(2)]);
+    return fake_quantize(steps, scale, (*this)[node->input(2)]);
   }
   std::vector<Val> operands;
   for (const Value input : node->inputs()) operands.push_back((*this)[input]);
@@ -220,7 +220,7 @@ void Expression::compute_together(std::span<Expression> positions, const Values&
         compute_joined(positions.subspan(i, std::min<size_t>(kJoinedVectors, positions.size() - i)),
                        node);
       }
-    } else if (positions[0].has_codes()) {
+    } else if (positions[0].has_bytes()) {
       // Requantising is a long chain too, so the positions take its steps in turn.
       for (Expression& here : positions) here[node.output()];
     }
@@ -241,8 +241,8 @@ void Expression::compute_joined(std::span<Expression> positions, const Node& nod
   }
 }
 
-bool Expression::has_codes() const {
-  return std::ranges::any_of(shared_->fusion.body.nodes(), is_pointwise_on_codes);
+bool Expression::has_bytes() const {
+  return std::ranges::any_of(shared_->fusion.body.nodes(), is_quantized_pointwise);
 }
 
 void Expression::store_together(std::span<Expression> positions) {
@@ -263,9 +263,9 @@ int Expression::instruction_count() const {
   int count = static_cast<int>(shared_->streams.size());
   for (const Node& node : shared_->fusion.body.nodes()) {
     const auto* pointwise = node.as<Pointwise>();
-    count += pointwise != nullptr          ? cpu::instruction_count(pointwise->fn)
-             : is_pointwise_on_codes(node) ? kInstructionsOnCodes
-                                           : 1;
+    count += pointwise != nullptr           ? cpu::instruction_count(pointwise->fn)
+             : is_quantized_pointwise(node) ? kInstructionsOnBytes
+                                            : 1;
   }
   return count;
 }

@@ -13,7 +13,7 @@ namespace kiln::cpu {
 // its own, which knows what the original knew.
 class Expression {
  public:
-  // So many vectors are computed as one. Their codes fill one register.
+  // So many vectors are computed as one. Their quantised values fill one register.
   static constexpr int kJoinedVectors = 4;
 
   // `vector_axes` are those that the lanes walk. They form one run in every stream.
@@ -43,7 +43,7 @@ class Expression {
   void prefetch(const Axes& axes) const;
 
   const Lanes& lanes() const { return lanes_; }
-  bool has_codes() const;         // among its values
+  bool has_bytes() const;         // among its values
   int instruction_count() const;  // roughly, for one vector
 
  private:

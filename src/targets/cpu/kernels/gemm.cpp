@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-#include "ops/coded_matmul.h"
+#include "ops/weight_only_matmul.h"
 
 namespace kiln::cpu {
 namespace {
 
 // Quantised weights stand here for the matrix that they decode to.
 View right_of_matmul(const Fusion& fusion, int rank) {
-  const auto* coded = fusion.anchor->as<CodedMatMul>();
-  if (coded == nullptr) return fusion.anchor_input(1);
-  return new_view(Buffer::Kind::Temporary, coded->weights_type(rank, fusion.shape.back()),
+  const auto* weight_only = fusion.anchor->as<WeightOnlyMatMul>();
+  if (weight_only == nullptr) return fusion.anchor_input(1);
+  return new_view(Buffer::Kind::Temporary, weight_only->weights_type(rank, fusion.shape.back()),
                   all_axes(rank));
 }
 

@@ -41,11 +41,12 @@ std::vector<Pass> plan_passes(const Graph& body, const std::vector<size_t>& outp
   return passes;
 }
 
-constexpr int kCodeVectors = Expression::kJoinedVectors;
+constexpr int kByteVectors = Expression::kJoinedVectors;
 
-bool makes_codes(const Pass& pass) {
-  return std::ranges::any_of(
-      pass.roots, [](Value root) { return root.made_by<ToCodes>() || root.made_by<Table>(); });
+bool makes_bytes(const Pass& pass) {
+  return std::ranges::any_of(pass.roots, [](Value root) {
+    return root.made_by<QuantizeSteps>() || root.made_by<Table>();
+  });
 }
 
 class LoopEmitter final : public Emitter {
@@ -98,7 +99,7 @@ class LoopEmitter final : public Emitter {
     for (const Node& node : fusion_.body.nodes()) {
       const auto* op = node.as<Pointwise>();
       const bool is_worth_keeping =
-          op != nullptr ? is_costly(op->fn) : node.as<ToCodes>() != nullptr;
+          op != nullptr ? is_costly(op->fn) : node.as<QuantizeSteps>() != nullptr;
       if (!is_worth_keeping || node.output().use_count() < 2 ||
           !start_.varies(node.output(), config_.vector)) {
         continue;
@@ -182,11 +183,11 @@ class LoopEmitter final : public Emitter {
                  const std::vector<Var>& totals) {
     line.hoist(pass.roots, config_.vector);
     Val from = range.first;
-    if (makes_codes(pass) && length_.upper() >= kCodeVectors * width_) {
-      const int64_t step = int64_t{kCodeVectors} * width_;
+    if (makes_bytes(pass) && length_.upper() >= kByteVectors * width_) {
+      const int64_t step = int64_t{kByteVectors} * width_;
       from = from + quotient(range.second - from, step) * step;
       k_.loop(range.first, from, step,
-              [&](Val i) { emit_vectors(pass, line, i, kCodeVectors, {width_}, totals); });
+              [&](Val i) { emit_vectors(pass, line, i, kByteVectors, {width_}, totals); });
       if (floor_mod(length_, step) == 0 && config_.chunk.value_or(0) % step == 0) return;
     }
     k_.sweep(from, range.second, length_,

@@ -2,9 +2,9 @@
 
 #include "base/format.h"
 #include "targets/cpu/kernels/blocked_gemm.h"
-#include "targets/cpu/kernels/coded_panels.h"
 #include "targets/cpu/kernels/dots.h"
 #include "targets/cpu/kernels/panels.h"
+#include "targets/cpu/kernels/quantized_panels.h"
 #include "targets/cpu/kernels/winograd.h"
 
 namespace kiln::cpu {
@@ -46,7 +46,8 @@ Work product_work(const Gemm& gemm, Shape grid, int group, int lanes) {
 
 std::vector<View> pack_weights(const ProductConfig& config, const Gemm& gemm) {
   if (config.algorithm == Algorithm::Winograd) return pack_winograd(config, gemm.weights());
-  if (gemm.fusion.anchor->as<CodedMatMul>()) return {pack_coded_panels(gemm.fusion, config.width)};
+  if (gemm.fusion.anchor->as<WeightOnlyMatMul>())
+    return {pack_quantized_panels(gemm.fusion, config.width)};
   if (!config.is_packed) return {};
   std::vector<View> packed{pack_panels(gemm.right, config.width, config.arithmetic)};
   if (size_of(config.arithmetic.left) == 1) packed.push_back(column_sums(gemm.right, config.width));

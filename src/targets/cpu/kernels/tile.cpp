@@ -4,9 +4,9 @@ namespace kiln::cpu {
 namespace {
 
 // Enough independent work to hide latencies, and little enough to stay in registers.
-// Codes take a quarter of the room.
+// Quantised values take a quarter of the room.
 int vectors_at_once(const Expression& epilogue) {
-  return Expression::kJoinedVectors * (epilogue.has_codes() ? 3 : 1);
+  return Expression::kJoinedVectors * (epilogue.has_bytes() ? 3 : 1);
 }
 
 int rows_at_once(int rows, int columns, int vectors) {

@@ -64,7 +64,7 @@ class WindowEmitter final : public Emitter {
   }
 
  private:
-  // Sums of codes start from what makes up for their zero point.
+  // Sums of quantised values start from what makes up for their zero point.
   Val initial_total(Val channel, int width) const {
     if (!weight_sums_) return splat(padding_, width);
     const Val sums = k_.load(DType::I32, *weight_sums_ + channel * size_of(DType::I32), {width});
@@ -206,9 +206,9 @@ WindowConfig choose_window(const Window& window, Reduction reduction, const Fusi
   return config;
 }
 
-// Codes are multiplied in f32, which is exact for so few terms, and quicker than i32.
+// Quantised values are multiplied in f32, which is exact for so few terms, and quicker than i32.
 std::vector<View> pack_depthwise(View weights, DType image, const Machine& machine) {
-  if (!is_byte_code(image)) return {flushed(weights)};
+  if (!is_byte(image)) return {flushed(weights)};
   Axes taps = all_axes(weights.rank());
   taps.erase(taps.begin());
   const View sums = column_sums({weights, {}, taps, 0}, machine.lanes());

@@ -5,8 +5,8 @@
 
 namespace kiln::cpu {
 
-// f32 holds every sum of so many products of codes.
-inline constexpr int64_t kMostDepthwiseCodes = (1 << 24) / (255 * 255);
+// f32 holds every sum of so many products of quantised values.
+inline constexpr int64_t kMostDepthwiseTerms = (1 << 24) / (255 * 255);
 
 // A window that keeps its channels apart: a pool, or a depthwise convolution.
 struct WindowConfig {
@@ -26,7 +26,8 @@ struct WindowConfig {
 WindowConfig choose_window(const Window& window, Reduction reduction, const Fusion& fusion,
                            const Machine& machine);
 
-// The weights' first axis is contiguous. If the image holds codes, they are constant and centred.
+// The weights' first axis is contiguous. If the image holds quantised values, they are constant and
+// centred.
 std::vector<View> pack_depthwise(View weights, DType image, const Machine& machine);
 
 }  // namespace kiln::cpu

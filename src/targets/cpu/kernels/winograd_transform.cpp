@@ -171,7 +171,7 @@ bool WinogradTransform::is_exact_for(const View& weights) const {
         if (std::abs(filter[i]) > largest_weight) return false;
         (filter[i] > 0 ? positive : negative) += std::abs(filter[i]);
       }
-      // Centred codes lie in a range of 255 that includes 0.
+      // Centred integers lie in a range of 255 that includes 0.
       if (255 * std::max(positive, negative) > static_cast<double>(largest_sum)) return false;
     }
     return true;

@@ -11,8 +11,8 @@ namespace kiln::cpu {
 // Winograd's F(m, 3) along one axis, for m of 2 or 4: m outputs of a 3-tap filter from m + 2
 // products. It evaluates polynomials at 0, at pairs of points +p and -p, and at infinity.
 //
-// For centred codes it is exact. The points are then 1 and 2, with which both operands stay within
-// i16, and the filter is scaled to integers. The i32 sums may wrap on the way.
+// For centred integers it is exact. The points are then 1 and 2, with which both operands stay
+// within i16, and the filter is scaled to integers. The i32 sums may wrap on the way.
 class WinogradTransform {
  public:
   WinogradTransform(int outputs, bool is_integer);

@@ -1,4 +1,4 @@
-#include "ops/coded_matmul.h"
+#include "ops/weight_only_matmul.h"
 
 #include "ops/constant_ops.h"
 #include "ops/matmul.h"
@@ -6,25 +6,25 @@
 
 namespace kiln {
 
-Type CodedMatMul::weights_type(int rank, const Dim& columns) const {
+Type WeightOnlyMatMul::weights_type(int rank, const Dim& columns) const {
   Shape shape(rank - 2, 1);
   shape.insert(shape.end(), {depth, columns});
   return {DType::F32, shape};
 }
 
-void CodedMatMul::fields(Fields& f) const {
+void WeightOnlyMatMul::fields(Fields& f) const {
   f.add("bits", int64_t{bits});
   f.add("block", block);
   f.add("depth", depth);
 }
 
-Types CodedMatMul::infer(const Types& inputs) const {
+Types WeightOnlyMatMul::infer(const Types& inputs) const {
   expect_operands(kName, inputs, 4);
   return MatMul().infer({inputs[0], weights_type(inputs[0].rank(), inputs[1].shape[1])});
 }
 
-void CodedMatMul::evaluate(Evaluation& e) const {
-  const auto* codes = e.input(1).data<uint8_t>();
+void WeightOnlyMatMul::evaluate(Evaluation& e) const {
+  const auto* quants = e.input(1).data<uint8_t>();
   const auto* scales = e.input(2).data<float>();
   const auto* zero_points = e.input(3).data<uint8_t>();
   const int64_t columns = e.input(1).sizes()[1];
@@ -32,11 +32,11 @@ void CodedMatMul::evaluate(Evaluation& e) const {
   Tensor weights(DType::F32, to_sizes(weights_type(e.input(0).rank(), columns).shape));
   for (int64_t k = 0; k < depth; ++k) {
     for (int64_t n = 0; n < columns; ++n) {
-      const int byte = codes[k / codes_in_byte() * columns + n];
-      const int code = byte >> k % codes_in_byte() * bits & (1 << bits) - 1;
+      const int byte = quants[k / values_in_byte() * columns + n];
+      const int quant = byte >> k % values_in_byte() * bits & (1 << bits) - 1;
       const int64_t in_block = k / block * columns + n;
       weights.mutable_data<float>()[k * columns + n] =
-          static_cast<float>(code - zero_points[has_one_zero_point ? 0 : in_block]) *
+          static_cast<float>(quant - zero_points[has_one_zero_point ? 0 : in_block]) *
           scales[in_block];
     }
   }

@@ -1,4 +1,4 @@
-#include "targets/cpu/kernels/codes.h"
+#include "targets/cpu/kernels/quantize.h"
 
 #include <array>
 
@@ -18,28 +18,28 @@ constexpr int kHalfEntries = 128;
 
 }  // namespace
 
-Val to_codes(Val steps, Val zero_point, bool may_be_nan) {
+Val quantize_steps(Val steps, Val zero_point, bool may_be_nan) {
   const DType dtype = zero_point.dtype();
   // The bits of a positive sum grow with it, so only this bound is needed. It takes a NaN too.
   const Val bounded = select(steps > -512.0, steps, -512.0);
-  Val codes = bits_of(bounded + kRounder) + (convert(zero_point, DType::I32) - kRounderBits);
-  if (may_be_nan && is_signed(dtype)) codes = select(is_nan(steps), 0, codes);
+  Val quants = bits_of(bounded + kRounder) + (convert(zero_point, DType::I32) - kRounderBits);
+  if (may_be_nan && is_signed(dtype)) quants = select(is_nan(steps), 0, quants);
   const auto highest = static_cast<int64_t>(highest_integer(dtype));
-  return convert(no_more_than(no_less_than(codes, lowest_integer(dtype)), highest), dtype);
+  return convert(no_more_than(no_less_than(quants, lowest_integer(dtype)), highest), dtype);
 }
 
-Val from_codes(Val codes, Val scale, Val zero_point) {
-  return convert(convert(codes, DType::I32) - convert(zero_point, DType::I32), DType::F32) * scale;
+Val dequantize_bytes(Val quants, Val scale, Val zero_point) {
+  return convert(convert(quants, DType::I32) - convert(zero_point, DType::I32), DType::F32) * scale;
 }
 
-Val through_codes(Val steps, Val scale, Val zero_point) {
+Val fake_quantize(Val steps, Val scale, Val zero_point) {
   const DType dtype = zero_point.dtype();
   const Val lowest = static_cast<double>(lowest_integer(dtype)) - convert(zero_point, DType::F32);
   const Val bounded = no_more_than(select(steps > lowest, steps, lowest), lowest + 255.0);
   return (bounded + kRounder - kRounder) * scale;
 }
 
-// Each line holds its difference from the one before. A shuffle of a line past the code's own gives
+// Each line holds its difference from the one before. A shuffle of a line past the byte's own gives
 // 0, so the differences of the others add up to the entry.
 Tensor pack_table(const Tensor& entries) {
   Tensor packed = entries.clone();
@@ -50,10 +50,10 @@ Tensor pack_table(const Tensor& entries) {
   return packed;
 }
 
-Val look_up(Kernel& k, Val table, Val codes, DType result) {
-  const int count = codes.lanes();
+Val look_up(Kernel& k, Val table, Val quants, DType result) {
+  const int count = quants.lanes();
   const int width = (count + kLineEntries - 1) / kLineEntries * kLineEntries;
-  const Val bytes = reinterpret(width == count ? codes : part(codes, 0, width), DType::I8);
+  const Val bytes = reinterpret(width == count ? quants : part(quants, 0, width), DType::I8);
   Val indices = bytes & (kHalfEntries - 1);
   std::array<Val, 2> halves;
   for (int line = 0; line < kHalfEntries; line += kLineEntries) {

@@ -4,23 +4,23 @@
 
 namespace kiln {
 
-// An f32 [batch..., m, k] times a [k, n] matrix of weights, each (code - zero point) * scale.
+// An f32 [batch..., m, k] times a [k, n] matrix of weights, each (q - zero point) * scale.
 // Its other operands:
-//   codes        u8  [k * bits / 8, n], where the earlier of two rows has the low bits
+//   weights      u8  [k * bits / 8, n], where the earlier of two rows has the low bits
 //   scales       f32 [k / block, n]
 //   zero points  u8  [k / block, n], or [1, 1] if they are all the same
 // Both quotients are rounded up.
-struct CodedMatMul {
+struct WeightOnlyMatMul {
   int bits;       // 4 or 8
-  int64_t block;  // rows that share a scale; no byte has codes of two blocks
+  int64_t block;  // rows that share a scale; no byte has quantised values of two blocks
   int64_t depth;  // k
 
-  int codes_in_byte() const { return 8 / bits; }
-  int64_t bytes_for(int64_t codes) const { return (codes * bits + 7) / 8; }
+  int values_in_byte() const { return 8 / bits; }
+  int64_t bytes_for(int64_t quants) const { return (quants * bits + 7) / 8; }
   int64_t blocks() const { return (depth + block - 1) / block; }
   Type weights_type(int rank, const Dim& columns) const;  // as a MatMul would take them
 
-  static constexpr std::string_view kName = "coded_matmul";
+  static constexpr std::string_view kName = "weight_only_matmul";
   void fields(Fields& f) const;
   Types infer(const Types& inputs) const;
   void evaluate(Evaluation& e) const;

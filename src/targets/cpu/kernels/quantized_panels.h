@@ -1,32 +1,32 @@
 #pragma once
 
-#include "ops/coded_matmul.h"
+#include "ops/weight_only_matmul.h"
 #include "targets/cpu/kernels/kernel.h"
 
 namespace kiln::cpu {
 
-// The weights of a CodedMatMul, cut into panels that stay quantised. A panel is its blocks, one
-// after another, and a block is a line of scales, a line of zero points if those differ, and its
-// lines of codes.
-struct CodedLayout {
-  CodedLayout(const Node& anchor, int64_t width);
+// The weights of a WeightOnlyMatMul, cut into panels that stay quantised. A panel is its blocks,
+// one after another, and a block is a line of scales, a line of zero points if those differ, and
+// its lines of quantised values.
+struct QuantizedLayout {
+  QuantizedLayout(const Node& anchor, int64_t width);
 
-  CodedMatMul format;
+  WeightOnlyMatMul format;
   int64_t width;
   bool has_zero_points;  // in each block
   int64_t header_bytes;  // of a block
   int64_t panel_bytes;
 };
 
-View pack_coded_panels(const Fusion& fusion, int64_t width);  // deferred
+View pack_quantized_panels(const Fusion& fusion, int64_t width);  // deferred
 
 // Code that reads such panels.
-class CodedPanels {
+class QuantizedPanels {
  public:
   // Up to so many rows, decoding into registers is quicker than unpacking into memory.
   static constexpr int kFewRows = 4;
 
-  CodedPanels(Kernel& kernel, Val start, int64_t width);
+  QuantizedPanels(Kernel& kernel, Val start, int64_t width);
 
   // Writes the first `vectors` of each line of a panel at `destination`, as f32 [depth, width].
   void unpack(Val panel, int vectors, Val destination) const;
@@ -40,8 +40,8 @@ class CodedPanels {
     Val first_step;  // of the depth
     int64_t steps;
   };
-  // Takes the codes of step `first` + `i` of the depth, less their zero points, as f32.
-  using StepVisitor = std::function<void(Val first, int64_t i, const std::vector<Val>& codes)>;
+  // Takes the quantised values of step `first` + `i` of the depth, less their zero points, as f32.
+  using StepVisitor = std::function<void(Val first, int64_t i, const std::vector<Val>& quants)>;
 
   void for_each_block(Val panel, const std::function<void(const Block&)>& body) const;
   void for_each_step(const Block& block, int vectors, const StepVisitor& body) const;
@@ -49,8 +49,8 @@ class CodedPanels {
   Val scales(const Block& block, int vector) const;
 
   Kernel& k_;
-  CodedLayout layout_;
-  const CodedMatMul& format_;
+  QuantizedLayout layout_;
+  const WeightOnlyMatMul& format_;
   int lanes_;
   int64_t width_;
   Val start_;

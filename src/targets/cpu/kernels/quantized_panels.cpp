@@ -1,4 +1,4 @@
-#include "targets/cpu/kernels/coded_panels.h"
+#include "targets/cpu/kernels/quantized_panels.h"
 
 #include <algorithm>
 #include <cstring>
@@ -26,9 +26,9 @@ Sums zeros(Kernel& k, size_t rows, int vectors) {
   return sums;
 }
 
-// `parts` are the codes, the scales and the zero points.
-void write_panels(const CodedLayout& layout, const Tensors& parts, std::byte* out) {
-  const CodedMatMul& format = layout.format;
+// `parts` are the quantised values, the scales and the zero points.
+void write_panels(const QuantizedLayout& layout, const Tensors& parts, std::byte* out) {
+  const WeightOnlyMatMul& format = layout.format;
   const int64_t columns = parts[0].sizes()[1];
   for (int64_t first = 0; first < columns; first += layout.width) {
     const auto add_line = [&](const Tensor& matrix, int64_t row) {
@@ -50,15 +50,15 @@ void write_panels(const CodedLayout& layout, const Tensors& parts, std::byte* ou
 
 }  // namespace
 
-CodedLayout::CodedLayout(const Node& anchor, int64_t width)
-    : format(*anchor.as<CodedMatMul>()),
+QuantizedLayout::QuantizedLayout(const Node& anchor, int64_t width)
+    : format(*anchor.as<WeightOnlyMatMul>()),
       width(width),
       has_zero_points(element_count(anchor.input(3).shape()) != 1),
       header_bytes(width * (kFloatBytes + (has_zero_points ? 1 : 0))),
       panel_bytes(format.blocks() * header_bytes + format.bytes_for(format.depth) * width) {}
 
-View pack_coded_panels(const Fusion& fusion, int64_t width) {
-  const CodedLayout layout(*fusion.anchor, width);
+View pack_quantized_panels(const Fusion& fusion, int64_t width) {
+  const QuantizedLayout layout(*fusion.anchor, width);
   Tensors parts;
   for (const size_t input : {1, 2, 3}) parts.push_back(fusion.anchor_input(input).buffer->contents);
   const auto write = [=](const Part& /*all*/, Tensor& out) {
@@ -70,7 +70,7 @@ View pack_coded_panels(const Fusion& fusion, int64_t width) {
       deferred(DType::U8, sizes, {"panels of " + fusion.anchor->op().attributes(), parts, write}));
 }
 
-CodedPanels::CodedPanels(Kernel& kernel, Val start, int64_t width)
+QuantizedPanels::QuantizedPanels(Kernel& kernel, Val start, int64_t width)
     : k_(kernel),
       layout_(*kernel.fusion().anchor, width),
       format_(layout_.format),
@@ -78,15 +78,16 @@ CodedPanels::CodedPanels(Kernel& kernel, Val start, int64_t width)
       width_(width),
       start_(start) {}
 
-Val CodedPanels::load_bytes(Val line, int vector) const {
+Val QuantizedPanels::load_bytes(Val line, int vector) const {
   return convert(k_.load(DType::U8, line + vector * lanes_, {lanes_}), DType::I32);
 }
 
-Val CodedPanels::scales(const Block& block, int vector) const {
+Val QuantizedPanels::scales(const Block& block, int vector) const {
   return k_.load(kFloat, block.address + kFloatBytes * vector * lanes_, {lanes_});
 }
 
-void CodedPanels::for_each_block(Val panel, const std::function<void(const Block&)>& body) const {
+void QuantizedPanels::for_each_block(Val panel,
+                                     const std::function<void(const Block&)>& body) const {
   const int64_t block_bytes = layout_.header_bytes + format_.bytes_for(format_.block) * width_;
   const auto visit = [&](Val index, int64_t steps) {
     body(
@@ -97,7 +98,8 @@ void CodedPanels::for_each_block(Val panel, const std::function<void(const Block
   if (whole < format_.blocks()) visit(whole, format_.depth % format_.block);
 }
 
-void CodedPanels::for_each_step(const Block& block, int vectors, const StepVisitor& body) const {
+void QuantizedPanels::for_each_step(const Block& block, int vectors,
+                                    const StepVisitor& body) const {
   std::vector<Val> zero_points(vectors);
   for (int v = 0; v < vectors; ++v) {
     zero_points[v] = layout_.has_zero_points
@@ -111,15 +113,15 @@ void CodedPanels::for_each_step(const Block& block, int vectors, const StepVisit
       k_.prefetch(lines + (kPrefetchDistance + i));
     }
     std::vector<Val> bytes(vectors);
-    std::vector<Val> codes(vectors);
+    std::vector<Val> quants(vectors);
     for (int64_t i = 0; i < steps; ++i) {
-      const bool is_first = i % format_.codes_in_byte() == 0;
+      const bool is_first = i % format_.values_in_byte() == 0;
       for (int v = 0; v < vectors; ++v) {
         if (is_first) bytes[v] = load_bytes(lines + format_.bytes_for(i) * width_, v);
-        const Val code = format_.bits == 8 ? bytes[v] : is_first ? bytes[v] & 15 : bytes[v] >> 4;
-        codes[v] = convert(code - zero_points[v], kFloat);
+        const Val quant = format_.bits == 8 ? bytes[v] : is_first ? bytes[v] & 15 : bytes[v] >> 4;
+        quants[v] = convert(quant - zero_points[v], kFloat);
       }
-      body(block.first_step + index * kStepsInTurn, i, codes);
+      body(block.first_step + index * kStepsInTurn, i, quants);
       k_.keep_order();
     }
   };
@@ -128,22 +130,22 @@ void CodedPanels::for_each_step(const Block& block, int vectors, const StepVisit
   if (block.steps % kStepsInTurn != 0) emit_turn(whole, block.steps % kStepsInTurn);
 }
 
-void CodedPanels::unpack(Val panel, int vectors, Val destination) const {
+void QuantizedPanels::unpack(Val panel, int vectors, Val destination) const {
   for_each_block(panel, [&](const Block& block) {
     std::vector<Val> scale(vectors);
     for (int v = 0; v < vectors; ++v) scale[v] = scales(block, v);
-    for_each_step(block, vectors, [&](Val first, int64_t i, const std::vector<Val>& codes) {
+    for_each_step(block, vectors, [&](Val first, int64_t i, const std::vector<Val>& quants) {
       const Val lines = destination + first * (width_ * kFloatBytes);
       for (int v = 0; v < vectors; ++v) {
-        k_.store(lines + (i * width_ + int64_t{v} * lanes_) * kFloatBytes, codes[v] * scale[v],
+        k_.store(lines + (i * width_ + int64_t{v} * lanes_) * kFloatBytes, quants[v] * scale[v],
                  {lanes_});
       }
     });
   });
 }
 
-std::vector<std::vector<Val>> CodedPanels::multiply(const std::vector<Val>& rows, Val panel,
-                                                    int vectors) const {
+std::vector<std::vector<Val>> QuantizedPanels::multiply(const std::vector<Val>& rows, Val panel,
+                                                        int vectors) const {
   const Sums totals = zeros(k_, rows.size(), vectors);
   const auto for_each_sum = [&](const std::function<void(size_t, int)>& body) {
     for (size_t r = 0; r < rows.size(); ++r) {
@@ -154,11 +156,11 @@ std::vector<std::vector<Val>> CodedPanels::multiply(const std::vector<Val>& rows
     // A block's sums are scaled once, at its end.
     std::vector<Sums> sets(std::max<size_t>(kSumsInFlight / (rows.size() * vectors), 1));
     for (Sums& sums : sets) sums = zeros(k_, rows.size(), vectors);
-    for_each_step(block, vectors, [&](Val first, int64_t i, const std::vector<Val>& codes) {
+    for_each_step(block, vectors, [&](Val first, int64_t i, const std::vector<Val>& quants) {
       for_each_sum([&](size_t r, int v) {
         const Val x = k_.load(kFloat, rows[r] + first * kFloatBytes + i * kFloatBytes);
         const Var& sum = sets[i % sets.size()][r][v];
-        sum.set(multiply_add(x, codes[v], sum.get()));
+        sum.set(multiply_add(x, quants[v], sum.get()));
       });
     });
     for_each_sum([&](size_t r, int v) {
