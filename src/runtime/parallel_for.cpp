@@ -40,7 +40,7 @@ struct Queue {
 void parallel_for(Jobs jobs, int threads) {
   threads = static_cast<int>(std::min<int64_t>(threads, std::ssize(jobs)));
   Queue queue{std::move(jobs)};
-  Team(threads).share({Queue::work, &queue, threads});
+  ParallelRegion(threads).parallel_for({Queue::work, &queue, threads});
   if (queue.failure) std::rethrow_exception(queue.failure);
 }
 

@@ -10,44 +10,45 @@
 #include <mutex>
 #include <vector>
 
-#include "runtime/crew.h"
 #include "runtime/quotas.h"
+#include "runtime/worker_group.h"
 
 namespace kiln {
 
-// Lends crews to teams, so that all teams together have no more workers than there are cores.
+// Lends groups to regions, so that all regions together have no more workers than there are cores.
 class ThreadPool {
  public:
   struct Loan {
-    Crew* crew = nullptr;
+    WorkerGroup* workers = nullptr;
     int members = 1;
   };
 
   Loan lend(int wanted) {
     const std::lock_guard lock(mutex_);
-    // A team on its own gets what it asks for, even if that is more.
+    // A region on its own gets what it asks for, even if that is more.
     const int members = std::min(wanted, std::max(cores_, wanted) - busy_workers_);
     if (members < 2) return {};
-    if (idle_.empty()) idle_.push_back(new Crew);
-    // The crew that came back last may still be spinning.
-    auto choice = std::find_if(idle_.rbegin(), idle_.rend(),
-                               [&](const Crew* crew) { return crew->size() >= members; });
+    if (idle_.empty()) idle_.push_back(new WorkerGroup);
+    // The group that came back last may still be spinning.
+    auto choice = std::find_if(idle_.rbegin(), idle_.rend(), [&](const WorkerGroup* workers) {
+      return workers->size() >= members;
+    });
     if (choice == idle_.rend()) choice = idle_.rbegin();
-    Crew* crew = *choice;
-    std::erase(idle_, crew);
+    WorkerGroup* workers = *choice;
+    std::erase(idle_, workers);
     busy_workers_ += members - 1;
-    return {crew, members};
+    return {workers, members};
   }
 
   void take_back(const Loan& loan) {
     const std::lock_guard lock(mutex_);
-    idle_.push_back(loan.crew);
+    idle_.push_back(loan.workers);
     busy_workers_ -= loan.members - 1;
   }
 
  private:
   std::mutex mutex_;
-  std::vector<Crew*> idle_;
+  std::vector<WorkerGroup*> idle_;
   int cores_ = available_threads();
   int busy_workers_ = 0;
 };
@@ -78,27 +79,27 @@ int available_threads() {
   return std::min(allowed, cpu_quota().value_or(allowed));
 }
 
-Team::Team(int size) : size_(std::min(size, Crew::kMaxMembers)) {}
+ParallelRegion::ParallelRegion(int size) : size_(std::min(size, WorkerGroup::kMaxMembers)) {}
 
-Team::~Team() {
-  if (crew_ == nullptr || pool_ != current_pool) return;
-  crew_->end_duty();
-  pool_->take_back({crew_, size_});
+ParallelRegion::~ParallelRegion() {
+  if (workers_ == nullptr || pool_ != current_pool) return;
+  workers_->deactivate();
+  pool_->take_back({workers_, size_});
 }
 
-void Team::hire() {
+void ParallelRegion::acquire_workers() {
   pool_ = process_pool();
   const ThreadPool::Loan loan = pool_->lend(size_);
-  crew_ = loan.crew;
+  workers_ = loan.workers;
   size_ = loan.members;
-  if (crew_ != nullptr) crew_->begin_duty(size_);
+  if (workers_ != nullptr) workers_->activate(size_);
 }
 
-void Team::share(const ParallelWork& work) {
+void ParallelRegion::parallel_for(const ParallelWork& work) {
   if (work.items <= 0) return;
-  if (work.items > 1 && size_ > 1 && crew_ == nullptr) hire();
-  if (work.items > 1 && crew_ != nullptr) {
-    crew_->share(work);
+  if (work.items > 1 && size_ > 1 && workers_ == nullptr) acquire_workers();
+  if (work.items > 1 && workers_ != nullptr) {
+    workers_->parallel_for(work);
   } else {
     work.run(work.context, 0, work.items, 0);
   }

@@ -1,5 +1,3 @@
-#include "runtime/thread_pool.h"
-
 #include <gtest/gtest.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,25 +11,26 @@
 #include <vector>
 
 #include "runtime/float_mode.h"
+#include "runtime/thread_pool.h"
 
 namespace kiln {
 namespace {
 
 using Body = std::function<void(int64_t begin, int64_t end, int member)>;
 
-void share(Team& team, int64_t items, Body body) {
+void share(ParallelRegion& region, int64_t items, Body body) {
   const auto run = [](void* context, int64_t begin, int64_t end, int member) {
     (*static_cast<Body*>(context))(begin, end, member);
   };
-  team.share({run, &body, items});
+  region.parallel_for({run, &body, items});
 }
 
 // Whether each item ran once, and no two threads were one member at a time.
-bool shares_soundly(Team& team, int size, int64_t items) {
+bool shares_soundly(ParallelRegion& region, int size, int64_t items) {
   std::vector<int> runs(items);
   std::vector<std::atomic<bool>> busy(size);
   std::atomic<bool> sound = true;
-  share(team, items, [&](int64_t begin, int64_t end, int member) {
+  share(region, items, [&](int64_t begin, int64_t end, int member) {
     if (begin >= end || member >= size || busy[member].exchange(true)) {
       sound = false;
       return;
@@ -45,9 +44,9 @@ bool shares_soundly(Team& team, int size, int64_t items) {
 
 // Runs `work` on a worker, by keeping the calling thread busy until one has.
 void on_a_worker(const std::function<void()>& work) {
-  Team team(2);
+  ParallelRegion region(2);
   std::atomic<bool> done = false;
-  share(team, 2, [&](int64_t /*begin*/, int64_t /*end*/, int member) {
+  share(region, 2, [&](int64_t /*begin*/, int64_t /*end*/, int member) {
     if (member == 1 && !done) {
       work();
       done = true;
@@ -67,20 +66,20 @@ bool is_asleep(pid_t thread) {
   return field == "S";
 }
 
-TEST(Team, RunsEachItemOnce) {
+TEST(ParallelRegion, RunsEachItemOnce) {
   for (const int size : {1, 2, 8, 3}) {
-    Team team(size);
+    ParallelRegion region(size);
     for (const int64_t items : {0, 1, 2, 3, 7, 64, 1001}) {
-      EXPECT_TRUE(shares_soundly(team, size, items)) << size << " members, " << items << " items";
+      EXPECT_TRUE(shares_soundly(region, size, items)) << size << " members, " << items << " items";
     }
   }
 }
 
-TEST(Team, CallsWithAFewRanges) {
-  Team team(2);
+TEST(ParallelRegion, CallsWithAFewRanges) {
+  ParallelRegion region(2);
   std::atomic<int> calls = 0;
   std::atomic<int64_t> items = 0;
-  share(team, int64_t{1} << 40, [&](int64_t begin, int64_t end, int /*member*/) {
+  share(region, int64_t{1} << 40, [&](int64_t begin, int64_t end, int /*member*/) {
     ++calls;
     items += end - begin;
   });
@@ -88,23 +87,23 @@ TEST(Team, CallsWithAFewRanges) {
   EXPECT_LE(calls, 12);
 }
 
-TEST(Team, WorksInsideAnotherAndOnManyThreads) {
-  const auto run_teams = [] {
+TEST(ParallelRegion, WorksInsideAnotherAndOnManyThreads) {
+  const auto run_regions = [] {
     for (int round = 0; round < 100; ++round) {
       const int size = 2 + round % 4;
-      Team outer(size);
+      ParallelRegion outer(size);
       ASSERT_TRUE(shares_soundly(outer, size, round));
-      Team inner(6);
+      ParallelRegion inner(6);
       ASSERT_TRUE(shares_soundly(inner, 6, 20));
       ASSERT_TRUE(shares_soundly(outer, size, 20));
     }
   };
-  const std::jthread first(run_teams);
-  const std::jthread second(run_teams);
-  run_teams();
+  const std::jthread first(run_regions);
+  const std::jthread second(run_regions);
+  run_regions();
 }
 
-TEST(Team, WorkersSleepAndWakeAgain) {
+TEST(ParallelRegion, WorkersSleepAndWakeAgain) {
   for (int round = 0; round < 2; ++round) {
     pid_t worker = 0;
     on_a_worker([&] { worker = gettid(); });
@@ -113,7 +112,7 @@ TEST(Team, WorkersSleepAndWakeAgain) {
   }
 }
 
-TEST(Team, WorkersKeepDenormalsAndBlockSignals) {
+TEST(ParallelRegion, WorkersKeepDenormalsAndBlockSignals) {
   const FloatMode callers(Denormals::Flushed);
   on_a_worker([] {
     EXPECT_FALSE(flushes_denormals());
@@ -123,7 +122,7 @@ TEST(Team, WorkersKeepDenormalsAndBlockSignals) {
   });
 }
 
-TEST(Team, AForkedChildGetsNewWorkersAndExits) {
+TEST(ParallelRegion, AForkedChildGetsNewWorkersAndExits) {
   on_a_worker([] {});
   const pid_t child = fork();
   if (child == 0) {

@@ -46,8 +46,8 @@ class CpuPlan final : public Plan {
     if (!workspace) workspace = std::make_unique<Workspace>(options.threads);
 
     const Reclaimer reclaimer([&] { return workspace->trim(); });
-    Team team(options.threads);
-    CpuRun run{{bindings, Profiler(profile), shared_.results}, team, *workspace};
+    ParallelRegion region(options.threads);
+    CpuRun run{{bindings, Profiler(profile), shared_.results}, region, *workspace};
     Tensors results = frame->run(inputs, run, request.destinations);
 
     workspace->end_run();

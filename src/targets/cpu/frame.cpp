@@ -183,7 +183,7 @@ void Frame::launch(const Schedule::Task& task, const Call& call, CpuRun& run,
                         scratch_stride,
                         run.workspace.next_launch()};
   if (call.is_shared) {
-    run.team.share({Invocation::run, &invocation, call.items});
+    run.region.parallel_for({Invocation::run, &invocation, call.items});
   } else {
     Invocation::run(&invocation, 0, call.items, 0);
   }

@@ -10,7 +10,7 @@ namespace kiln::cpu {
 
 // The RunState that a Frame must be given.
 struct CpuRun : RunState {
-  Team& team;
+  ParallelRegion& region;
   Workspace& workspace;
 };
 

@@ -1,4 +1,4 @@
-#include "runtime/crew.h"
+#include "runtime/worker_group.h"
 
 #include <linux/futex.h>
 #include <pthread.h>
@@ -20,20 +20,20 @@ using Clock = std::chrono::steady_clock;
 
 // How long a worker spins before it sleeps: long enough to bridge the gap between two runs, or
 // within a run, a step that the leader does alone.
-constexpr std::chrono::microseconds kSpinOffDuty{50};
-constexpr std::chrono::microseconds kSpinOnDuty{5000};
+constexpr std::chrono::microseconds kSpinWhileInactive{50};
+constexpr std::chrono::microseconds kSpinWhileActive{5000};
 
 // Chunks halve down to this fraction of a share, which bounds both their number and the imbalance.
 constexpr int64_t kFinestSplit = 16;
 
 constexpr int kItemBits = 48;
 
-uint64_t make_offer(int members, int64_t items) {
+uint64_t make_range(int members, int64_t items) {
   return static_cast<uint64_t>(members) << kItemBits | static_cast<uint64_t>(items);
 }
-int members_of(uint64_t offer) { return static_cast<int>(offer >> kItemBits); }
-int64_t items_of(uint64_t offer) {
-  return static_cast<int64_t>(offer & ((uint64_t{1} << kItemBits) - 1));
+int members_of(uint64_t range) { return static_cast<int>(range >> kItemBits); }
+int64_t items_of(uint64_t range) {
+  return static_cast<int64_t>(range & ((uint64_t{1} << kItemBits) - 1));
 }
 
 // Waits a moment. Every few tens of microseconds it yields, in case the thread that it waits for
@@ -76,12 +76,12 @@ class BlockSignals {
 
 }  // namespace
 
-void Crew::begin_duty(int members) {
+void WorkerGroup::activate(int members) {
   while (size_ < members && start_worker(size_)) ++size_;
-  on_duty_.store(std::min(members, size_), std::memory_order_relaxed);
+  active_.store(std::min(members, size_), std::memory_order_relaxed);
 }
 
-bool Crew::start_worker(int member) {
+bool WorkerGroup::start_worker(int member) {
   const BlockSignals blocked;
   try {
     std::thread([this, member] { serve(member); }).detach();
@@ -91,8 +91,8 @@ bool Crew::start_worker(int member) {
   }
 }
 
-void Crew::share(const ParallelWork& work) noexcept {
-  const int members = on_duty_.load(std::memory_order_relaxed);
+void WorkerGroup::parallel_for(const ParallelWork& work) noexcept {
+  const int members = active_.load(std::memory_order_relaxed);
   int64_t begin = 0;
   for (int member = 0; member < members; ++member) {
     const int64_t end = (work.items * (member + 1) + members - 1) / members;
@@ -102,15 +102,15 @@ void Crew::share(const ParallelWork& work) noexcept {
     share.unfinished.store(items, std::memory_order_relaxed);
     share.smallest_chunk.store((items + kFinestSplit - 1) / kFinestSplit,
                                std::memory_order_relaxed);
-    share.offer.store(make_offer(members, items), std::memory_order_release);
+    share.range.store(make_range(members, items), std::memory_order_release);
     begin = end;
   }
 
-  // Either a worker on its way to sleep sees its offer, or this sees that it sleeps.
+  // Either a worker on its way to sleep sees its range, or this sees that it sleeps.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   for (int member = 1; member < members; ++member) {
     Share& share = shares_[member];
-    if (share.asleep.load() != 0 && items_of(share.offer.load()) > 0) {
+    if (share.asleep.load() != 0 && items_of(share.range.load()) > 0) {
       share.asleep.store(0);
       futex(share.asleep, FUTEX_WAKE_PRIVATE, 1);
     }
@@ -123,59 +123,59 @@ void Crew::share(const ParallelWork& work) noexcept {
   }
 }
 
-// Claims and runs chunks until the share has none left. An offer that was read in one step and is
+// Claims and runs chunks until the share has none left. A range that was read in one step and is
 // claimed in a later one is still sound, since all else about the work is read after the claim.
-void Crew::drain(Share& share, int member) {
+void WorkerGroup::drain(Share& share, int member) {
   int64_t finished = 0;
-  uint64_t offer = share.offer.load(std::memory_order_relaxed);
-  while (items_of(offer) > 0 && member < members_of(offer)) {
-    const int64_t left = items_of(offer);
+  uint64_t range = share.range.load(std::memory_order_relaxed);
+  while (items_of(range) > 0 && member < members_of(range)) {
+    const int64_t left = items_of(range);
     const int64_t smallest = share.smallest_chunk.load(std::memory_order_relaxed);
     const int64_t chunk = std::min(left, std::max((left + 1) / 2, smallest));
-    if (!share.offer.compare_exchange_weak(offer, offer - chunk, std::memory_order_acquire,
+    if (!share.range.compare_exchange_weak(range, range - chunk, std::memory_order_acquire,
                                            std::memory_order_relaxed)) {
       continue;
     }
     const int64_t begin = share.work.items - left;
     share.work.run(share.work.context, begin, begin + chunk, member);
     finished += chunk;
-    offer -= chunk;
+    range -= chunk;
   }
   if (finished > 0) share.unfinished.fetch_sub(finished, std::memory_order_release);
 }
 
 // Its own share first, then those of the others.
-void Crew::help(int member, int members) {
+void WorkerGroup::help(int member, int members) {
   for (int owner = member; owner < members; ++owner) drain(shares_[owner], member);
   for (int owner = 0; owner < member; ++owner) drain(shares_[owner], member);
 }
 
-void Crew::await_offer(int member) {
+void WorkerGroup::await_work(int member) {
   Share& share = shares_[member];
   Spinner spinner;
   Clock::time_point idle_since = Clock::now();
-  Clock::time_point last_on_duty = idle_since;
-  while (items_of(share.offer.load(std::memory_order_relaxed)) == 0) {
+  Clock::time_point last_active = idle_since;
+  while (items_of(share.range.load(std::memory_order_relaxed)) == 0) {
     spinner.pause();
     if (!spinner.should_check_clock()) continue;
     const Clock::time_point now = Clock::now();
-    if (member < on_duty_.load(std::memory_order_relaxed)) last_on_duty = now;
-    if (now - last_on_duty < kSpinOffDuty && now - idle_since < kSpinOnDuty) continue;
+    if (member < active_.load(std::memory_order_relaxed)) last_active = now;
+    if (now - last_active < kSpinWhileInactive && now - idle_since < kSpinWhileActive) continue;
 
     share.asleep.store(1);
-    if (items_of(share.offer.load()) == 0) futex(share.asleep, FUTEX_WAIT_PRIVATE, 1);
+    if (items_of(share.range.load()) == 0) futex(share.asleep, FUTEX_WAIT_PRIVATE, 1);
     share.asleep.store(0);
     // The others may have done its share by now, but the next step will come soon.
-    idle_since = last_on_duty = Clock::now();
+    idle_since = last_active = Clock::now();
   }
 }
 
-void Crew::serve(int member) {
+void WorkerGroup::serve(int member) {
   pthread_setname_np(pthread_self(), "graphkiln");
   const FloatMode mode;  // in place of that of the thread that started this one
   while (true) {
-    await_offer(member);
-    help(member, members_of(shares_[member].offer.load(std::memory_order_relaxed)));
+    await_work(member);
+    help(member, members_of(shares_[member].range.load(std::memory_order_relaxed)));
   }
 }
 

@@ -9,28 +9,28 @@
 namespace kiln {
 
 // Worker threads, and the memory through which one leader at a time shares work with them. The
-// leader is member 0. A crew is never destroyed, so a worker that falls behind, by a step or by
+// leader is member 0. A group is never destroyed, so a worker that falls behind, by a step or by
 // a whole run, can do no harm, and nobody has to wait for it.
-class Crew {
+class WorkerGroup {
  public:
   static constexpr int kMaxMembers = 256;
 
-  ~Crew() = delete;
+  ~WorkerGroup() = delete;
 
-  // Puts `members` on duty, the leader included, and starts the threads that are missing. Fewer
-  // go on duty if the system refuses a thread.
-  void begin_duty(int members);
-  void end_duty() { on_duty_.store(0, std::memory_order_relaxed); }
+  // Activates `members`, the leader included, and starts the threads that are missing. Fewer
+  // take part if the system refuses a thread.
+  void activate(int members);
+  void deactivate() { active_.store(0, std::memory_order_relaxed); }
   int size() const { return size_; }
 
-  void share(const ParallelWork& work) noexcept;
+  void parallel_for(const ParallelWork& work) noexcept;
 
  private:
   // One member's part of the current step. All that a handover touches is on one cache line, and
   // the next line stays empty because processors fetch lines in pairs.
   struct alignas(128) Share {
     // How many members may claim, above the number of items that nobody has claimed yet.
-    std::atomic<uint64_t> offer{0};
+    std::atomic<uint64_t> range{0};
     std::atomic<int64_t> unfinished{0};
     std::atomic<int64_t> smallest_chunk{0};
     std::atomic<int> asleep{0};  // a futex
@@ -40,12 +40,12 @@ class Crew {
 
   static void drain(Share& share, int member);
   void help(int member, int members);
-  void await_offer(int member);
+  void await_work(int member);
   [[noreturn]] void serve(int member);
   bool start_worker(int member);
 
   std::array<Share, kMaxMembers> shares_;
-  std::atomic<int> on_duty_{0};
+  std::atomic<int> active_{0};
   int size_ = 1;
 };
 
