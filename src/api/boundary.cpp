@@ -11,7 +11,7 @@ namespace {
 
 using kiln::fail;
 using kiln::driver::TargetKind;
-using DeclaredSize = kiln::Facts::DeclaredSize;
+using DeclaredSize = kiln::Guards::DeclaredSize;
 
 constexpr int kMaxThreads = 1024;
 
@@ -68,13 +68,13 @@ kiln::Tensors tensors_in(const Value& value) {
   return tensors;
 }
 
-Value to_value(const kiln::Form& form, std::span<const kiln::Tensor> tensors,
+Value to_value(const kiln::Structure& structure, std::span<const kiln::Tensor> tensors,
                std::optional<int> cuda_device) {
   const auto wrap = [&](const kiln::Tensor& tensor) {
     return detail::Access::wrap(tensor, /*is_read_only=*/false, cuda_device);
   };
-  if (form.is_none()) return Value::none();
-  if (!form.is_sequence) return wrap(tensors[0]);
+  if (structure.is_none()) return Value::none();
+  if (!structure.is_sequence) return wrap(tensors[0]);
   std::vector<Tensor> elements;
   for (const kiln::Tensor& tensor : tensors) elements.push_back(wrap(tensor));
   return Value::sequence(std::move(elements));
@@ -135,14 +135,14 @@ std::vector<Port> to_public(const kiln::driver::Ports& ports) {
   return result;
 }
 
-kiln::Flat<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Values& values) {
+kiln::Flattened<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Values& values) {
   std::vector<const Value*> given(inputs.size());
   for (const auto& [input, value] : values) {
     const size_t index = kiln::driver::find_input(inputs, input);
     if (given[index] != nullptr) fail("input \"{}\" is given twice", input);
     given[index] = &value;
   }
-  kiln::Flat<kiln::Tensor> flat;
+  kiln::Flattened<kiln::Tensor> flat;
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (given[index] != nullptr) {
       flat.add(tensors_in(*given[index]), given[index]->is_sequence());
@@ -156,12 +156,12 @@ kiln::Flat<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Value
   return flat;
 }
 
-Values named(const std::vector<Port>& outputs, const kiln::Flat<kiln::Tensor>& results,
+Values named(const std::vector<Port>& outputs, const kiln::Flattened<kiln::Tensor>& results,
              std::optional<int> cuda_device) {
   Values values;
   results.for_each(
-      [&](size_t index, const kiln::Form& form, std::span<const kiln::Tensor> tensors) {
-        values.add(outputs[index].name, to_value(form, tensors, cuda_device));
+      [&](size_t index, const kiln::Structure& structure, std::span<const kiln::Tensor> tensors) {
+        values.add(outputs[index].name, to_value(structure, tensors, cuda_device));
       });
   return values;
 }

@@ -56,8 +56,8 @@ kiln::driver::Options to_internal(const Options& options);  // and checks them
 std::vector<Port> to_public(const kiln::driver::Ports& ports);
 
 // `values` in the order of `inputs`. Each must be there once, unless it is optional.
-kiln::Flat<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Values& values);
-Values named(const std::vector<Port>& outputs, const kiln::Flat<kiln::Tensor>& results,
+kiln::Flattened<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Values& values);
+Values named(const std::vector<Port>& outputs, const kiln::Flattened<kiln::Tensor>& results,
              std::optional<int> cuda_device = std::nullopt);
 // The CUDA device that holds all of `inputs`, or nothing if the host does. A mix throws.
 std::optional<int> cuda_device_of(const Values& inputs);

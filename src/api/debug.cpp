@@ -16,14 +16,14 @@ namespace driver = kiln::driver;
 std::unique_ptr<kiln::Graph> import_somehow(const kiln::Source& source, const driver::Ports& inputs,
                                             const MakeExample& make_example) {
   try {
-    kiln::Facts facts;
-    return driver::import_graph(source, inputs, driver::fixed_forms(inputs), facts).graph;
+    kiln::Guards guards;
+    return driver::import_graph(source, inputs, driver::fixed_structures(inputs), guards).graph;
   } catch (const kiln::NeedsRun&) {
     const Values values = make_example(to_public(inputs));
-    const kiln::Flat<kiln::Tensor> example = in_order(inputs, values);
+    const kiln::Flattened<kiln::Tensor> example = in_order(inputs, values);
     driver::check_inputs(inputs, example);
-    kiln::Facts facts(example.tensors);
-    return driver::import_graph(source, inputs, example.forms, facts).graph;
+    kiln::Guards guards(example.tensors);
+    return driver::import_graph(source, inputs, example.structures, guards).graph;
   }
 }
 

@@ -39,9 +39,9 @@ driver::Recipe to_recipe(const QuantizeOptions& options) {
           .on_progress = on_progress ? on_progress : [](auto...) {}};
 }
 
-kiln::Flat<kiln::Tensor> to_sample(const driver::Model& model, const Values& values) {
+kiln::Flattened<kiln::Tensor> to_sample(const driver::Model& model, const Values& values) {
   if (cuda_device_of(values)) fail("it is on a CUDA device; copy it to the host");
-  kiln::Flat<kiln::Tensor> sample = in_order(model.inputs(), values);
+  kiln::Flattened<kiln::Tensor> sample = in_order(model.inputs(), values);
   driver::check_sample(model.inputs(), sample);
   return sample;
 }

@@ -168,14 +168,14 @@ std::optional<std::string> bisect(const Suspects& suspects, const Run& run, cons
                                                     : bisection.blame_a_rewrite();
 }
 
-std::optional<std::string> bisect(const Model& model, const Flat<Tensor>& inputs,
+std::optional<std::string> bisect(const Model& model, const Flattened<Tensor>& inputs,
                                   const Agree& agree) {
   const Options& options = model.options();
   const std::unique_ptr<Source> source = open_model(model.files(), options.cut);
   Bindings sizes;
   const auto import = [&] {
-    Facts facts;
-    auto [imported, bindings] = import_for(*source, model.inputs(), inputs, facts);
+    Guards guards;
+    auto [imported, bindings] = import_for(*source, model.inputs(), inputs, guards);
     sizes = std::move(bindings);
     quantise_as_calibrated(*imported.graph, options);
     return std::move(imported.graph);

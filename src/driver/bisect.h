@@ -21,7 +21,7 @@ using Agree = std::function<bool(const Tensors& results, const Tensors& wanted)>
 
 // The culprit and its source nodes, in words, or nothing if the results agree.
 std::optional<std::string> bisect(const Suspects& suspects, const Run& run, const Agree& agree);
-std::optional<std::string> bisect(const Model& model, const Flat<Tensor>& inputs,
+std::optional<std::string> bisect(const Model& model, const Flattened<Tensor>& inputs,
                                   const Agree& agree);
 
 }  // namespace kiln::driver

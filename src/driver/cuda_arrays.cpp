@@ -22,9 +22,9 @@ gpu::Exchange& CudaDevice::exchange(const Options& options, int number) {
   return *device->exchange();
 }
 
-Flat<Tensor> with_small_on_host(Flat<Tensor> inputs, gpu::Exchange& exchange) {
+Flattened<Tensor> with_small_on_host(Flattened<Tensor> inputs, gpu::Exchange& exchange) {
   for (Tensor& input : inputs.tensors) {
-    if (input.count() <= Facts::kSmallInput) input = exchange.to_host(input);
+    if (input.count() <= Guards::kSmallInput) input = exchange.to_host(input);
   }
   return inputs;
 }

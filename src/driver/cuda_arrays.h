@@ -18,7 +18,7 @@ class CudaDevice {
   std::atomic<gpu::Device*> device_ = nullptr;
 };
 
-// `inputs`, with a copy on the host of each that is small enough for Facts to read it.
-Flat<Tensor> with_small_on_host(Flat<Tensor> inputs, gpu::Exchange& exchange);
+// `inputs`, with a copy on the host of each that is small enough for Guards to read it.
+Flattened<Tensor> with_small_on_host(Flattened<Tensor> inputs, gpu::Exchange& exchange);
 
 }  // namespace kiln::driver

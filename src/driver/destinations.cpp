@@ -29,13 +29,13 @@ void fill(const Port& output, Tensor destination, Tensor& result) {
 }  // namespace
 
 void check_overlaps(const Ports& outputs, const Tensors& destinations, const Ports& inputs,
-                    const Flat<Tensor>& given) {
+                    const Flattened<Tensor>& given) {
   for (size_t index = 0; index < destinations.size(); ++index) {
     const auto refuse = [&](std::string_view what, const Port& other) {
       fail(R"(the buffer for output "{}" overlaps {} "{}"; give it memory of its own)",
            outputs[index].name, what, other.name);
     };
-    given.for_each([&](size_t input, const Form&, std::span<const Tensor> tensors) {
+    given.for_each([&](size_t input, const Structure&, std::span<const Tensor> tensors) {
       for (const Tensor& tensor : tensors) {
         if (overlap(destinations[index], tensor)) refuse("input", inputs[input]);
       }
@@ -46,22 +46,22 @@ void check_overlaps(const Ports& outputs, const Tensors& destinations, const Por
   }
 }
 
-Tensors by_result(const Ports& outputs, const Tensors& destinations, const Forms& forms) {
+Tensors by_result(const Ports& outputs, const Tensors& destinations, const Structures& structures) {
   Tensors spread;
   for (size_t index = 0; index < destinations.size(); ++index) {
-    if (is_given(destinations[index]) && forms[index] != Form{}) {
+    if (is_given(destinations[index]) && structures[index] != Structure{}) {
       fail("output \"{}\" is {}, so it cannot go into a buffer", outputs[index].name,
-           forms[index].is_none() ? "absent" : "a sequence");
+           structures[index].is_none() ? "absent" : "a sequence");
     }
-    spread.insert(spread.end(), forms[index].count, destinations[index]);
+    spread.insert(spread.end(), structures[index].count, destinations[index]);
   }
   return spread;
 }
 
-void deliver(const Ports& outputs, const Tensors& destinations, Flat<Tensor>& results) {
+void deliver(const Ports& outputs, const Tensors& destinations, Flattened<Tensor>& results) {
   auto result = results.tensors.begin();
   for (size_t index = 0; index < outputs.size(); ++index) {
-    for (size_t i = 0; i < results.forms[index].count; ++i, ++result) {
+    for (size_t i = 0; i < results.structures[index].count; ++i, ++result) {
       if (!destinations.empty() && is_given(destinations[index])) {
         fill(outputs[index], destinations[index], *result);
       } else if (!result->is_sole_owner()) {

@@ -10,13 +10,13 @@ inline bool is_given(const Tensor& destination) { return destination.data() != n
 
 // Throws if one overlaps an input or another destination.
 void check_overlaps(const Ports& outputs, const Tensors& destinations, const Ports& inputs,
-                    const Flat<Tensor>& given);
+                    const Flattened<Tensor>& given);
 
-// The destinations as a plan takes them: one for each tensor of outputs that have these forms.
-Tensors by_result(const Ports& outputs, const Tensors& destinations, const Forms& forms);
+// The destinations as a plan takes them: one for each tensor of outputs that have these structures.
+Tensors by_result(const Ports& outputs, const Tensors& destinations, const Structures& structures);
 
 // Makes each result its destination, copying what the plan put elsewhere. It gives those without a
 // destination memory that they share with nothing.
-void deliver(const Ports& outputs, const Tensors& destinations, Flat<Tensor>& results);
+void deliver(const Ports& outputs, const Tensors& destinations, Flattened<Tensor>& results);
 
 }  // namespace kiln::driver

@@ -39,20 +39,21 @@ KernelCache::Entries Model::kernels() const {
   return options_.kernels->entries();
 }
 
-Flat<Tensor> Model::run(const Flat<Tensor>& inputs, const Tensors& destinations, Profile* profile) {
+Flattened<Tensor> Model::run(const Flattened<Tensor>& inputs, const Tensors& destinations,
+                             Profile* profile) {
   check_inputs(inputs_, inputs);
   check_overlaps(outputs_, destinations, inputs_, inputs);
   Match match = choose(inputs);
   const Specialisation& chosen = *match.specialisation;
   const RunTab tab;
-  const Request request{profile, by_result(outputs_, destinations, chosen.output_forms)};
-  Flat<Tensor> results{chosen.plan->run(inputs.tensors, match.bindings, request),
-                       chosen.output_forms};
+  const Request request{profile, by_result(outputs_, destinations, chosen.output_structures)};
+  Flattened<Tensor> results{chosen.plan->run(inputs.tensors, match.bindings, request),
+                            chosen.output_structures};
   deliver(outputs_, destinations, results);
   return results;
 }
 
-Flat<Tensor> Model::run_on_device(const Flat<Tensor>& inputs, int number) {
+Flattened<Tensor> Model::run_on_device(const Flattened<Tensor>& inputs, int number) {
   gpu::Exchange& exchange = cuda_device_.exchange(options_, number);
   check_inputs(inputs_, inputs);
   Match match = choose(always_matches_ ? inputs : with_small_on_host(inputs, exchange));
@@ -62,7 +63,7 @@ Flat<Tensor> Model::run_on_device(const Flat<Tensor>& inputs, int number) {
   for (Tensor& result : results) {
     if (!result.is_sole_owner()) result = exchange.clone(result);
   }
-  return {std::move(results), chosen.output_forms};
+  return {std::move(results), chosen.output_structures};
 }
 
 bool Model::release_idle_memory() {
@@ -71,38 +72,38 @@ bool Model::release_idle_memory() {
 
 void Model::compile_ahead() {
   const ForkGuard guard;
-  Facts facts;
-  Forms forms = fixed_forms(inputs_);
-  Imported imported = import_graph(*source_, inputs_, forms, facts, random_streams_);
-  outputs_ = inferred_outputs(*source_, {imported.graph->outputs(), imported.output_forms});
-  always_matches_ = facts.always_match();
+  Guards guards;
+  Structures structures = fixed_structures(inputs_);
+  Imported imported = import_graph(*source_, inputs_, structures, guards, random_streams_);
+  outputs_ = inferred_outputs(*source_, {imported.graph->outputs(), imported.output_structures});
+  always_matches_ = guards.always_match();
   if (always_matches_) source_.reset();
-  compile(std::move(imported), std::move(forms), std::move(facts));
+  compile(std::move(imported), std::move(structures), std::move(guards));
 }
 
-Match Model::choose(const Flat<Tensor>& inputs) {
+Match Model::choose(const Flattened<Tensor>& inputs) {
   std::optional<Match> match = specialisations_.find(inputs);
   return match ? std::move(*match) : specialise(inputs);
 }
 
-Match Model::specialise(const Flat<Tensor>& inputs) {
+Match Model::specialise(const Flattened<Tensor>& inputs) {
   const ForkGuard guard;
   const std::scoped_lock lock(compiling_);
   // Another thread may have compiled for such inputs while this one waited.
   if (std::optional<Match> match = specialisations_.find(inputs)) return std::move(*match);
 
   files_->distrust();
-  Facts facts;
-  auto [imported, bindings] = import_for(*source_, inputs_, inputs, facts, random_streams_);
-  return {compile(std::move(imported), inputs.forms, std::move(facts)), std::move(bindings)};
+  Guards guards;
+  auto [imported, bindings] = import_for(*source_, inputs_, inputs, guards, random_streams_);
+  return {compile(std::move(imported), inputs.structures, std::move(guards)), std::move(bindings)};
 }
 
-std::shared_ptr<const Specialisation> Model::compile(Imported imported, Forms input_forms,
-                                                     Facts facts) {
+std::shared_ptr<const Specialisation> Model::compile(Imported imported, Structures input_structures,
+                                                     Guards guards) {
   auto specialisation = std::make_shared<Specialisation>();
-  specialisation->input_forms = std::move(input_forms);
-  specialisation->output_forms = std::move(imported.output_forms);
-  specialisation->facts = std::move(facts);
+  specialisation->input_structures = std::move(input_structures);
+  specialisation->output_structures = std::move(imported.output_structures);
+  specialisation->guards = std::move(guards);
   specialisation->plan = make_plan(std::move(imported.graph), options_, *target_);
   specialisations_.add(specialisation);
   ++compile_count_;

@@ -31,19 +31,20 @@ class Model {
 
   // Takes a value for each of inputs(). A result is its destination (see destinations.h), or else
   // shares memory with nothing.
-  Flat<Tensor> run(const Flat<Tensor>& inputs, const Tensors& destinations = {},
-                   Profile* profile = nullptr);
+  Flattened<Tensor> run(const Flattened<Tensor>& inputs, const Tensors& destinations = {},
+                        Profile* profile = nullptr);
   // The same, with the inputs and the results in the memory of this CUDA device.
-  Flat<Tensor> run_on_device(const Flat<Tensor>& inputs, int number);
+  Flattened<Tensor> run_on_device(const Flattened<Tensor>& inputs, int number);
 
   // Frees some memory that no run is using, and tells whether there was any.
   bool release_idle_memory();
 
  private:
   void compile_ahead();
-  Match choose(const Flat<Tensor>& inputs);
-  Match specialise(const Flat<Tensor>& inputs);
-  std::shared_ptr<const Specialisation> compile(Imported imported, Forms input_forms, Facts facts);
+  Match choose(const Flattened<Tensor>& inputs);
+  Match specialise(const Flattened<Tensor>& inputs);
+  std::shared_ptr<const Specialisation> compile(Imported imported, Structures input_structures,
+                                                Guards guards);
 
   Options options_;
   std::shared_ptr<ModelFiles> files_;

@@ -21,25 +21,26 @@ void verify_after(std::string_view stage, const Graph& graph) {
   with_context([&] { return format("internal error after {}", stage); }, [&] { verify(graph); });
 }
 
-Imported lower(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts,
-               const RandomStreams& streams) {
+Imported lower(const Source& source, const Ports& inputs, const Structures& structures,
+               Guards& guards, const RandomStreams& streams) {
   const NodeBudget nodes(kMostImportedNodes);
   auto graph = std::make_unique<Graph>();
-  for (const Port& input : tensor_ports(inputs, forms)) {
+  for (const Port& input : tensor_ports(inputs, structures)) {
     if (!input.dtype) fail("input \"{}\" has no element type", input.name);
-    graph->add_parameter({*input.dtype, facts.add_input(input.shape)}, input.name);
+    graph->add_parameter({*input.dtype, guards.add_input(input.shape)}, input.name);
   }
-  Builder builder(*graph, facts);
-  Flat<Value> outputs = source.lower(builder, {graph->parameters(), forms}, streams);
+  Builder builder(*graph, guards);
+  Flattened<Value> outputs = source.lower(builder, {graph->parameters(), structures}, streams);
   graph->set_outputs(std::move(outputs.tensors));
   verify_after("import", *graph);
-  return {std::move(graph), std::move(outputs.forms)};
+  return {std::move(graph), std::move(outputs.structures)};
 }
 
-bool fails_for_every_input(const Source& source, const Ports& inputs, const Forms& forms) {
-  Facts facts = Facts::without_assumptions();
+bool fails_for_every_input(const Source& source, const Ports& inputs,
+                           const Structures& structures) {
+  Guards guards = Guards::without_assumptions();
   try {
-    lower(source, inputs, forms, facts, {});
+    lower(source, inputs, structures, guards, {});
     return false;
   } catch (const NeedsRun&) {
     return false;
@@ -79,23 +80,24 @@ std::unique_ptr<Target> make_target(const Options& options) {
                                            : cpu::make_target(cpu_options(options));
 }
 
-Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts,
-                      const RandomStreams& streams) {
+Imported import_graph(const Source& source, const Ports& inputs, const Structures& structures,
+                      Guards& guards, const RandomStreams& streams) {
   try {
-    return lower(source, inputs, forms, facts, streams);
+    return lower(source, inputs, structures, guards, streams);
   } catch (const Error&) {
-    if (facts.may_have_misled() && !fails_for_every_input(source, inputs, forms)) throw NeedsRun{};
+    if (guards.may_explain_failure() && !fails_for_every_input(source, inputs, structures))
+      throw NeedsRun{};
     throw;
   }
 }
 
 std::pair<Imported, Bindings> import_for(const Source& source, const Ports& inputs,
-                                         const Flat<Tensor>& example, Facts& facts,
+                                         const Flattened<Tensor>& example, Guards& guards,
                                          const RandomStreams& streams) {
-  facts = Facts(example.tensors);
-  Imported imported = import_graph(source, inputs, example.forms, facts, streams);
-  facts.forget_example();
-  std::optional<Bindings> bindings = facts.match(example.tensors);
+  guards = Guards(example.tensors);
+  Imported imported = import_graph(source, inputs, example.structures, guards, streams);
+  guards.forget_example();
+  std::optional<Bindings> bindings = guards.match(example.tensors);
   if (!bindings) fail("internal error: a compilation does not fit the inputs that it was made for");
   return {std::move(imported), std::move(*bindings)};
 }

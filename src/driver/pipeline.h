@@ -36,17 +36,17 @@ gpu::Device* device_of(const Options& options);  // null for a target that has n
 
 struct Imported {
   std::unique_ptr<Graph> graph;
-  Forms output_forms;
+  Structures output_structures;
 };
 
-// Records in `facts` what the graph takes for granted. It may throw NeedsRun.
+// Records in `guards` what the graph takes for granted. It may throw NeedsRun.
 // Its seeded operators continue `streams`, and by default start as those of a new model do.
-Imported import_graph(const Source& source, const Ports& inputs, const Forms& forms, Facts& facts,
-                      const RandomStreams& streams = {});
+Imported import_graph(const Source& source, const Ports& inputs, const Structures& structures,
+                      Guards& guards, const RandomStreams& streams = {});
 
-// The same for one run's inputs. It replaces `facts`, and also gives that run's sizes.
+// The same for one run's inputs. It replaces `guards`, and also gives that run's sizes.
 std::pair<Imported, Bindings> import_for(const Source& source, const Ports& inputs,
-                                         const Flat<Tensor>& example, Facts& facts,
+                                         const Flattened<Tensor>& example, Guards& guards,
                                          const RandomStreams& streams = {});
 
 // Does nothing without a calibration.

@@ -7,7 +7,7 @@
 namespace kiln::driver {
 namespace {
 
-using Size = Facts::DeclaredSize;
+using Size = Guards::DeclaredSize;
 
 Ports with_named_sizes(Ports ports) {
   for (Port& port : ports) {
@@ -45,11 +45,11 @@ void check_input(const Port& input, const Tensor& tensor) {
   if (input.shape && !fits(*input.shape, tensor.sizes())) reject("");
 }
 
-void check_form(const Port& input, const Form& form) {
-  if (form.is_none() ? input.is_optional : form.is_sequence == input.is_sequence) return;
-  const char* given = form.is_sequence ? "a sequence" : "a tensor";
+void check_structure(const Port& input, const Structure& structure) {
+  if (structure.is_none() ? input.is_optional : structure.is_sequence == input.is_sequence) return;
+  const char* given = structure.is_sequence ? "a sequence" : "a tensor";
   fail("input \"{}\" must be {}, but is {}", input.name, type_text(input),
-       form.is_none() ? "absent" : given);
+       structure.is_none() ? "absent" : given);
 }
 
 // The tensors of a sequence vary in size each on its own.
@@ -85,12 +85,12 @@ Ports declared_inputs(const Source& source, const InputShapes& overrides) {
 
 Ports declared_outputs(const Source& source) { return with_named_sizes(source.outputs()); }
 
-Ports inferred_outputs(const Source& source, const Flat<Value>& values) {
+Ports inferred_outputs(const Source& source, const Flattened<Value>& values) {
   Ports outputs = declared_outputs(source);
-  values.for_each([&](size_t index, const Form& form, std::span<const Value> tensors) {
+  values.for_each([&](size_t index, const Structure& structure, std::span<const Value> tensors) {
     Port& output = outputs[index];
-    output.is_optional = output.is_optional || form.is_none();
-    if (!form.is_none()) output.is_sequence = form.is_sequence;
+    output.is_optional = output.is_optional || structure.is_none();
+    if (!structure.is_none()) output.is_sequence = structure.is_sequence;
     if (tensors.empty()) return;
     const auto is_like_first = [&](Value x) { return x.shape() == tensors[0].shape(); };
     output.dtype = tensors[0].dtype();
@@ -108,11 +108,11 @@ size_t find_input(const Ports& inputs, std::string_view name) {
        inputs.empty() ? "none" : quoted_names(inputs));
 }
 
-void check_inputs(const Ports& inputs, const Flat<Tensor>& given) {
-  given.for_each([&](size_t index, const Form& form, std::span<const Tensor> tensors) {
-    check_form(inputs[index], form);
+void check_inputs(const Ports& inputs, const Flattened<Tensor>& given) {
+  given.for_each([&](size_t index, const Structure& structure, std::span<const Tensor> tensors) {
+    check_structure(inputs[index], structure);
     for (size_t i = 0; i < tensors.size(); ++i) {
-      if (form.is_sequence) {
+      if (structure.is_sequence) {
         check_input(element_port(inputs[index], i), tensors[i]);
       } else {
         check_input(inputs[index], tensors[i]);
@@ -121,18 +121,19 @@ void check_inputs(const Ports& inputs, const Flat<Tensor>& given) {
   });
 }
 
-Forms fixed_forms(const Ports& inputs) {
+Structures fixed_structures(const Ports& inputs) {
   for (const Port& input : inputs) {
     if (input.is_sequence || input.is_optional) throw NeedsRun{};
   }
-  return Forms(inputs.size());
+  return Structures(inputs.size());
 }
 
-Ports tensor_ports(const Ports& inputs, const Forms& forms) {
+Ports tensor_ports(const Ports& inputs, const Structures& structures) {
   Ports ports;
   for (size_t index = 0; index < inputs.size(); ++index) {
-    for (size_t i = 0; i < forms[index].count; ++i) {
-      ports.push_back(forms[index].is_sequence ? element_port(inputs[index], i) : inputs[index]);
+    for (size_t i = 0; i < structures[index].count; ++i) {
+      ports.push_back(structures[index].is_sequence ? element_port(inputs[index], i)
+                                                    : inputs[index]);
     }
   }
   return ports;

@@ -21,13 +21,13 @@ Specialisation::~Specialisation() {
   plan.reset();
 }
 
-std::optional<Match> Specialisations::find(const Flat<Tensor>& inputs) {
+std::optional<Match> Specialisations::find(const Flattened<Tensor>& inputs) {
   const ForkGuard guard;
   const std::scoped_lock lock(mutex_);
   const Raised matching(is_matching_);
   for (Entry& entry : entries_) {
-    if (entry.specialisation->input_forms != inputs.forms) continue;
-    if (std::optional<Bindings> bindings = entry.specialisation->facts.match(inputs.tensors)) {
+    if (entry.specialisation->input_structures != inputs.structures) continue;
+    if (std::optional<Bindings> bindings = entry.specialisation->guards.match(inputs.tensors)) {
       entry.last_use = ++clock_;
       return Match{entry.specialisation, std::move(*bindings)};
     }

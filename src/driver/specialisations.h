@@ -6,16 +6,16 @@
 #include <vector>
 
 #include "import/common/source.h"
-#include "ops/facts.h"
+#include "ops/guards.h"
 #include "runtime/plan.h"
 
 namespace kiln::driver {
 
-// One compilation of a model, for the inputs that have its forms and of which its facts hold.
+// One compilation of a model, for the inputs that have its structures and of which its guards hold.
 struct Specialisation {
-  Forms input_forms;
-  Forms output_forms;
-  Facts facts;
+  Structures input_structures;
+  Structures output_structures;
+  Guards guards;
   std::unique_ptr<Plan> plan;
 
   ~Specialisation();
@@ -31,7 +31,7 @@ class Specialisations {
  public:
   static constexpr size_t kCapacity = 16;
 
-  std::optional<Match> find(const Flat<Tensor>& inputs);
+  std::optional<Match> find(const Flattened<Tensor>& inputs);
   void add(std::shared_ptr<const Specialisation> specialisation);
   // Drops the one that was used longest ago of those that no run is using, if there is one.
   bool drop_idlest();

@@ -10,10 +10,10 @@ namespace kiln {
 namespace {
 
 // A check's message, with each detail as a number where the example tells it.
-std::string explain(const Check& check, const Facts* facts) {
+std::string explain(const Check& check, const Guards* guards) {
   Shape values = check.details;
   for (Dim& value : values) {
-    if (const auto seen = facts != nullptr ? facts->example_value(value) : std::nullopt)
+    if (const auto seen = guards != nullptr ? guards->example_value(value) : std::nullopt)
       value = *seen;
   }
   return check.explain(values);
@@ -25,7 +25,7 @@ std::string placeholders(const Shape& shape) {
   return "[" + join(shape, [](const Dim&) { return "{}"; }) + "]";
 }
 
-Builder::Builder(Graph& graph, Facts& facts) : graph_(graph), facts_(&facts) {}
+Builder::Builder(Graph& graph, Guards& guards) : graph_(graph), guards_(&guards) {}
 
 Builder::Builder(Graph& graph, Node& before)
     : graph_(graph), before_(&before), origin_(before.origin()) {}
@@ -48,7 +48,7 @@ Values Builder::add_multi(const Op& op, const Values& inputs, Regions regions) t
   for (const Dim& symbol : op.binds()) binders_[symbol.as_symbol()->id] = &node;
   return node.outputs();
 } catch (const Error&) {
-  if (facts_ != nullptr) facts_->note_misfit();
+  if (guards_ != nullptr) guards_->note_misfit();
   throw;
 }
 
@@ -75,10 +75,10 @@ void Builder::require(const Condition& condition, std::string message, Shape det
   const std::optional<bool> truth = condition.proved();
   if (truth == true) return;
   const Check check{condition, std::move(message), std::move(details)};
-  const bool always_runs = facts_ != nullptr && outer_ == nullptr;
-  if (truth == false || (always_runs && facts_->example_violates(condition))) {
-    if (facts_ != nullptr) facts_->note_misfit();
-    throw Error(explain(check, facts_));
+  const bool always_runs = guards_ != nullptr && outer_ == nullptr;
+  if (truth == false || (always_runs && guards_->example_violates(condition))) {
+    if (guards_ != nullptr) guards_->note_misfit();
+    throw Error(explain(check, guards_));
   }
   if (is_required(condition)) return;
   required_.insert(to_string(condition));
@@ -93,7 +93,7 @@ bool Builder::is_required(const Condition& condition) const {
 
 bool Builder::decide(const Condition& condition, bool guess) {
   if (const std::optional<bool> truth = condition.proved()) return *truth;
-  if (can_decide(condition.value)) return facts_->decide(condition, guess);
+  if (can_decide(condition.value)) return guards_->decide(condition, guess);
   // What is already required needs no guess.
   if (is_required(guess ? !condition : condition)) return !guess;
   const Condition assumed = guess ? condition : !condition;
@@ -103,8 +103,8 @@ bool Builder::decide(const Condition& condition, bool guess) {
 }
 
 Dim Builder::new_symbol(std::string name, int64_t min, int64_t max) {
-  if (facts_ == nullptr) fail("a rewrite cannot make the new size \"{}\"", name);
-  return facts_->new_symbol(std::move(name), min, max);
+  if (guards_ == nullptr) fail("a rewrite cannot make the new size \"{}\"", name);
+  return guards_->new_symbol(std::move(name), min, max);
 }
 
 }  // namespace kiln

@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "ir/graph.h"
-#include "ops/facts.h"
+#include "ops/guards.h"
 #include "ops/pointwise.h"
 #include "ops/reduce.h"
 #include "ops/window.h"
@@ -18,8 +18,8 @@ namespace kiln {
 // that do nothing, such as a reshape to the same shape.
 class Builder {
  public:
-  // For import. The graph's parameters are the inputs of `facts`, in order.
-  Builder(Graph& graph, Facts& facts);
+  // For import. The graph's parameters are the inputs of `guards`, in order.
+  Builder(Graph& graph, Guards& guards);
   // For rewrites: inserts in front of `before`, with its origin. What cannot be proved is checked,
   // never assumed.
   Builder(Graph& graph, Node& before);
@@ -97,7 +97,7 @@ class Builder {
   Value uncaptured(Value x) const;
   const Node* binder_of(const Symbol& symbol) const;  // or null
 
-  bool can_decide(const Dim& dim) const { return facts_ != nullptr && dim.from_inputs(); }
+  bool can_decide(const Dim& dim) const { return guards_ != nullptr && dim.from_inputs(); }
 
   // In builder_align.cpp.
   using AxisFilter = std::function<bool(size_t operand, int axis)>;
@@ -113,7 +113,7 @@ class Builder {
   Shape symbols_for(Value x);
 
   Graph& graph_;
-  Facts* facts_ = nullptr;
+  Guards* guards_ = nullptr;
   Node* before_ = nullptr;
   Origin origin_;
 

@@ -96,7 +96,7 @@ Values Builder::align(const Values& operands) {
 
 Values Builder::align_axes(Values operands, const AxisFilter& takes_part) {
   if (operands.size() < 2) return operands;
-  const auto may_guess = [&](const Dim& dim) { return can_decide(dim) && facts_->may_assume(); };
+  const auto may_guess = [&](const Dim& dim) { return can_decide(dim) && guards_->may_assume(); };
   Alignment alignment(*this, operands, may_guess);
   for (int axis = 0; axis < operands[0].rank(); ++axis) {
     std::vector<size_t> members;

@@ -14,7 +14,7 @@ constexpr int kMaxDepth = 16;
 }  // namespace
 
 Shape Builder::dims(Value x) {
-  if (!is_static(x.shape()) || element_count(x.shape()).constant() > Facts::kSmallInput) {
+  if (!is_static(x.shape()) || element_count(x.shape()).constant() > Guards::kSmallInput) {
     fail("{} cannot serve as a list of sizes, which must have a short, fixed length",
          to_string(x.type()));
   }
@@ -53,11 +53,11 @@ Shape Builder::symbols_for(Value x) {
   const int64_t lowest = lowest_integer(dtype);
   const auto highest = static_cast<int64_t>(std::min<uint64_t>(highest_integer(dtype), INT64_MAX));
   const bool is_input =
-      facts_ != nullptr && outer_ == nullptr && x.node() == nullptr && !is_float(x.dtype());
+      guards_ != nullptr && outer_ == nullptr && x.node() == nullptr && !is_float(x.dtype());
 
   Shape symbols(element_count(to_sizes(x.shape())));
   for (int64_t i = 0; i < symbols.size(); ++i) {
-    symbols[i] = is_input ? facts_->input_element(x.index(), i, lowest, highest)
+    symbols[i] = is_input ? guards_->input_element(x.index(), i, lowest, highest)
                           : new_symbol("value", lowest, highest);
   }
   if (!is_input && !symbols.empty()) add_multi(Bind{symbols}, {cast(x, dtype)});

@@ -47,14 +47,14 @@ class Builder::Knowledge {
       needs.push_back(x.node());
     } else if (is_in_region(x)) {
       unknowable("a value that changes as a loop runs");
-    } else if (b_.facts_ == nullptr || element_count(x.shape()).lower() > Facts::kSmallInput) {
+    } else if (b_.guards_ == nullptr || element_count(x.shape()).lower() > Guards::kSmallInput) {
       unknowable(format("the elements of input \"{}\"", x.name()));
     }
   }
 
   void add_needs(const Dim& dim, std::vector<const Node*>& needs) const {
     for (const Symbol* symbol : dim.symbols()) {
-      if (symbol->from_inputs && b_.facts_ != nullptr) continue;
+      if (symbol->from_inputs && b_.guards_ != nullptr) continue;
       const Node* binder = b_.binder_of(*symbol);
       if (binder == nullptr) unknowable("the size " + symbol->name);
       needs.push_back(binder);
@@ -99,22 +99,22 @@ class Builder::Knowledge {
   Tensor read(Value x) const {
     x = b_.uncaptured(x);
     return x.node() != nullptr ? results_.at(x.node())[x.index()]
-                               : b_.facts_->input_value(x.index());
+                               : b_.guards_->input_value(x.index());
   }
 
   // Pins the value of `dim` alone where it can: n == 1 has one value for most n.
   void specialise(const Dim& dim) {
     if (dim.is_constant()) return;
-    if (dim.from_inputs()) b_.facts_->value_of(dim);
+    if (dim.from_inputs()) b_.guards_->value_of(dim);
     for (const Symbol* symbol : dim.symbols()) {
       if (!symbol->from_inputs) continue;
-      if (!dim.from_inputs()) b_.facts_->value_of(Dim(*symbol));
+      if (!dim.from_inputs()) b_.guards_->value_of(Dim(*symbol));
       bind_from_example(*symbol);
     }
   }
 
   bool bind_from_example(const Symbol& symbol) {
-    const std::optional<int64_t> value = b_.facts_->example_value(Dim(symbol));
+    const std::optional<int64_t> value = b_.guards_->example_value(Dim(symbol));
     if (!value) return false;
     if (symbol.id >= bindings_.size()) bindings_.resize(symbol.id + 1);
     bindings_[symbol.id] = *value;

@@ -7,7 +7,7 @@
 namespace kiln {
 
 Builder::Builder(Graph& region, Builder& outer)
-    : graph_(region), facts_(outer.facts_), origin_(outer.origin_), outer_(&outer) {}
+    : graph_(region), guards_(outer.guards_), origin_(outer.origin_), outer_(&outer) {}
 
 Value Builder::capture(Value x) {
   if (outer_ == nullptr || !x || &x.graph() == &graph_) return x;

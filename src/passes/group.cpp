@@ -86,7 +86,7 @@ class Grouper {
 
   void add(Node& node) {
     const Role role = rules_.role(node);
-    if (role == Role::Prelude) return preludes_.push_back(&node);
+    if (role == Role::Prologue) return prologues_.push_back(&node);
     const size_t from_memory = role == Role::Alone || role == Role::Anchor ? node.inputs().size()
                                : role == Role::Lookup                      ? 1
                                                                            : 0;
@@ -96,8 +96,8 @@ class Grouper {
     if (role == Role::Alone) return;
 
     Group& group = groups_.emplace_back(group_of_one(node, role));
-    group.nodes.insert(group.nodes.begin(), preludes_.begin(), preludes_.end());
-    preludes_.clear();
+    group.nodes.insert(group.nodes.begin(), prologues_.begin(), prologues_.end());
+    prologues_.clear();
     const std::vector<Group*> producers = open_producers(group);
     for (const Node* member : group.nodes) group_of_[member] = &group;
     for (Group* producer : producers) {
@@ -152,7 +152,7 @@ class Grouper {
 
   const GroupingRules& rules_;
   std::deque<Group> groups_;
-  std::vector<Node*> preludes_;  // of the next node
+  std::vector<Node*> prologues_;  // of the next node
   std::unordered_map<const Node*, Group*> group_of_;
 };
 

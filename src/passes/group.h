@@ -9,7 +9,7 @@ enum class Role : uint8_t {
   Alone,      // it cannot
   Anchor,     // starts a kernel, reads its inputs from memory, and takes pointwise nodes after it
   Pointwise,  // joins any kernel of its shape
-  Prelude,    // like Pointwise, but always joins its one user, which it directly precedes
+  Prologue,   // like Pointwise, but always joins its one user, which it directly precedes
   Lookup,     // like Pointwise, but reads its first input from memory, and joins no anchor
   Reduction,  // shares a kernel with pointwise nodes, and with reductions over the same axes
 };

@@ -19,7 +19,7 @@ bool is_pointwise(const Node& node) {
 
 // Dequantising is done in the kernel of its one user, so that bytes are what passes between
 // kernels.
-bool is_prelude(const Node& node) {
+bool is_prologue(const Node& node) {
   const Value result = node.output();
   if (!node.as<DequantizeBytes>() || result.is_output() || result.use_count() != 1) return false;
   const Node& user = *result.users()[0];
@@ -44,7 +44,7 @@ bool visits_once(const Node& user, size_t index) {
 
 Role usual_role(const Node& node) {
   if (is_anchor(node.op())) return Role::Anchor;
-  if (is_pointwise(node)) return is_prelude(node) ? Role::Prelude : Role::Pointwise;
+  if (is_pointwise(node)) return is_prologue(node) ? Role::Prologue : Role::Pointwise;
   if (node.as<Gather>()) return Role::Lookup;
   return node.as<Reduce>() ? Role::Reduction : Role::Alone;
 }

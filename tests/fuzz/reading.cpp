@@ -14,33 +14,33 @@ namespace {
 Tensor ones(const Port& input) {
   Sizes sizes = input.shape ? Sizes() : Sizes{2, 2};
   if (input.shape) {
-    for (const Facts::DeclaredSize& size : *input.shape) sizes.push_back(size.number.value_or(2));
+    for (const Guards::DeclaredSize& size : *input.shape) sizes.push_back(size.number.value_or(2));
   }
   if (element_count(sizes) > 1 << 14) fail("an example would take too long to fill");
   const std::vector<int64_t> values(element_count(sizes), 1);
   return Tensor::from_integers(input.dtype.value_or(DType::F32), sizes, values);
 }
 
-Flat<Tensor> example_for(const driver::Ports& inputs) {
-  Flat<Tensor> example;
+Flattened<Tensor> example_for(const driver::Ports& inputs) {
+  Flattened<Tensor> example;
   for (const Port& input : inputs) example.add({ones(input)}, input.is_sequence);
   driver::check_inputs(inputs, example);
   return example;
 }
 
 std::unique_ptr<Graph> import(const Source& source, const driver::Ports& inputs) {
-  Facts facts;
+  Guards guards;
   try {
-    return driver::import_graph(source, inputs, driver::fixed_forms(inputs), facts).graph;
+    return driver::import_graph(source, inputs, driver::fixed_structures(inputs), guards).graph;
   } catch (const NeedsRun&) {
-    return driver::import_for(source, inputs, example_for(inputs), facts).first.graph;
+    return driver::import_for(source, inputs, example_for(inputs), guards).first.graph;
   }
 }
 
 void run(const Source& source, const driver::Ports& inputs, std::string_view name) {
-  const Flat<Tensor> example = example_for(inputs);
-  Facts facts;
-  auto [imported, bindings] = driver::import_for(source, inputs, example, facts);
+  const Flattened<Tensor> example = example_for(inputs);
+  Guards guards;
+  auto [imported, bindings] = driver::import_for(source, inputs, example, guards);
   const driver::Options options{name == "cpu" ? driver::TargetKind::Cpu : driver::TargetKind::Ref};
   const auto target = driver::make_target(options);
   const auto plan = driver::make_plan(std::move(imported.graph), options, *target);

@@ -1,7 +1,6 @@
-#include "ops/builder.h"
-
 #include <gtest/gtest.h>
 
+#include "ops/builder.h"
 #include "ops/check.h"
 #include "ops/constant.h"
 #include "ops/draft.h"
@@ -96,7 +95,7 @@ TEST(AlignTest, AssumesThatInputSizesAreEqual) {
   const Value sum = d.b.pointwise(Fn::Add, {x, d.input({"m"})});
   EXPECT_EQ(d.graph->nodes().size(), 1);
   EXPECT_EQ(d.run(sum, {vector({1, 2}), vector({10, 20})}).integers(), (Sizes{11, 22}));
-  EXPECT_FALSE(d.facts.match({zeros({1}), zeros({2})}));
+  EXPECT_FALSE(d.guards.match({zeros({1}), zeros({2})}));
 }
 
 TEST(AlignTest, SpecialisesOnWhichSizesAreOne) {
@@ -151,7 +150,7 @@ TEST(DimsTest, InputElementsCanBeDecided) {
   EXPECT_EQ(d.b.dims(x), dims);
   EXPECT_FALSE(d.b.decide(equal(dims[1], -1), false));
   EXPECT_TRUE(d.graph->nodes().empty());
-  EXPECT_FALSE(d.facts.match({vector({3, -1})}));
+  EXPECT_FALSE(d.guards.match({vector({3, -1})}));
 }
 
 TEST(DimsTest, KeepsTheConstantsAroundData) {
@@ -179,8 +178,8 @@ TEST(KnownTest, SpecialisesOnAnAnswerAndNotOnItsSymbols) {
   const Value size = d.b.from_dim(d.input({"n"}).dim(0));
   EXPECT_EQ(d.b.known(d.b.pointwise(Fn::Equal, {size, d.b.scalar(DType::I64, 1)})).integers(),
             Sizes{0});
-  EXPECT_TRUE(d.facts.match({zeros({9})}));
-  EXPECT_FALSE(d.facts.match({zeros({1})}));
+  EXPECT_TRUE(d.guards.match({zeros({9})}));
+  EXPECT_FALSE(d.guards.match({zeros({1})}));
 }
 
 TEST(KnownTest, EvaluatesLongChainsFromSmallInputs) {
@@ -189,7 +188,7 @@ TEST(KnownTest, EvaluatesLongChainsFromSmallInputs) {
   Value sum = x;
   for (int i = 0; i < 20000; ++i) sum = d.b.pointwise(Fn::Add, {sum, x});
   EXPECT_EQ(d.b.known(sum).integers(), (Sizes{20001, 40002}));
-  EXPECT_FALSE(d.facts.match({vector({1, 3})}));
+  EXPECT_FALSE(d.guards.match({vector({1, 3})}));
 }
 
 TEST(KnownTest, FollowsBoundSizesAndTheirChecks) {

@@ -12,17 +12,17 @@ namespace kiln {
 // A graph under construction, as an importer has it.
 struct Draft {
   Draft() = default;
-  explicit Draft(const Tensors& example) : facts(example) {}
+  explicit Draft(const Tensors& example) : guards(example) {}
 
   // A size that starts with a digit is a number, and any other is a name.
   Value input(const std::vector<std::string>& sizes, DType dtype = DType::I64) {
-    std::vector<Facts::DeclaredSize> declared;
+    std::vector<Guards::DeclaredSize> declared;
     for (const std::string& size : sizes) {
       const bool is_number = size[0] >= '0' && size[0] <= '9';
       declared.push_back(
           {is_number ? std::optional<int64_t>(std::stoll(size)) : std::nullopt, size});
     }
-    return graph->add_parameter({dtype, facts.add_input(declared)});
+    return graph->add_parameter({dtype, guards.add_input(declared)});
   }
 
   Value integers(const Sizes& values) { return b.constant(vector(values)); }
@@ -30,7 +30,7 @@ struct Draft {
   Tensor run(Value output, const Tensors& inputs) {
     graph->set_outputs({output});
     verify(*graph);
-    Bindings bindings = facts.match(inputs).value();
+    Bindings bindings = guards.match(inputs).value();
     return ref::compile(graph)->run(inputs, bindings, {})[0];
   }
 
@@ -58,8 +58,8 @@ struct Draft {
   }
 
   std::shared_ptr<Graph> graph = std::make_shared<Graph>();
-  Facts facts;
-  Builder b{*graph, facts};
+  Guards guards;
+  Builder b{*graph, guards};
 };
 
 }  // namespace kiln

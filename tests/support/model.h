@@ -14,7 +14,7 @@
 namespace kiln::testing {
 
 // A size of an input: a number, or the name of a symbol.
-struct InputSize : Facts::DeclaredSize {
+struct InputSize : Guards::DeclaredSize {
   InputSize(int size) : DeclaredSize{size, {}} {}          // NOLINT(google-explicit-constructor)
   InputSize(int64_t size) : DeclaredSize{size, {}} {}      // NOLINT(google-explicit-constructor)
   InputSize(const char* name) : DeclaredSize{{}, name} {}  // NOLINT(google-explicit-constructor)
@@ -33,12 +33,12 @@ using Recipe = std::function<Values(Model&)>;
 // A base class, so that these exist before the Builder does.
 struct ModelParts {
   std::unique_ptr<Graph> owned_graph = std::make_unique<Graph>();
-  Facts facts;
+  Guards guards;
 };
 
 class Model : private ModelParts, public Builder {
  public:
-  explicit Model(const Recipe& recipe) : Builder(*owned_graph, facts) {
+  explicit Model(const Recipe& recipe) : Builder(*owned_graph, guards) {
     graph().set_outputs(recipe(*this));
     verify(graph());
   }
@@ -46,7 +46,7 @@ class Model : private ModelParts, public Builder {
   Value input(const std::vector<InputSize>& sizes, DType dtype = DType::F32) {
     declared_.emplace_back(dtype, sizes);
     const Shape shape =
-        facts.add_input(std::vector<Facts::DeclaredSize>(sizes.begin(), sizes.end()));
+        guards.add_input(std::vector<Guards::DeclaredSize>(sizes.begin(), sizes.end()));
     return graph().add_parameter({dtype, shape});
   }
 
@@ -68,7 +68,7 @@ class Model : private ModelParts, public Builder {
   }
 
   Bindings bindings(const Tensors& inputs) const {
-    const std::optional<Bindings> found = facts.match(inputs);
+    const std::optional<Bindings> found = guards.match(inputs);
     if (!found) fail("the inputs do not fit what the model assumes");
     return *found;
   }

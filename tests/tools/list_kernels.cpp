@@ -18,9 +18,9 @@ namespace {
 gpu::Lowered lower_file(const std::string& path, const gpu::Context& context) {
   const std::unique_ptr<Source> source = driver::open_file(path, {});
   const driver::Ports inputs = driver::declared_inputs(*source, {});
-  Facts facts;
+  Guards guards;
   const auto graph =
-      driver::import_graph(*source, inputs, driver::fixed_forms(inputs), facts).graph;
+      driver::import_graph(*source, inputs, driver::fixed_structures(inputs), guards).graph;
   driver::run_passes(*graph, gpu::passes(context.machine));
   return gpu::lower(*graph, context);
 }

@@ -52,7 +52,7 @@ class Calibrator {
 
     Trial exact = trial([](Graph&) { return Names(); });
     for_each_run("running in float, sample", exact, [&](const Trial::Results& run) {
-      exact_outputs_.push_back({run.tensors, run.forms});
+      exact_outputs_.push_back({run.tensors, run.structures});
     });
     const std::vector<OutputError> outputs = output_errors(calibration, "running in int8, sample");
     calibration.error = worst_error(outputs);
@@ -175,13 +175,14 @@ class Calibrator {
       const Tensors got = with_context([&] { return format("sample {} in int8", index); },
                                        [&] { return quantized.run(samples_[index]).tensors; });
       size_t at = 0;
-      exact_outputs_[index].for_each([&](size_t port, const Form&, std::span<const Tensor> exact) {
-        for (const Tensor& tensor : exact) {
-          if (at == errors.size()) errors.push_back({outputs_[port].name});
-          errors[at].error.add(got.at(at), tensor);
-          ++at;
-        }
-      });
+      exact_outputs_[index].for_each(
+          [&](size_t port, const Structure&, std::span<const Tensor> exact) {
+            for (const Tensor& tensor : exact) {
+              if (at == errors.size()) errors.push_back({outputs_[port].name});
+              errors[at].error.add(got.at(at), tensor);
+              ++at;
+            }
+          });
     }
     return errors;
   }
@@ -232,7 +233,7 @@ class Calibrator {
   const Recipe& recipe_;
   Options options_;
   std::unique_ptr<Source> source_;
-  std::vector<Flat<Tensor>> exact_outputs_;  // for each sample
+  std::vector<Flattened<Tensor>> exact_outputs_;  // for each sample
 };
 
 }  // namespace
@@ -245,10 +246,10 @@ Names worst_first(const Calibration& calibration) {
   return names;
 }
 
-void check_sample(const Ports& inputs, const Flat<Tensor>& sample) {
+void check_sample(const Ports& inputs, const Flattened<Tensor>& sample) {
   check_inputs(inputs, sample);
   bool is_empty = true;
-  sample.for_each([&](size_t input, const Form&, std::span<const Tensor> tensors) {
+  sample.for_each([&](size_t input, const Structure&, std::span<const Tensor> tensors) {
     for (const Tensor& tensor : tensors) {
       is_empty = is_empty && tensor.count() == 0;
       if (!is_float(tensor.dtype())) continue;

@@ -20,12 +20,12 @@ struct Recipe {
   std::function<void(std::string_view activity, int64_t done, int64_t steps)> on_progress;
 };
 
-using Samples = std::vector<Flat<Tensor>>;
+using Samples = std::vector<Flattened<Tensor>>;
 
 std::vector<std::string> worst_first(const Calibration& calibration);  // the layers' names
 
 // Throws unless the model takes these inputs, and they hold numbers, all of them finite.
-void check_sample(const Ports& inputs, const Flat<Tensor>& sample);
+void check_sample(const Ports& inputs, const Flattened<Tensor>& sample);
 
 // Measures the model's source in f32, on its own target, whatever calibration it has already. The
 // samples have passed check_sample().

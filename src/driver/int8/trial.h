@@ -17,7 +17,7 @@ class Trial {
   struct Results {
     Tensors tensors;
     std::vector<std::string> names;
-    Forms forms;  // of the outputs before the edit
+    Structures structures;  // of the outputs before the edit
   };
 
   // It borrows its arguments.
@@ -28,10 +28,10 @@ class Trial {
         edit_(std::move(edit)),
         target_(make_target(options)) {}
 
-  Results run(const Flat<Tensor>& inputs);
+  Results run(const Flattened<Tensor>& inputs);
 
  private:
-  Match specialise(const Flat<Tensor>& inputs);
+  Match specialise(const Flattened<Tensor>& inputs);
 
   const Source& source_;
   const Ports& inputs_;

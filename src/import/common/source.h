@@ -14,40 +14,40 @@ namespace kiln {
 struct Port {
   std::string name;
   std::optional<DType> dtype;  // inputs always have one
-  Facts::DeclaredShape shape;
+  Guards::DeclaredShape shape;
   bool is_sequence = false;
   bool is_optional = false;
 };
 
 // What a port holds in one run: a tensor, a sequence, or, as an absent optional, nothing.
-struct Form {
+struct Structure {
   bool is_sequence = false;
   size_t count = 1;  // of tensors
 
   bool is_none() const { return !is_sequence && count == 0; }
-  friend bool operator==(const Form&, const Form&) = default;
+  friend bool operator==(const Structure&, const Structure&) = default;
 };
 
-using Forms = std::vector<Form>;
+using Structures = std::vector<Structure>;
 
 // What a list of ports holds. Graphs and plans see only the tensors.
 template <class T>
-struct Flat {
+struct Flattened {
   std::vector<T> tensors;
-  Forms forms;
+  Structures structures;
 
   void add(const std::vector<T>& more, bool is_sequence) {
     tensors.insert(tensors.end(), more.begin(), more.end());
-    forms.push_back({is_sequence, more.size()});
+    structures.push_back({is_sequence, more.size()});
   }
 
-  // Calls visit(index, form, tensors) for each port.
+  // Calls visit(index, structure, tensors) for each port.
   template <class Visit>
   void for_each(Visit visit) const {
     std::span<const T> rest = tensors;
-    for (size_t index = 0; index < forms.size(); ++index) {
-      visit(index, forms[index], rest.first(forms[index].count));
-      rest = rest.subspan(forms[index].count);
+    for (size_t index = 0; index < structures.size(); ++index) {
+      visit(index, structures[index], rest.first(structures[index].count));
+      rest = rest.subspan(structures[index].count);
     }
   }
 };
@@ -71,8 +71,8 @@ class Source {
   virtual std::set<std::string> constant_inputs() const = 0;
 
   // Builds what the outputs need. It is called again for each specialisation.
-  virtual Flat<Value> lower(Builder& b, const Flat<Value>& inputs,
-                            const RandomStreams& streams) const = 0;
+  virtual Flattened<Value> lower(Builder& b, const Flattened<Value>& inputs,
+                                 const RandomStreams& streams) const = 0;
 };
 
 }  // namespace kiln

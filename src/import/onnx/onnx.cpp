@@ -85,9 +85,9 @@ void check_free_names(const proto::Graph& graph, const Schedule& plan) {
   }
 }
 
-Facts::DeclaredShape declared_shape(const proto::ValueInfo& info) {
+Guards::DeclaredShape declared_shape(const proto::ValueInfo& info) {
   if (!info.shape) return std::nullopt;
-  std::vector<Facts::DeclaredSize> shape;
+  std::vector<Guards::DeclaredSize> shape;
   for (const WrittenSize& size : *info.shape) {
     shape.push_back({size.number, size.name == "?" ? "" : size.name});  // which need not be equal
   }
@@ -113,9 +113,9 @@ Port input_port(std::string_view name, const proto::ValueInfo* info) {
   return input;
 }
 
-Item to_item(const Form& form, std::span<const Value> values) {
-  if (form.is_sequence) return Item::sequence({values.begin(), values.end()});
-  return form.is_none() ? Item::none() : values[0];
+Item to_item(const Structure& structure, std::span<const Value> values) {
+  if (structure.is_sequence) return Item::sequence({values.begin(), values.end()});
+  return structure.is_none() ? Item::none() : values[0];
 }
 
 class OnnxSource final : public Source {
@@ -153,14 +153,14 @@ class OnnxSource final : public Source {
     return names;
   }
 
-  Flat<Value> lower(Builder& b, const Flat<Value>& inputs,
-                    const RandomStreams& streams) const override {
+  Flattened<Value> lower(Builder& b, const Flattened<Value>& inputs,
+                         const RandomStreams& streams) const override {
     Scope scope(model_, b, streams);
-    inputs.for_each([&](size_t index, const Form& form, std::span<const Value> values) {
-      scope.define(inputs_[index].name, to_item(form, values));
+    inputs.for_each([&](size_t index, const Structure& structure, std::span<const Value> values) {
+      scope.define(inputs_[index].name, to_item(structure, values));
     });
     for (const proto::Node* node : nodes_) scope.import(*node);
-    Flat<Value> results;
+    Flattened<Value> results;
     for (const Port& output : outputs_) {
       const Item result = scope.item(output.name);
       results.add(result.values(), result.is_sequence());

@@ -131,7 +131,7 @@ proto::DataType type_of(const proto::Node& node, int index) {
   return type != nullptr ? *type : kFloat;
 }
 
-Facts::DeclaredShape declared_shape(const proto::Node& node, int index) {
+Guards::DeclaredShape declared_shape(const proto::Node& node, int index) {
   const proto::PartialShape* shape = nullptr;
   if (node.op.starts_with("Placeholder")) {
     shape = find_attribute<proto::PartialShape>(node, "shape");
@@ -139,7 +139,7 @@ Facts::DeclaredShape declared_shape(const proto::Node& node, int index) {
     if (index < list->shapes.size()) shape = &list->shapes[index];
   }
   if (shape == nullptr || !*shape) return std::nullopt;
-  std::vector<Facts::DeclaredSize> sizes;
+  std::vector<Guards::DeclaredSize> sizes;
   for (const int64_t size : **shape) {
     sizes.push_back({size >= 0 ? std::optional(size) : std::nullopt});
   }

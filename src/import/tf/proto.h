@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "import/common/stored_tensor.h"
-#include "ops/facts.h"
+#include "ops/guards.h"
 
 // The messages of TensorFlow's graph.proto as plain structs, with all names of nodes resolved.
 namespace kiln::tf::proto {

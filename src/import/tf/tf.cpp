@@ -55,11 +55,11 @@ class TensorFlowSource final : public Source {
     return names;
   }
 
-  Flat<Value> lower(Builder& b, const Flat<Value>& inputs,
-                    const RandomStreams& streams) const override {
+  Flattened<Value> lower(Builder& b, const Flattened<Value>& inputs,
+                         const RandomStreams& streams) const override {
     const Items items =
         tf::lower(model_, b, streams, input_ends_, to_items(inputs.tensors), output_ends_);
-    Flat<Value> results;
+    Flattened<Value> results;
     for (size_t i = 0; i < items.size(); ++i) {
       with_context([&] { return format("output \"{}\"", outputs_[i].name); },
                    [&] { results.add({items[i].tensor()}, false); });

@@ -1,4 +1,4 @@
-#include "ops/facts.h"
+#include "ops/guards.h"
 
 #include <algorithm>
 
@@ -13,17 +13,17 @@ bool in_range(int64_t value, const Symbol& symbol) {
 
 }  // namespace
 
-Facts::Facts(const Tensors& example) : example_(example), had_example_(true) {}
+Guards::Guards(const Tensors& example) : example_(example), had_example_(true) {}
 
-void Facts::forget_example() { example_.reset(); }
+void Guards::forget_example() { example_.reset(); }
 
-Facts Facts::without_assumptions() {
-  Facts facts;
-  facts.may_assume_ = false;
-  return facts;
+Guards Guards::without_assumptions() {
+  Guards guards;
+  guards.may_assume_ = false;
+  return guards;
 }
 
-Shape Facts::add_input(const DeclaredShape& declared) {
+Shape Guards::add_input(const DeclaredShape& declared) {
   const size_t index = inputs_.size();
   if (!declared && !example_) throw NeedsRun{};
   if (example_ && index >= example_->size()) fail("input {} is missing", index);
@@ -44,7 +44,7 @@ Shape Facts::add_input(const DeclaredShape& declared) {
   return shape;
 }
 
-Facts::Axis Facts::add_axis(const DeclaredSize& declared, int axis, std::optional<int64_t> seen) {
+Guards::Axis Guards::add_axis(const DeclaredSize& declared, int axis, std::optional<int64_t> seen) {
   if (declared.number) return {*declared.number};
   if (seen == 0) return {0};
   const bool named = !declared.name.empty();
@@ -60,7 +60,7 @@ Facts::Axis Facts::add_axis(const DeclaredSize& declared, int axis, std::optiona
   return {symbol, symbol.as_symbol()->id};
 }
 
-Dim Facts::input_element(int input, int64_t element, int64_t min, int64_t max) {
+Dim Guards::input_element(int input, int64_t element, int64_t min, int64_t max) {
   std::vector<Element>& elements = inputs_.at(input).elements;
   for (const Element& earlier : elements) {
     if (earlier.index == element) return earlier.symbol;
@@ -72,19 +72,19 @@ Dim Facts::input_element(int input, int64_t element, int64_t min, int64_t max) {
   return elements.back().symbol;
 }
 
-Dim Facts::new_symbol(std::string name, int64_t min, int64_t max) {
+Dim Guards::new_symbol(std::string name, int64_t min, int64_t max) {
   return add_symbol({0, std::move(name), min, max, false}, 0);
 }
 
 // Names are unique, because ops and conditions are compared by their spelling.
-Dim Facts::add_symbol(Symbol symbol, int64_t value_in_example) {
+Dim Guards::add_symbol(Symbol symbol, int64_t value_in_example) {
   symbol.id = static_cast<int>(example_bindings_.size());
   while (!symbol_names_.insert(symbol.name).second) symbol.name += format("_{}", symbol.id);
   example_bindings_.push_back(value_in_example);
   return Dim(std::move(symbol));
 }
 
-bool Facts::decide(const Condition& condition, bool guess) {
+bool Guards::decide(const Condition& condition, bool guess) {
   if (const std::optional<bool> truth = condition.proved()) return *truth;
   if (!condition.value.from_inputs()) fail("{} depends on data", to_string(condition));
   if (spelled_conditions_.contains(to_string(condition))) return true;
@@ -95,7 +95,7 @@ bool Facts::decide(const Condition& condition, bool guess) {
   return answer;
 }
 
-int64_t Facts::value_of(const Dim& dim) {
+int64_t Guards::value_of(const Dim& dim) {
   if (dim.is_constant()) return dim.constant();
   if (!dim.from_inputs()) fail("{} depends on data", to_string(dim));
   if (!example_) throw NeedsRun{};
@@ -104,7 +104,7 @@ int64_t Facts::value_of(const Dim& dim) {
   return value;
 }
 
-Tensor Facts::input_value(int input) {
+Tensor Guards::input_value(int input) {
   std::optional<Tensor>& value = inputs_.at(input).value;
   if (value) return *value;
   if (!example_) throw NeedsRun{};
@@ -116,21 +116,21 @@ Tensor Facts::input_value(int input) {
   return value.emplace(seen.clone());
 }
 
-void Facts::record(const Condition& condition) {
+void Guards::record(const Condition& condition) {
   if (spelled_conditions_.insert(to_string(condition)).second) conditions_.push_back(condition);
 }
 
-bool Facts::example_violates(const Condition& condition) const {
+bool Guards::example_violates(const Condition& condition) const {
   const std::optional<int64_t> value = example_value(condition.value);
   return example_ && value && never({condition.kind, *value});
 }
 
-std::optional<int64_t> Facts::example_value(const Dim& dim) const {
+std::optional<int64_t> Guards::example_value(const Dim& dim) const {
   if (!dim.is_constant() && !(example_ && dim.from_inputs())) return std::nullopt;
   return dim.evaluate(example_bindings_);
 }
 
-bool Facts::Input::match(const Tensor& tensor, Bindings& bindings) const {
+bool Guards::Input::match(const Tensor& tensor, Bindings& bindings) const {
   if (tensor.rank() != axes.size()) return false;
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t size = tensor.sizes()[i];
@@ -153,7 +153,7 @@ bool Facts::Input::match(const Tensor& tensor, Bindings& bindings) const {
   return true;
 }
 
-std::optional<Bindings> Facts::match(const Tensors& inputs) const {
+std::optional<Bindings> Guards::match(const Tensors& inputs) const {
   if (inputs.size() != inputs_.size()) return std::nullopt;
   Bindings bindings(example_bindings_.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -164,7 +164,7 @@ std::optional<Bindings> Facts::match(const Tensors& inputs) const {
   return bindings;
 }
 
-bool Facts::always_match() const {
+bool Guards::always_match() const {
   const auto is_fixed = [](const Axis& axis) { return axis.size.is_constant(); };
   return !had_example_ && conditions_.empty() &&
          std::all_of(inputs_.begin(), inputs_.end(), [&](const Input& input) {

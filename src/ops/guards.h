@@ -16,24 +16,24 @@ namespace kiln {
 struct NeedsRun {};
 
 // The symbols of one compilation, and what it takes for granted about its inputs. A run for which
-// the facts do not hold is compiled again, with that run as the example.
-class Facts {
+// the guards do not hold is compiled again, with that run as the example.
+class Guards {
  public:
   // The most elements of an input on whose value a compilation may depend.
   static constexpr int64_t kSmallInput = 1024;
 
-  Facts() = default;
-  explicit Facts(const Tensors& example);  // borrowed until forget_example()
+  Guards() = default;
+  explicit Guards(const Tensors& example);  // borrowed until forget_example()
   void forget_example();
 
   // Takes nothing for granted, and throws NeedsRun rather than guess. An import that fails under
   // these fails for every input.
-  static Facts without_assumptions();
+  static Guards without_assumptions();
   bool may_assume() const { return may_assume_; }
 
   // Whether sizes were found not to fit, for which an assumption may be to blame.
   void note_misfit() { has_misfit_ = true; }
-  bool may_have_misled() const { return has_misfit_ && !had_example_ && !always_match(); }
+  bool may_explain_failure() const { return has_misfit_ && !had_example_ && !always_match(); }
 
   // Declares the next input, and returns its shape. A size of the input is a number, or a name,
   // which may be empty. Names become symbols that are assumed to be at least 1, and one name is
@@ -50,7 +50,7 @@ class Facts {
   // A symbol that a step will bind. If its name is taken, it gets a suffix.
   Dim new_symbol(std::string name, int64_t min = 0, int64_t max = kMaxSize);
 
-  // These record their answer as a fact. Their arguments depend on the inputs alone.
+  // These record their answer as a guard. Their arguments depend on the inputs alone.
   bool decide(const Condition& condition, bool guess);  // the guess stands if there is no example
   int64_t value_of(const Dim& dim);                     // these two may throw NeedsRun
   Tensor input_value(int input);
@@ -60,7 +60,7 @@ class Facts {
   // The value of `dim`, if it is constant or the example tells. It records nothing either.
   std::optional<int64_t> example_value(const Dim& dim) const;
 
-  // If the facts hold for `inputs`: a place for every symbol, with those of the inputs bound.
+  // If the guards hold for `inputs`: a place for every symbol, with those of the inputs bound.
   std::optional<Bindings> match(const Tensors& inputs) const;
   // Whether they hold for any inputs of the declared shapes, so that none needs another
   // compilation.
