@@ -12,11 +12,11 @@ namespace gpu = kiln::gpu;
 using detail::Access;
 
 template <class Work>
-auto with_exchange(std::optional<int> device, Work work) {
+auto with_interop(std::optional<int> device, Work work) {
   return guarded("tensor", [&] {
     if (!device) kiln::fail("it is not on a CUDA device");
     const kiln::ForkGuard guard;
-    return work(*gpu::open_device(gpu::Api::Cuda, device).exchange());
+    return work(*gpu::open_device(gpu::Api::Cuda, device).interop());
   });
 }
 
@@ -60,30 +60,30 @@ std::vector<Gpu> usable_gpus() {
 }
 
 Tensor to_cuda(const Tensor& on_host, int device) {
-  return with_exchange(device, [&](gpu::Exchange& exchange) {
-    return Access::wrap(exchange.to_device(Access::unwrap(on_host)), false, device);
+  return with_interop(device, [&](gpu::Interop& interop) {
+    return Access::wrap(interop.to_device(Access::unwrap(on_host)), false, device);
   });
 }
 
 Tensor to_host(const Tensor& on_cuda) {
-  return with_exchange(on_cuda.cuda_device(), [&](gpu::Exchange& exchange) {
-    return Access::wrap(exchange.to_host(Access::unwrap(on_cuda)));
+  return with_interop(on_cuda.cuda_device(), [&](gpu::Interop& interop) {
+    return Access::wrap(interop.to_host(Access::unwrap(on_cuda)));
   });
 }
 
 void overwrite(const Tensor& on_cuda, const Tensor& on_host) {
-  with_exchange(on_cuda.cuda_device(), [&](gpu::Exchange& exchange) {
+  with_interop(on_cuda.cuda_device(), [&](gpu::Interop& interop) {
     const kiln::Tensor& to = Access::unwrap(on_cuda);
     const kiln::Tensor& from = Access::unwrap(on_host);
     if (to.type() != from.type()) {
       kiln::fail("it is {}, and cannot take {}", to_string(to.type()), to_string(from.type()));
     }
-    exchange.overwrite(to, from);
+    interop.overwrite(to, from);
   });
 }
 
 void synchronize_cuda(int device) {
-  with_exchange(device, [](gpu::Exchange& exchange) { exchange.wait_for_all_streams(); });
+  with_interop(device, [](gpu::Interop& interop) { interop.wait_for_all_streams(); });
 }
 
 }  // namespace graphkiln::debug

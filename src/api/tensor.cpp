@@ -56,7 +56,7 @@ void* Tensor::cuda_data(void* stream) const {
   return guarded(kLabel, [&] {
     if (!cuda_device()) kiln::fail("it is in the host's memory; use bytes()");
     if (stream != nullptr) {
-      kiln::gpu::open_device(kiln::gpu::Api::Cuda, cuda_device()).exchange()->hand_to(stream);
+      kiln::gpu::open_device(kiln::gpu::Api::Cuda, cuda_device()).interop()->hand_to(stream);
     }
     return impl_->tensor.mutable_data();
   });

@@ -54,14 +54,14 @@ Flattened<Tensor> Model::run(const Flattened<Tensor>& inputs, const Tensors& des
 }
 
 Flattened<Tensor> Model::run_on_device(const Flattened<Tensor>& inputs, int number) {
-  gpu::Exchange& exchange = cuda_device_.exchange(options_, number);
+  gpu::Interop& interop = cuda_device_.interop(options_, number);
   check_inputs(inputs_, inputs);
-  Match match = choose(always_matches_ ? inputs : with_small_on_host(inputs, exchange));
+  Match match = choose(always_matches_ ? inputs : with_small_on_host(inputs, interop));
   const Specialisation& chosen = *match.specialisation;
   const RunTab tab;
-  Tensors results = chosen.plan->run(inputs.tensors, match.bindings, {.exchange = &exchange});
+  Tensors results = chosen.plan->run(inputs.tensors, match.bindings, {.interop = &interop});
   for (Tensor& result : results) {
-    if (!result.is_sole_owner()) result = exchange.clone(result);
+    if (!result.is_sole_owner()) result = interop.clone(result);
   }
   return {std::move(results), chosen.output_structures};
 }

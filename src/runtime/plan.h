@@ -8,7 +8,7 @@
 namespace kiln {
 
 namespace gpu {
-class Exchange;
+class Interop;
 }
 
 // What one step of a plan cost, summed over the runs that were profiled.
@@ -39,7 +39,7 @@ struct Request {
   Tensors destinations;
   // If there is one, all inputs lie in its device's memory, and so must all results. Only a plan
   // for that device is asked for this.
-  gpu::Exchange* exchange = nullptr;
+  gpu::Interop* interop = nullptr;
 };
 
 // A graph made ready to run. It is immutable, so any number of threads may run it at once.

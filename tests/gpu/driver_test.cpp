@@ -58,16 +58,17 @@ class Driver : public testing::TestWithParam<Api> {
   void check_two_launches(const Function& function, int step, bool is_recorded) {
     Numbers numbers(4 * kThreads);
     const std::unique_ptr<Memory> memory = device->allocate(2 * bytes_of(numbers));
-    const Word a{memory.get(), 0};
-    const Word b{memory.get(), bytes_of(numbers)};
+    const KernelArgument a{memory.get(), 0};
+    const KernelArgument b{memory.get(), bytes_of(numbers)};
     const std::vector<Dispatch> dispatches{{&function, 4, {a, b, {.value = step}}},
                                            {&function, 4, {b, a, {.value = step}}}};
     const std::unique_ptr<Queue> queue = device->make_queue();
-    const std::unique_ptr<Recording> recording = is_recorded ? queue->record(dispatches) : nullptr;
+    const std::unique_ptr<CommandGraph> commands =
+        is_recorded ? queue->record(dispatches) : nullptr;
     for (int round = 0; round < 20; ++round) {
       Numbers want = counting(numbers.size(), round);
       queue->upload(a, want.data(), bytes_of(want));
-      recording ? queue->replay(*recording) : queue->launch(dispatches);
+      commands ? queue->replay(*commands) : queue->launch(dispatches);
       queue->download(numbers.data(), a, bytes_of(numbers));
       queue->wait();
       for (int32_t& number : want) number = 4 * number + 3 * step;
@@ -99,8 +100,8 @@ TEST_P(Driver, CopiesPiecesOfAnySize) {
   const std::unique_ptr<Queue> queue = device->make_queue();
   for (const int64_t cut : {0, 1, 700'001}) {
     Numbers received(sent.size());
-    const Word start{memory.get(), 0};
-    const Word rest{memory.get(), 4 * cut};
+    const KernelArgument start{memory.get(), 0};
+    const KernelArgument rest{memory.get(), 4 * cut};
     queue->upload(start, sent.data(), rest.value);
     queue->upload(rest, sent.data() + cut, bytes_of(sent) - rest.value);
     queue->download(received.data() + cut, rest, bytes_of(sent) - rest.value);
@@ -120,7 +121,7 @@ TEST_P(Driver, TimesALaunch) {
   const std::unique_ptr<Function> function = build_doubling();
   Numbers numbers = counting(kThreads);
   const std::unique_ptr<Memory> memory = device->allocate(bytes_of(numbers));
-  const Word x{memory.get(), 0};
+  const KernelArgument x{memory.get(), 0};
   const std::unique_ptr<Queue> queue = device->make_queue();
   queue->upload(x, numbers.data(), bytes_of(numbers));
   EXPECT_GT(queue->time({function.get(), 1, {x, x, {.value = 1}}}), 0);

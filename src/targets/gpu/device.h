@@ -63,14 +63,14 @@ class Function {
   virtual ~Function() = default;
 };
 
-class Recording {
+class CommandGraph {
  public:
-  virtual ~Recording() = default;
+  virtual ~CommandGraph() = default;
 };
 
 // An address, `value` bytes into `memory`, or without memory a number. A kernel takes a number as
 // a 32-bit int, and an address as a pointer on CUDA, and as a buffer and a 64-bit offset on OpenCL.
-struct Word {
+struct KernelArgument {
   const Memory* memory = nullptr;
   int64_t value = 0;
 };
@@ -79,7 +79,7 @@ struct Word {
 struct Dispatch {
   const Function* function;
   int64_t groups;  // at least 1
-  std::vector<Word> arguments;
+  std::vector<KernelArgument> arguments;
 };
 
 // Work that the device does in order. One thread uses it at a time, though not always the same.
@@ -89,15 +89,15 @@ class Queue {
 
   // The host's bytes must stay in place until wait() returns, and a download is complete only then.
   // So if anything throws before that, destroy the queue before the host's bytes.
-  virtual void upload(Word to, const void* from, int64_t bytes) = 0;
-  virtual void download(void* to, Word from, int64_t bytes) = 0;
+  virtual void upload(KernelArgument to, const void* from, int64_t bytes) = 0;
+  virtual void download(void* to, KernelArgument from, int64_t bytes) = 0;
 
   // From architecture 90 on, a kernel may start while the one before it is running: each waits for
   // its predecessor itself, with `griddepcontrol.wait`.
   virtual void launch(std::span<const Dispatch> dispatches) = 0;
   // Makes launches cheap to repeat. Nothing runs until replay().
-  virtual std::unique_ptr<Recording> record(std::span<const Dispatch> dispatches) = 0;
-  virtual void replay(const Recording& recording) = 0;
+  virtual std::unique_ptr<CommandGraph> record(std::span<const Dispatch> dispatches) = 0;
+  virtual void replay(const CommandGraph& commands) = 0;
 
   // Sleeps until all of its work is done.
   virtual void wait() = 0;
@@ -105,7 +105,7 @@ class Queue {
   virtual double time(const Dispatch& dispatch) = 0;
 };
 
-class Exchange;
+class Interop;
 
 // Any number of threads may use it at once. It must outlive all that it makes.
 class Device {
@@ -119,7 +119,7 @@ class Device {
   virtual std::vector<std::unique_ptr<Function>> build(std::span<const KernelSource> sources,
                                                        int threads, KernelCache& cache) = 0;
   virtual std::unique_ptr<Queue> make_queue() = 0;
-  virtual Exchange* exchange() { return nullptr; }  // only CUDA has one
+  virtual Interop* interop() { return nullptr; }  // only CUDA has one
 };
 
 // The devices of all drivers that are installed: CUDA's, and then OpenCL's.

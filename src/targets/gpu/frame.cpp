@@ -7,26 +7,26 @@
 
 namespace kiln::gpu {
 
-Frame::Frame(const Schedule& schedule, const Module& module, Stream& stream, Exchange* exchange)
+Frame::Frame(const Schedule& schedule, const Module& module, Stream& stream, Interop* interop)
     : BasicFrame(
           schedule,
           [&](const Schedule& region) { return std::make_unique<Frame>(region, module, stream); }),
       module_(module),
       stream_(stream),
-      exchange_(exchange),
+      interop_(interop),
       addresses_(schedule.buffers.size()),
       is_on_device_(schedule.buffers.size()),
       stages_(schedule.stages.size()) {}
 
-Word Frame::address(int slot, int64_t offset) const {
+KernelArgument Frame::address(int slot, int64_t offset) const {
   const Buffer& buffer = *schedule_.buffers[slot];
-  const Word start =
+  const KernelArgument start =
       buffer.kind == Buffer::Kind::Constant ? module_.address(buffer) : addresses_[slot];
   return {start.memory, start.value + offset};
 }
 
 void Frame::begin_run() {
-  for (const int slot : schedule_.parameter_slots) is_on_device_[slot] = exchange_ != nullptr;
+  for (const int slot : schedule_.parameter_slots) is_on_device_[slot] = interop_ != nullptr;
   for (size_t number = 0; number < stages_.size(); ++number) {
     Stage& stage = stages_[number];
     if (!stage.slack.calls_for_shrinking(stage.needed, stage.capacity)) continue;
@@ -78,7 +78,7 @@ void Frame::add_dispatch(const Schedule::Task& task, Call& call, const Bindings&
   if (dispatch.groups <= 0) return;
   for (size_t i = 0; i < task.slots.size(); ++i) {
     const int64_t value = launch.arguments[i].value.evaluate(bindings);
-    dispatch.arguments.push_back(task.slots[i] == 0 ? Word{nullptr, checked_index(value)}
+    dispatch.arguments.push_back(task.slots[i] == 0 ? KernelArgument{nullptr, checked_index(value)}
                                                     : address(task.slots[i], value));
   }
   dispatch.arguments.push_back(stream_.status());
@@ -92,8 +92,8 @@ void Frame::add_dispatch(const Schedule::Task& task, Call& call, const Bindings&
 void Frame::launch(Call& call) {
   Queue& queue = stream_.queue();
   if (!std::exchange(call.has_run, true)) return queue.launch(call.dispatches);
-  if (!call.recording) call.recording = queue.record(call.dispatches);
-  queue.replay(*call.recording);
+  if (!call.commands) call.commands = queue.record(call.dispatches);
+  queue.replay(*call.commands);
 }
 
 void Frame::launch_profiled(const Call& call, RunState& state) {
@@ -109,11 +109,12 @@ void Frame::transfer(const Schedule::Task& task, RunState& state, const Tensors&
   Tensor& tensor = tensors_[slot];
   if (!is_upload) {
     is_on_device_[slot] = is_shared_result(slot);
-    tensor = is_on_device_[slot] ? exchange_->make(view.dtype(), evaluate(view.shape, bindings))
+    tensor = is_on_device_[slot] ? interop_->make(view.dtype(), evaluate(view.shape, bindings))
                                  : allocate(slot, state, destinations);
   }
   if (tensor.count() == 0) return;
-  const Word place = address(task.slots[0], view.offset.evaluate(bindings) * size_of(view.dtype()));
+  const KernelArgument place =
+      address(task.slots[0], view.offset.evaluate(bindings) * size_of(view.dtype()));
   if (is_on_device_[slot]) {
     SharedQueue& queue = stream_.shared_queue();
     return is_upload ? queue.copy_in(place, tensor) : queue.copy_out(tensor, place);
@@ -123,11 +124,11 @@ void Frame::transfer(const Schedule::Task& task, RunState& state, const Tensors&
 }
 
 bool Frame::is_shared_result(int slot) const {
-  return exchange_ != nullptr && std::ranges::count(schedule_.result_slots, slot) > 0;
+  return interop_ != nullptr && std::ranges::count(schedule_.result_slots, slot) > 0;
 }
 
 const std::byte* Frame::host_memory(int slot) {
-  if (is_on_device_[slot]) tensors_[slot] = exchange_->to_host(tensors_[slot]);
+  if (is_on_device_[slot]) tensors_[slot] = interop_->to_host(tensors_[slot]);
   is_on_device_[slot] = false;
   return tensors_[slot].data();
 }
@@ -155,10 +156,10 @@ void Frame::run_stage(size_t number, RunState& state, const Tensors& destination
 }
 
 Tensors Frame::end_run(const Bindings& bindings) {
-  exchange_ != nullptr ? stream_.hand_over() : stream_.finish();
+  interop_ != nullptr ? stream_.hand_over() : stream_.finish();
   Tensors results = take_results(bindings);
-  for (size_t i = 0; i < results.size() && exchange_ != nullptr; ++i) {
-    if (!is_on_device_[schedule_.result_slots[i]]) results[i] = exchange_->to_device(results[i]);
+  for (size_t i = 0; i < results.size() && interop_ != nullptr; ++i) {
+    if (!is_on_device_[schedule_.result_slots[i]]) results[i] = interop_->to_device(results[i]);
   }
   return results;
 }

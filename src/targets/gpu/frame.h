@@ -10,9 +10,8 @@ namespace kiln::gpu {
 // After a run fails, drop the stream and then the frame.
 class Frame final : public BasicFrame {
  public:
-  // With an exchange, its inputs and results lie on the device: see Request.
-  Frame(const Schedule& schedule, const Module& module, Stream& stream,
-        Exchange* exchange = nullptr);
+  // With an interop, its inputs and results lie on the device: see Request.
+  Frame(const Schedule& schedule, const Module& module, Stream& stream, Interop* interop = nullptr);
 
  private:
   // What a task does at the sizes for which its stage was planned. The first of a stretch of
@@ -22,7 +21,7 @@ class Frame final : public BasicFrame {
     std::vector<const Schedule::Task*> tasks;  // one for each dispatch
     bool can_fail = false;
     bool has_run = false;
-    std::unique_ptr<Recording> recording;
+    std::unique_ptr<CommandGraph> commands;
   };
 
   // A device's memory cannot grow where it lies, so each stage has an arena of its own.
@@ -42,7 +41,7 @@ class Frame final : public BasicFrame {
 
   void place_temporaries(size_t number, const Bindings& bindings);
   void add_dispatch(const Schedule::Task& task, Call& call, const Bindings& bindings) const;
-  Word address(int slot, int64_t offset) const;
+  KernelArgument address(int slot, int64_t offset) const;
   void run_task(const Schedule::Task& task, Call& call, RunState& state,
                 const Tensors& destinations);
   void launch(Call& call);
@@ -52,9 +51,9 @@ class Frame final : public BasicFrame {
 
   const Module& module_;
   Stream& stream_;
-  Exchange* exchange_;
-  std::vector<Word> addresses_;     // these two by slot
-  std::vector<bool> is_on_device_;  // whether the tensor is one of the exchange's
+  Interop* interop_;
+  std::vector<KernelArgument> addresses_;  // these two by slot
+  std::vector<bool> is_on_device_;         // whether the tensor is one of the interop's
   std::vector<Stage> stages_;
 };
 

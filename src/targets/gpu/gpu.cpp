@@ -20,9 +20,9 @@ namespace {
 // What serves one run at a time.
 class Worker {
  public:
-  Worker(const Schedule& schedule, const Module& module, const Profile& steps, Exchange* exchange)
-      : stream_(std::make_unique<Stream>(module.device(), steps, exchange)),
-        frame_(schedule, module, *stream_, exchange) {}
+  Worker(const Schedule& schedule, const Module& module, const Profile& steps, Interop* interop)
+      : stream_(std::make_unique<Stream>(module.device(), steps, interop)),
+        frame_(schedule, module, *stream_, interop) {}
   // After a failure, the queue may still be working on the frame's memory.
   ~Worker() { stream_.reset(); }
   Worker(const Worker&) = delete;
@@ -46,10 +46,10 @@ class GpuPlan final : public Plan {
   Tensors run(const Tensors& inputs, Bindings& bindings, const Request& request) const override {
     refuse_after_fork();
     if (request.profile != nullptr && request.profile->empty()) *request.profile = blank_profile_;
-    IdlePool<Worker>& idle = request.exchange != nullptr ? sharing_workers_ : idle_workers_;
+    IdlePool<Worker>& idle = request.interop != nullptr ? sharing_workers_ : idle_workers_;
     std::unique_ptr<Worker> worker = idle.take();
     if (!worker)
-      worker = std::make_unique<Worker>(schedule_, module_, blank_profile_, request.exchange);
+      worker = std::make_unique<Worker>(schedule_, module_, blank_profile_, request.interop);
     RunState state{bindings, Profiler(request.profile), results_};
     Tensors results = worker->frame().run(inputs, state, request.destinations);
     idle.keep(std::move(worker));

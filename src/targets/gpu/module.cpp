@@ -74,7 +74,7 @@ Module::Module(Shared& shared, const Program& program, const Kernels& kernels)
   functions_ = device_.build(kernels.sources, shared.threads, shared.kernels);
 }
 
-Word Module::address(const Buffer& constant) const {
+KernelArgument Module::address(const Buffer& constant) const {
   const auto& [memory, offset] = *weights_.at(&constant);
   return {memory.get(), offset};
 }

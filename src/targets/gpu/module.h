@@ -44,7 +44,7 @@ class Module {
   Device& device() const { return device_; }
   const Function* function(int number) const { return functions_[number].get(); }
   bool can_fail(int number) const { return can_fail_[number]; }
-  Word address(const Buffer& constant) const;
+  KernelArgument address(const Buffer& constant) const;
 
  private:
   Device& device_;

@@ -6,10 +6,10 @@
 
 namespace kiln::gpu {
 
-Stream::Stream(Device& device, const Profile& steps, Exchange* exchange)
+Stream::Stream(Device& device, const Profile& steps, Interop* interop)
     : steps_(steps),
       status_(device.allocate(sizeof failure_)),
-      queue_(exchange != nullptr ? exchange->make_queue() : device.make_queue()) {
+      queue_(interop != nullptr ? interop->make_queue() : device.make_queue()) {
   queue().upload(status(), &failure_, sizeof failure_);
 }
 

@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "targets/gpu/cuda/exchange.h"
+#include "targets/gpu/cuda/interop.h"
 #include "targets/gpu/cuda/nvrtc.h"
 #include "targets/gpu/cuda/queue.h"
 
@@ -60,7 +60,7 @@ class CudaDevice final : public Device {
         context_(primary_context(info_.number)),
         overlaps_(info_.machine.architecture >= 90 &&
                   cu().GraphAddDependencies_v2.unchecked != nullptr),
-        exchange_(*this, context_, overlaps_) {}
+        interop_(*this, context_, overlaps_) {}
 
   const DeviceInfo& info() const override { return info_; }
 
@@ -69,7 +69,7 @@ class CudaDevice final : public Device {
     auto memory = std::make_unique<CudaMemory>(context_);
     Status status = cu().MemAlloc_v2.unchecked(memory->address.place(), bytes);
     if (status == kOutOfMemory) {
-      exchange_.free_idle_memory();
+      interop_.free_idle_memory();
       status = cu().MemAlloc_v2.unchecked(memory->address.place(), bytes);
     }
     if (status == kOutOfMemory) {
@@ -93,7 +93,7 @@ class CudaDevice final : public Device {
     return cuda::make_queue(context_, overlaps_, /*is_shared=*/false);
   }
 
-  Exchange* exchange() override { return &exchange_; }
+  Interop* interop() override { return &interop_; }
 
  private:
   // The code is the same for every device of an architecture, and for every driver.
@@ -131,7 +131,7 @@ class CudaDevice final : public Device {
   Nvrtc nvrtc_;
   ContextHandle context_;
   bool overlaps_;
-  CudaExchange exchange_;
+  CudaInterop interop_;
 };
 
 }  // namespace

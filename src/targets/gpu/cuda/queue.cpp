@@ -7,7 +7,7 @@
 namespace kiln::gpu::cuda {
 namespace {
 
-Address locate(Word word) {
+Address locate(KernelArgument word) {
   return static_cast<const CudaMemory*>(word.memory)->address.get() + word.value;
 }
 
@@ -21,7 +21,7 @@ struct Launch {
         values(dispatch.arguments.size()),
         arguments(values.size()) {
     for (size_t i = 0; i < values.size(); ++i) {
-      const Word word = dispatch.arguments[i];
+      const KernelArgument word = dispatch.arguments[i];
       // The driver reads as many bytes as the parameter has: the low ones, for an int.
       values[i] = word.memory != nullptr ? locate(word) : word.value;
       arguments[i] = &values[i];
@@ -34,8 +34,8 @@ struct Launch {
   std::vector<void*> arguments;
 };
 
-struct CudaRecording final : Recording {
-  explicit CudaRecording(ContextHandle context) : executable(context) {}
+struct CudaCommandGraph final : CommandGraph {
+  explicit CudaCommandGraph(ContextHandle context) : executable(context) {}
 
   Owned<ExecutableHandle, &EntryPoints::GraphExecDestroy> executable;  // null if it is empty
 };
@@ -63,26 +63,26 @@ class CudaQueue final : public SharedQueue {
     cu().StreamSynchronize.unchecked(stream_);
   }
 
-  void upload(Word to, const void* from, int64_t bytes) override {
+  void upload(KernelArgument to, const void* from, int64_t bytes) override {
     if (bytes == 0) return;
     const Current current(context_);
     staging_.upload(locate(to), static_cast<const std::byte*>(from), bytes);
   }
 
-  void download(void* to, Word from, int64_t bytes) override {
+  void download(void* to, KernelArgument from, int64_t bytes) override {
     if (bytes == 0) return;
     const Current current(context_);
     staging_.download(static_cast<std::byte*>(to), locate(from), bytes);
   }
 
-  void copy_in(Word to, const Tensor& from) override {
+  void copy_in(KernelArgument to, const Tensor& from) override {
     if (from.byte_count() == 0) return;
     const Current current(context_);
     cu().MemcpyDtoDAsync_v2(locate(to), address_of(from), from.byte_count(), stream_);
     cu().EventRecord(copied_in_.get(), stream_);
   }
 
-  void copy_out(Tensor& to, Word from) override {
+  void copy_out(Tensor& to, KernelArgument from) override {
     if (to.byte_count() == 0) return;
     const Current current(context_);
     cu().MemcpyDtoDAsync_v2(address_of(to), locate(from), to.byte_count(), stream_);
@@ -100,20 +100,20 @@ class CudaQueue final : public SharedQueue {
 
   // The graph is built node by node. Capturing the stream would make it an error for any other
   // thread to synchronise the device meanwhile, as PyTorch's users do.
-  std::unique_ptr<Recording> record(std::span<const Dispatch> dispatches) override {
-    auto recording = std::make_unique<CudaRecording>(context_);
-    if (dispatches.empty()) return recording;
+  std::unique_ptr<CommandGraph> record(std::span<const Dispatch> dispatches) override {
+    auto commands = std::make_unique<CudaCommandGraph>(context_);
+    if (dispatches.empty()) return commands;
     const Current current(context_);
     Owned<GraphHandle, &EntryPoints::GraphDestroy> graph(context_);
     cu().GraphCreate(graph.place(), 0);
     NodeHandle last = nullptr;
     for (const Dispatch& dispatch : dispatches) last = add_node(graph.get(), dispatch, last);
-    cu().GraphInstantiateWithFlags(recording->executable.place(), graph.get(), 0);
-    return recording;
+    cu().GraphInstantiateWithFlags(commands->executable.place(), graph.get(), 0);
+    return commands;
   }
 
-  void replay(const Recording& recording) override {
-    ExecutableHandle executable = static_cast<const CudaRecording&>(recording).executable.get();
+  void replay(const CommandGraph& commands) override {
+    ExecutableHandle executable = static_cast<const CudaCommandGraph&>(commands).executable.get();
     if (executable == nullptr) return;
     const Current current(context_);
     cu().GraphLaunch(executable, stream_);

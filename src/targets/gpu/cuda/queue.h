@@ -1,7 +1,7 @@
 #pragma once
 
 #include "targets/gpu/cuda/api.h"
-#include "targets/gpu/exchange.h"
+#include "targets/gpu/interop.h"
 
 namespace kiln::gpu::cuda {
 

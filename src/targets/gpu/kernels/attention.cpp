@@ -9,8 +9,8 @@
 namespace kiln::gpu {
 namespace {
 
-// Each text adds one tile of keys to a thread's `top`, `total` and `sums`, for its two rows. The
-// dollar signs stand for the tiles in local memory, and for how a product becomes a score.
+// Each text adds one tile of keys to a thread's `row_max`, `total` and `sums`, for its two rows.
+// The dollar signs stand for the tiles in local memory, and for how a product becomes a score.
 
 // A thread has rows `row` and `row + 16`, and every eighth key from `lane` on.
 constexpr const char* kStepInThreads = R"(f32 products[2][4] = {{0}};
@@ -33,16 +33,16 @@ for (int i = 0; i < 2; ++i) {
 }
 BARRIER();
 for (int i = 0; i < 2; ++i) {
-  f32 highest = top[i];
+  f32 highest = row_max[i];
   for (int key = 0; key < 32; ++key) highest = fmax(highest, scores[i * 16 * 33 + key]);
-  const f32 fade = exp(top[i] - SHIFT(highest));
-  top[i] = highest;
-  total[i] *= fade;
-  for (int e = 0; e < WIDTH / 8; ++e) sums[i][e] *= fade;
+  const f32 rescale = exp(row_max[i] - SHIFT(highest));
+  row_max[i] = highest;
+  total[i] *= rescale;
+  for (int e = 0; e < WIDTH / 8; ++e) sums[i][e] *= rescale;
 }
 BARRIER();
 for (int i = 0; i < 2; ++i) {
-  for (int j = 0; j < 4; ++j) scores[i * 16 * 33 + lane + 8 * j] = exp(products[i][j] - SHIFT(top[i]));
+  for (int j = 0; j < 4; ++j) scores[i * 16 * 33 + lane + 8 * j] = exp(products[i][j] - SHIFT(row_max[i]));
 }
 BARRIER();
 for (int key = 0; key < 32; ++key) {
@@ -58,18 +58,18 @@ for (int key = 0; key < 32; ++key) {
 
 constexpr const char* kReportFromThreads = R"(for (int i = 0; i < 2; ++i) {
   for (int e = 0; e < WIDTH / 8; ++e) $[(row + 16 * i) * VALUE_PITCH + e / 4 * 32 + 4 * lane + e % 4] = sums[i][e];
-  if (lane == 0) $[row + 16 * i] = top[i], $[row + 16 * i] = total[i];
+  if (lane == 0) $[row + 16 * i] = row_max[i], $[row + 16 * i] = total[i];
 })";
 
 // A warp has the 16 rows from `row` on, and slice `slice` of the keys.
 constexpr const char* kStepOnTensorCores = R"(Sums scores[KEYS / 16] = {};
 UNROLLED for (int d = 0; d < DEPTH; d += 16) {
-  const Square query = load_square($ + row * KEY_PITCH + d, KEY_PITCH);
+  const Fragment query = load_fragment($ + row * KEY_PITCH + d, KEY_PITCH);
   UNROLLED for (int j = 0; j < KEYS / 16; ++j) {
-    multiply_add(scores[j], query, load_square($ + (slice * KEYS + 16 * j) * KEY_PITCH + d, KEY_PITCH));
+    multiply_add(scores[j], query, load_fragment($ + (slice * KEYS + 16 * j) * KEY_PITCH + d, KEY_PITCH));
   }
 }
-f32 highest[2] = {top[0], top[1]}, fade[2];
+f32 highest[2] = {row_max[0], row_max[1]}, rescale[2];
 UNROLLED for (int j = 0; j < KEYS / 16; ++j) {
   UNROLLED for (int e = 0; e < 8; ++e) {
     const int query = row + row_of_sum(e), key = slice * KEYS + 16 * j + column_of_sum(e);
@@ -81,20 +81,20 @@ UNROLLED for (int j = 0; j < KEYS / 16; ++j) {
 UNROLLED for (int i = 0; i < 2; ++i) {
   highest[i] = fmax(highest[i], __shfl_xor_sync(~0u, highest[i], 1));
   highest[i] = fmax(highest[i], __shfl_xor_sync(~0u, highest[i], 2));
-  fade[i] = quick_exp(top[i] - SHIFT(highest[i]));
-  top[i] = highest[i];
-  total[i] *= fade[i];
+  rescale[i] = quick_exp(row_max[i] - SHIFT(highest[i]));
+  row_max[i] = highest[i];
+  total[i] *= rescale[i];
 }
-UNROLLED for (int e = 0; e < WIDTH / 2; ++e) sums[e / 8].at[e % 8] *= fade[e / 2 % 2];
+UNROLLED for (int e = 0; e < WIDTH / 2; ++e) sums[e / 8].at[e % 8] *= rescale[e / 2 % 2];
 UNROLLED for (int j = 0; j < KEYS / 16; ++j) {
   UNROLLED for (int e = 0; e < 8; ++e) {
-    scores[j].at[e] = quick_exp(scores[j].at[e] - SHIFT(top[e / 2 % 2]));
+    scores[j].at[e] = quick_exp(scores[j].at[e] - SHIFT(row_max[e / 2 % 2]));
     total[e / 2 % 2] += scores[j].at[e];
   }
-  const Square weights = square_of(scores[j]);
+  const Fragment weights = fragment_of(scores[j]);
   UNROLLED for (int n = 0; n < WIDTH / 16; ++n) {
     multiply_add(sums[n], weights,
-                 load_transposed_square($ + (slice * KEYS + 16 * j) * VALUE_PITCH + 16 * n, VALUE_PITCH));
+                 load_transposed_fragment($ + (slice * KEYS + 16 * j) * VALUE_PITCH + 16 * n, VALUE_PITCH));
   }
 })";
 
@@ -103,7 +103,7 @@ UNROLLED for (int n = 0; n < WIDTH / 16; ++n) store_sums($ + place * VALUE_PITCH
 UNROLLED for (int i = 0; i < 2; ++i) {
   total[i] += __shfl_xor_sync(~0u, total[i], 1);
   total[i] += __shfl_xor_sync(~0u, total[i], 2);
-  if (THREAD % 4 == 0) $[place + row_of_sum(2 * i)] = top[i], $[place + row_of_sum(2 * i)] = total[i];
+  if (THREAD % 4 == 0) $[place + row_of_sum(2 * i)] = row_max[i], $[place + row_of_sum(2 * i)] = total[i];
 })";
 
 struct Tiling {
@@ -198,8 +198,8 @@ class AttentionWriter {
     k_.define("VALUE_PITCH", tiling_.value_pitch());
     k_.write("#define UNROLLED _Pragma(\"unroll\")");
     // While all of a row's keys are masked, its weights are 0 and not NaN.
-    k_.write("#define SHIFT(top) ((top) == MINUS_INFINITY ? 0 : (top))");
-    k_.write("f32 top[2] = {MINUS_INFINITY, MINUS_INFINITY}, total[2] = {0, 0};");
+    k_.write("#define SHIFT(row_max) ((row_max) == MINUS_INFINITY ? 0 : (row_max))");
+    k_.write("f32 row_max[2] = {MINUS_INFINITY, MINUS_INFINITY}, total[2] = {0, 0};");
     if (on_tensor_cores()) {
       k_.write(
           "const int row = THREAD / 32 % (ROWS / 16) * 16, slice = THREAD / 32 / (ROWS / 16);");
@@ -261,30 +261,32 @@ class AttentionWriter {
   void finish() {
     const int rows = tiling_.slices * tiling_.rows;
     const Pointer sums = k_.local(DType::F32, int64_t{rows} * tiling_.value_pitch());
-    const Pointer tops = k_.local(DType::F32, rows);
+    const Pointer row_maxima = k_.local(DType::F32, rows);
     const Pointer totals = k_.local(DType::F32, rows);
-    k_.line(on_tensor_cores() ? kReportFromTensorCores : kReportFromThreads, sums.name, tops.name,
-            totals.name);
+    k_.line(on_tensor_cores() ? kReportFromTensorCores : kReportFromThreads, sums.name,
+            row_maxima.name, totals.name);
     k_.barrier();
     const Term may_be_nan = anchor_.as<Attention>()->zeroes_nan ? 0 : Term(0) < k_.size(keys_.rows);
     Epilogue(k_, result_, head_, first_row_, 0, tiling_.rows, tiling_.width)
         .store([&](const Term& row, const Term& column, int width) {
           const auto place = [&](int slice) { return row + slice * tiling_.rows; };
-          Term top = "MINUS_INFINITY";
+          Term row_max = "MINUS_INFINITY";
           for (int slice = 0; slice < tiling_.slices; ++slice) {
-            top = k_.let(DType::F32, spell("fmax($, $[$])", top, tops.name, place(slice)));
+            row_max =
+                k_.let(DType::F32, spell("fmax($, $[$])", row_max, row_maxima.name, place(slice)));
           }
           Term total = 0;
           Lanes x(width, 0);
           for (int slice = 0; slice < tiling_.slices; ++slice) {
-            const Term fade = tiling_.slices == 1
-                                  ? 1
-                                  : k_.let(DType::F32, spell("quick_exp($[$] - SHIFT($))",
-                                                             tops.name, place(slice), top));
-            total = total + fade * spell("$[$]", totals.name, place(slice));
+            const Term rescale =
+                tiling_.slices == 1
+                    ? 1
+                    : k_.let(DType::F32, spell("quick_exp($[$] - SHIFT($))", row_maxima.name,
+                                               place(slice), row_max));
+            total = total + rescale * spell("$[$]", totals.name, place(slice));
             const Lanes some =
                 k_.load(sums + (place(slice) * tiling_.value_pitch() + column), width);
-            for (int i = 0; i < width; ++i) x[i] = x[i] + fade * some[i];
+            for (int i = 0; i < width; ++i) x[i] = x[i] + rescale * some[i];
           }
           total = k_.let(DType::F32, total);
           const Term share = k_.let(DType::F32, spell("1 / $", total));

@@ -8,8 +8,8 @@
 namespace kiln::gpu {
 namespace {
 
-constexpr int kRun = 4;      // neighbours that a thread reads from local memory at once
-constexpr int kSquare = 16;  // the side of what the tensor cores multiply
+constexpr int kRun = 4;        // neighbours that a thread reads from local memory at once
+constexpr int kFragment = 16;  // the side of what the tensor cores multiply
 
 // Which tile a work-group computes, and which share of its depth.
 struct Assignment {
@@ -160,8 +160,8 @@ class ProductWriter {
       k_.when(step < steps_,
               [&] { from.copy(depth_at(step), {to, pitch, 1, tile_.in_warpgroups}); });
     };
-    k_.define("DOWN", warp_rows() / kSquare);
-    k_.define("ACROSS", tile_.part_columns / kSquare);
+    k_.define("DOWN", warp_rows() / kFragment);
+    k_.define("ACROSS", tile_.part_columns / kFragment);
     k_.write("Sums sums[DOWN][ACROSS] = {};");
 
     // Weights can be on their way while the kernel before this one still runs.
@@ -186,7 +186,7 @@ class ProductWriter {
       k_.write("END_BATCH();");
       if (tile_.in_warpgroups) return k_.write("await_warpgroup(sums[0]);");
       const int count = tile_.depth / tile_.slices;
-      k_.loop(0, count, kSquare, count / kSquare, [&](const Term& i) {
+      k_.loop(0, count, kFragment, count / kFragment, [&](const Term& i) {
         add_squares(a + (slice() * count + i), b + (slice() * count + i), pitch);
       });
     });
@@ -198,8 +198,8 @@ class ProductWriter {
                         part_[2] * tile_.part_columns;
     for_each_square([&](int i, int j) {
       k_.line("store_sums($, $, sums[$][$]);",
-              board.name + (corner + (i * tile_.sums_pitch() + j) * kSquare), tile_.sums_pitch(), i,
-              j);
+              board.name + (corner + (i * tile_.sums_pitch() + j) * kFragment), tile_.sums_pitch(),
+              i, j);
     });
     return board;
   }
@@ -214,7 +214,7 @@ class ProductWriter {
     const std::string operands =
         join(sums, [](int i) { return fill_in("\"+f\"(sums[0][$].at[$])", {i / 8, i % 8}); });
     k_.write(R"(asm volatile("wgmma.fence.sync.aligned;" ::: "memory");)");
-    for (int depth = 0; depth < tile_.depth; depth += kSquare) {
+    for (int depth = 0; depth < tile_.depth; depth += kFragment) {
       k_.line(
           R"(asm volatile("{ .reg .pred adds; setp.eq.u32 adds, 0, 0; )"
           R"(wgmma.mma_async.sync.aligned.m64n$k16.f32.f16.f16 {$}, %$, %$, adds, 1, 1, 0, 0; }")"
@@ -226,16 +226,18 @@ class ProductWriter {
   }
 
   void for_each_square(const std::function<void(int, int)>& body) const {
-    for (int i = 0; i < warp_rows() / kSquare; ++i) {
-      for (int j = 0; j < tile_.part_columns / kSquare; ++j) body(i, j);
+    for (int i = 0; i < warp_rows() / kFragment; ++i) {
+      for (int j = 0; j < tile_.part_columns / kFragment; ++j) body(i, j);
     }
   }
 
   void add_squares(const Pointer& left, const Pointer& right, int pitch) {
-    k_.write("Square a[DOWN], b[ACROSS];");
+    k_.write("Fragment a[DOWN], b[ACROSS];");
     for_each_square([&](int i, int j) {
-      if (j == 0) k_.line("a[$] = load_square($, $);", i, left.name + i * kSquare * pitch, pitch);
-      if (i == 0) k_.line("b[$] = load_square($, $);", j, right.name + j * kSquare * pitch, pitch);
+      if (j == 0)
+        k_.line("a[$] = load_fragment($, $);", i, left.name + i * kFragment * pitch, pitch);
+      if (i == 0)
+        k_.line("b[$] = load_fragment($, $);", j, right.name + j * kFragment * pitch, pitch);
       k_.line("multiply_add(sums[$][$], a[$], b[$]);", i, j, i, j);
     });
   }

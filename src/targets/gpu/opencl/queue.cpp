@@ -5,18 +5,20 @@
 namespace kiln::gpu::opencl {
 namespace {
 
-cl_mem buffer_of(Word word) { return static_cast<const ClMemory*>(word.memory)->buffer.get(); }
+cl_mem buffer_of(KernelArgument word) {
+  return static_cast<const ClMemory*>(word.memory)->buffer.get();
+}
 
 const ClFunction& function_of(const Dispatch& dispatch) {
   return *static_cast<const ClFunction*>(dispatch.function);
 }
 
-void set_arguments(cl_kernel kernel, const std::vector<Word>& arguments) {
+void set_arguments(cl_kernel kernel, const std::vector<KernelArgument>& arguments) {
   cl_uint index = 0;
   const auto set = [&]<class T>(T value) {
     check(cl().SetKernelArg(kernel, index++, sizeof(T), &value), "clSetKernelArg");
   };
-  for (const Word word : arguments) {
+  for (const KernelArgument word : arguments) {
     if (word.memory == nullptr) {
       set(static_cast<cl_int>(word.value));
     } else {
@@ -55,7 +57,7 @@ void sleep_until(cl_command_queue queue, cl_event event) {
 }
 
 // Each launch has a kernel of its own, whose arguments are set once.
-struct ClRecording final : Recording {
+struct ClCommandGraph final : CommandGraph {
   struct Launch {
     Kernel kernel;
     size_t groups;
@@ -74,14 +76,14 @@ class ClQueue final : public Queue {
     if (!is_forked_child()) cl().Finish(queue_.get());
   }
 
-  void upload(Word to, const void* from, int64_t bytes) override {
+  void upload(KernelArgument to, const void* from, int64_t bytes) override {
     if (bytes == 0) return;
     check(cl().EnqueueWriteBuffer(queue_.get(), buffer_of(to), CL_FALSE, to.value, bytes, from, 0,
                                   nullptr, nullptr),
           "clEnqueueWriteBuffer");
   }
 
-  void download(void* to, Word from, int64_t bytes) override {
+  void download(void* to, KernelArgument from, int64_t bytes) override {
     if (bytes == 0) return;
     check(cl().EnqueueReadBuffer(queue_.get(), buffer_of(from), CL_FALSE, from.value, bytes, to, 0,
                                  nullptr, nullptr),
@@ -92,20 +94,20 @@ class ClQueue final : public Queue {
     for (const Dispatch& dispatch : dispatches) enqueue(queue_.get(), dispatch, nullptr);
   }
 
-  std::unique_ptr<Recording> record(std::span<const Dispatch> dispatches) override {
-    auto recording = std::make_unique<ClRecording>();
+  std::unique_ptr<CommandGraph> record(std::span<const Dispatch> dispatches) override {
+    auto commands = std::make_unique<ClCommandGraph>();
     for (const Dispatch& dispatch : dispatches) {
       const ClFunction& function = function_of(dispatch);
       Kernel kernel = function.make_kernel();
       set_arguments(kernel.get(), dispatch.arguments);
-      recording->launches.push_back(
+      commands->launches.push_back(
           {std::move(kernel), static_cast<size_t>(dispatch.groups), function.threads});
     }
-    return recording;
+    return commands;
   }
 
-  void replay(const Recording& recording) override {
-    for (const auto& launch : static_cast<const ClRecording&>(recording).launches) {
+  void replay(const CommandGraph& commands) override {
+    for (const auto& launch : static_cast<const ClCommandGraph&>(commands).launches) {
       enqueue(queue_.get(), launch.kernel.get(), launch.groups, launch.threads, nullptr);
     }
   }

@@ -128,19 +128,19 @@ template <int BYTES> FUNCTION void start_copy(u16* to, const u16* from, bool is_
 
 #if __CUDA_ARCH__ >= 750
 // A warp's share of 16 x 16 halves, as quarters: top left, bottom left, top right, bottom right.
-struct Square { u32 at[4]; };
+struct Fragment { u32 at[4]; };
 FUNCTION u32 square_address(const u16* corner, int pitch) {
   return local_address(corner + (THREAD & 15) * pitch + (THREAD & 16) / 2);
 }
-FUNCTION Square load_square(const u16* corner, int pitch) {
-  Square s;
+FUNCTION Fragment load_fragment(const u16* corner, int pitch) {
+  Fragment s;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(s.at[0]), "=r"(s.at[1]), "=r"(s.at[2]), "=r"(s.at[3])
                : "r"(square_address(corner, pitch)) : "memory");
   return s;
 }
-FUNCTION Square load_transposed_square(const u16* corner, int pitch) {
-  Square s;
+FUNCTION Fragment load_transposed_fragment(const u16* corner, int pitch) {
+  Fragment s;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(s.at[0]), "=r"(s.at[2]), "=r"(s.at[1]), "=r"(s.at[3])
                : "r"(square_address(corner, pitch)) : "memory");
@@ -157,15 +157,15 @@ FUNCTION void store_sums(f32* corner, int pitch, const Sums& s) {
     *(float2*)(corner + row_of_sum(i) * pitch + column_of_sum(i)) = make_float2(s.at[i], s.at[i + 1]);
   }
 }
-FUNCTION Square square_of(const Sums& s) {
-  Square halves;
+FUNCTION Fragment fragment_of(const Sums& s) {
+  Fragment halves;
 #pragma unroll
   for (int i = 0; i < 4; ++i) halves.at[i] = bits_of_f16(s.at[2 * i]) | (u32)bits_of_f16(s.at[2 * i + 1]) << 16;
   return halves;
 }
 
 // Adds a times the transpose of b.
-FUNCTION void multiply_add(Sums& sums, const Square& a, const Square& b) {
+FUNCTION void multiply_add(Sums& sums, const Fragment& a, const Fragment& b) {
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
     f32* s = sums.at + 4 * side;

@@ -5,12 +5,12 @@
 
 namespace kiln::gpu {
 
-// A queue on the default stream, which can also reach the memory of an Exchange's tensors. Its
+// A queue on the default stream, which can also reach the memory of an Interop's tensors. Its
 // upload() has read the host's bytes when it returns.
 class SharedQueue : public Queue {
  public:
-  virtual void copy_in(Word to, const Tensor& from) = 0;
-  virtual void copy_out(Tensor& to, Word from) = 0;
+  virtual void copy_in(KernelArgument to, const Tensor& from) = 0;
+  virtual void copy_out(Tensor& to, KernelArgument from) = 0;
   // Sleeps until each copy_in() has read its tensor, which its owner may then change or free.
   virtual void wait_for_copies_in() = 0;
 };
@@ -18,9 +18,9 @@ class SharedQueue : public Queue {
 // Tensors in a CUDA device's memory, as other libraries give and take them. The host must never
 // read their elements. All work on them is ordered by the device's default stream, so a tensor can
 // be handed on, or its memory used again, before that work is done. Any thread may call it.
-class Exchange {
+class Interop {
  public:
-  virtual ~Exchange() = default;
+  virtual ~Interop() = default;
 
   virtual Tensor make(DType dtype, Sizes sizes) = 0;  // uninitialised, from a pool
   // These have read their argument when they return.

@@ -4,14 +4,14 @@
 #include <mutex>
 
 #include "targets/gpu/cuda/api.h"
-#include "targets/gpu/exchange.h"
+#include "targets/gpu/interop.h"
 
 namespace kiln::gpu::cuda {
 
-class CudaExchange final : public Exchange {
+class CudaInterop final : public Interop {
  public:
   // `overlaps` is as for make_queue().
-  CudaExchange(Device& device, ContextHandle context, bool overlaps);
+  CudaInterop(Device& device, ContextHandle context, bool overlaps);
 
   Tensor make(DType dtype, Sizes sizes) override;
   Tensor to_host(const Tensor& on_device) override;

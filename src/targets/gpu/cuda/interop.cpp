@@ -1,4 +1,4 @@
-#include "targets/gpu/cuda/exchange.h"
+#include "targets/gpu/cuda/interop.h"
 
 #include <bit>
 
@@ -34,10 +34,10 @@ void copy_and_wait(ContextHandle context, const Copy& copy, To to, From from, in
 
 }  // namespace
 
-CudaExchange::CudaExchange(Device& device, ContextHandle context, bool overlaps)
+CudaInterop::CudaInterop(Device& device, ContextHandle context, bool overlaps)
     : device_(device), context_(context), overlaps_(overlaps) {}
 
-Tensor CudaExchange::make(DType dtype, Sizes sizes) {
+Tensor CudaInterop::make(DType dtype, Sizes sizes) {
   const int64_t bytes = block_size(element_count(sizes) * size_of(dtype));
   const std::shared_ptr<Memory> owner(take(bytes).release(), [this, bytes](Memory* memory) {
     give_back(std::unique_ptr<Memory>(memory), bytes);
@@ -46,32 +46,32 @@ Tensor CudaExchange::make(DType dtype, Sizes sizes) {
   return {dtype, std::move(sizes), reinterpret_cast<const void*>(address), owner};
 }
 
-Tensor CudaExchange::to_host(const Tensor& on_device) {
+Tensor CudaInterop::to_host(const Tensor& on_device) {
   Tensor copy(on_device.dtype(), on_device.sizes());
   copy_and_wait(context_, cu().MemcpyDtoHAsync_v2, copy.mutable_data(), address_of(on_device),
                 copy.byte_count());
   return copy;
 }
 
-Tensor CudaExchange::to_device(const Tensor& on_host) {
+Tensor CudaInterop::to_device(const Tensor& on_host) {
   Tensor copy = make(on_host.dtype(), on_host.sizes());
   overwrite(copy, on_host);
   return copy;
 }
 
-void CudaExchange::overwrite(const Tensor& on_device, const Tensor& on_host) {
+void CudaInterop::overwrite(const Tensor& on_device, const Tensor& on_host) {
   copy_and_wait(context_, cu().MemcpyHtoDAsync_v2, address_of(on_device), on_host.data(),
                 on_host.byte_count());
 }
 
-Tensor CudaExchange::clone(const Tensor& on_device) {
+Tensor CudaInterop::clone(const Tensor& on_device) {
   Tensor copy = make(on_device.dtype(), on_device.sizes());
   copy_and_wait(context_, cu().MemcpyDtoDAsync_v2, address_of(copy), address_of(on_device),
                 copy.byte_count());
   return copy;
 }
 
-void CudaExchange::hand_to(void* stream) {
+void CudaInterop::hand_to(void* stream) {
   if (stream == nullptr || stream == default_stream()) return;
   const Current current(context_);
   const Event event(context_);  // the driver keeps it until the wait is over
@@ -79,22 +79,22 @@ void CudaExchange::hand_to(void* stream) {
   cu().StreamWaitEvent(static_cast<StreamHandle>(stream), event.get(), 0);
 }
 
-void CudaExchange::wait_for_all_streams() {
+void CudaInterop::wait_for_all_streams() {
   const Current current(context_);
   cu().CtxSynchronize();
 }
 
-std::unique_ptr<SharedQueue> CudaExchange::make_queue() {
+std::unique_ptr<SharedQueue> CudaInterop::make_queue() {
   return cuda::make_queue(context_, overlaps_, /*is_shared=*/true);
 }
 
-void CudaExchange::free_idle_memory() {
+void CudaInterop::free_idle_memory() {
   const std::scoped_lock lock(pool_mutex_);
   idle_.clear();
   idle_bytes_ = 0;
 }
 
-std::unique_ptr<Memory> CudaExchange::take(int64_t bytes) {
+std::unique_ptr<Memory> CudaInterop::take(int64_t bytes) {
   {
     const std::scoped_lock lock(pool_mutex_);
     if (auto block = idle_.extract(bytes)) {
@@ -105,7 +105,7 @@ std::unique_ptr<Memory> CudaExchange::take(int64_t bytes) {
   return device_.allocate(bytes);
 }
 
-void CudaExchange::give_back(std::unique_ptr<Memory> memory, int64_t bytes) {
+void CudaInterop::give_back(std::unique_ptr<Memory> memory, int64_t bytes) {
   if (is_forked_child()) return;
   const std::scoped_lock lock(pool_mutex_);
   // Starting afresh keeps the sizes that are in use now, where refusing would keep the old ones.
