@@ -30,7 +30,7 @@ void MemoryBudget::take(int64_t bytes) {
       "not enough memory for {} bytes: the model already holds {}, and memory_limit is {}; raise "
       "it, or use smaller sizes",
       bytes, used_.load(), limit_);
-  if (scope != nullptr && scope->tab_) throw Error(message);
+  if (scope != nullptr && scope->run_bytes_) throw Error(message);
   throw ResourceError(message);
 }
 
@@ -55,29 +55,29 @@ Reclaimer::~Reclaimer() {
   if (scope != nullptr) scope->reclaimer_ = outer_;
 }
 
-RunTab::RunTab() {
-  if (scope != nullptr) scope->tab_ = std::make_shared<std::atomic<int64_t>>(0);
+RunAccounting::RunAccounting() {
+  if (scope != nullptr) scope->run_bytes_ = std::make_shared<std::atomic<int64_t>>(0);
 }
 
-RunTab::~RunTab() {
+RunAccounting::~RunAccounting() {
   if (scope == nullptr) return;
-  scope->budget_->give_back(scope->tab_->exchange(0));
-  scope->tab_.reset();
+  scope->budget_->give_back(scope->run_bytes_->exchange(0));
+  scope->run_bytes_.reset();
 }
 
 MemoryCharge::MemoryCharge(int64_t bytes, Kind kind) : bytes_(bytes) {
   if (scope == nullptr) return;
   scope->budget_->take(bytes);
   budget_ = scope->budget_;
-  if (kind == Kind::MayBeResult) tab_ = scope->tab_;
-  if (tab_) *tab_ += bytes;
+  if (kind == Kind::MayBeResult) run_bytes_ = scope->run_bytes_;
+  if (run_bytes_) *run_bytes_ += bytes;
 }
 
 MemoryCharge& MemoryCharge::operator=(MemoryCharge&& other) noexcept {
   MemoryCharge taken(std::move(other));
   std::swap(bytes_, taken.bytes_);
   budget_.swap(taken.budget_);
-  tab_.swap(taken.tab_);
+  run_bytes_.swap(taken.run_bytes_);
   return *this;
 }
 
@@ -95,8 +95,8 @@ std::optional<MemoryCharge> MemoryCharge::renewed() const {
 }
 
 MemoryCharge::~MemoryCharge() {
-  // Only a tab that has ended lacks these bytes, and it gave them back then.
-  if (!budget_ || (tab_ && tab_->fetch_sub(bytes_) < bytes_)) return;
+  // Only a run that has ended lacks these bytes, and it gave them back then.
+  if (!budget_ || (run_bytes_ && run_bytes_->fetch_sub(bytes_) < bytes_)) return;
   budget_->give_back(bytes_);
 }
 

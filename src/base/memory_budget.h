@@ -43,12 +43,13 @@ class BudgetScope {
   friend class MemoryBudget;
   friend class MemoryCharge;
   friend class Reclaimer;
-  friend class RunTab;
+  friend class RunAccounting;
 
   std::shared_ptr<MemoryBudget> budget_;
   const Reclaimer* reclaimer_ = nullptr;  // the innermost
   BudgetScope* outer_;
-  std::shared_ptr<std::atomic<int64_t>> tab_;  // the bytes on the open RunTab, if there is one
+  std::shared_ptr<std::atomic<int64_t>>
+      run_bytes_;  // the bytes in the open RunAccounting, if there is one
 };
 
 // While one exists, a charge is refused only once `reclaim` finds nothing more to free. The
@@ -69,12 +70,12 @@ class Reclaimer {
 
 // The tensors that are made while one exists count only until it ends: those that are left then are
 // results, and belong to the caller.
-class RunTab {
+class RunAccounting {
  public:
-  RunTab();
-  ~RunTab();
-  RunTab(const RunTab&) = delete;
-  RunTab& operator=(const RunTab&) = delete;
+  RunAccounting();
+  ~RunAccounting();
+  RunAccounting(const RunAccounting&) = delete;
+  RunAccounting& operator=(const RunAccounting&) = delete;
 };
 
 // Counts bytes for as long as it lives. Make it before allocating them.
@@ -96,7 +97,7 @@ class MemoryCharge {
  private:
   int64_t bytes_ = 0;
   std::shared_ptr<MemoryBudget> budget_;
-  std::shared_ptr<std::atomic<int64_t>> tab_;
+  std::shared_ptr<std::atomic<int64_t>> run_bytes_;
 };
 
 }  // namespace kiln

@@ -71,9 +71,9 @@ struct Run {
 std::vector<Run> runs_of_phases(const Window& window, int axis) {
   const int64_t stride = window.stride[axis];
   if (stride == 1) return {{.taps = window.size[axis]}};
-  constexpr int64_t kMostTaps = 1 << 16;  // each may become a convolution of its own
-  if (element_count(window.size) > kMostTaps) {
-    fail("a strided window of {} has more than {} taps", to_string(window.size), kMostTaps);
+  constexpr int64_t kMaxTaps = 1 << 16;  // each may become a convolution of its own
+  if (element_count(window.size) > kMaxTaps) {
+    fail("a strided window of {} has more than {} taps", to_string(window.size), kMaxTaps);
   }
   std::map<int64_t, Run> by_phase;
   for (int64_t tap = 0; tap < window.size[axis]; ++tap) {

@@ -6,8 +6,8 @@
 #include "compose/math.h"
 #include "compose/shapes.h"
 #include "ops/constant.h"
-#include "ops/cumulate.h"
 #include "ops/indexing.h"
+#include "ops/scan.h"
 
 namespace kiln {
 namespace {
@@ -239,7 +239,7 @@ Value reverse_prefixes(Builder& b, Value x, Value lengths, int batch_axis, int a
   return b.gather(x, {axis}, {select(i < length, length - i - 1, i)});
 }
 
-Value cumulate(Builder& b, Reduction reduction, Value x, int axis, Scan scan) {
+Value cumulate(Builder& b, Reduction reduction, Value x, int axis, ScanMode scan) {
   if (scan.reverse) x = reverse(b, x, axis);
   if (scan.exclusive) {
     const Shape none(x.rank());
@@ -249,7 +249,7 @@ Value cumulate(Builder& b, Reduction reduction, Value x, int axis, Scan scan) {
         b.constant(identity_of(scan.of_logarithms ? Reduction::Max : reduction, x.dtype()));
     x = b.slice(b.pad(x, before, none, identity), axis, 0, x.dim(axis));
   }
-  x = b.add(Cumulate{reduction, axis, scan.of_logarithms}, {x});
+  x = b.add(Scan{reduction, axis, scan.of_logarithms}, {x});
   return scan.reverse ? reverse(b, x, axis) : x;
 }
 

@@ -39,14 +39,14 @@ Value reverse(Builder& b, Value x, int axis);
 // `lengths` says.
 Value reverse_prefixes(Builder& b, Value x, Value lengths, int batch_axis, int axis);
 
-struct Scan {
+struct ScanMode {
   bool exclusive = false;      // an element is left out of its own total
   bool reverse = false;        // the totals run from the end
-  bool of_logarithms = false;  // see Cumulate
+  bool of_logarithms = false;  // see Scan
 };
 
 // Running totals along `axis`.
-Value cumulate(Builder& b, Reduction reduction, Value x, int axis, Scan scan = {});
+Value cumulate(Builder& b, Reduction reduction, Value x, int axis, ScanMode scan = {});
 
 enum class Border : uint8_t {
   Constant,

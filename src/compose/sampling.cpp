@@ -67,7 +67,7 @@ Expr combined(const Expr& x, const Axes& axes, const std::vector<Taps>& taps, Fn
 
 Expr sample(const Expr& x, const Axes& axes, const std::vector<Expr>& coordinates,
             const Sampling& how) {
-  constexpr size_t kMostTaps = 4096;  // each is spelled out
+  constexpr size_t kMaxTaps = 4096;  // each is spelled out
   size_t tap_count = 1;
   std::vector<Taps> taps;
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -76,8 +76,8 @@ Expr sample(const Expr& x, const Axes& axes, const std::vector<Expr>& coordinate
                         "axis {} is empty, and cannot be sampled", {axes[i]});
     taps.push_back(taps_around(coordinates[i], size, how));
     tap_count *= taps.back().size();
-    if (tap_count > kMostTaps) {
-      fail("sampling along {} axes would mix more than {} elements", axes.size(), kMostTaps);
+    if (tap_count > kMaxTaps) {
+      fail("sampling along {} axes would mix more than {} elements", axes.size(), kMaxTaps);
     }
   }
   Values indices;

@@ -45,7 +45,7 @@ Flattened<Tensor> Model::run(const Flattened<Tensor>& inputs, const Tensors& des
   check_overlaps(outputs_, destinations, inputs_, inputs);
   Match match = choose(inputs);
   const Specialisation& chosen = *match.specialisation;
-  const RunTab tab;
+  const RunAccounting tab;
   const Request request{profile, by_result(outputs_, destinations, chosen.output_structures)};
   Flattened<Tensor> results{chosen.plan->run(inputs.tensors, match.bindings, request),
                             chosen.output_structures};
@@ -58,7 +58,7 @@ Flattened<Tensor> Model::run_on_device(const Flattened<Tensor>& inputs, int numb
   check_inputs(inputs_, inputs);
   Match match = choose(always_matches_ ? inputs : with_small_on_host(inputs, interop));
   const Specialisation& chosen = *match.specialisation;
-  const RunTab tab;
+  const RunAccounting tab;
   Tensors results = chosen.plan->run(inputs.tensors, match.bindings, {.interop = &interop});
   for (Tensor& result : results) {
     if (!result.is_sole_owner()) result = interop.clone(result);

@@ -14,7 +14,7 @@
 namespace kiln::driver {
 namespace {
 
-constexpr int64_t kMostImportedNodes = 1 << 21;  // about 1.5 GB
+constexpr int64_t kMaxImportedNodes = 1 << 21;  // about 1.5 GB
 
 // A bad model is refused during import, so a graph that fails here is the compiler's own fault.
 void verify_after(std::string_view stage, const Graph& graph) {
@@ -23,7 +23,7 @@ void verify_after(std::string_view stage, const Graph& graph) {
 
 Imported lower(const Source& source, const Ports& inputs, const Structures& structures,
                Guards& guards, const RandomStreams& streams) {
-  const NodeBudget nodes(kMostImportedNodes);
+  const NodeBudget nodes(kMaxImportedNodes);
   auto graph = std::make_unique<Graph>();
   for (const Port& input : tensor_ports(inputs, structures)) {
     if (!input.dtype) fail("input \"{}\" has no element type", input.name);

@@ -9,7 +9,7 @@
 namespace kiln {
 namespace {
 
-constexpr int64_t kMostPrinted = 16;
+constexpr int64_t kMaxPrinted = 16;
 
 // The shortest text that reads back as the same value.
 std::string spell_element(const Tensor& tensor, int64_t offset) {
@@ -24,7 +24,7 @@ std::string spell_element(const Tensor& tensor, int64_t offset) {
 
 void Constant::fields(Fields& f) const {
   f.add("type", to_string(value.type()));
-  if (value.count() > kMostPrinted) return;
+  if (value.count() > kMaxPrinted) return;
   Sizes offsets(value.count());
   std::iota(offsets.begin(), offsets.end(), 0);
   f.add("values",

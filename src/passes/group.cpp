@@ -131,11 +131,11 @@ class Grouper {
   }
 
   bool can_merge(const Group& producer, const Group& consumer) const {
-    if (producer.nodes.size() + consumer.nodes.size() > rules_.most_nodes) return false;
+    if (producer.nodes.size() + consumer.nodes.size() > rules_.max_nodes) return false;
     if (producer.anchor != nullptr && !takes_anchor(consumer)) return false;
     if (consumer.anchor != nullptr && !takes_anchor(producer)) return false;
     if (!shapes_fit(producer, consumer)) return false;
-    return !rules_.most_tensors || joint_tensor_count(producer, consumer) <= *rules_.most_tensors;
+    return !rules_.max_tensors || joint_tensor_count(producer, consumer) <= *rules_.max_tensors;
   }
 
   void merge(Group& producer, Group& consumer) {

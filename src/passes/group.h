@@ -16,8 +16,8 @@ enum class Role : uint8_t {
 
 struct GroupingRules {
   std::function<Role(const Node&)> role;
-  size_t most_nodes;                   // in one kernel
-  std::optional<size_t> most_tensors;  // that one kernel reads or writes
+  size_t max_nodes;                   // in one kernel
+  std::optional<size_t> max_tensors;  // that one kernel reads or writes
 };
 
 // Puts every node that has a role into a Fused node, in regions too.

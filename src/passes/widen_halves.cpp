@@ -4,10 +4,10 @@
 #include <unordered_map>
 
 #include "ops/builder.h"
-#include "ops/cumulate.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/scan.h"
 #include "passes/rewrite.h"
 #include "passes/rewrite_log.h"
 #include "passes/simplify.h"
@@ -21,7 +21,7 @@ bool is_any_of(const Node& node) {
 }
 
 bool computes(const Node& node) {
-  return is_any_of<Pointwise, Reduce, Cumulate, Conv, MatMul, Pool, Resize>(node);
+  return is_any_of<Pointwise, Reduce, Scan, Conv, MatMul, Pool, Resize>(node);
 }
 
 // These follow their operands: they are worth widening only where those are wide already.

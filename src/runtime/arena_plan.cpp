@@ -10,12 +10,12 @@ namespace kiln {
 namespace {
 
 constexpr int64_t kAlignment = 64;
-constexpr int64_t kMostBytes = int64_t{1} << 60;  // so that no sum of two sizes overflows
+constexpr int64_t kMaxBytes = int64_t{1} << 60;  // so that no sum of two sizes overflows
 
 int64_t aligned(int64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
 void expect_addressable(int64_t bytes) {
-  if (bytes >= 0 && bytes <= kMostBytes) return;
+  if (bytes >= 0 && bytes <= kMaxBytes) return;
   fail("not enough memory: the run needs {} bytes or more; use smaller inputs", bytes);
 }
 

@@ -8,7 +8,7 @@ namespace kiln {
 namespace {
 
 // A model that is specialised again and again must not grow for ever.
-constexpr size_t kMostUsedBytes = 64 << 20;
+constexpr size_t kMaxUsedBytes = 64 << 20;
 
 std::string digest_of(std::string_view key) { return Digest().add(build_id()).add(key).bytes(); }
 
@@ -41,7 +41,7 @@ KernelCache::Entries KernelCache::entries() const {
 
 void KernelCache::remember(const std::string& digest, std::string_view code) {
   const std::scoped_lock lock(mutex_);
-  if (used_bytes_ > kMostUsedBytes) return;
+  if (used_bytes_ > kMaxUsedBytes) return;
   used_[digest] = code;
   used_bytes_ += code.size();
 }

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most_size);
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 
 namespace {
 
@@ -155,23 +155,23 @@ class Mutator {
 };
 
 // Gives the size of the result, or 0 if it does not fit.
-size_t mutate_into(uint8_t* out, size_t most_size, std::string bytes, const std::string& donor,
+size_t mutate_into(uint8_t* out, size_t max_size, std::string bytes, const std::string& donor,
                    unsigned seed) {
   Mutator(seed).mutate(bytes, donor);
-  return bytes.size() > most_size ? 0 : std::ranges::copy(bytes, out).out - out;
+  return bytes.size() > max_size ? 0 : std::ranges::copy(bytes, out).out - out;
 }
 
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size,
-                                                                         size_t most_size,
+                                                                         size_t max_size,
                                                                          unsigned seed) {
   const std::string bytes(data, data + size);
-  return mutate_into(data, most_size, bytes, bytes, seed);
+  return mutate_into(data, max_size, bytes, bytes, seed);
 }
 
 extern "C" [[gnu::visibility("default")]] size_t LLVMFuzzerCustomCrossOver(
     const uint8_t* data, size_t size, const uint8_t* other, size_t other_size, uint8_t* out,
-    size_t most_size, unsigned seed) {
-  return mutate_into(out, most_size, {data, data + size}, {other, other + other_size}, seed);
+    size_t max_size, unsigned seed) {
+  return mutate_into(out, max_size, {data, data + size}, {other, other + other_size}, seed);
 }

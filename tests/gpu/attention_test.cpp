@@ -1,5 +1,4 @@
 #include "compose/attention.h"
-
 #include "gpu/harness.h"
 #include "passes/simplify.h"
 
@@ -183,7 +182,7 @@ TEST(Attention, IsNotRecognisedWhereItsTilesWouldNotFit) {
   EXPECT_FALSE(is_recognised(of_width(65)));
   EXPECT_FALSE(is_recognised(of_width("d")));
   EXPECT_FALSE(is_recognised(of_width(8), {.local_bytes = 16 << 10}));
-  EXPECT_FALSE(is_recognised(of_width(8), {.most_threads = 64}));
+  EXPECT_FALSE(is_recognised(of_width(8), {.max_threads = 64}));
 }
 
 }  // namespace

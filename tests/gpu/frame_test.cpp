@@ -18,7 +18,7 @@ std::string profiled_steps(const Recipe& recipe, const Target& target) {
 
 TEST(GpuFrame, MovesOnlyInputsAndResults) {
   const Recipe recipe = [](Model& m) {
-    const Value sums = m.add(Cumulate{Reduction::Sum, 0}, {computed(m, {3, 20})});
+    const Value sums = m.add(Scan{Reduction::Sum, 0}, {computed(m, {3, 20})});
     return Values{m.pointwise(Fn::Add, {sums, m.weights({20})})};
   };
   for (const Target& target : full_precision_targets()) {

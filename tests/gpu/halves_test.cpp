@@ -81,12 +81,12 @@ TEST(Halves, ReachEveryKindOfReader) {
   expect_like_ref([](Model& m) {
     const Value x = computed(m, {6, 5});
     const Value padded = m.pad(x, {0, 1}, {0, 2}, m.scalar(DType::F32, 0.5));
-    const Value summed = m.add(Cumulate{Reduction::Sum, 0}, {x});
+    const Value summed = m.add(Scan{Reduction::Sum, 0}, {x});
     const Value rows = m.constant(Tensor::from_integers(DType::I64, {2, 1}, {4, -5}));
     const Value updated =
         m.add(Scatter{{0}, Reduction::Sum}, {summed, m.gather(x, {0}, {rows}), rows});
     return Values{m.matmul(m.concat({padded, updated}, 1), m.weights({13, 4})), x,
-                  m.add(Cumulate{Reduction::Sum, 1, true}, {x})};
+                  m.add(Scan{Reduction::Sum, 1, true}, {x})};
   });
 }
 

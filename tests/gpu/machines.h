@@ -10,7 +10,7 @@ inline gpu::Machine nvidia_machine(int architecture) {
   return {.api = gpu::Api::Cuda,
           .architecture = architecture,
           .multiprocessors = is_hopper ? 132 : 40,
-          .most_threads = 1024,
+          .max_threads = 1024,
           .local_bytes = (is_hopper ? 227 : 64) * int64_t{1024}};
 }
 

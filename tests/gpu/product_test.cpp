@@ -113,13 +113,13 @@ TEST(ProductKernel, ThoseShapesReachEveryKindOfTile) {
 TEST(ProductKernel, FitsTheSmallestDevices) {
   const Recipe recipe = conv({1, 16, 20, 21}, 96, square_window(3, 1, 1));
   const auto shrink = [](gpu::Machine& machine) {
-    machine.most_threads = 64;
+    machine.max_threads = 64;
     machine.local_bytes = 16 << 10;
   };
   gpu::Machine small;
   shrink(small);
   for (const gpu::KernelSource& source : lowered(recipe, {small}).kernels.sources) {
-    EXPECT_LE(source.threads, small.most_threads);
+    EXPECT_LE(source.threads, small.max_threads);
     EXPECT_LE(source.local_bytes, small.local_bytes);
   }
   expect_on(every_device(shrink), recipe, random_examples(recipe, {{}}));

@@ -47,7 +47,7 @@ Values transposition(Model& m) { return {m.transpose(m.input({512, 256}), {1, 0}
 Values row_softmax(Model& m) { return {softmax(m, m.input({256, 768}), {1})}; }
 Values column_sums(Model& m) { return {m.reduce(Reduction::Sum, m.input({512, 256}), {0})}; }
 
-Values running_sums(Model& m) { return {m.add(Cumulate{Reduction::Sum, 0}, {m.input({64, 512})})}; }
+Values running_sums(Model& m) { return {m.add(Scan{Reduction::Sum, 0}, {m.input({64, 512})})}; }
 
 Values indexing(Model& m) {
   const Value rows = m.input({"n", 1}, DType::I64);

@@ -1,5 +1,4 @@
 #include "passes/group.h"
-
 #include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "support/model.h"
@@ -16,11 +15,11 @@ Role role(const Node& node) {
 
 // Groups the recipe, checks that its values are unchanged, and spells the kernels: "matmul add |
 // neg".
-std::string kernels(const Recipe& recipe, size_t most_nodes = 48,
-                    std::optional<size_t> most_tensors = {}) {
+std::string kernels(const Recipe& recipe, size_t max_nodes = 48,
+                    std::optional<size_t> max_tensors = {}) {
   const Model before(recipe);
   const Model after(recipe);
-  group(after.graph(), {role, most_nodes, most_tensors});
+  group(after.graph(), {role, max_nodes, max_tensors});
   verify(after.graph());
   const Tensors inputs = before.random_inputs();
   EXPECT_TRUE(is_close(after.run_ref(inputs), before.run_ref(inputs), 0));

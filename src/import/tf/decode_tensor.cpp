@@ -10,7 +10,7 @@ namespace kiln::tf::proto {
 namespace {
 
 // A few bytes may stand for any number of equal elements.
-constexpr int64_t kMostRepeated = int64_t{4} << 30;  // bytes
+constexpr int64_t kMaxRepeated = int64_t{4} << 30;  // bytes
 
 enum TensorField : uint8_t {
   kType = 1,
@@ -75,7 +75,7 @@ void fill_from_list(Tensor& tensor, std::string_view bytes) {
 StoredTensor listed_tensor(DType dtype, const PartialShape& shape, std::string_view bytes,
                            Storage& storage) {
   const int64_t size = byte_count(dtype, shape);
-  if (size > kMostRepeated) return {.refusal = format("{} bytes are too many", size)};
+  if (size > kMaxRepeated) return {.refusal = format("{} bytes are too many", size)};
   const auto unpack = [dtype, sizes = shape.value_or(Sizes{})](std::string_view message) {
     Tensor tensor = allocate_weight(dtype, sizes);
     if (dtype == DType::F32) {

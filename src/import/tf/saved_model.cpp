@@ -73,8 +73,8 @@ Terminals decode_terminals(const Entries& tensors, const proto::NodeNames& names
 
 // The key from which `value` is restored, if it is.
 std::optional<std::string> key_of(const proto::Graph& graph, proto::Endpoint value) {
-  constexpr int kMostIdentities = 8;
-  for (int step = 0; step < kMostIdentities; ++step) {
+  constexpr int kMaxIdentities = 8;
+  for (int step = 0; step < kMaxIdentities; ++step) {
     const proto::Node& node = graph.nodes[value.node];
     if (node.op == "RestoreV2" && node.inputs.size() > 1) {
       const auto* keys = find_attribute<proto::List>(graph.nodes[node.inputs[1].node], "value");

@@ -20,7 +20,7 @@ using rules::compute;
 
 // The greatest difference of two quantised values, and how many products of those an i32 can hold.
 constexpr int kWidestStep = 255;
-constexpr int64_t kMostTerms = INT32_MAX / (kWidestStep * kWidestStep);
+constexpr int64_t kMaxTerms = INT32_MAX / (kWidestStep * kWidestStep);
 
 // An operand as (quants - zero_point) * scale. All three have one rank.
 struct Operand {
@@ -110,12 +110,12 @@ Value only_zero_point(Builder& b, const Operand& operand) {
 Value scale_of_sums(Builder& b, const Node& product, Value left, Value right) {
   const int rank = left.rank();
   if (product.as<MatMul>()) {
-    if (product.input(0).shape().back().upper() > kMostTerms) return {};
+    if (product.input(0).shape().back().upper() > kMaxTerms) return {};
     if (left.dim(rank - 1) != 1 || right.dim(rank - 2) != 1) return {};
     return compute(b, Fn::Mul, {left, right});
   }
   const Shape& weights = product.input(1).shape();
-  if (element_count(Shape(weights.begin() + 1, weights.end())).upper() > kMostTerms) return {};
+  if (element_count(Shape(weights.begin() + 1, weights.end())).upper() > kMaxTerms) return {};
   if (element_count(left.shape()) != 1 || element_count(right.shape()) != right.dim(0)) return {};
   Shape channels(rank, 1);
   channels[1] = right.dim(0);

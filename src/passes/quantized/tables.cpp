@@ -11,7 +11,7 @@
 namespace kiln {
 namespace {
 
-constexpr int kMostValues = 64;
+constexpr int kMaxValues = 64;
 
 Tensor every_byte(DType dtype) {
   Tensor quants(dtype, {Table::kEntries});
@@ -28,7 +28,7 @@ class Tabulator {
   // Null for any other value.
   const Tensor* entries(Value value) {
     if (!known_.contains(value)) {
-      const std::optional<Tensor> found = ++visited_ <= kMostValues ? compute(value) : std::nullopt;
+      const std::optional<Tensor> found = ++visited_ <= kMaxValues ? compute(value) : std::nullopt;
       if (!found) return nullptr;
       known_[value] = *found;
     }

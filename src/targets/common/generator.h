@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "ops/constant.h"
-#include "ops/cumulate.h"
 #include "ops/indexing.h"
+#include "ops/scan.h"
 #include "targets/common/fusion.h"
 
 namespace kiln {
@@ -24,8 +24,7 @@ class Generator {
   // The outputs of a window are channels-last, and those of any other anchor row-major.
   virtual void anchored(ProgramBuilder& steps, const Fusion& fusion) = 0;
   virtual void sizes(ProgramBuilder& steps, const DimTensor& op, const View& result) = 0;
-  virtual void cumulate(ProgramBuilder& steps, const Cumulate& op, const View& x,
-                        const View& result) = 0;
+  virtual void scan(ProgramBuilder& steps, const Scan& op, const View& x, const View& result) = 0;
   // `result` holds the data already.
   virtual void scatter(ProgramBuilder& steps, const Scatter& op, const View& result,
                        const View& updates, const std::vector<View>& indices) = 0;

@@ -97,7 +97,7 @@ class Lowering {
     if (generator_.has_kernel(node)) {
       if (const auto* op = node.as<DimTensor>()) return {write_dims(*op, node.output().type())};
       if (const auto* op = node.as<Scatter>()) return {scatter(*op, node)};
-      if (const auto* op = node.as<Cumulate>()) return {cumulate(*op, node)};
+      if (const auto* op = node.as<Scan>()) return {scan(*op, node)};
     }
     return lower_on_host(node);
   }
@@ -177,10 +177,10 @@ class Lowering {
     return result;
   }
 
-  View cumulate(const Cumulate& op, const Node& node) {
+  View scan(const Scan& op, const Node& node) {
     const View x = in_memory(node.input(0));
     View result = layout_->place(node.output(), x.order(), false);
-    generator_.cumulate(steps_, op, x, result);
+    generator_.scan(steps_, op, x, result);
     return result;
   }
 

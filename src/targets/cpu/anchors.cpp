@@ -46,7 +46,7 @@ class CpuAnchorLowering final : public AnchorLowering {
   }
 
   void lower_depthwise(const Conv& conv) override {
-    const bool has_many_terms = element_count(conv.window.size) > kMostDepthwiseTerms;
+    const bool has_many_terms = element_count(conv.window.size) > kMaxDepthwiseTerms;
     if (anchor_.as<IntegerProduct>() && (is_given_zero_point(anchor_, 1) || has_many_terms))
       return lower_conv(conv);
     std::vector<View> operands{with_contiguous_channels(operand(0))};

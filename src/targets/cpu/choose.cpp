@@ -21,7 +21,7 @@ constexpr int64_t kNegligibleWeights = 16 << 10;
 bool is_winograd(const ProductConfig& config) { return config.algorithm == Algorithm::Winograd; }
 
 Dim rows_of(const ProductConfig& config, const Gemm& gemm) {
-  return is_winograd(config) ? element_count(patch_grid(gemm.fusion.shape, config.m)) : gemm.rows;
+  return is_winograd(config) ? element_count(tile_grid(gemm.fusion.shape, config.m)) : gemm.rows;
 }
 
 // The matrix products that an algorithm makes of a layer, at likely sizes.
@@ -117,8 +117,8 @@ Configs with_tiles(const ProductConfig& algorithm, const Gemm& gemm, const Machi
     config.width = int64_t{tile.vectors} * machine.lanes();
     config.cycles = model.cycles(tile);
     if (algorithm.algorithm != Algorithm::Dots) continue;
-    const int64_t most_rows = std::max<int64_t>(8 / gemm.right.columns().constant(), 2);
-    config.tile.rows = static_cast<int>(std::clamp<int64_t>(typical(gemm.rows), 1, most_rows));
+    const int64_t max_rows = std::max<int64_t>(8 / gemm.right.columns().constant(), 2);
+    config.tile.rows = static_cast<int>(std::clamp<int64_t>(typical(gemm.rows), 1, max_rows));
     config.width = 1;
   }
   return configs;
@@ -162,7 +162,7 @@ int64_t winograd_block_tiles(const ProductConfig& config, const Gemm& gemm,
   return (tiles + blocks - 1) / blocks;
 }
 
-int64_t most_tiles_in_block(const ProductConfig& config, const Gemm& gemm, const Machine& machine) {
+int64_t max_tiles_in_block(const ProductConfig& config, const Gemm& gemm, const Machine& machine) {
   const Arithmetic& arithmetic = config.arithmetic;
   const Dim steps = ceil_div(gemm.right.depth(), arithmetic.group());
   const Dim& depth = arithmetic.group() > 1 ? steps : gemm.fresh_depth;
@@ -181,7 +181,7 @@ int64_t most_tiles_in_block(const ProductConfig& config, const Gemm& gemm, const
 Dim block_tiles(const ProductConfig& config, const Gemm& gemm, const Machine& machine) {
   if (is_winograd(config)) return winograd_block_tiles(config, gemm, machine);
   const Dim tiles = ceil_div(gemm.rows, config.tile.rows);
-  return max(ceil_div(tiles, max(ceil_div(tiles, most_tiles_in_block(config, gemm, machine)), 1)),
+  return max(ceil_div(tiles, max(ceil_div(tiles, max_tiles_in_block(config, gemm, machine)), 1)),
              1);
 }
 

@@ -101,7 +101,7 @@ Passes passes() {
       {"compute in int8", compute_in_int8},
       {"expand", [](Graph& graph) { expand_to_kernels(graph, /*pools_bytes=*/true); }},
       {"repeat dequantizing", repeat_dequantizing},
-      {"group", [](Graph& graph) { group(graph, {.role = usual_role, .most_nodes = 48}); }},
+      {"group", [](Graph& graph) { group(graph, {.role = usual_role, .max_nodes = 48}); }},
   };
 }
 

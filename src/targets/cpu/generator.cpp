@@ -3,9 +3,9 @@
 #include "ops/integer_ops.h"
 #include "targets/cpu/anchors.h"
 #include "targets/cpu/denormals.h"
-#include "targets/cpu/kernels/cumulate.h"
 #include "targets/cpu/kernels/loops.h"
 #include "targets/cpu/kernels/quantize.h"
+#include "targets/cpu/kernels/scan.h"
 #include "targets/cpu/kernels/scatter.h"
 #include "targets/cpu/kernels/sizes.h"
 
@@ -25,9 +25,8 @@ void CpuGenerator::sizes(ProgramBuilder& steps, const DimTensor& op, const View&
   add_kernel(steps, {"sizes"}, SizesConfig{op}, {no_body_}, {result});
 }
 
-void CpuGenerator::cumulate(ProgramBuilder& steps, const Cumulate& op, const View& x,
-                            const View& result) {
-  add_kernel(steps, {"cumulate"}, CumulateConfig{op}, {no_body_}, {x, result});
+void CpuGenerator::scan(ProgramBuilder& steps, const Scan& op, const View& x, const View& result) {
+  add_kernel(steps, {"cumulate"}, ScanConfig{op}, {no_body_}, {x, result});
 }
 
 void CpuGenerator::scatter(ProgramBuilder& steps, const Scatter& op, const View& result,

@@ -23,7 +23,7 @@ struct Machine {
   Api api = Api::OpenCl;
   int architecture = 0;  // CUDA's compute capability: 75, 90
   int multiprocessors = 8;
-  int most_threads = 256;           // in a work-group
+  int max_threads = 256;            // in a work-group
   int64_t local_bytes = 32 * 1024;  // the most that a work-group can have
   bool has_f64 = true;
   bool has_denormals = true;  // in f32

@@ -34,7 +34,7 @@ bool has_types_for(const Machine& machine, const Node& node) {
 bool GpuGenerator::has_kernel(const Node& node) const {
   if (!has_types_for(context_.machine, node)) return false;
   if (const auto* op = node.as<Scatter>()) return is_short(node.input(1), op->axes);
-  if (const auto* op = node.as<Cumulate>())
+  if (const auto* op = node.as<Scan>())
     return !op->of_logarithms && is_short(node.input(0), {op->axis});
   return true;
 }
@@ -68,9 +68,8 @@ void GpuGenerator::sizes(ProgramBuilder& steps, const DimTensor& op, const View&
   add_kernel(steps, "sizes", [&](Kernel& k) { emit_sizes(k, op, result); });
 }
 
-void GpuGenerator::cumulate(ProgramBuilder& steps, const Cumulate& op, const View& x,
-                            const View& result) {
-  add_kernel(steps, "cumulate", [&](Kernel& k) { emit_cumulate(k, op, x, result); });
+void GpuGenerator::scan(ProgramBuilder& steps, const Scan& op, const View& x, const View& result) {
+  add_kernel(steps, "cumulate", [&](Kernel& k) { emit_scan(k, op, x, result); });
 }
 
 void GpuGenerator::scatter(ProgramBuilder& steps, const Scatter& op, const View& result,

@@ -22,8 +22,7 @@ class GpuGenerator final : public Generator {
              const Axes& order) override;
   void anchored(ProgramBuilder& steps, const Fusion& fusion) override;
   void sizes(ProgramBuilder& steps, const DimTensor& op, const View& result) override;
-  void cumulate(ProgramBuilder& steps, const Cumulate& op, const View& x,
-                const View& result) override;
+  void scan(ProgramBuilder& steps, const Scan& op, const View& x, const View& result) override;
   void scatter(ProgramBuilder& steps, const Scatter& op, const View& result, const View& updates,
                const std::vector<View>& indices) override;
   bool has_kernel(const Node& node) const override;

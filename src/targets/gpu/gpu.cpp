@@ -103,7 +103,7 @@ void group_for(const Machine& machine, Graph& graph) {
     return has_types_for(machine, node) ? usual_role(node) : Role::Alone;
   };
   // OpenCL promises only 1024 bytes of arguments. A tensor takes 16, and a size that varies 4.
-  group(graph, {.role = role, .most_nodes = 32, .most_tensors = 40});
+  group(graph, {.role = role, .max_nodes = 32, .max_tensors = 40});
 }
 
 }  // namespace

@@ -4,9 +4,9 @@
 #include "compose/selection.h"
 #include "compose/shapes.h"
 #include "import/onnx/registry.h"
-#include "ops/cumulate.h"
 #include "ops/indexing.h"
 #include "ops/rules.h"
+#include "ops/scan.h"
 
 namespace kiln::onnx {
 namespace {
@@ -110,8 +110,7 @@ Value cumulative(const Node& node, Builder& b) {
 }
 
 Value log_cum_sum_exp(const Node& node, Builder& b) {
-  return b.add(Cumulate{Reduction::Sum, node.axis("axis", 0), /*of_logarithms=*/true},
-               {node.input(0)});
+  return b.add(Scan{Reduction::Sum, node.axis("axis", 0), /*of_logarithms=*/true}, {node.input(0)});
 }
 
 // Any order will do when `sorted` is 0, and so does the sorted one.

@@ -11,7 +11,7 @@ namespace kiln::onnx {
 namespace {
 
 constexpr int kRank = 6;
-constexpr int64_t kMostPoints = 1 << 16;  // along one axis of a bin
+constexpr int64_t kMaxPoints = 1 << 16;  // along one axis of a bin
 
 constexpr int bin_axis(int spatial) { return 2 + 2 * spatial; }
 constexpr int point_axis(int spatial) { return 3 + 2 * spatial; }
@@ -42,11 +42,11 @@ Sizes checked_bins(Sizes bins) {
 }
 
 // Enough points for the bin that needs most.
-Dim most_points(const Expr& counts) {
+Dim max_points(const Expr& counts) {
   Builder& b = counts.builder();
   const Dim most =
       only_element_of(b, counts.cast(DType::I32).reduce(Reduction::Max, all_axes(kRank)));
-  b.require(at_most(most, kMostPoints), "a region is too large: one of its bins spans {} elements",
+  b.require(at_most(most, kMaxPoints), "a region is too large: one of its bins spans {} elements",
             {most});
   return max(most, 1);
 }
@@ -80,7 +80,7 @@ AlignedPoints aligned_points(const Node& node, const Expr& from, const Expr& to,
   if (fixed < 0) fail("sampling_ratio is {}, but must not be negative", fixed);
   const Expr count = fixed > 0 ? bin.like(Dim(fixed)) : ceil(bin);
   const Expr point =
-      positions(b, fixed > 0 ? fixed : most_points(count), point_axis(spatial), kRank, bin.dtype());
+      positions(b, fixed > 0 ? fixed : max_points(count), point_axis(spatial), kRank, bin.dtype());
   const Expr at = start + positions(b, bins, bin_axis(spatial), kRank, bin.dtype()) * bin +
                   (min(point, count - 1) + 0.5) * bin / count;
   const Dim size = node.input(0).dim(2 + spatial);
@@ -128,7 +128,7 @@ Value max_roi_pool(const Node& node, Builder& b) {
     const Expr bin = positions(b, bins[i], bin_axis(i), kRank, first.dtype());
     const Expr begin = clamp(floor(bin * length) + first, 0, size);
     const Expr end = clamp(ceil((bin + 1) * length) + first, 0, size);
-    const Expr point = positions(b, most_points(end - begin), point_axis(i), kRank, first.dtype());
+    const Expr point = positions(b, max_points(end - begin), point_axis(i), kRank, first.dtype());
     coordinates.push_back(min(begin + point, end - 1));
     is_filled = is_filled & (begin < end);
   }

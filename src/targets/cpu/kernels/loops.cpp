@@ -145,9 +145,9 @@ class LoopEmitter final : public Emitter {
   // In f32, the errors of a long sum need not cancel: a million tenths come out 1% too high.
   DType total_type(const Node& reduce) const {
     const DType dtype = widened(reduce.output().dtype());
-    const int64_t most_terms = int64_t{1024} * (config_.reduces_lanes ? width_ : 1);
+    const int64_t max_terms = int64_t{1024} * (config_.reduces_lanes ? width_ : 1);
     const bool is_long_sum = reduce.as<Reduce>()->reduction == Reduction::Sum &&
-                             size(config_.reduced).upper() > most_terms;
+                             size(config_.reduced).upper() > max_terms;
     return dtype == DType::F32 && is_long_sum ? DType::F64 : dtype;
   }
 

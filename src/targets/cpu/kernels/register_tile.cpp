@@ -8,8 +8,8 @@ namespace kiln::cpu {
 namespace {
 
 // Each row's address takes a general register, and x86 has few.
-constexpr int kMostRows = 8;
-constexpr int kMostVectors = 8;
+constexpr int kMaxRows = 8;
+constexpr int kMaxVectors = 8;
 
 // Two multiply-adds start in a cycle, and each takes four.
 constexpr int kSumsInFlight = 8;
@@ -53,15 +53,15 @@ std::vector<TileShape> rank_tiles(const Machine& machine, DType dtype, const Dim
       machine.vector_registers / Machine::registers_for(dtype) - (is_float(dtype) ? 0 : 1);
   const Dim row_count = typical(rows);
   const Dim column_count = typical(columns);
-  const int64_t most_vectors =
-      std::min<int64_t>(kMostVectors, typical_count(columns, machine.lanes()));
+  const int64_t max_vectors =
+      std::min<int64_t>(kMaxVectors, typical_count(columns, machine.lanes()));
   const auto cost = [&](TileShape tile) {
     return std::pair(cycles_for(machine, tile, row_count, column_count), tile.vectors);
   };
   std::vector<TileShape> ranking;
-  for (int vectors = 1; vectors <= most_vectors && fits({1, vectors}, registers); ++vectors) {
+  for (int vectors = 1; vectors <= max_vectors && fits({1, vectors}, registers); ++vectors) {
     TileShape& best = ranking.emplace_back(TileShape{1, vectors});
-    for (TileShape tile = best; tile.rows <= kMostRows && fits(tile, registers); ++tile.rows) {
+    for (TileShape tile = best; tile.rows <= kMaxRows && fits(tile, registers); ++tile.rows) {
       if (cost(tile) < cost(best)) best = tile;
     }
   }

@@ -6,7 +6,7 @@
 namespace kiln::cpu {
 
 // f32 holds every sum of so many products of quantised values.
-inline constexpr int64_t kMostDepthwiseTerms = (1 << 24) / (255 * 255);
+inline constexpr int64_t kMaxDepthwiseTerms = (1 << 24) / (255 * 255);
 
 // A window that keeps its channels apart: a pool, or a depthwise convolution.
 struct WindowConfig {

@@ -18,9 +18,9 @@ namespace {
 
 constexpr int64_t kBytes = 4;  // of a sum, and of one step of an operand
 
-// The image is cut into square patches. At each point of the transform, the convolution is a matrix
-// product with a row for each patch. The panels of a block of patches share its
-// transformed input. In f32, a patch that its guard finds uneven is convolved directly instead.
+// The image is cut into square tiles. At each point of the transform, the convolution is a matrix
+// product with a row for each tile. The panels of a block of tiles share its
+// transformed input. In f32, a tile that its guard finds uneven is convolved directly instead.
 class WinogradEmitter final : public BlockEmitter {
  public:
   WinogradEmitter(Kernel& kernel, const ProductConfig& config, const Window& window)
@@ -37,13 +37,13 @@ class WinogradEmitter final : public BlockEmitter {
         channels_(kernel.fusion().anchor_input(1).shape[1].constant()),
         steps_(ceil_div(channels_, arithmetic_.group()).constant()),
         outputs_(kernel.fusion().anchor_input(1).shape[0]),
-        grid_(patch_grid(shape_, config.m)),
-        patches_(element_count(grid_)),
-        tile_(config.tile),
+        grid_(tile_grid(shape_, config.m)),
+        tiles_(element_count(grid_)),
+        register_tile_(config.tile),
         width_(config.width),
         panels_(ceil_div(outputs_, width_).constant()),
         matrix_bytes_(steps_ * width_ * kBytes),
-        block_rows_(config.block_tiles.constant() * tile_.rows),
+        block_rows_(config.block_tiles.constant() * register_tile_.rows),
         input_row_bytes_(round_up(steps_, lanes_).constant() * kBytes),
         input_point_bytes_(odd_lines(block_rows_ * input_row_bytes_)),
         product_point_bytes_(odd_lines(block_rows_ * width_ * kBytes)),
@@ -61,8 +61,8 @@ class WinogradEmitter final : public BlockEmitter {
   }
 
   Work work() const override {
-    return {{ceil_div(patches_, block_rows_)},
-            patches_ * (points_ * steps_ * panels_ * tile_.vectors),
+    return {{ceil_div(tiles_, block_rows_)},
+            tiles_ * (points_ * steps_ * panels_ * register_tile_.vectors),
             element_count(shape_) * (channels_ * 2 * 9)};
   }
 
@@ -70,7 +70,7 @@ class WinogradEmitter final : public BlockEmitter {
 
   void begin(const Region& block) override {
     first_ = block[0] * block_rows_;
-    count_ = no_more_than(block_rows_, k_.size(patches_) - first_);
+    count_ = no_more_than(block_rows_, k_.size(tiles_) - first_);
   }
 
   void stage() override { transform_block(first_, count_); }
@@ -129,18 +129,18 @@ class WinogradEmitter final : public BlockEmitter {
       k_.store(address(i), values[i], {values[i].lanes()});
   }
 
-  // Points the table at the input of the patch at `place` in the grid.
+  // Points the table at the input of the tile at `place` in the grid.
   void find_pixels(const std::vector<Val>& place) {
     const Val top = place[1] * transform_.outputs() - k_.size(window_.pad_before[0]);
     const Val left = place[2] * transform_.outputs() - k_.size(window_.pad_before[1]);
     k_.loop(span_, [&](Val line) { pixels_.set_line(line, {place[0], top + line, left}); });
   }
 
-  // How many of that patch's outputs exist, along a spatial axis of the result.
+  // How many of that tile's outputs exist, along a spatial axis of the result.
   Val outputs_along(int axis, const std::vector<Val>& place) {
-    const int side = transform_.outputs();
-    if (floor_mod(shape_[axis], side) == 0) return side;
-    return no_more_than(k_.size(shape_[axis]) - place[axis - 1] * side, side);
+    const int m = transform_.outputs();
+    if (floor_mod(shape_[axis], m) == 0) return m;
+    return no_more_than(k_.size(shape_[axis]) - place[axis - 1] * m, m);
   }
 
   Val uneven_before(Val row) { return k_.load(DType::I64, uneven_ + row * kAddressBytes); }
@@ -151,19 +151,21 @@ class WinogradEmitter final : public BlockEmitter {
     k_.loop(count, [&](Val row) {
       const std::vector<Val> place = k_.coordinates(first + row, grid_);
       find_pixels(place);
-      if (guard_) guard_->start_patch();
+      if (guard_) guard_->start_tile();
       transform_input(row);
       if (!guard_) return;
       const Val is_even = guard_->is_even(outputs_along(2, place), outputs_along(3, place));
       k_.store(uneven_ + (row + 1) * kAddressBytes,
                uneven_before(row) + convert(~is_even, DType::I64));
     });
-    if (guard_ && floor_mod(patches_, tile_.rows) != 0) clear_spare_rows(count);
+    if (guard_ && floor_mod(tiles_, register_tile_.rows) != 0) clear_spare_rows(count);
   }
 
-  // Those that fill the last tile are multiplied too, and old scratch could read as slow denormals.
+  // Those that fill the last register tile are multiplied too, and old scratch could read as slow
+  // denormals.
   void clear_spare_rows(Val count) {
-    const Val end = quotient(count + (tile_.rows - 1), tile_.rows) * tile_.rows;
+    const Val end =
+        quotient(count + (register_tile_.rows - 1), register_tile_.rows) * register_tile_.rows;
     k_.loop(count * input_row_bytes_, end * input_row_bytes_, lanes_ * kBytes, [&](Val offset) {
       k_.loop(points_, [&](Val point) {
         k_.store(inputs_ + point * input_point_bytes_ + offset, k_.typed(0, DType::F32), {lanes_});
@@ -194,24 +196,24 @@ class WinogradEmitter final : public BlockEmitter {
     const int64_t panel_stride = width_ * kBytes;
     k_.loop(points_, [&](Val point) {
       const Val matrix = weights_ + (panel * points_ + point) * matrix_bytes_;
-      k_.loop(0, count, tile_.rows, [&](Val first) {
-        RegisterTile sums(k_, arithmetic_, {tile_.rows, vectors});
-        // The tiles share the fetching of a matrix that is a little way ahead.
-        const int64_t tiles = block_rows_ / tile_.rows;
+      k_.loop(0, count, register_tile_.rows, [&](Val first) {
+        RegisterTile sums(k_, arithmetic_, {register_tile_.rows, vectors});
+        // The register tiles share the fetching of a matrix that is a little way ahead.
+        const int64_t tiles = block_rows_ / register_tile_.rows;
 
         sums.prefetch_ahead(matrix + std::max<int64_t>(matrix_bytes_, 32768) +
                                 first * (matrix_bytes_ / block_rows_),
                             (RegisterTile::kUnroll * panel_stride + tiles - 1) / tiles);
         const Val corner = inputs_ + point * input_point_bytes_ + first * input_row_bytes_;
-        std::vector<Val> rows(tile_.rows);
-        for (int r = 0; r < tile_.rows; ++r) rows[r] = corner + r * input_row_bytes_;
+        std::vector<Val> rows(register_tile_.rows);
+        for (int r = 0; r < register_tile_.rows; ++r) rows[r] = corner + r * input_row_bytes_;
         sums.accumulate(rows, matrix, panel_stride, steps_);
         sums.store(products_ + point * product_point_bytes_ + first * panel_stride, panel_stride);
       });
     });
   }
 
-  // The sums of an uneven patch take the places of its first products.
+  // The sums of an uneven tile take the places of its first products.
   void convolve_uneven(Val first, Val count, Val panel) {
     direct_->recover_filters(weights_ + panel * points_ * matrix_bytes_);
     k_.loop(count, [&](Val row) {
@@ -222,11 +224,10 @@ class WinogradEmitter final : public BlockEmitter {
     });
   }
 
-  void transform_output(Val patch, Val row, Val first_output, Val last_output) {
-    const int side = transform_.outputs();
-    const std::vector<Val> place = k_.coordinates(patch, grid_);
-    const Expression corner =
-        start_.at({0}, place[0]).at({2}, place[1] * side).at({3}, place[2] * side);
+  void transform_output(Val winograd_tile, Val row, Val first_output, Val last_output) {
+    const int m = transform_.outputs();
+    const std::vector<Val> place = k_.coordinates(winograd_tile, grid_);
+    const Expression corner = start_.at({0}, place[0]).at({2}, place[1] * m).at({3}, place[2] * m);
     const Val is_direct = guard_ ? is_uneven(row) : Val();
     k_.sweep(first_output, last_output, outputs_, [&](Val output, Lanes lanes) {
       const Val source = products_ + (row * width_ + output - first_output) * kBytes;
@@ -239,7 +240,7 @@ class WinogradEmitter final : public BlockEmitter {
       k_.loop(outputs_along(2, place), [&](Val down) {
         std::vector<Val> sums = transform_.output(
             load_span(arithmetic_.sum, [&](int64_t i) { return halfway(down, i); }));
-        if (guard_) sums = or_direct(sums, is_direct, source + down * side * product_point_bytes_);
+        if (guard_) sums = or_direct(sums, is_direct, source + down * m * product_point_bytes_);
         Tile tile{{}, outputs_along(3, place), output, {lanes}};
         for (const Val sum : sums) tile.values.push_back({transform_.unscaled(sum)});
         const Expression line = corner.at({2}, down);
@@ -249,7 +250,7 @@ class WinogradEmitter final : public BlockEmitter {
     });
   }
 
-  // A line of a patch's sums: these, or those that convolve_uneven() left at `address`.
+  // A line of a tile's sums: these, or those that convolve_uneven() left at `address`.
   std::vector<Val> or_direct(std::vector<Val> sums, Val is_direct, Val address) {
     const std::vector<Var> line(sums.begin(), sums.end());
     k_.rarely(is_direct, [&] {
@@ -268,15 +269,15 @@ class WinogradEmitter final : public BlockEmitter {
   const Window& window_;
   Value result_;
   const Shape& shape_;
-  int64_t span_;  // of a patch's input
+  int64_t span_;  // of a tile's input
   int64_t points_;
   int lanes_;
   int64_t channels_;
-  int64_t steps_;  // that a tile takes through them
+  int64_t steps_;  // that a register tile takes through them
   Dim outputs_;
   Shape grid_;
-  Dim patches_;
-  TileShape tile_;
+  Dim tiles_;
+  TileShape register_tile_;
   int64_t width_;  // of a panel
   int64_t panels_;
   int64_t matrix_bytes_;  // of one panel at one point
@@ -286,20 +287,20 @@ class WinogradEmitter final : public BlockEmitter {
   int64_t product_point_bytes_;
   Expression start_;
   PixelTable pixels_;
-  Val inputs_;    // [point, patch, channel]
-  Val products_;  // [point, patch, output of the panel]
-  Val halfway_;   // a patch that is transformed along one axis
+  Val inputs_;    // [point, tile, channel]
+  Val products_;  // [point, tile, output of the panel]
+  Val halfway_;   // a tile that is transformed along one axis
   Val weights_;
-  std::optional<PatchGuard> guard_;  // these three in f32 only
-  std::optional<DirectPatch> direct_;
-  Val uneven_;  // for each row of the block and its end, how many patches before it are uneven
-  Val first_;   // of the block's patches
+  std::optional<TileGuard> guard_;  // these three in f32 only
+  std::optional<DirectTile> direct_;
+  Val uneven_;  // for each row of the block and its end, how many tiles before it are uneven
+  Val first_;   // of the block's tiles
   Val count_;
 };
 
 }  // namespace
 
-Shape patch_grid(const Shape& result, int m) {
+Shape tile_grid(const Shape& result, int m) {
   return {result[0], ceil_div(result[2], m), ceil_div(result[3], m)};
 }
 

@@ -5,8 +5,8 @@
 // 3x3 convolutions of stride 1, by Winograd's F(m x m, 3 x 3).
 namespace kiln::cpu {
 
-// The patches of a result: along the batch, down and across.
-Shape patch_grid(const Shape& result, int m);
+// The tiles of a result: along the batch, down and across.
+Shape tile_grid(const Shape& result, int m);
 
 // Whether it is as accurate as it must be with these constant weights.
 bool suits_winograd(int m, const View& weights);

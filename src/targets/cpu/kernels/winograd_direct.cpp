@@ -5,7 +5,7 @@
 namespace kiln::cpu {
 namespace {
 
-constexpr int kTileRows = 4;  // a line of a large patch, or the whole of a small one
+constexpr int kTileRows = 4;  // a line of a large tile, or the whole of a small one
 
 // As many as fit in 16 registers, and divide the panel evenly.
 int tile_vectors(int64_t panel_vectors) {
@@ -14,8 +14,8 @@ int tile_vectors(int64_t panel_vectors) {
 
 }  // namespace
 
-DirectPatch::DirectPatch(Kernel& kernel, const WinogradTransform& transform, int64_t channels,
-                         int64_t width)
+DirectTile::DirectTile(Kernel& kernel, const WinogradTransform& transform, int64_t channels,
+                       int64_t width)
     : k_(kernel),
       transform_(transform),
       channels_(channels),
@@ -23,7 +23,7 @@ DirectPatch::DirectPatch(Kernel& kernel, const WinogradTransform& transform, int
       matrix_bytes_(channels * panel_stride_),
       filters_(kernel.reserve_scratch(9 * matrix_bytes_)) {}
 
-void DirectPatch::recover_filters(Val panel) const {
+void DirectTile::recover_filters(Val panel) const {
   const Lanes whole{k_.machine().lanes()};
   k_.loop(9, [&](Val tap) {
     const Val row = quotient(tap, 3);
@@ -49,8 +49,8 @@ void DirectPatch::recover_filters(Val panel) const {
   });
 }
 
-void DirectPatch::convolve(const PixelTable& pixels, Val destination, int64_t stride) const {
-  const int side = transform_.outputs();
+void DirectTile::convolve(const PixelTable& pixels, Val destination, int64_t stride) const {
+  const int m = transform_.outputs();
   const int64_t vector_bytes = k_.machine().vector_bytes;
   const int vectors = tile_vectors(panel_stride_ / vector_bytes);
   const auto emit_tile = [&](Val line, Val column_bytes) {
@@ -59,15 +59,15 @@ void DirectPatch::convolve(const PixelTable& pixels, Val destination, int64_t st
       const Val down = quotient(tap, 3);
       std::vector<Val> rows(kTileRows);
       for (int r = 0; r < kTileRows; ++r) {
-        rows[r] = pixels.address(line + down + r / side, tap - down * 3 + r % side);
+        rows[r] = pixels.address(line + down + r / m, tap - down * 3 + r % m);
       }
       sums.accumulate(rows, filters_ + tap * matrix_bytes_ + column_bytes, panel_stride_,
                       channels_);
     });
-    sums.store(destination + line * (side * stride) + column_bytes, stride);
+    sums.store(destination + line * (m * stride) + column_bytes, stride);
   };
   k_.loop(0, panel_stride_, vectors * vector_bytes, [&](Val column_bytes) {
-    k_.loop(0, side, kTileRows / side, [&](Val line) { emit_tile(line, column_bytes); });
+    k_.loop(0, m, kTileRows / m, [&](Val line) { emit_tile(line, column_bytes); });
   });
 }
 

@@ -5,16 +5,16 @@
 
 namespace kiln::cpu {
 
-// Code that convolves a patch of a Winograd layer directly, with one panel of its f32 filters.
-class DirectPatch {
+// Code that convolves a tile of a Winograd layer directly, with one panel of its f32 filters.
+class DirectTile {
  public:
-  DirectPatch(Kernel& kernel, const WinogradTransform& transform, int64_t channels, int64_t width);
+  DirectTile(Kernel& kernel, const WinogradTransform& transform, int64_t channels, int64_t width);
 
   // Gets the filters back from a transformed panel, [point, channel, width]. Keeping the originals
   // would cost up to half as much memory again.
   void recover_filters(Val panel) const;
 
-  // Stores the panel's sums for each output of the patch, in row-major order and `stride` apart.
+  // Stores the panel's sums for each output of the tile, in row-major order and `stride` apart.
   void convolve(const PixelTable& pixels, Val destination, int64_t stride) const;
 
  private:

@@ -14,9 +14,9 @@ namespace {
 
 constexpr int kTaps = 9;
 
-// Of a patch's energy to a block's. In an even patch of 6x6 it is 9.
+// Of a tile's energy to a block's. In an even tile of 6x6 it is 9.
 constexpr double kMaxEnergyRatio = 0x1p8;
-// Well above all that a patch can lose where squares underflow.
+// Well above all that a tile can lose where squares underflow.
 constexpr double kMinEnergy = 0x1p-100;
 // Pixels whose squares are finite cannot then overflow a sum.
 constexpr double kMaxFilterEnergy = 0x1p80;
@@ -109,30 +109,30 @@ std::optional<Tensor> channel_shares(const View& weights) {
   return shares.count() > 0 ? std::optional(shares) : std::nullopt;
 }
 
-PatchGuard::PatchGuard(Kernel& kernel, int side, const View& channel_shares)
+TileGuard::TileGuard(Kernel& kernel, int m, const View& channel_shares)
     : k_(kernel),
-      blocks_(side / 2),
+      blocks_(m / 2),
       shares_(kernel.address(channel_shares)),
       cells_(kernel.stack(int64_t{blocks_ + 2} * blocks_ * kernel.machine().vector_bytes)),
       sides_(kernel.typed(0, DType::F32, kernel.machine().lanes())) {}
 
-Val PatchGuard::cell(Val row, int column) const {
+Val TileGuard::cell(Val row, int column) const {
   const int bytes = k_.machine().vector_bytes;
   return cells_ + row * (blocks_ * bytes) + column * bytes;
 }
 
-void PatchGuard::start_patch() const {
+void TileGuard::start_tile() const {
   sides_.set(0);
   for (int i = 0; i < (blocks_ + 2) * blocks_; ++i) {
     k_.store(cell(i / blocks_, i % blocks_), sides_.get(), {k_.machine().lanes()});
   }
 }
 
-Val PatchGuard::shares_from(Val channel, const Lanes& lanes) const {
+Val TileGuard::shares_from(Val channel, const Lanes& lanes) const {
   return k_.load(DType::F32, shares_ + channel * size_of(DType::F32), lanes);
 }
 
-void PatchGuard::add_line(Val line, const std::vector<Val>& pixels, Val shares) const {
+void TileGuard::add_line(Val line, const std::vector<Val>& pixels, Val shares) const {
   const Lanes whole{k_.machine().lanes()};
   sides_.set(multiply_add(energy_of(pixels.front(), pixels.back()), shares, sides_.get()));
   for (int column = 0; column < blocks_; ++column) {
@@ -142,7 +142,7 @@ void PatchGuard::add_line(Val line, const std::vector<Val>& pixels, Val shares) 
   }
 }
 
-Val PatchGuard::is_even(Val rows, Val columns) const {
+Val TileGuard::is_even(Val rows, Val columns) const {
   const auto energy = [&](int row, int column) {
     return k_.load(DType::F32, cell(row, column), {k_.machine().lanes()});
   };

@@ -4,27 +4,27 @@
 
 // What keeps Winograd in f32 as accurate as a direct convolution, within a small factor.
 //
-// Its transforms mix all the pixels of a patch, so each output gets a rounding error in proportion
-// to the whole patch. That is harmless only if each window holds a fair share of the patch's energy
+// Its transforms mix all the pixels of a tile, so each output gets a rounding error in proportion
+// to the whole tile. That is harmless only if each window holds a fair share of the tile's energy
 // (its sum of squares), and each filter reads the whole of its window. The filters are checked when
-// compiling, and each patch as it is transformed.
+// compiling, and each tile as it is transformed.
 namespace kiln::cpu {
 
 // For constant weights [outputs, channels, 3, 3], each channel's share of a filter's energy, on
 // average. There is none if these filters must be applied directly.
 std::optional<Tensor> channel_shares(const View& weights);
 
-// Code that finds out whether one patch is even enough for Winograd.
+// Code that finds out whether one tile is even enough for Winograd.
 //
-// Leave out the patch's border, and cut the rest into blocks of 2x2 pixels. Each window then holds
+// Leave out the tile's border, and cut the rest into blocks of 2x2 pixels. Each window then holds
 // one whole block, so the weakest block bounds every window from below.
-class PatchGuard {
+class TileGuard {
  public:
-  PatchGuard(Kernel& kernel, int side, const View& channel_shares);
+  TileGuard(Kernel& kernel, int m, const View& channel_shares);
 
-  void start_patch() const;
+  void start_tile() const;
   Val shares_from(Val channel, const Lanes& lanes) const;
-  // Takes in some channels of one line of the patch.
+  // Takes in some channels of one line of the tile.
   void add_line(Val line, const std::vector<Val>& pixels, Val shares) const;
   // Whether its first `rows` by `columns` outputs will be accurate. It is false for a NaN, and for
   // values whose squares overflow or vanish.

@@ -35,7 +35,7 @@ DeviceInfo describe(int number) {
                       .architecture = 10 * attribute(DeviceAttribute::CapabilityMajor) +
                                       attribute(DeviceAttribute::CapabilityMinor),
                       .multiprocessors = attribute(DeviceAttribute::Multiprocessors),
-                      .most_threads = attribute(DeviceAttribute::MostThreads),
+                      .max_threads = attribute(DeviceAttribute::MostThreads),
                       .local_bytes = attribute(DeviceAttribute::MostSharedBytes)},
           .number = number,
           .name = name.data(),

@@ -7,7 +7,7 @@ namespace kiln::gpu::cuda {
 namespace {
 
 constexpr int64_t kBlockBytes = 2 << 20;
-constexpr size_t kMostBlocks = 8;
+constexpr size_t kMaxBlocks = 8;
 constexpr int64_t kAlignment = 256;
 // The device moves a piece faster than the host fills the next, so only the last one adds time.
 // Smaller pieces would lose more in calls than they gain.
@@ -50,7 +50,7 @@ void Staging::finish() {
 std::span<std::byte> Staging::take(int64_t most) {
   if (blocks_[current_].used == kBlockBytes) {
     close(blocks_[current_]);
-    const size_t next = (current_ + 1) % kMostBlocks;
+    const size_t next = (current_ + 1) % kMaxBlocks;
     if (next == blocks_.size()) blocks_.emplace_back(context_);
     empty(blocks_[next]);
     current_ = next;

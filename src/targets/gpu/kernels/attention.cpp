@@ -317,7 +317,7 @@ void emit_attention(Kernel& k, const Node& anchor, const Fusion& fusion) {
 }
 
 int64_t widest_head(const Machine& machine) {
-  if (machine.most_threads < 128 || machine.local_bytes < 32 << 10) return 0;
+  if (machine.max_threads < 128 || machine.local_bytes < 32 << 10) return 0;
   return machine.local_bytes >= 64 << 10 ? 128 : 64;
 }
 

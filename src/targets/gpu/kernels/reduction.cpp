@@ -8,8 +8,8 @@
 namespace kiln::gpu {
 namespace {
 
-constexpr int64_t kMostHeld = 8;  // vectors of a row that one thread keeps in registers
-constexpr int kRadix = 16;        // how many threads' results one round in local memory combines
+constexpr int64_t kMaxHeld = 8;  // vectors of a row that one thread keeps in registers
+constexpr int kRadix = 16;       // how many threads' results one round in local memory combines
 constexpr int64_t kLongestPlainSum = 64;  // vectors that one thread adds before it would drift
 
 int power_of_two(int64_t wanted, int most) {
@@ -64,7 +64,7 @@ class ReductionWriter {
   int spacing() const { return lanes_share_row_ ? 1 : teams_; }
 
   void choose_teams() {
-    const int most = std::min(k_.machine().most_threads, 512);
+    const int most = std::min(k_.machine().max_threads, 512);
     const int usual = std::min(most, 128);
     const int64_t length = typical(length_);
     const int64_t rows = std::max<int64_t>(typical(rows_), 1);
@@ -79,7 +79,7 @@ class ReductionWriter {
   }
 
   void hold_parts(const Expression& row) {
-    is_held_ = length_.is_constant() && length_.constant() <= kMostHeld * team_;
+    is_held_ = length_.is_constant() && length_.constant() <= kMaxHeld * team_;
     for (int64_t first = 0; is_held_ && first < length_.constant(); first += team_) {
       const bool is_whole = first + team_ <= length_.constant();
       const Term index = member_ + first;

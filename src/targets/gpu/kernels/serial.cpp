@@ -39,7 +39,7 @@ class Line {
 
 }  // namespace
 
-void emit_cumulate(Kernel& k, const Cumulate& op, const View& x, const View& result) {
+void emit_scan(Kernel& k, const Scan& op, const View& x, const View& result) {
   const DType dtype = is_half(x.dtype()) ? DType::F32 : x.dtype();
   const Line line(k, result, {op.axis});
   const Term total = k.variable(dtype, literal(identity_of(op.reduction, dtype)));

@@ -9,8 +9,8 @@
 namespace kiln::gpu {
 namespace {
 
-constexpr int64_t kMostRegisters = 176;  // of a thread's 255
-constexpr int kMostShares = 16;          // of the depth: a thread holds them all to add them up
+constexpr int64_t kMaxRegisters = 176;  // of a thread's 255
+constexpr int kMaxShares = 16;          // of the depth: a thread holds them all to add them up
 constexpr double kRegisterFile = 65536;
 
 // The sizes that a product is likely to have.
@@ -53,12 +53,12 @@ int64_t registers(const Problem& p, const Tile& tile) {
 }
 
 bool fits(const Machine& machine, const Problem& p, const Tile& tile) {
-  return tile.threads() <= std::min(machine.most_threads, 256) &&
-         tile.threads() >= std::min(machine.most_threads, 64) &&
+  return tile.threads() <= std::min(machine.max_threads, 256) &&
+         tile.threads() >= std::min(machine.max_threads, 64) &&
          tile.local_bytes(p.dtype) <= machine.local_bytes && tile.rows % tile.cluster == 0 &&
-         tile.slices * tile.cluster <= kMostShares &&
+         tile.slices * tile.cluster <= kMaxShares &&
          tile.depth >= tile.slices * (tile.on_tensor_cores ? 16 : 8) &&
-         registers(p, tile) <= kMostRegisters;
+         registers(p, tile) <= kMaxRegisters;
 }
 
 // The nanoseconds for one unit of each of amounts(): in threads, on tensor cores, and in

@@ -7,7 +7,7 @@
 namespace kiln::gpu {
 namespace {
 
-constexpr int kMostTapsWrittenOut = 25;
+constexpr int kMaxTapsWrittenOut = 25;
 
 class WindowWriter {
  public:
@@ -35,7 +35,7 @@ class WindowWriter {
       for (int i = 0; i < width_; ++i) total.push_back(k_.variable(result_.dtype(), identity));
     }
     const int64_t rows = element_count(Sizes(window_.size.begin(), window_.size.end() - 1));
-    k_.repeat(rows, kMostTapsWrittenOut / static_cast<int>(window_.size.back()),
+    k_.repeat(rows, kMaxTapsWrittenOut / static_cast<int>(window_.size.back()),
               [&](const Term& row) { add_row(row); });
     for (int p = 0; p < strip_; ++p) {
       pixels_[p].define(result_, totals_[p]);
@@ -93,7 +93,7 @@ class WindowWriter {
       row_is_inside = row_is_inside & is_inside;
     }
     std::map<std::string, Pixel> loaded;  // by their distance from the strip's start
-    k_.repeat(window_.size.back(), kMostTapsWrittenOut, [&](const Term& tap) {
+    k_.repeat(window_.size.back(), kMaxTapsWrittenOut, [&](const Term& tap) {
       const Lanes weights = load_weights(row * window_.size.back() + tap);
       for (int p = 0; p < strip_; ++p) {
         const Term distance = tap * window_.dilation.back() + p * window_.stride.back();

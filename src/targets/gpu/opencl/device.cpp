@@ -65,13 +65,13 @@ cl_device_fp_config f32_config(cl_device_id id) {
 
 DeviceInfo describe(cl_device_id id, int number) {
   constexpr cl_uint kAmdPciVendor = 0x1002;
-  const size_t most_threads =
+  const size_t max_threads =
       std::min(property<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
                property<std::array<size_t, 8>>(id, CL_DEVICE_MAX_WORK_ITEM_SIZES)[0]);
   return {.machine = {.api = Api::OpenCl,
                       .multiprocessors =
                           static_cast<int>(property<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS)),
-                      .most_threads = static_cast<int>(most_threads),
+                      .max_threads = static_cast<int>(max_threads),
                       .local_bytes = property<cl_long>(id, CL_DEVICE_LOCAL_MEM_SIZE),
                       .has_f64 = text_property(id, CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") !=
                                  std::string::npos,

@@ -60,7 +60,7 @@ void Kernel::set_grid(const Dim& groups, int threads, int cluster) {
 }
 
 Term Kernel::one_thread_each(const Dim& count) {
-  const int threads = std::min(kUsualThreads, machine().most_threads);
+  const int threads = std::min(kUsualThreads, machine().max_threads);
   set_grid(ceil_div(count, threads), threads);
   Term number = let(Term("GROUP") * threads + "THREAD");
   if (floor_mod(count, threads) != 0) line("if ($ >= $) return;", number, size(count));
@@ -178,7 +178,7 @@ Pointer Kernel::local(DType dtype, int64_t count) {
   line("LOCAL $* const $ = (LOCAL $*)(memory + $);", memory_type(dtype), name, memory_type(dtype),
        local_bytes_ / kVectorBytes);
   local_bytes_ += round_up(count * size_of(dtype), kVectorBytes).constant();
-  most_local_bytes_ = std::max(most_local_bytes_, local_bytes_);
+  max_local_bytes_ = std::max(max_local_bytes_, local_bytes_);
   return {name, dtype, true};
 }
 
@@ -243,8 +243,8 @@ std::string Kernel::opening() const {
   std::string text = has_awaited_ ? "" : "  AWAIT_INPUTS();\n";
   if (machine().api == Api::Cuda)
     return text + "  extern __shared__ ALIGNED(1024) uint4 memory[];\n";
-  if (most_local_bytes_ > 0) {
-    text += fill_in("  local uint4 memory[$];\n", {most_local_bytes_ / kVectorBytes});
+  if (max_local_bytes_ > 0) {
+    text += fill_in("  local uint4 memory[$];\n", {max_local_bytes_ / kVectorBytes});
   }
   for (size_t i = 0; i < launch_.arguments.size(); ++i) {
     if (const Buffer* buffer = launch_.arguments[i].buffer.get()) {
@@ -259,7 +259,7 @@ KernelSource Kernel::finish() const {
   std::string text = prelude(machine());
   for (const std::string& declaration : typedefs_) text += declaration;
   text += signature() + " {\n" + opening() + body_ + "}\n";
-  return {std::move(text), threads_, most_local_bytes_};
+  return {std::move(text), threads_, max_local_bytes_};
 }
 
 }  // namespace kiln::gpu

@@ -102,7 +102,7 @@ class Kernel {
   int threads_ = 1;
   int cluster_ = 1;
   int64_t local_bytes_ = 0;
-  int64_t most_local_bytes_ = 0;
+  int64_t max_local_bytes_ = 0;
   bool can_fail_ = false;
   bool has_awaited_ = false;
   int names_ = 0;

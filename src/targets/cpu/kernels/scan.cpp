@@ -1,4 +1,4 @@
-#include "targets/cpu/kernels/cumulate.h"
+#include "targets/cpu/kernels/scan.h"
 
 #include "targets/cpu/code/formats.h"
 #include "targets/cpu/kernels/elementwise.h"
@@ -8,9 +8,9 @@ namespace {
 
 constexpr int64_t kChunk = 256;  // of the vector axes, for one work item
 
-class CumulateEmitter final : public Emitter {
+class ScanEmitter final : public Emitter {
  public:
-  CumulateEmitter(Kernel& kernel, const Cumulate& op, const View& x, const View& result)
+  ScanEmitter(Kernel& kernel, const Scan& op, const View& x, const View& result)
       : k_(kernel), op_(op), x_(x), result_(result) {
     const Axes order = result.order();
     bool is_inside = true;
@@ -92,7 +92,7 @@ class CumulateEmitter final : public Emitter {
   }
 
   Kernel& k_;
-  const Cumulate& op_;
+  const Scan& op_;
   const View& x_;
   const View& result_;
   Axes outer_;   // a work item has one position along these,
@@ -101,8 +101,8 @@ class CumulateEmitter final : public Emitter {
 
 }  // namespace
 
-AnyEmitter CumulateConfig::emitter(Kernel& k) const {
-  return std::make_unique<CumulateEmitter>(k, op, k.operands().views[0], k.operands().views[1]);
+AnyEmitter ScanConfig::emitter(Kernel& k) const {
+  return std::make_unique<ScanEmitter>(k, op, k.operands().views[0], k.operands().views[1]);
 }
 
 }  // namespace kiln::cpu

@@ -6,7 +6,7 @@ namespace kiln {
 
 // Each element of the result is the reduction of those along `axis` up to and including its own.
 // A Sum of floats may be `of_logarithms`: that is log(sum(exp(x))), without its overflow.
-struct Cumulate {
+struct Scan {
   Reduction reduction;
   int axis;
   bool of_logarithms = false;

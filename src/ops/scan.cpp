@@ -1,4 +1,4 @@
-#include "ops/cumulate.h"
+#include "ops/scan.h"
 
 #include "base/error.h"
 #include "ops/rules.h"
@@ -28,13 +28,13 @@ void scan(const Tensor& x, int axis, Tensor& result, Step step) {
 
 }  // namespace
 
-void Cumulate::fields(Fields& f) const {
+void Scan::fields(Fields& f) const {
   f.add("reduction", name(reduction));
   f.add("axis", int64_t{axis});
   if (of_logarithms) f.add("of", std::string_view("logarithms"));
 }
 
-Types Cumulate::infer(const Types& inputs) const {
+Types Scan::infer(const Types& inputs) const {
   expect_operands(kName, inputs, 1);
   expect_reducible(reduction, inputs[0]);
   expect_distinct_axes(kName, {axis}, inputs[0]);
@@ -45,7 +45,7 @@ Types Cumulate::infer(const Types& inputs) const {
   return inputs;
 }
 
-void Cumulate::evaluate(Evaluation& e) const {
+void Scan::evaluate(Evaluation& e) const {
   Tensor& result = checked_output(*this, e);
   if (result.count() == 0) return;
   if (of_logarithms) return scan<double>(e.input(0), axis, result, log_add_exp);

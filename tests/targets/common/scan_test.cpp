@@ -1,5 +1,4 @@
-#include "ops/cumulate.h"
-
+#include "ops/scan.h"
 #include "targets/common/harness.h"
 
 namespace kiln::testing {
@@ -14,12 +13,12 @@ Recipe along_each_axis(DType dtype, Reduction reduction, bool of_logarithms = fa
     const Value x = m.input({"a", "b", "c"}, dtype);
     Values totals;
     for (const int axis : {0, 1, 2})
-      totals.push_back(m.add(Cumulate{reduction, axis, of_logarithms}, {x}));
+      totals.push_back(m.add(Scan{reduction, axis, of_logarithms}, {x}));
     return totals;
   };
 }
 
-TEST(CumulateKernel, RunsAlongEachAxis) {
+TEST(ScanKernel, RunsAlongEachAxis) {
   expect_like_ref(along_each_axis(DType::F32, Reduction::Sum), kSizes);
   expect_like_ref(along_each_axis(DType::F16, Reduction::Sum), kSizes, 1e-3);
   expect_like_ref(along_each_axis(DType::I16, Reduction::Product), kSizes);
@@ -27,16 +26,16 @@ TEST(CumulateKernel, RunsAlongEachAxis) {
 }
 
 // It calls the C library, which the AArch64 harness does not link.
-TEST(CumulateKernel, SumsLogarithms) {
+TEST(ScanKernel, SumsLogarithms) {
   const Recipe recipe = along_each_axis(DType::F32, Reduction::Sum, true);
   expect_on(every_target(), recipe, random_examples(recipe, kSizes));
 }
 
-TEST(CumulateKernel, ReadsThroughViews) {
+TEST(ScanKernel, ReadsThroughViews) {
   expect_like_ref(
       [](Model& m) {
         const Value x = m.input({"a", "b", "c"});
-        const Cumulate op{Reduction::Sum, 0};
+        const Scan op{Reduction::Sum, 0};
         return Values{m.add(op, {m.transpose(x, {1, 2, 0})}),
                       m.add(op, {m.slice(x, 2, x.dim(2) - 1, x.dim(2), -1)}),
                       m.add(op, {m.broadcast(m.input({"a", 1}), {x.dim(0), 20})}),
