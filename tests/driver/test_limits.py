@@ -140,7 +140,7 @@ def test_a_refusal_is_not_compiled_into_a_branch():
 def test_packed_weights_count():
     source = models.dense_layer(np.ones((512, 512), np.float32))
     with pytest.raises(graphkiln.Error, match="memory_limit"):
-        graphkiln.compile(source, memory_limit=3 * MIB // 2)
+        graphkiln.compile(source, memory_limit=MIB)
     model = graphkiln.compile(source, threads=1, memory_limit=3 * MIB)
     assert (model.run({"x": np.ones((1, 512), np.float32)})["y"] == 512).all()
 

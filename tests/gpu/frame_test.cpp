@@ -104,7 +104,7 @@ TEST(GpuFrame, LoopsOverValuesThatGrow) {
   expect_like_ref(recipe, {{{"n", 5}}, {{"n", 1}}, {{"n", 2}}, {{"n", 5}}});
 }
 
-// Sizes that come again are replayed from a commands, and larger ones move the arena.
+// Sizes that come again are replayed from a command graph, and larger ones move the arena.
 TEST(GpuFrame, FollowsSizesAndInputsThatChange) {
   const Recipe recipe = [](Model& m) {
     const Value x = computed(m, {"n", 8});

@@ -22,7 +22,7 @@ struct Range {
 
 class Histogram {
  public:
-  explicit Histogram(Range range);  // which has quantised values
+  explicit Histogram(Range range);  // which can be quantised
 
   void add(std::span<const float> values);
 
