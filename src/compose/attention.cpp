@@ -35,7 +35,7 @@ Expr product_by_head(const Expr& left, Value right) {
   return product.reshape({shape[0], shape[1], shape[2], right.dim(3)});
 }
 
-Expr masked(Expr scores, const Attention& how) {
+Expr masked(Expr scores, const AttentionOptions& how) {
   Builder& b = scores.builder();
   for (const Value bias : how.biases) {
     scores = scores + fit_to(b, b.cast(bias, scores.dtype()), scores.shape());
@@ -46,7 +46,7 @@ Expr masked(Expr scores, const Attention& how) {
   return scores;
 }
 
-Expr weights_of(const Expr& scores, const Attention& how) {
+Expr weights_of(const Expr& scores, const AttentionOptions& how) {
   if (!how.sink && !how.may_see_nothing) return softmax(scores, {3});
   const Expr x = widened(scores);
   const Expr top = x.reduce(Reduction::Max, {3});
@@ -76,7 +76,7 @@ Value merge_heads(Builder& b, Value x) {
   return b.reshape(b.transpose(x, {0, 2, 1, 3}), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
 }
 
-Attended attend(Builder& b, Value query, Value key, Value value, const Attention& how) {
+Attended attend(Builder& b, Value query, Value key, Value value, const AttentionOptions& how) {
   check_operands(b, query, key, value);
   const Expr q = widened({b, query});
   const Expr scale = how.scale ? q.like(*how.scale) : 1 / sqrt(q.like(q.dim(3)));

@@ -13,7 +13,7 @@ Value split_heads(Builder& b, Value x, const Dim& heads);
 Value merge_heads(Builder& b, Value x);
 
 // Tensors here may be null. They broadcast to the scores, [batch, heads, queries, keys].
-struct Attention {
+struct AttentionOptions {
   std::optional<double> scale;        // by default, 1 / sqrt(width)
   double softcap = 0;                 // if positive, scores are squashed to within this by tanh
   Values biases;                      // added to the scores
@@ -35,7 +35,7 @@ struct Attended {
 };
 
 // Where there are more query heads than key heads, neighbours share a key head.
-Attended attend(Builder& b, Value query, Value key, Value value, const Attention& how);
+Attended attend(Builder& b, Value query, Value key, Value value, const AttentionOptions& how);
 
 // For each score, the position of its key minus that of its query, which is not positive where
 // attention is causal. `first_query` is i64: a scalar, or a position for each batch entry.

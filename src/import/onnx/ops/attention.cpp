@@ -20,15 +20,15 @@ Value by_head(const Node& node, Builder& b, size_t index, std::string_view heads
   return split_heads(b, x, node.integer(heads));
 }
 
-Attention common_options(const Node& node) {
-  Attention how;
+AttentionOptions common_options(const Node& node) {
+  AttentionOptions how;
   if (node.has("scale")) how.scale = node.real("scale");
   if (node.has("softmax_precision")) how.softmax_type = to_dtype(node.integer("softmax_precision"));
   return how;
 }
 
 // A mask that is too short hides the last keys.
-void add_mask(Builder& b, Value mask, const Dim& keys, Attention& how) {
+void add_mask(Builder& b, Value mask, const Dim& keys, AttentionOptions& how) {
   const bool is_bool = mask.dtype() == DType::Bool;
   if (!is_bool) mask = as_real({b, mask});
   if (mask.rank() > 0 && !b.decide(at_least(mask.shape().back(), keys), true)) {
@@ -47,7 +47,8 @@ int64_t window_size(const Node& node, std::string_view name) {
 }
 
 // The queries are the tokens that follow the past, or the last of those that are no padding.
-void mask_by_position(const Node& node, Builder& b, Value query, const Dim& keys, Attention& how) {
+void mask_by_position(const Node& node, Builder& b, Value query, const Dim& keys,
+                      AttentionOptions& how) {
   Expr first(b, b.from_dim(node.has_input(4) ? node.input(4).dim(2) : 0));
   if (node.has_input(6)) {
     if (node.has_input(4)) fail("\"nonpad_kv_seqlen\" cannot be given together with a past");
@@ -72,7 +73,7 @@ Values attention(const Node& node, Builder& b) {
     key = b.concat({node.input(4), key}, 2);
     value = b.concat({node.input(5), value}, 2);
   }
-  Attention how = common_options(node);
+  AttentionOptions how = common_options(node);
   how.softcap = node.real("softcap", 0);
   if (node.has_input(3)) add_mask(b, node.input(3), key.dim(2), how);
   mask_by_position(node, b, query, key.dim(2), how);
@@ -100,7 +101,7 @@ std::function<Value(Value)> editor(const Node& node, Builder& b, std::string_vie
 }
 
 Value flex_attention(const Node& node, Builder& b) {
-  Attention how = common_options(node);
+  AttentionOptions how = common_options(node);
   how.edit_scores = editor(node, b, "score_mod");
   how.edit_weights = editor(node, b, "prob_mod");
   return attend(b, node.input(0), node.input(1), node.input(2), how).output;

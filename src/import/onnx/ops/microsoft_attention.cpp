@@ -26,8 +26,8 @@ void check_rank(const Node& node, size_t index, int rank) {
   }
 }
 
-Attention scaled(const Node& node) {
-  Attention how;
+AttentionOptions scaled(const Node& node) {
+  AttentionOptions how;
   if (node.real("scale", 0) != 0) how.scale = node.real("scale");
   return how;
 }
@@ -56,7 +56,7 @@ Expr unpadded_keys(const Expr& mask, const Dim& batch, const Dim& keys) {
 Attended attend_padded(const Node& node, Builder& b, const Heads& heads, const Dim& past,
                        size_t mask) {
   constexpr size_t kBias = 5;
-  Attention how = scaled(node);
+  AttentionOptions how = scaled(node);
   const Dim& keys = heads.key.dim(2);
   if (node.has_input(kBias)) how.biases.push_back(node.input(kBias));
   if (node.has_input(mask)) {
@@ -272,8 +272,8 @@ class GroupQuery {
     return select(offset < tokens(), b_.gather(all, {2}, {source}), 0);
   }
 
-  Attention options() const {
-    Attention how = scaled(node_);
+  AttentionOptions options() const {
+    AttentionOptions how = scaled(node_);
     how.softcap = node_.real("softcap", 0);
     how.masks = {keys_before(ends_, total_)};
     const Expr offsets = key_offsets(starts_, tokens(), total_);
