@@ -18,7 +18,9 @@ from bench.worker import BLOCK_SECONDS, EngineError, end_workers_when_terminated
 # ./dev runs the module of each name in place of this one.
 SUBCOMMANDS = {
     "accuracy": "compare trained models in narrow types with f32",
+    "attention": "time and weigh attention over a long sequence, in each spelling",
     "calls": "measure the cost of a call, and of a camera's frame",
+    "decode": "time language models beside onnxruntime-genai and llama.cpp",
     "gpu": "time graphkiln beside PyTorch on an NVIDIA GPU",
     "growth": "measure how compile time and memory grow with a graph",
     "narrow": "time int8 and bf16 beside f32 and other engines",
@@ -36,7 +38,7 @@ def positive(text: str) -> int:
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    listed = "".join(f"\n  {name:<10}{what}" for name, what in SUBCOMMANDS.items())
+    listed = "".join(f"\n  {name:<11}{what}" for name, what in SUBCOMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description=__doc__,
