@@ -17,6 +17,7 @@
 #include "arrays.h"
 #include "base/progress.h"
 #include "description.h"
+#include "graphkiln/session.h"
 #include "interpreter.h"
 #include "text.h"
 
@@ -79,17 +80,28 @@ void append_steps(nb::list list, const std::vector<debug::TimedStep>& steps) {
   }
 }
 
+Values borrow_inputs(Loans& loans, const nb::dict& feed) {
+  Values inputs;
+  for (const auto [name, given] : feed) {
+    std::string checked = to_name(name, "input");
+    inputs.add(std::move(checked), loans.input(name, given));
+  }
+  return inputs;
+}
+
+nb::list to_list(const Values& values) {
+  nb::list list;
+  for (const NamedValue& item : values) list.append(to_python(item.value));
+  return list;
+}
+
 // Both dicts are the caller's private copies. `names` are those of the outputs. With a list for
 // `profile`, each step is timed and appended to it.
 nb::dict run(const Model& model, const nb::dict& feed, const nb::dict& out, const nb::tuple& names,
              nb::handle timeout, const StopFlag* stop, std::optional<nb::list> profile) {
   Loans loans;
-  Values inputs;
+  const Values inputs = borrow_inputs(loans, feed);
   Values buffers;
-  for (const auto [name, given] : feed) {
-    std::string checked = to_name(name, "input");
-    inputs.add(std::move(checked), loans.input(name, given));
-  }
   for (const auto [name, given] : out) {
     std::string checked = to_name(name, "output");
     buffers.add(std::move(checked), loans.output(name, given));
@@ -109,6 +121,20 @@ nb::dict run(const Model& model, const nb::dict& feed, const nb::dict& out, cons
     results[name] = out.contains(name) ? nb::object(out[name]) : to_python(outputs.at(index));
   }
   return results;
+}
+
+nb::list run_session(Session& session, const nb::dict& feed, nb::handle timeout) {
+  Loans loans;
+  const Values inputs = borrow_inputs(loans, feed);
+  const RunOptions options{to_timeout(timeout), is_interrupted};
+  return to_list(until_interrupted([&] { return session.run(inputs, options); }));
+}
+
+nb::dict state_of(const Session& session) {
+  nb::dict state;
+  for (const auto& [name, value] : without_gil([&] { return session.state(); }))
+    state[to_str(name)] = to_python(value);
+  return state;
 }
 
 nb::list list_devices() {
@@ -163,6 +189,11 @@ void bind_model(nb::module_& m) {
           "is_raised", [](const StopFlag& flag) { return flag.is_raised.load(); },
           [](StopFlag& flag, bool is_raised) { flag.is_raised = is_raised; });
 
+  nb::class_<Session>(m, "Session")
+      .def("run", run_session, nb::arg(), nb::arg().none())
+      .def("state", state_of)
+      .def("reset", &Session::reset);
+
   nb::class_<Model>(m, "Model")
       .def("inputs", [](const Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const Model& model) { return describe(model.outputs()); })
@@ -170,6 +201,7 @@ void bind_model(nb::module_& m) {
       .def("precision", &Model::precision)
       .def("run", run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg().none())
+      .def("session", &Model::session)
       .def("with_inputs",
            [](const Model& model, const std::vector<std::string>& inputs) {
              return without_gil([&] { return debug::with_inputs(model, inputs); });
@@ -234,10 +266,7 @@ Value copy_of(const Value& value) {
 void add_sample(Samples& samples, const nb::dict& feed) {
   Loans loans;
   Values sample;
-  for (const auto [name, given] : feed) {
-    std::string checked = to_name(name, "input");
-    sample.add(std::move(checked), copy_of(loans.input(name, given)));
-  }
+  for (const auto& [name, value] : borrow_inputs(loans, feed)) sample.add(name, copy_of(value));
   samples.all.push_back(std::move(sample));
 }
 

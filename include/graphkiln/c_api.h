@@ -18,9 +18,10 @@ extern "C" {
 
 typedef struct graphkiln_options graphkiln_options;
 typedef struct graphkiln_run_options graphkiln_run_options;
-typedef struct graphkiln_model graphkiln_model;  // any number of threads may use one at once
-typedef struct graphkiln_port graphkiln_port;    // an input or output, owned by its model
-typedef struct graphkiln_value graphkiln_value;  // a tensor, or a sequence of tensors
+typedef struct graphkiln_model graphkiln_model;      // any number of threads may use one at once
+typedef struct graphkiln_session graphkiln_session;  // serves one thread at a time
+typedef struct graphkiln_port graphkiln_port;        // an input or output, owned by its model
+typedef struct graphkiln_value graphkiln_value;      // a tensor, or a sequence of tensors
 
 typedef int32_t graphkiln_status;
 enum {
@@ -202,6 +203,29 @@ GRAPHKILN_API graphkiln_status graphkiln_run_with(const graphkiln_model* model,
                                                   graphkiln_value* const* inputs,
                                                   size_t input_count, graphkiln_value** outputs,
                                                   size_t output_count);
+
+// Sessions. The output `outputs[i]` stays in the session, and is the input `inputs[i]` of its next
+// run. A session may outlive its model's handle.
+GRAPHKILN_API graphkiln_status graphkiln_session_create(const graphkiln_model* model,
+                                                        const char* const* outputs,
+                                                        const char* const* inputs, size_t count,
+                                                        graphkiln_session** session);
+GRAPHKILN_API void graphkiln_session_destroy(graphkiln_session* session);
+
+// As graphkiln_run(), but the places of the outputs that stay are set to NULL. An input that is
+// state replaces that, and the first run must give them all. `options` may be NULL.
+GRAPHKILN_API graphkiln_status graphkiln_session_run(graphkiln_session* session,
+                                                     const graphkiln_run_options* options,
+                                                     const char* const* names,
+                                                     graphkiln_value* const* inputs,
+                                                     size_t input_count, graphkiln_value** outputs,
+                                                     size_t output_count);
+
+// Fills `state` with copies, for the caller to destroy. It has a place for each of the model's
+// inputs, in their order, and those that have no state are set to NULL.
+GRAPHKILN_API graphkiln_status graphkiln_session_state(const graphkiln_session* session,
+                                                       graphkiln_value** state, size_t input_count);
+GRAPHKILN_API graphkiln_status graphkiln_session_reset(graphkiln_session* session);
 
 #ifdef __cplusplus
 }

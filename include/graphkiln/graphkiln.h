@@ -5,5 +5,6 @@
 #include "graphkiln/error.h"     // IWYU pragma: export
 #include "graphkiln/model.h"     // IWYU pragma: export
 #include "graphkiln/quantize.h"  // IWYU pragma: export
+#include "graphkiln/session.h"   // IWYU pragma: export
 #include "graphkiln/tensor.h"    // IWYU pragma: export
 #include "graphkiln/value.h"     // IWYU pragma: export

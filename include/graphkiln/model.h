@@ -63,6 +63,8 @@ struct RunOptions {
   std::function<bool()> should_stop;
 };
 
+class Session;
+
 // A compiled model. It is a handle: copies share it. Any number of threads may use it at once.
 class GRAPHKILN_API Model {
  public:
@@ -76,6 +78,10 @@ class GRAPHKILN_API Model {
   // have its output's type and shape, and overlap neither an input nor another of them. What they
   // hold after a failed run is unspecified.
   Values run(const Values& inputs, const Values& out, const RunOptions& options = {}) const;
+
+  // `state` has, for the name of each output that is to stay in the session, that of the input
+  // which it becomes. Sessions share the model's weights.
+  Session session(const std::map<std::string, std::string>& state) const;
 
   // How often it has been compiled or specialised: 0 while that waits for the first run.
   int64_t compile_count() const;

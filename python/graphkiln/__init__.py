@@ -10,6 +10,7 @@ from graphkiln._cuda import CudaArray
 from graphkiln._devices import Device, devices
 from graphkiln._model import Model, Port, Quantization, compile, load
 from graphkiln._quantize import quantize_int8
+from graphkiln._session import Session
 
 __all__ = [
     "CudaArray",
@@ -18,6 +19,7 @@ __all__ = [
     "Model",
     "Port",
     "Quantization",
+    "Session",
     "compile",
     "devices",
     "load",

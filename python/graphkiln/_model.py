@@ -9,6 +9,7 @@ import numpy as np
 from graphkiln import _core
 from graphkiln._arrays import numpy_dtype
 from graphkiln._core import Error
+from graphkiln._session import Session
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 Step = tuple[str, list[str], float]  # A kernel, its source nodes, and its seconds.
@@ -145,6 +146,19 @@ class Model:
             return self._compiled.run(feed, buffers, self._output_names, timeout, stop, profile)
         except ValueError as error:
             raise Error(f"{self._label}: {error}") from error.__cause__
+
+    def session(self, state: Mapping[str, str]) -> Session:
+        """Start runs in which each output that `state` names becomes that input of the next run.
+
+        Such outputs stay in the session, and a decoder's cache grows there without being copied.
+        """
+        try:
+            session = self._compiled.session({**state})
+        except TypeError:
+            raise Error(
+                f"{self._label}: session takes a dict from output names to input names"
+            ) from None
+        return Session(session, self._label, [x for x in self._output_names if x not in state])
 
     def _with_inputs(self, names: Sequence[str]) -> "Model":
         return Model(self._compiled.with_inputs(names), self._label)

@@ -135,7 +135,8 @@ std::vector<Port> to_public(const kiln::driver::Ports& ports) {
   return result;
 }
 
-kiln::Flattened<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Values& values) {
+kiln::Flattened<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Values& values,
+                                       const std::function<bool(size_t)>& may_lack) {
   std::vector<const Value*> given(inputs.size());
   for (const auto& [input, value] : values) {
     const size_t index = kiln::driver::find_input(inputs, input);
@@ -146,7 +147,7 @@ kiln::Flattened<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const 
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (given[index] != nullptr) {
       flat.add(tensors_in(*given[index]), given[index]->is_sequence());
-    } else if (inputs[index].is_optional) {
+    } else if (inputs[index].is_optional || (may_lack && may_lack(index))) {
       flat.add({}, /*is_sequence=*/false);
     } else {
       fail("input \"{}\" ({}) is missing; the model takes {}", inputs[index].name,

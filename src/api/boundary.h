@@ -23,6 +23,11 @@ struct [[gnu::visibility("hidden")]] Model::Impl {
   Values run(const Values& values, const Values& out, const RunOptions& limits,
              kiln::Profile* profile);
 
+  // Runs `work` within the model's memory limit and these `limits`, and lets nothing but an Error
+  // out.
+  Values within(const RunOptions& limits, const std::function<Values()>& work);
+  void reject_constants(const Values& values) const;
+
   std::string label;  // what its errors start with
   Options options;    // as they were given
   std::shared_ptr<kiln::MemoryBudget> budget;
@@ -55,8 +60,10 @@ struct detail::Access {
 kiln::driver::Options to_internal(const Options& options);  // and checks them
 std::vector<Port> to_public(const kiln::driver::Ports& ports);
 
-// `values` in the order of `inputs`. Each must be there once, unless it is optional.
-kiln::Flattened<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Values& values);
+// `values` in the order of `inputs`. Each must be there once, unless it is optional or `may_lack`
+// says so of its position.
+kiln::Flattened<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Values& values,
+                                       const std::function<bool(size_t)>& may_lack = {});
 Values named(const std::vector<Port>& outputs, const kiln::Flattened<kiln::Tensor>& results,
              std::optional<int> cuda_device = std::nullopt);
 // The CUDA device that holds all of `inputs`, or nothing if the host does. A mix throws.

@@ -17,6 +17,16 @@ struct graphkiln_options {
 
 struct graphkiln_run_options : graphkiln::RunOptions {};
 
+struct graphkiln_port : graphkiln::Port {};
+
+struct graphkiln_model {
+  explicit graphkiln_model(graphkiln::Model compiled);
+
+  graphkiln::Model model;
+  std::vector<graphkiln_port> inputs;
+  std::vector<graphkiln_port> outputs;
+};
+
 struct graphkiln_value {
   explicit graphkiln_value(graphkiln::Value content);
 
@@ -65,5 +75,15 @@ graphkiln_status create(const char* function, Handle** result, Make make) {
     *result = new Handle(make());
   });
 }
+
+Values to_values(const char* const* names, graphkiln_value* const* inputs, size_t count);
+
+// Throws unless there is a place for each of `ports`. `count` is the parameter that says how many.
+void check_places(std::span<graphkiln_value*> places, const std::vector<Port>& ports,
+                  const char* count);
+
+// Gives each empty place a new handle, if `values` has one for its port. They are in one order.
+void hand_out(const Values& values, const std::vector<Port>& ports,
+              std::span<graphkiln_value*> places);
 
 }  // namespace graphkiln::c

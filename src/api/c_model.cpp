@@ -3,23 +3,53 @@
 
 #include "api/c_handles.h"
 
-struct graphkiln_port : graphkiln::Port {};
+graphkiln_model::graphkiln_model(graphkiln::Model compiled) : model(std::move(compiled)) {
+  for (const graphkiln::Port& port : model.inputs()) inputs.push_back({port});
+  for (const graphkiln::Port& port : model.outputs()) outputs.push_back({port});
+}
 
-struct graphkiln_model {
-  explicit graphkiln_model(graphkiln::Model compiled) : model(std::move(compiled)) {
-    for (const graphkiln::Port& port : model.inputs()) inputs.push_back({port});
-    for (const graphkiln::Port& port : model.outputs()) outputs.push_back({port});
+namespace graphkiln::c {
+
+Values to_values(const char* const* names, graphkiln_value* const* inputs, size_t count) {
+  Values values;
+  for (size_t index = 0; index < count; ++index) {
+    const graphkiln_value* input = required(inputs, "inputs")[index];
+    values.add(required(required(names, "names")[index], "names[i]"),
+               input != nullptr ? input->value : Value::none());
   }
+  return values;
+}
 
-  graphkiln::Model model;
-  std::vector<graphkiln_port> inputs;
-  std::vector<graphkiln_port> outputs;
-};
+void check_places(std::span<graphkiln_value*> places, const std::vector<Port>& ports,
+                  const char* count) {
+  if (places.size() == ports.size()) return;
+  throw Misuse(kiln::format("`{}` must be {}, as the model's is, not {}", count, ports.size(),
+                            places.size()));
+}
+
+// No handle is given away until all have been made.
+void hand_out(const Values& values, const std::vector<Port>& ports,
+              std::span<graphkiln_value*> places) {
+  std::vector<std::unique_ptr<graphkiln_value>> made(places.size());
+  size_t index = 0;
+  for (const auto& [name, value] : values) {
+    while (ports[index].name != name) ++index;
+    if (places[index] == nullptr && !value.is_none())
+      made[index] = std::make_unique<graphkiln_value>(value);
+    ++index;
+  }
+  for (index = 0; index < places.size(); ++index) {
+    if (made[index]) places[index] = made[index].release();
+  }
+}
+
+}  // namespace graphkiln::c
 
 namespace {
 
 using namespace graphkiln;
 using c::required;
+using c::to_values;
 
 Options for_compiling(const graphkiln_options* options) {
   return options != nullptr ? options->compiling : Options();
@@ -39,38 +69,15 @@ std::span<const std::byte> to_bytes(const void* bytes, size_t size) {
   return c::array(static_cast<const std::byte*>(bytes), size, "bytes");
 }
 
-Values to_values(const char* const* names, graphkiln_value* const* inputs, size_t count) {
-  Values values;
-  for (size_t index = 0; index < count; ++index) {
-    const graphkiln_value* input = required(inputs, "inputs")[index];
-    values.add(required(required(names, "names")[index], "names[i]"),
-               input != nullptr ? input->value : Value::none());
-  }
-  return values;
-}
-
 // Runs the model into the values in `places`, and puts new ones in the places that are empty.
 void run(const graphkiln_model& model, const Values& inputs, std::span<graphkiln_value*> places,
          const RunOptions& options = {}) {
-  if (places.size() != model.outputs.size()) {
-    throw c::Misuse(kiln::format("`output_count` must be {}, as the model's is, not {}",
-                                 model.outputs.size(), places.size()));
-  }
+  c::check_places(places, model.model.outputs(), "output_count");
   Values buffers;
   for (size_t index = 0; index < places.size(); ++index) {
     if (places[index] != nullptr) buffers.add(model.outputs[index].name, places[index]->value);
   }
-  const Values results = model.model.run(inputs, buffers, options);
-
-  // No handle is given away until all have been made.
-  std::vector<std::unique_ptr<graphkiln_value>> made(places.size());
-  for (size_t index = 0; index < places.size(); ++index) {
-    if (places[index] != nullptr || results.at(index).is_none()) continue;
-    made[index] = std::make_unique<graphkiln_value>(results.at(index));
-  }
-  for (size_t index = 0; index < places.size(); ++index) {
-    if (made[index]) places[index] = made[index].release();
-  }
+  c::hand_out(model.model.run(inputs, buffers, options), model.model.outputs(), places);
 }
 
 }  // namespace

@@ -16,25 +16,10 @@ Model compile_source(const std::string& label, const Options& options, Open open
   });
 }
 
-void reject_constants(const kiln::driver::Model& model, const Values& values) {
-  for (const NamedValue& value : values) {
-    if (!model.is_constant_input(value.name)) continue;
-    kiln::fail(
-        R"(input "{}" has a value in the model, and was compiled as a constant; to feed it, )"
-        R"(list it with the other inputs in the option "inputs")",
-        value.name);
-  }
-}
-
 kiln::Tensors destinations(const kiln::driver::Ports& outputs, const Values& out) {
   kiln::Tensors tensors(out.size() == 0 ? 0 : outputs.size());
   for (const auto& [name, value] : out) {
-    const auto output = std::ranges::find(outputs, name, &kiln::Port::name);
-    if (output == outputs.end()) {
-      kiln::fail("there is no output \"{}\"; the model gives {}", name,
-                 kiln::driver::quoted_names(outputs));
-    }
-    kiln::Tensor& destination = tensors[output - outputs.begin()];
+    kiln::Tensor& destination = tensors[kiln::driver::find_output(outputs, name)];
     if (kiln::driver::is_given(destination)) kiln::fail("output \"{}\" has two buffers", name);
     if (!value.is_tensor()) kiln::fail("the buffer for output \"{}\" must be a tensor", name);
     if (value.tensor().cuda_device()) {
@@ -60,8 +45,17 @@ Model::Impl::Impl(std::string label, const std::shared_ptr<kiln::ModelFiles>& fi
       inputs(to_public(model.inputs())),
       outputs(to_public(model.outputs())) {}
 
-Values Model::Impl::run(const Values& values, const Values& out, const RunOptions& limits,
-                        kiln::Profile* profile) {
+void Model::Impl::reject_constants(const Values& values) const {
+  for (const NamedValue& value : values) {
+    if (!model.is_constant_input(value.name)) continue;
+    kiln::fail(
+        R"(input "{}" has a value in the model, and was compiled as a constant; to feed it, )"
+        R"(list it with the other inputs in the option "inputs")",
+        value.name);
+  }
+}
+
+Values Model::Impl::within(const RunOptions& limits, const std::function<Values()>& work) {
   return guarded(label, [&] {
     if (limits.timeout && !(*limits.timeout > 0)) {
       kiln::fail("timeout must be a number of seconds above 0, not {}", *limits.timeout);
@@ -69,7 +63,14 @@ Values Model::Impl::run(const Values& values, const Values& out, const RunOption
     const kiln::StopScope stop(limits.timeout, limits.should_stop);
     const kiln::BudgetScope memory(budget);
     const kiln::Reclaimer reclaimer([this] { return model.release_idle_memory(); });
-    reject_constants(model, values);
+    return work();
+  });
+}
+
+Values Model::Impl::run(const Values& values, const Values& out, const RunOptions& limits,
+                        kiln::Profile* profile) {
+  return within(limits, [&] {
+    reject_constants(values);
     if (const std::optional<int> device = cuda_device_of(values)) {
       if (out.size() > 0) kiln::fail("a run on CUDA arrays takes no buffers for its outputs");
       return named(outputs, model.run_on_device(in_order(model.inputs(), values), *device), device);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <optional>
 
 #include "compose/expr.h"
+#include "ops/attention.h"
 
 // Attention, on tensors laid out as [batch, heads, tokens, width].
 namespace kiln {
@@ -12,21 +14,42 @@ namespace kiln {
 Value split_heads(Builder& b, Value x, const Dim& heads);
 Value merge_heads(Builder& b, Value x);
 
-// Tensors here may be null. They broadcast to the scores, [batch, heads, queries, keys].
-struct AttentionOptions {
-  std::optional<double> scale;        // by default, 1 / sqrt(width)
-  double softcap = 0;                 // if positive, scores are squashed to within this by tanh
-  Values biases;                      // added to the scores
-  Values masks;                       // Bool: a query sees the keys for which all are true
-  bool may_see_nothing = false;       // then a query whose scores are all -inf gives 0, and not NaN
-  Value sink;                         // the score of one more key, whose value is 0
+// A float is added to the scores. Where a Bool is false, they become `fill`, or it `adds` that.
+struct ScoreEdit {
+  Value operand;
+  float fill = -HUGE_VALF;
+  bool adds = false;
+};
+
+// The operands of an Attention, and its attributes. Those after the first three may be null, and
+// may have fewer axes.
+struct AttentionCall {
+  Value query;
+  Value key;
+  Value value;
+  std::optional<double> scale;  // by default, 1 / sqrt(width)
+  double softcap = 0;
+  std::vector<ScoreEdit> edits;
+  Value starts;
+  Value ends;
+  Value sinks;
+  Attention::Zeroes zeroes = Attention::Zeroes::None;
+
+  // The primitive cannot do these.
   std::optional<DType> softmax_type;  // by default that of the query, widened
   std::function<Value(Value)> edit_scores;
   std::function<Value(Value)> edit_weights;
+
+  // Each query sees no key before `first`, or none from `end` on, whatever else it was told.
+  void start_at(const Expr& first) { starts = starts ? max(first, starts) : first; }
+  void end_at(const Expr& end) { ends = ends ? min(end, ends) : end; }
 };
 
-// The output has the type of the query. The stages that lead to it may be wider.
-struct Attended {
+// The result has the type of the query. It is an Attention, if that can do what is asked.
+Value attend(Builder& b, const AttentionCall& call);
+
+// The stages that lead to the output may be wider than that.
+struct AttentionStages {
   Value output;
   Value products;
   Value capped;
@@ -34,15 +57,22 @@ struct Attended {
   Value weights;
 };
 
-// Where there are more query heads than key heads, neighbours share a key head.
-Attended attend(Builder& b, Value query, Value key, Value value, const AttentionOptions& how);
+// The same, spelled with products and a softmax.
+AttentionStages attend_in_stages(Builder& b, const AttentionCall& call);
 
-// For each score, the position of its key minus that of its query, which is not positive where
-// attention is causal. `first_query` is i64: a scalar, or a position for each batch entry.
-Expr key_offsets(const Expr& first_query, const Dim& queries, const Dim& keys);
+// Between a call and its node, for operands that are known to fit.
+Value add_attention(Builder& b, const AttentionCall& call);
+AttentionCall call_of(const Node& attention);
 
-// A mask of the keys before `lengths`, which has an integer for each batch entry.
-Expr keys_before(const Expr& lengths, const Dim& keys);
+// The position of each query among the keys, as [batch or 1, 1, queries, 1]. `first` is i64: a
+// scalar, or a position for each batch entry.
+Expr query_positions(const Expr& first, const Dim& queries);
+
+// An integer for each batch entry, as i64 [batch, 1, 1, 1].
+Expr by_entry(const Expr& x);
+
+// An UpdateCache, spelled as a gather.
+Value gather_cache(Builder& b, Value cache, Value rows, Value starts, const Dim& length);
 
 enum class Pairing : uint8_t { Halves, Neighbours };
 

@@ -41,7 +41,6 @@ KernelCache::Entries Model::kernels() const {
 
 Flattened<Tensor> Model::run(const Flattened<Tensor>& inputs, const Tensors& destinations,
                              Profile* profile) {
-  check_inputs(inputs_, inputs);
   check_overlaps(outputs_, destinations, inputs_, inputs);
   Match match = choose(inputs);
   const Specialisation& chosen = *match.specialisation;
@@ -55,7 +54,6 @@ Flattened<Tensor> Model::run(const Flattened<Tensor>& inputs, const Tensors& des
 
 Flattened<Tensor> Model::run_on_device(const Flattened<Tensor>& inputs, int number) {
   gpu::Interop& interop = cuda_device_.interop(options_, number);
-  check_inputs(inputs_, inputs);
   Match match = choose(always_matches_ ? inputs : with_small_on_host(inputs, interop));
   const Specialisation& chosen = *match.specialisation;
   const RunAccounting tab;
@@ -82,6 +80,7 @@ void Model::compile_ahead() {
 }
 
 Match Model::choose(const Flattened<Tensor>& inputs) {
+  check_inputs(inputs_, inputs);
   std::optional<Match> match = specialisations_.find(inputs);
   return match ? std::move(*match) : specialise(inputs);
 }

@@ -36,12 +36,14 @@ class Model {
   // The same, with the inputs and the results in the memory of this CUDA device.
   Flattened<Tensor> run_on_device(const Flattened<Tensor>& inputs, int number);
 
+  // The compilation that serves these inputs, which it makes if there is none. It checks them.
+  Match choose(const Flattened<Tensor>& inputs);
+
   // Frees some memory that no run is using, and tells whether there was any.
   bool release_idle_memory();
 
  private:
   void compile_ahead();
-  Match choose(const Flattened<Tensor>& inputs);
   Match specialise(const Flattened<Tensor>& inputs);
   std::shared_ptr<const Specialisation> compile(Imported imported, Structures input_structures,
                                                 Guards guards);

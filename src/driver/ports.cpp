@@ -29,6 +29,13 @@ void check_override(const std::string& input, const std::vector<Size>& shape) {
   }
 }
 
+void override_shape(Port& input, std::vector<Size> shape) {
+  for (size_t axis = 0; input.shape && axis < std::min(shape.size(), input.shape->size()); ++axis) {
+    shape[axis].may_be_empty = (*input.shape)[axis].may_be_empty;
+  }
+  input.shape = std::move(shape);
+}
+
 bool fits(const std::vector<Size>& shape, const Sizes& sizes) {
   return std::equal(shape.begin(), shape.end(), sizes.begin(), sizes.end(),
                     [](const Size& size, int64_t n) { return size.number.value_or(n) == n; });
@@ -77,7 +84,7 @@ Ports declared_inputs(const Source& source, const InputShapes& overrides) {
                [&] {
                  for (const auto& [input, shape] : overrides) {
                    check_override(input, shape);
-                   inputs[find_input(inputs, input)].shape = shape;
+                   override_shape(inputs[find_input(inputs, input)], shape);
                  }
                });
   return with_named_sizes(std::move(inputs));
@@ -98,6 +105,13 @@ Ports inferred_outputs(const Source& source, const Flattened<Value>& values) {
     if (std::ranges::all_of(tensors, is_like_first)) output.shape = sizes_of(tensors[0]);
   });
   return outputs;
+}
+
+size_t find_output(const Ports& outputs, std::string_view name) {
+  const auto found = std::ranges::find(outputs, name, &Port::name);
+  if (found == outputs.end())
+    fail("there is no output \"{}\"; the model gives {}", name, quoted_names(outputs));
+  return found - outputs.begin();
 }
 
 size_t find_input(const Ports& inputs, std::string_view name) {

@@ -20,6 +20,8 @@ Ports inferred_outputs(const Source& source, const Flattened<Value>& values);
 // The position of the input called `name`. The error lists the names that there are.
 size_t find_input(const Ports& inputs, std::string_view name);
 
+size_t find_output(const Ports& outputs, std::string_view name);
+
 // Throws unless each input has its structure, and each tensor its element type, rank and fixed
 // sizes.
 void check_inputs(const Ports& inputs, const Flattened<Tensor>& given);

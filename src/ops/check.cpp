@@ -23,9 +23,10 @@ void Check::enforce(const Bindings& bindings) const {
   throw Error(explain(to_shape(kiln::evaluate(details, bindings))));
 }
 
-std::string Check::explain(const Shape& values) const {
-  // Not a format string: it may quote names from the model, braces and all.
-  std::string text = message;
+std::string Check::explain(const Shape& values) const { return with_details(message, values); }
+
+// Not a format string: it may quote names from the model, braces and all.
+std::string with_details(std::string text, const Shape& values) {
   for (const Dim& value : values) {
     const size_t place = text.find("{}");
     if (place == std::string::npos) break;

@@ -21,4 +21,6 @@ struct Check {
   std::string explain(const Shape& values) const;  // the message, with `values` for the details
 };
 
+std::string with_details(std::string text, const Shape& values);  // one for each "{}"
+
 }  // namespace kiln

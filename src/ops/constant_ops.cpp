@@ -42,13 +42,31 @@ Tensor slice_of(Slice slice, const Tensor& x) {
   return evaluated(slice, {read_all(x)});
 }
 
+// Of tensors that lie one after another along the part's axis.
+Tensors overlaps(const Tensors& inputs, const Part& part) {
+  Tensors pieces;
+  int64_t start = part.start;
+  for (const Tensor& x : inputs) {
+    const int64_t size = x.sizes()[part.axis];
+    const int64_t first = std::max<int64_t>(start, 0);
+    const int64_t end = std::min(start + part.count, size);
+    if (first < end) pieces.push_back(read_part(x, {part.axis, first, end - first}));
+    start -= size;
+  }
+  return pieces;
+}
+
 Tensor part_of(const Op& op, Tensors inputs, const Part& part) {
+  const auto* concat = op.as<Concat>();
+  if (concat != nullptr && concat->axis == part.axis) return evaluated(op, overlaps(inputs, part));
   if (const auto* slice = op.as<Slice>()) return slice_of(*slice, inputs[0]);
   for (Tensor& x : inputs) {
     if (const auto* transpose = op.as<Transpose>()) {
       x = read_part(x, {transpose->permutation[part.axis], part.start, part.count});
     } else {
-      x = is_elementwise(op) && x.sizes()[part.axis] != 1 ? read_part(x, part) : read_all(x);
+      x = (concat != nullptr || is_elementwise(op)) && x.sizes()[part.axis] != 1
+              ? read_part(x, part)
+              : read_all(x);
     }
   }
   return evaluated(op, inputs);
@@ -61,7 +79,8 @@ Recipe recipe_for(const Op& op, const Tensors& inputs) {
                 }};
   recipe.only_reorders = op.as<Transpose>() != nullptr;
   if (recipe.only_reorders) recipe.min_rows = kMinTransposedRows;
-  if (recipe.only_reorders || is_elementwise(op)) recipe.parts = Recipe::Parts::Any;
+  if (recipe.only_reorders || is_elementwise(op) || op.as<Concat>())
+    recipe.parts = Recipe::Parts::Any;
   return recipe;
 }
 

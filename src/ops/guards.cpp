@@ -46,7 +46,7 @@ Shape Guards::add_input(const DeclaredShape& declared) {
 
 Guards::Axis Guards::add_axis(const DeclaredSize& declared, int axis, std::optional<int64_t> seen) {
   if (declared.number) return {*declared.number};
-  if (seen == 0) return {0};
+  if (seen == 0 && !declared.may_be_empty) return {0};
   const bool named = !declared.name.empty();
   if (named && may_assume_) {
     for (const Dim& symbol : declared_symbols_[declared.name]) {
@@ -54,7 +54,7 @@ Guards::Axis Guards::add_axis(const DeclaredSize& declared, int axis, std::optio
     }
   }
   std::string name = named ? declared.name : format("in{}_{}", inputs_.size(), axis);
-  const int64_t least = may_assume_ ? 1 : 0;
+  const int64_t least = may_assume_ && !declared.may_be_empty ? 1 : 0;
   const Dim symbol = add_symbol({0, std::move(name), least, kMaxSize, true}, seen.value_or(0));
   if (named) declared_symbols_[declared.name].push_back(symbol);
   return {symbol, symbol.as_symbol()->id};
@@ -135,7 +135,7 @@ bool Guards::Input::match(const Tensor& tensor, Bindings& bindings) const {
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t size = tensor.sizes()[i];
     if (axes[i].binds >= 0) {
-      if (size < 1 || size > kMaxSize) return false;
+      if (!in_range(size, *axes[i].size.as_symbol())) return false;
       bindings[axes[i].binds] = size;
     } else if (size != axes[i].size.evaluate(bindings)) {
       return false;

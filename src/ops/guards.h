@@ -41,6 +41,8 @@ class Guards {
   struct DeclaredSize {
     std::optional<int64_t> number;
     std::string name;
+    bool may_be_empty =
+        false;  // as a decoder's past is at first, so it is not assumed to be 1 or more
   };
   using DeclaredShape = std::optional<std::vector<DeclaredSize>>;
   Shape add_input(const DeclaredShape& declared);
@@ -62,6 +64,9 @@ class Guards {
 
   // If the guards hold for `inputs`: a place for every symbol, with those of the inputs bound.
   std::optional<Bindings> match(const Tensors& inputs) const;
+  bool reads_elements(size_t input) const {
+    return inputs_[input].value || !inputs_[input].elements.empty();
+  }
   // Whether they hold for any inputs of the declared shapes, so that none needs another
   // compilation.
   bool always_match() const;

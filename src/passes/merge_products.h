@@ -4,9 +4,9 @@
 
 namespace kiln {
 
-// Makes one wide matmul of those that multiply the same input by weights, add a bias at most, and
-// are then only rearranged, as the queries, keys and values of attention are. It saves their
-// launches.
+// Makes one wide product of those that multiply the same input by weights, quantised or not, and
+// add a bias at most. It does so where no pointwise work would have to leave their kernels, as for
+// the queries, keys and values of attention, and for the two halves of a gated layer.
 void merge_products(Graph& graph);
 
 }  // namespace kiln

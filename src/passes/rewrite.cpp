@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "ir/deferred.h"
+#include "ops/assert.h"
 #include "ops/constant.h"
 #include "ops/fold.h"
 #include "ops/movement.h"
@@ -111,6 +112,10 @@ class Rewriter {
   Place visit(Place place, const Rules& rules) {
     Node& node = *place;
     const auto next = std::next(place);
+    if (node.as<Assert>() != nullptr && !seen_.emplace(key_of(node), &node).second) {
+      graph_.erase(node);
+      return next;
+    }
     const size_t size = graph_.nodes().size();
     const Values results = with_context([&] { return to_string(node.origin()); },
                                         [&] { return replacements(node, rules); });
@@ -141,7 +146,7 @@ class Rewriter {
     if (count_ >= limit_ || !RewriteLog::permits_more()) return {};
     if (node.outputs().size() != 1 || has_effect(node)) return {};
     Builder b(graph_, node);
-    for (const Rule rule : rules) {
+    for (const Rule& rule : rules) {
       const Value result = rule(node, b);
       if (!result || result == node.output()) continue;
       ++count_;
@@ -234,6 +239,14 @@ int64_t apply_rules(Graph& graph, const Rules& rules) {
   }
   const int64_t bound = kMaxRewritesPerNode * std::ssize(graph.nodes());
   return count + Rewriter(graph, bound).run(rules);
+}
+
+bool contains(const Graph& graph, const std::function<bool(const Node&)>& test) {
+  return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+    return test(node) || std::ranges::any_of(node.regions(), [&](const auto& region) {
+             return contains(*region, test);
+           });
+  });
 }
 
 void remove_dead_nodes(Graph& graph) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/attention.h"
+#include "ops/block_matmul.h"
 #include "ops/indexing.h"
 #include "ops/integer_ops.h"
 #include "ops/matmul.h"
@@ -30,7 +31,7 @@ bool is_prologue(const Node& node) {
 
 bool is_anchor(const Op& op) {
   return op.as<Conv>() || op.as<MatMul>() || op.as<Pool>() || op.as<IntegerProduct>() ||
-         op.as<WeightOnlyMatMul>() || op.as<Attention>();
+         op.as<WeightOnlyMatMul>() || op.as<BlockMatMul>() || op.as<Attention>();
 }
 
 bool is_elementwise_input(const Node& node, size_t index) {

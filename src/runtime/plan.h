@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -31,12 +33,33 @@ struct StepProfile {
 // Empty before the first run, which gives it an entry for each step.
 using Profile = std::vector<StepProfile>;
 
+// An input that a plan can turn into a result where it lies, by adding to it or writing over a
+// part.
+struct Cache {
+  size_t input;
+  size_t result;
+  bool overwrites;  // so that a failed run leaves it spoilt
+
+  // One that grows may lie in a tensor that has room along `axis`. Those that have one `group` must
+  // have as much room as each other.
+  struct Growth {
+    int axis;
+    Dim length;  // of the result, which is known before the run
+    int group;
+  };
+  std::optional<Growth> growth;
+};
+
 // What a caller wants of one run, beyond its results.
 struct Request {
   Profile* profile = nullptr;
   // None, or one for each result: the caller's memory for it, or a tensor without any. A plan
   // writes there where that saves a copy, and then gives that tensor as the result.
   Tensors destinations;
+  // None, or the room that the caches of each group have, or 0 if they are dense. Such a cache is
+  // given, and comes back, with that size along its axis. To update a cache in place, make it the
+  // destination of its result.
+  Sizes capacities;
   // If there is one, all inputs lie in its device's memory, and so must all results. Only a plan
   // for that device is asked for this.
   gpu::Interop* interop = nullptr;
@@ -50,6 +73,8 @@ class Plan {
   // The inputs have the types of the graph's parameters, and `bindings` has a place for every
   // symbol. A result may share its elements with an input, a constant or another result.
   virtual Tensors run(const Tensors& inputs, Bindings& bindings, const Request& request) const = 0;
+
+  virtual std::span<const Cache> caches() const { return {}; }
 };
 
 }  // namespace kiln

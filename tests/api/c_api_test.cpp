@@ -1,5 +1,3 @@
-#include "graphkiln/c_api.h"
-
 #include <gtest/gtest.h>
 #include <unistd.h>
 
@@ -8,6 +6,7 @@
 #include <thread>
 
 #include "api/models.h"
+#include "graphkiln/c_api.h"
 
 namespace graphkiln::test {
 namespace {
@@ -279,6 +278,35 @@ TEST(CApi, EachThreadHasItsOwnLastError) {
     EXPECT_EQ(graphkiln_options_create(nullptr), GRAPHKILN_MISUSE);
   }).join();
   EXPECT_STREQ(graphkiln_last_error(), "graphkiln_save: `model` is NULL");
+}
+
+TEST(CApi, ASessionKeepsItsState) {
+  Owned<graphkiln_session, graphkiln_session_destroy> session;
+  const char* output = "y";
+  ok(graphkiln_session_create(compiled(appending_model()), &output, kNames.data(), 1,
+                              session.out()));
+  const Value a = tensor({1});
+  const Value b = tensor({2, 3});
+  const std::array inputs{a.handle, b.handle};
+  Value y;
+  ok(graphkiln_session_run(session, nullptr, kNames.data(), inputs.data(), 2, y.out(), 1));
+  ok(graphkiln_session_run(session, nullptr, &kNames[1], &inputs[1], 1, y.out(), 1));
+  EXPECT_EQ(y.handle, nullptr);
+
+  std::array<graphkiln_value*, 2> state{};
+  fails(graphkiln_session_state(session, state.data(), 1), GRAPHKILN_MISUSE,
+        "`input_count` must be 2");
+  ok(graphkiln_session_state(session, state.data(), 2));
+  const auto* elements = static_cast<const float*>(graphkiln_tensor_data(state[0]));
+  EXPECT_EQ(Floats(elements, elements + graphkiln_tensor_shape(state[0])[0]),
+            (Floats{1, 2, 3, 2, 3}));
+  EXPECT_EQ(state[1], nullptr);
+  graphkiln_value_destroy(state[0]);
+
+  ok(graphkiln_session_reset(session));
+  fails(graphkiln_session_run(session, nullptr, &kNames[1], &inputs[1], 1, y.out(), 1),
+        GRAPHKILN_ERROR, "first run must give");
+  fails(graphkiln_session_reset(nullptr), GRAPHKILN_MISUSE, "`session` is NULL");
 }
 
 }  // namespace

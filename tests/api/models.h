@@ -10,7 +10,7 @@ namespace graphkiln::test {
 enum class Kind { Tensor = 1, Sequence = 4, Optional = 9 };
 
 // Fills a TypeProto with f32[n], or with a sequence or an optional of that.
-inline void write_type(protozero::pbf_writer& type, Kind kind) {
+inline void write_type(protozero::pbf_writer& type, Kind kind, const char* size = "n") {
   protozero::pbf_writer content(type, static_cast<int>(kind));
   if (kind != Kind::Tensor) {
     protozero::pbf_writer element(content, 1);
@@ -18,13 +18,14 @@ inline void write_type(protozero::pbf_writer& type, Kind kind) {
   }
   content.add_int32(1, 1);
   protozero::pbf_writer shape(content, 2);
-  protozero::pbf_writer(shape, 1).add_string(2, "n");
+  protozero::pbf_writer(shape, 1).add_string(2, size);
 }
 
-inline void write_value_info(protozero::pbf_writer info, const std::string& name, Kind kind) {
+inline void write_value_info(protozero::pbf_writer info, const std::string& name, Kind kind,
+                             const char* size = "n") {
   info.add_string(1, name);
   protozero::pbf_writer type(info, 2);
-  write_type(type, kind);
+  write_type(type, kind, size);
 }
 
 // Fills an AttributeProto with a Loop's body that hands on its condition and its one value.
@@ -42,6 +43,11 @@ inline void write_node(protozero::pbf_writer node, const std::string& op,
   node.add_string(2, output);
   node.add_string(4, op);
   if (op == "Loop") write_idle_body({node, 5});
+  if (op != "Concat") return;
+  protozero::pbf_writer axis(node, 5);
+  axis.add_string(1, "axis");
+  axis.add_int32(20, 2);
+  axis.add_int64(3, 0);
 }
 
 // The bytes of an ONNX model with the output y. `write_nodes` gets its GraphProto.
@@ -65,6 +71,14 @@ inline std::string one_node_model(const char* op, const std::vector<std::string>
                                   Kind kind = Kind::Tensor) {
   return model_of(inputs, kind,
                   [&](protozero::pbf_writer& graph) { write_node({graph, 1}, op, inputs, "y"); });
+}
+
+// y = a, and then b, which may have another length.
+inline std::string appending_model() {
+  return model_of({"b"}, Kind::Tensor, [](protozero::pbf_writer& graph) {
+    write_node({graph, 1}, "Concat", {"a", "b"}, "y");
+    write_value_info({graph, 11}, "a", Kind::Tensor, "past");
+  });
 }
 
 // y = a, after a loop that never ends if a > b. Each has one element.

@@ -9,7 +9,8 @@ from tests.small_models import node, tensor
 
 MIB = 1 << 20
 ROTATION = np.roll(np.eye(1024, dtype=np.float32), 1, axis=1)  # 4 MiB
-X = np.arange(3 * 1024, dtype=np.float32).reshape(3, 1024)
+ROTATION[0, 0] = 1e-20  # Which changes no result, but keeps the weights from fitting 16 bits.
+X = np.arange(1, 3 * 1024 + 1, dtype=np.float32).reshape(3, 1024)
 
 
 def with_rotation(nodes, inputs, outputs):

@@ -111,7 +111,7 @@ TEST(Attention, ALayerTakesThreeLaunchesAndNoCopy) {
     const Value x = m.input({2, "n", 48});
     const auto heads = [&] { return split_heads(m, m.matmul(x, m.weights({48, 48})), 3); };
     const Values parts{heads(), heads(), heads()};
-    const Value y = attend(m, parts[0], parts[1], parts[2], {.scale = 0.01}).output;
+    const Value y = attend(m, {parts[0], parts[1], parts[2], 0.01});
     return Values{m.matmul(merge_heads(m, y), m.weights({48, 8}))};
   };
   for (const Target& plain : every_target()) {

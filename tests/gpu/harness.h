@@ -28,8 +28,4 @@ gpu::Lowered lowered(const Recipe& recipe, const gpu::Context& context = {});
 std::vector<Launch> launches_of(const gpu::Lowered& lowered);
 std::string describe(const gpu::Lowered& lowered);  // "upload | matmul [64x64x8 in 4x4] | download"
 
-inline bool has(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 }  // namespace kiln::testing

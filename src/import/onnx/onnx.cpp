@@ -7,6 +7,7 @@
 #include "import/onnx/decode.h"
 #include "import/onnx/element_type.h"
 #include "import/onnx/lower.h"
+#include "import/onnx/pasts.h"
 #include "import/onnx/support.h"
 
 namespace kiln::onnx {
@@ -136,6 +137,7 @@ class OnnxSource final : public Source {
     check_free_names(graph, plan);
     nodes_ = plan.nodes;
     for (const auto name : inputs) inputs_.push_back(input_port(name, declarations.at(name)));
+    mark_pasts(graph, inputs_);
     for (const auto name : outputs) outputs_.push_back(port(name, declarations.at(name)));
     keep_initializers({plan.free_names.begin(), plan.free_names.end()});
   }

@@ -52,6 +52,7 @@ constexpr Family kFamilies[] = {
     {"", quantized_product_operators},                         //
     {"com.microsoft", microsoft_qlinear_operators},            //
     {"com.microsoft", microsoft_quantize_operators},           //
+    {"com.microsoft", microsoft_quantized_gather_operators},   //
     {"com.microsoft", microsoft_quantized_product_operators},  //
 };
 

@@ -45,6 +45,7 @@ Operators preview_operators();
 Operators recurrent_operators();
 Operators microsoft_qlinear_operators();
 Operators microsoft_quantize_operators();
+Operators microsoft_quantized_gather_operators();
 Operators microsoft_quantized_product_operators();
 Operators pack_operators();
 Operators quantize_operators();

@@ -1,6 +1,7 @@
 #include "passes/rules/match.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/constant.h"
 #include "ops/constant_ops.h"
@@ -40,6 +41,28 @@ std::optional<WithConstant> with_constant(const Node& node, Fn fn) {
 std::optional<WithConstant> sole_use_with_constant(Value value, Fn fn) {
   if (value.node() == nullptr || value.use_count() != 1) return std::nullopt;
   return with_constant(*value.node(), fn);
+}
+
+const Node* made_with(Value x, Fn fn, size_t uses) {
+  return x.node() != nullptr && computes(*x.node(), fn) && x.use_count() == uses ? x.node()
+                                                                                 : nullptr;
+}
+
+bool reduces_rows(Value x, Reduction reduction) {
+  const auto* op = x.made_by<Reduce>();
+  return op != nullptr && op->reduction == reduction && op->axes == Axes{x.rank() - 1} &&
+         x.use_count() == 1;
+}
+
+std::optional<Scaled> as_scaled(Value x) {
+  for (const Fn fn : {Fn::Mul, Fn::Div}) {
+    const auto scaled = x.node() != nullptr ? with_constant(*x.node(), fn) : std::nullopt;
+    const std::optional<double> factor = scaled ? scalar_of(scaled->constant) : std::nullopt;
+    if (scaled && factor && std::isnormal(*factor)) {
+      return Scaled{scaled->operand, fn == Fn::Mul ? *factor : 1 / *factor};
+    }
+  }
+  return std::nullopt;
 }
 
 bool spans(const Shape& shape, const Shape& other) {

@@ -11,6 +11,11 @@ namespace kiln::rules {
 bool computes(const Node& node, Fn fn);
 bool is_elementwise(const Node& node);  // a Pointwise, or a conversion of each element
 
+// The node that computes `x` with `fn`, if `x` has exactly that many uses.
+const Node* made_with(Value x, Fn fn, size_t uses);
+// Whether `x` is a reduction over the last axis, and has one use.
+bool reduces_rows(Value x, Reduction reduction);
+
 // The value of a constant whose elements all have the same bits.
 std::optional<double> uniform_value(Value value);
 
@@ -22,6 +27,13 @@ struct WithConstant {
 std::optional<WithConstant> with_constant(const Node& node, Fn fn);
 // The same for the node that made `value`, if that has only one use.
 std::optional<WithConstant> sole_use_with_constant(Value value, Fn fn);
+
+// An operand that is multiplied or divided by an ordinary number.
+struct Scaled {
+  Value operand;
+  double factor;
+};
+std::optional<Scaled> as_scaled(Value x);
 
 // Whether broadcasting `shape` against `other`, as Pointwise does, leaves it as large as it is.
 bool spans(const Shape& shape, const Shape& other);

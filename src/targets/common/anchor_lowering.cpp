@@ -16,6 +16,7 @@ void AnchorLowering::lower() {
   if (anchor_.as<MatMul>() || anchor_.as<IntegerProduct>()) return lower_matmul();
   if (const auto* pool = anchor_.as<Pool>()) return lower_pool(*pool);
   if (const auto* op = anchor_.as<WeightOnlyMatMul>()) return lower_weight_only_matmul(*op);
+  if (const auto* op = anchor_.as<BlockMatMul>()) return lower_block_matmul(*op);
   if (anchor_.as<Attention>()) return lower_attention();
   refuse();
 }

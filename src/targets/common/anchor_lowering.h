@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/block_matmul.h"
 #include "ops/weight_only_matmul.h"
 #include "targets/common/program_builder.h"
 
@@ -21,7 +22,8 @@ class AnchorLowering {
   virtual void lower_depthwise(const Conv& conv) = 0;  // one input and one output in each group
   virtual void lower_pool(const Pool& pool) = 0;
   virtual void lower_weight_only_matmul(const WeightOnlyMatMul& /*op*/) { refuse(); }
-  virtual void lower_attention() { refuse(); }
+  virtual void lower_block_matmul(const BlockMatMul& /*op*/) { refuse(); }
+  virtual void lower_attention() = 0;
 
   Value result() const { return anchor_.output(); }
   // What a profile calls the kernel: "conv 3x3/2 + add, max".

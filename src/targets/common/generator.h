@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/error.h"
 #include "ops/constant.h"
 #include "ops/indexing.h"
 #include "ops/scan.h"
@@ -29,7 +30,13 @@ class Generator {
   virtual void scatter(ProgramBuilder& steps, const Scatter& op, const View& result,
                        const View& updates, const std::vector<View>& indices) = 0;
 
-  // Whether sizes(), cumulate() or scatter() takes this node. If not, it runs on the host.
+  // The inputs of an UpdateCache, with contiguous rows. A target that expands it gets none.
+  virtual void update_cache(ProgramBuilder& /*steps*/, const std::vector<View>& /*inputs*/,
+                            const View& /*result*/) {
+    fail("internal error: this target has no kernel to update a cache");
+  }
+
+  // Whether sizes(), scan() or scatter() takes this node. If not, it runs on the host.
   virtual bool has_kernel(const Node& /*node*/) const { return true; }
   // The type in which to store those f32 values that an anchor takes as operands.
   virtual DType operand_type() const { return DType::F32; }

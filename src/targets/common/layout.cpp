@@ -63,7 +63,7 @@ Layout::Layout(const Graph& graph, DType operand_type) : operand_type_(operand_t
 void Layout::find_operands(const Graph& graph) {
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
     if (const Node* anchor = anchor_of(*node)) {
-      // What follows the first three is a bias, which is added in full precision.
+      // What follows the first three edits the scores of attention, in full precision.
       for (size_t i = 0; i < std::min<size_t>(anchor->inputs().size(), 3); ++i) {
         operands_.insert(node->input(anchor->input(i).index()));
       }
@@ -80,6 +80,8 @@ View Layout::temporary(Value value, const Axes& order) const {
 }
 
 View Layout::place(Value value, const Axes& order, bool can_transpose) {
+  if (const auto pinned = wholes_.find(value.node()); pinned != wholes_.end())
+    return pinned->second;
   const std::optional<View> view = wanted(value, order, kLookAhead);
   if (view && (keeps_innermost(*view, order) || (can_transpose && value.use_count() == 1))) {
     return *view;

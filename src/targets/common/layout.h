@@ -22,6 +22,9 @@ class Layout {
   // For the result of a Concat or a Pad. The first to ask suggests the order.
   View whole(const Node& node, const Axes& order);
 
+  // Gives the result of `node` its memory, before anything asks for that.
+  void pin(const Node& node, View view) { wholes_[&node] = std::move(view); }
+
  private:
   void find_operands(const Graph& graph);
   View temporary(Value value, const Axes& order) const;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "ir/deferred.h"
+#include "ops/attention.h"
 #include "ops/constant.h"
 #include "ops/fused.h"
 #include "ops/integer_ops.h"
@@ -40,17 +41,20 @@ Axes leading_order(const Fusion& fusion) {
 
 class Lowering {
  public:
-  Lowering(Graph& graph, Generator& generator)
-      : graph_(graph), generator_(generator), steps_(generator) {}
+  Lowering(Graph& graph, Generator& generator, const Caches& caches)
+      : graph_(graph), generator_(generator), caches_(caches), steps_(generator) {}
 
   Program run() {
     Program& program = steps_.program();
     for (const Value parameter : graph_.parameters()) {
       define(parameter, row_major(Buffer::Kind::Given, parameter.type()));
-      program.parameters.push_back(view(parameter).buffer);
     }
+    const size_t count = graph_.parameters().size();
     take_constants();
     layout_.emplace(graph_, generator_.operand_type());
+    place_caches();
+    for (size_t i = 0; i < count; ++i)
+      program.parameters.push_back(view(graph_.parameters()[i]).buffer);
     for (const Node& node : graph_.nodes()) {
       steps_.set_origin(node.origin());
       with_context([&] { return to_string(node.origin()); }, [&] { lower(node); });
@@ -85,6 +89,22 @@ class Lowering {
     }
   }
 
+  void place_caches() {
+    for (const Cache& cache : caches_.all()) {
+      const Value input = graph_.parameters()[cache.input];
+      const Value result = graph_.outputs()[cache.result];
+      define(input, caches_.input_view(cache, input.type()));
+      layout_->pin(*result.node(), caches_.result_view(cache, result.type()));
+      cached_.insert(result);
+    }
+  }
+
+  // The first operand of `node`, which is in its place already if a cache is updated where it lies.
+  void carry_over(const Node& node, const View& to) {
+    const View& from = view(node.input(0));
+    cached_.contains(node.output()) ? steps_.carry_over(from, to) : steps_.copy(from, to);
+  }
+
   void lower(const Node& node) {
     if (const auto* check = node.as<Check>()) return steps_.add_check(*check);
     if (std::optional<View> result = lower_movement(node)) return define(node.output(), *result);
@@ -97,6 +117,7 @@ class Lowering {
     if (generator_.has_kernel(node)) {
       if (const auto* op = node.as<DimTensor>()) return {write_dims(*op, node.output().type())};
       if (const auto* op = node.as<Scatter>()) return {scatter(*op, node)};
+      if (node.as<UpdateCache>()) return {update_cache(node)};
       if (const auto* op = node.as<Scan>()) return {scan(*op, node)};
     }
     return lower_on_host(node);
@@ -156,7 +177,8 @@ class Lowering {
       steps_.pad(view(node.input(0)), pad->before, view(node.input(1)), whole);
     } else {
       const std::vector<View> parts = parts_of(node, whole);
-      for (size_t i = 0; i < parts.size(); ++i) steps_.copy(view(node.input(i)), parts[i]);
+      carry_over(node, parts[0]);
+      for (size_t i = 1; i < parts.size(); ++i) steps_.copy(view(node.input(i)), parts[i]);
     }
     return whole;
   }
@@ -168,12 +190,21 @@ class Lowering {
 
   View scatter(const Scatter& op, const Node& node) {
     View result = layout_->place(node.output(), all_axes(node.output().rank()), false);
-    steps_.copy(view(node.input(0)), result);
+    carry_over(node, result);
     const View updates = in_memory(node.input(1));
     std::vector<View> indices;
     indices.reserve(op.axes.size());
     for (size_t i = 0; i < op.axes.size(); ++i) indices.push_back(in_memory(node.input(2 + i)));
     generator_.scatter(steps_, op, result, updates, indices);
+    return result;
+  }
+
+  View update_cache(const Node& node) {
+    const Axes order = all_axes(4);
+    View result = layout_->place(node.output(), order, false);
+    std::vector<View> inputs;
+    for (const Value input : node.inputs()) inputs.push_back(steps_.contiguous(view(input), order));
+    generator_.update_cache(steps_, inputs, result);
     return result;
   }
 
@@ -207,6 +238,12 @@ class Lowering {
   }
 
   View as_result(Value output) {
+    if (cached_.contains(output)) {
+      const std::shared_ptr<Buffer>& buffer = view(output).buffer;
+      View with_room = row_major(Buffer::Kind::Result, buffer->type);
+      with_room.buffer = buffer;
+      return with_room;
+    }
     if (output.node() != nullptr) steps_.set_origin(output.node()->origin());
     View result = as_tensor(output);
     if (result.offset != 0 ||
@@ -219,6 +256,8 @@ class Lowering {
 
   Graph& graph_;
   Generator& generator_;
+  const Caches& caches_;
+  std::unordered_set<Value> cached_;  // their results
   ProgramBuilder steps_;
   std::optional<Layout> layout_;
   std::unordered_map<Value, Entry> values_;
@@ -226,6 +265,8 @@ class Lowering {
 
 }  // namespace
 
-Program lower(Graph& graph, Generator& generator) { return Lowering(graph, generator).run(); }
+Program lower(Graph& graph, Generator& generator, const Caches& caches) {
+  return Lowering(graph, generator, caches).run();
+}
 
 }  // namespace kiln

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "targets/common/caches.h"
 #include "targets/common/generator.h"
 #include "targets/common/program.h"
 
@@ -7,6 +8,6 @@ namespace kiln {
 
 // Turns a fused graph into steps, whose kernels `generator` writes. It takes the constants out of
 // the graph. Those of the program may still be deferred.
-Program lower(Graph& graph, Generator& generator);
+Program lower(Graph& graph, Generator& generator, const Caches& caches = {});
 
 }  // namespace kiln

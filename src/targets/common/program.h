@@ -33,6 +33,7 @@ struct Transfer {
 struct Step {
   Origin origin;
   std::variant<KernelCall, HostCall, Transfer> call;
+  bool carries_over = false;  // it copies one buffer to another, and has no work if they are one
 };
 
 // Steps whose sizes are all known before the first starts. A step that binds symbols ends its

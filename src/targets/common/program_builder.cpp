@@ -43,6 +43,13 @@ void ProgramBuilder::copy(const View& from, const View& to, std::string descript
   generator_.loops(*this, std::move(description), {body, {from}, {to}, to.shape}, to.order());
 }
 
+void ProgramBuilder::carry_over(const View& from, const View& to) {
+  std::vector<Step>& steps = program_.segments.back().steps;
+  const size_t count = steps.size();
+  copy(from, to, "copy cache");
+  if (steps.size() > count) steps.back().carries_over = true;
+}
+
 View ProgramBuilder::copied(const View& view, const Axes& order, std::optional<DType> dtype) {
   if (is_whole_constant(view) && !dtype) return transposed_constant(view.buffer->contents, order);
   View result =

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "base/error.h"
 #include "ops/assert.h"
 #include "ops/constant.h"
+#include "targets/common/dim_table.h"
 
 namespace kiln {
 namespace {
@@ -23,6 +25,16 @@ StepProfile describe(const Step& step) {
   const bool is_fallback =
       call.regions.empty() && call.op.as<Bind>() == nullptr && call.op.as<Assert>() == nullptr;
   return {std::string(call.op.name()), step.origin, is_fallback};
+}
+
+std::vector<int> symbols_of(const Schedule::Stage& stage) {
+  Shape dims = stage.sizes;
+  for (const auto& [check, origin] : stage.segment->checks) dims.push_back(check.condition.value);
+  std::set<int> ids;
+  for (const Dim& dim : dims) {
+    for (const Symbol* symbol : dim.symbols()) ids.insert(symbol->id);
+  }
+  return {ids.begin(), ids.end()};
 }
 
 class Scheduler {
@@ -51,7 +63,8 @@ class Scheduler {
     if (buffer == nullptr || buffer->kind == Buffer::Kind::Constant) return slot;
     if (buffer->kind == Buffer::Kind::Temporary) {
       schedule_.stages.back().temporaries.push_back(slot);
-      for (const Dim& size : buffer->type.shape) depend_on(size);
+      std::vector<int>& shape = schedule_.stages.back().shapes.emplace_back();
+      for (const Dim& size : buffer->type.shape) shape.push_back(sizes_.add(size));
       return slot;
     }
     if (buffer->kind == Buffer::Kind::Result) schedule_.stages.back().results.push_back(slot);
@@ -59,29 +72,25 @@ class Scheduler {
     return slot;
   }
 
-  void depend_on(const Dim& dim) {
-    for (const Symbol* symbol : dim.symbols()) symbols_.insert(symbol->id);
-  }
-
   void add_stage(const Segment& segment) {
     Schedule::Stage& stage = schedule_.stages.emplace_back(Schedule::Stage{&segment});
-    symbols_.clear();
-    for (const auto& [check, origin] : segment.checks) depend_on(check.condition.value);
+
     for (const Step& step : segment.steps) {
       Schedule::Task& task = stage.tasks.emplace_back(Schedule::Task{&step, blank_profile_.size()});
       blank_profile_.push_back(describe(step));
       std::visit([&](const auto& call) { fill(task, call); }, step.call);
     }
-    stage.symbols.assign(symbols_.begin(), symbols_.end());
+    stage.sizes = std::exchange(sizes_, {}).dims();
+    stage.symbols = symbols_of(stage);
   }
 
   void fill(Schedule::Task& task, const KernelCall& call) {
-    depend_on(call.launch.items);
-    depend_on(call.launch.scratch_bytes);
-    depend_on(call.launch.instructions);
+    task.items = sizes_.add(call.launch.items);
+    task.scratch_bytes = sizes_.add(call.launch.scratch_bytes);
+    task.instructions = sizes_.add(call.launch.instructions);
     for (const Argument& argument : call.launch.arguments) {
       task.slots.push_back(slot_of(argument.buffer));
-      depend_on(argument.value);
+      task.arguments.push_back(sizes_.add(argument.value));
     }
   }
 
@@ -134,7 +143,7 @@ class Scheduler {
   Profile& blank_profile_;
   Schedule schedule_;
   std::unordered_map<const Buffer*, int> slots_;
-  std::set<int> symbols_;  // of the stage being added
+  DimTable sizes_;  // of the stage being added
 };
 
 }  // namespace
@@ -146,11 +155,14 @@ void enforce_checks(const Schedule::Stage& stage, const Bindings& bindings) {
 }
 
 std::vector<Lifetime> sized_lifetimes(const Schedule& schedule, const Schedule::Stage& stage,
-                                      const Bindings& bindings) {
+                                      const Sizes& sizes) {
   std::vector<Lifetime> lifetimes = stage.lifetimes;
+  Sizes shape;
   for (size_t i = 0; i < lifetimes.size(); ++i) {
-    const Type& type = schedule.buffers[stage.temporaries[i]]->type;
-    lifetimes[i].bytes = element_count(evaluate(type.shape, bindings)) * size_of(type.dtype);
+    shape.clear();
+    for (const int number : stage.shapes[i]) shape.push_back(sizes[number]);
+    lifetimes[i].bytes =
+        element_count(shape) * size_of(schedule.buffers[stage.temporaries[i]]->type.dtype);
   }
   return lifetimes;
 }

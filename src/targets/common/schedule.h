@@ -15,6 +15,9 @@ struct Schedule {
     // Of a kernel's arguments, of a host call's inputs and then outputs, or of a transfer's side on
     // the device and then on the host.
     std::vector<int> slots;
+    // Among the stage's sizes: the values of a kernel's arguments, and the costs of its launch.
+    std::vector<int> arguments;
+    int items, scratch_bytes, instructions;
     Types result_types;  // of a host call
     std::vector<Schedule> regions;
     std::vector<int> last_uses;  // the slots of tensors that no later step or result needs
@@ -24,10 +27,12 @@ struct Schedule {
   struct Stage {
     const Segment* segment;
     std::vector<Task> tasks;
-    std::vector<int> symbols;  // on which its checks, sizes and arguments depend
+    Shape sizes;               // each once
+    std::vector<int> symbols;  // on which its checks and sizes depend
     std::vector<int> results;
     std::vector<int> temporaries;
-    std::vector<Lifetime> lifetimes;  // of the temporaries, without their sizes
+    std::vector<std::vector<int>> shapes;  // of the temporaries, among the sizes
+    std::vector<Lifetime> lifetimes;       // likewise, without their bytes
   };
 
   const Program* program;
@@ -40,9 +45,9 @@ struct Schedule {
 
 void enforce_checks(const Schedule::Stage& stage, const Bindings& bindings);
 
-// Those of the stage's temporaries, with their sizes.
+// Those of the stage's temporaries, given the values of its sizes.
 std::vector<Lifetime> sized_lifetimes(const Schedule& schedule, const Schedule::Stage& stage,
-                                      const Bindings& bindings);
+                                      const Sizes& sizes);
 
 // Whether the stage's symbols have these values, so that what was planned for them still holds.
 bool has_values(const Schedule::Stage& stage, const std::optional<Sizes>& values,

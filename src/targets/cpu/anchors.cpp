@@ -4,13 +4,24 @@
 #include <utility>
 
 #include "base/format.h"
+#include "ops/attention.h"
 #include "ops/integer_ops.h"
 #include "targets/common/anchor_lowering.h"
 #include "targets/cpu/choose.h"
+#include "targets/cpu/kernels/attention/attention.h"
+#include "targets/cpu/kernels/block_matmul.h"
 #include "targets/cpu/kernels/window.h"
 
 namespace kiln::cpu {
 namespace {
+
+// With size 1 on each axis along which it only repeats, so that a copy of it stays small.
+View without_repeats(View view) {
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.strides[axis] == 0) view.shape[axis] = 1;
+  }
+  return view;
+}
 
 class CpuAnchorLowering final : public AnchorLowering {
  public:
@@ -34,6 +45,32 @@ class CpuAnchorLowering final : public AnchorLowering {
   void lower_weight_only_matmul(const WeightOnlyMatMul& op) override {
     add_product(description(format("{}-bit matmul", op.bits)),
                 as_gemm(fusion_, std::nullopt, with_contiguous_rows(operand(0))));
+  }
+
+  void lower_attention() override {
+    std::vector<View> operands;
+    for (size_t i = 0; i < anchor_.inputs().size(); ++i) {
+      operands.push_back(with_contiguous_rows(
+          i < Attention::kFirstEdit ? operand(i) : without_repeats(operand(i))));
+    }
+    const auto [tiled, partials] = choose_attention(anchor_, options_.machine);
+    if (tiled.queries != 0)
+      generator_.add_kernel(steps_, {description("attention")}, tiled, fusion_, operands);
+    if (partials[2] == 0) return;
+    operands.push_back(new_view(Buffer::Kind::Temporary, {DType::F32, partials}, all_axes(5)));
+    generator_.add_kernel(steps_, {"attention of few queries"}, SplitAttentionConfig{false},
+                          fusion_, operands);
+    generator_.add_kernel(steps_, {description("merge attention")}, SplitAttentionConfig{true},
+                          fusion_, operands);
+  }
+
+  void lower_block_matmul(const BlockMatMul& op) override {
+    std::vector<View> operands{with_contiguous_rows(operand(0))};
+    for (size_t i = 1; i < anchor_.inputs().size(); ++i) operands.push_back(operand(i));
+    const std::string kind =
+        format("{}{}-bit integer matmul", op.epsilon ? "rms norm, " : "", op.bits);
+    generator_.add_kernel(steps_, {description(kind)}, BlockMatMulConfig{}, fusion_,
+                          std::move(operands));
   }
 
   void lower_conv(const Conv& given) override {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/halves.h"
+#include "ops/matmul.h"
 #include "ops/weight_only_matmul.h"
 #include "targets/cpu/kernels/winograd.h"
 
@@ -88,6 +90,14 @@ bool fits_winograd(const Gemm& gemm, const Arithmetic& direct) {
          (is_exact || (weights.dtype() == DType::F32 && !gemm.conv->is_direct));
 }
 
+// A matmul of few rows only waits for its weights. Those of any other are narrowed too, so that all
+// uses can share one copy.
+bool may_narrow_weights(const Gemm& gemm) {
+  const View& weights = gemm.weights();
+  return gemm.fusion.anchor->as<MatMul>() && weights.is_constant() &&
+         weights.buffer->contents.byte_count() >= kNegligibleWeights;
+}
+
 // Each algorithm that the sizes and types allow, without a tile.
 Configs algorithms_for(const Gemm& gemm, const Machine& machine) {
   const Node& anchor = *gemm.fusion.anchor;
@@ -95,6 +105,10 @@ Configs algorithms_for(const Gemm& gemm, const Machine& machine) {
   direct.is_packed = gemm.right.view.is_constant() && !is_given_zero_point(anchor, 1);
   if (direct.arithmetic.group() == 1 && prefers_dots(machine, gemm))
     direct.algorithm = Algorithm::Dots;
+  if (direct.algorithm == Algorithm::Tiles && direct.arithmetic.right == DType::F32 &&
+      may_narrow_weights(gemm)) {
+    direct.arithmetic.right = narrowest_exact_type(gemm.weights().buffer->contents);
+  }
   Configs all{direct};
   if (!fits_winograd(gemm, direct.arithmetic)) return all;
   const Arithmetic arithmetic =

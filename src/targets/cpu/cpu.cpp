@@ -2,14 +2,18 @@
 
 #include <algorithm>
 
+#include "passes/attention/attention.h"
+#include "passes/block_products.h"
 #include "passes/direct_sums.h"
 #include "passes/expand.h"
+#include "passes/merge_products.h"
 #include "passes/quantized/quantized.h"
 #include "passes/simplify.h"
 #include "passes/widen_halves.h"
 #include "targets/common/lower.h"
 #include "targets/cpu/frame.h"
 #include "targets/cpu/generator.h"
+#include "targets/cpu/kernels/attention/attention.h"
 
 namespace kiln::cpu {
 namespace {
@@ -25,9 +29,9 @@ struct Shared {
 class CpuPlan final : public Plan {
  public:
   CpuPlan(Graph& graph, Shared& shared)
-      : shared_(shared), jit_(shared.options.machine, shared.options.kernels) {
+      : shared_(shared), caches_(graph), jit_(shared.options.machine, shared.options.kernels) {
     CpuGenerator generator(shared.options, shared.weights, jit_);
-    program_ = lower(graph, generator);
+    program_ = lower(graph, generator, caches_);
     Jobs jobs = jit_.compile(shared.options.threads);
     jobs.emplace_back([&](int /*thread*/) { generator.library().keep_launches(); });
     std::ranges::move(place_weights(), std::back_inserter(jobs));
@@ -45,6 +49,7 @@ class CpuPlan final : public Plan {
     std::unique_ptr<Workspace> workspace = shared_.workspaces.take();
     if (!workspace) workspace = std::make_unique<Workspace>(options.threads);
 
+    caches_.bind(request.capacities, bindings);
     const Reclaimer reclaimer([&] { return workspace->trim(); });
     ParallelRegion region(options.threads);
     CpuRun run{{bindings, Profiler(profile), shared_.results}, region, *workspace};
@@ -57,6 +62,8 @@ class CpuPlan final : public Plan {
     return results;
   }
 
+  std::span<const Cache> caches() const override { return caches_.all(); }
+
  private:
   Jobs place_weights() {
     auto [all, of_host] = constants_of(program_);
@@ -65,6 +72,7 @@ class CpuPlan final : public Plan {
   }
 
   Shared& shared_;
+  Caches caches_;
   Jit jit_;
   Program program_;
   Profile blank_profile_;
@@ -99,6 +107,9 @@ Passes passes() {
       {"widen halves", widen_halves},
       {"keep compared sums direct", keep_compared_sums_direct},
       {"compute in int8", compute_in_int8},
+      {"fuse attention", [](Graph& graph) { fuse_attention(graph, kWidestHead); }},
+      {"merge products", merge_products},
+      {"absorb norms", absorb_norms},
       {"expand", [](Graph& graph) { expand_to_kernels(graph, /*pools_bytes=*/true); }},
       {"repeat dequantizing", repeat_dequantizing},
       {"group", [](Graph& graph) { group(graph, {.role = usual_role, .max_nodes = 48}); }},

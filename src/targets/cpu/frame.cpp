@@ -16,6 +16,16 @@ namespace {
 // Below this, handing work to another core and fetching its results takes longer than the work.
 constexpr int64_t kInstructionsWorthSharing = 24'000;
 
+// A temporary that has grown gets up to so many bytes to spare, since a decoder's will grow again.
+constexpr int64_t kMaxHeadroom = 32 << 10;
+
+// Whether each temporary fits its place, and leaves little of it unused.
+bool still_serve(const std::vector<Lifetime>& places, const std::vector<Lifetime>& temporaries) {
+  return std::ranges::equal(places, temporaries, [](const Lifetime& place, const Lifetime& x) {
+    return x.bytes >= 0 && x.bytes <= place.bytes && place.bytes - x.bytes <= 2 * kMaxHeadroom;
+  });
+}
+
 int64_t address_of(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
 
 bool is_written_by_kernels(const Buffer& buffer) {
@@ -65,44 +75,35 @@ void Frame::begin_run() {
 }
 
 void Frame::plan(size_t number, const Bindings& bindings) {
-  place_temporaries(number, bindings);
-  const std::vector<Schedule::Task>& tasks = schedule_.stages[number].tasks;
+  const Schedule::Stage& scheduled = schedule_.stages[number];
   Stage& stage = stages_[number];
-  stage.calls.resize(tasks.size());
+  stage.sizes = evaluate(scheduled.sizes, bindings);
   stage.scratch_bytes = 0;
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    const auto* kernel = std::get_if<KernelCall>(&tasks[i].step->call);
-    if (kernel == nullptr) continue;
-    plan_call(kernel->launch, stage.calls[i], bindings);
-    stage.scratch_bytes =
-        std::max(stage.scratch_bytes, kernel->launch.scratch_bytes.evaluate(bindings));
+  for (const Schedule::Task& task : scheduled.tasks) {
+    if (!std::holds_alternative<KernelCall>(task.step->call)) continue;
+    stage.scratch_bytes = std::max(stage.scratch_bytes, stage.sizes[task.scratch_bytes]);
   }
+  std::vector<Lifetime> lifetimes = sized_lifetimes(schedule_, scheduled, stage.sizes);
+  if (number >= placed_stages_ || !still_serve(stage.places, lifetimes))
+    place_temporaries(number, std::move(lifetimes));
 }
 
-void Frame::place_temporaries(size_t number, const Bindings& bindings) {
+void Frame::place_temporaries(size_t number, std::vector<Lifetime> lifetimes) {
   if (std::exchange(placed_stages_, number + 1) != number) {
     planner_ = {};  // It gives those of the earlier stages the places that they have.
     for (const Stage& earlier : std::span(stages_).first(number)) {
-      for (const Lifetime& lifetime : earlier.lifetimes) planner_.place(lifetime);
+      for (const Lifetime& lifetime : earlier.places) planner_.place(lifetime);
     }
   }
-  const Schedule::Stage& scheduled = schedule_.stages[number];
   Stage& stage = stages_[number];
-  stage.lifetimes = sized_lifetimes(schedule_, scheduled, bindings);
-  for (size_t i = 0; i < stage.lifetimes.size(); ++i) {
-    addresses_[scheduled.temporaries[i]] = arena_ + planner_.place(stage.lifetimes[i]);
+  for (size_t i = 0; i < lifetimes.size(); ++i) {
+    int64_t& bytes = lifetimes[i].bytes;
+    if (!stage.places.empty() && bytes > stage.places[i].bytes && bytes < kMaxSize)
+      bytes += std::min(bytes, kMaxHeadroom);
+    addresses_[schedule_.stages[number].temporaries[i]] = arena_ + planner_.place(lifetimes[i]);
   }
+  stage.places = std::move(lifetimes);
   stage.arena_bytes = planner_.bytes();
-}
-
-void Frame::plan_call(const Launch& launch, Call& call, const Bindings& bindings) const {
-  call.offsets.clear();
-  for (const Argument& argument : launch.arguments) {
-    call.offsets.push_back(argument.value.evaluate(bindings));
-  }
-  call.items = launch.items.evaluate(bindings);
-  call.is_shared = options_.threads > 1 && call.items > 1 &&
-                   launch.instructions.evaluate(bindings) >= kInstructionsWorthSharing;
 }
 
 void Frame::move_arena(const std::byte* arena) {
@@ -123,29 +124,35 @@ void Frame::run_stage(size_t number, RunState& state, const Tensors& destination
     tensors_[slot] = allocate(slot, run, destinations);
     note_address(slot);
   }
-  for (size_t i = 0; i < scheduled.tasks.size(); ++i) {
-    const Schedule::Task& task = scheduled.tasks[i];
-    as_step(task, run, [&] { run_task(task, stage.calls[i], run); });
+  for (const Schedule::Task& task : scheduled.tasks) {
+    as_step(task, run, [&] { run_task(task, stage.sizes, run); });
     for (const int slot : task.last_uses) tensors_[slot] = {};
   }
 }
 
-void Frame::run_task(const Schedule::Task& task, const Call& call, CpuRun& run) {
+void Frame::run_task(const Schedule::Task& task, const Sizes& sizes, CpuRun& run) {
   check_stop();
   if (std::holds_alternative<HostCall>(task.step->call)) {
     for (const int slot : run_on_host(task, run)) note_address(slot);
     return;
   }
-  if (call.items <= 0) return;
-  if (options_.guards_buffers) return run_guarded(task, call, run);
-  launch(task, call, run, addresses_, run.workspace.scratch(), run.workspace.scratch_stride());
+  if (sizes[task.items] <= 0 || is_in_place(task)) return;
+  if (options_.guards_buffers) return run_guarded(task, sizes, run);
+  launch(task, sizes, run, addresses_, run.workspace.scratch(), run.workspace.scratch_stride());
+}
+
+bool Frame::is_in_place(const Schedule::Task& task) const {
+  if (!task.step->carries_over) return false;
+  const int some = std::ranges::max(task.slots);
+  return std::ranges::all_of(
+      task.slots, [&](int slot) { return slot == 0 || addresses_[slot] == addresses_[some]; });
 }
 
 // Launches twice, on copies of the buffers and on scratch of the exact size: first with their
 // starts against guard pages, and then with their ends. Inputs and weights cannot be written.
-void Frame::run_guarded(const Schedule::Task& task, const Call& call, CpuRun& run) {
+void Frame::run_guarded(const Schedule::Task& task, const Sizes& sizes, CpuRun& run) {
   using Edge = GuardedMemory::Edge;
-  const Dim& scratch_bytes = std::get<KernelCall>(task.step->call).launch.scratch_bytes;
+
   for (const Edge edge : {Edge::Start, Edge::End}) {
     Sizes addresses(addresses_.size());
     std::map<int, GuardedMemory> copies;
@@ -159,8 +166,8 @@ void Frame::run_guarded(const Schedule::Task& task, const Call& call, CpuRun& ru
       if (!is_written_by_kernels(buffer)) copy.make_read_only();
       addresses[slot] = address_of(copy.data());
     }
-    const GuardedMemory scratch(scratch_bytes.evaluate(run.bindings), edge, options_.threads);
-    launch(task, call, run, addresses, scratch.data(), scratch.stride());
+    const GuardedMemory scratch(sizes[task.scratch_bytes], edge, options_.threads);
+    launch(task, sizes, run, addresses, scratch.data(), scratch.stride());
     for (const auto& [slot, copy] : copies) {
       if (edge == Edge::End && is_written_by_kernels(*schedule_.buffers[slot])) {
         std::copy_n(copy.data(), copy.bytes(), memory_of(slot));
@@ -169,11 +176,11 @@ void Frame::run_guarded(const Schedule::Task& task, const Call& call, CpuRun& ru
   }
 }
 
-void Frame::launch(const Schedule::Task& task, const Call& call, CpuRun& run,
+void Frame::launch(const Schedule::Task& task, const Sizes& sizes, CpuRun& run,
                    const Sizes& addresses, std::byte* scratch, int64_t scratch_stride) {
   arguments_.resize(task.slots.size());
   for (size_t i = 0; i < task.slots.size(); ++i) {
-    arguments_[i] = addresses[task.slots[i]] + call.offsets[i];
+    arguments_[i] = addresses[task.slots[i]] + sizes[task.arguments[i]];
   }
   const auto& kernel = std::get<KernelCall>(task.step->call);
   Invocation invocation{jit_.function(kernel.function),
@@ -182,10 +189,11 @@ void Frame::launch(const Schedule::Task& task, const Call& call, CpuRun& run,
                         scratch,
                         scratch_stride,
                         run.workspace.next_launch()};
-  if (call.is_shared) {
-    run.region.parallel_for({Invocation::run, &invocation, call.items});
+  const int64_t items = sizes[task.items];
+  if (options_.threads > 1 && items > 1 && sizes[task.instructions] >= kInstructionsWorthSharing) {
+    run.region.parallel_for({Invocation::run, &invocation, items});
   } else {
-    Invocation::run(&invocation, 0, call.items, 0);
+    Invocation::run(&invocation, 0, items, 0);
   }
   if (invocation.status == kIndexOutOfRange) fail("an index is out of range");
 }

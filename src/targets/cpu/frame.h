@@ -20,18 +20,11 @@ class Frame final : public BasicFrame {
   Frame(const Schedule& schedule, const Jit& jit, const Options& options, size_t depth = 0);
 
  private:
-  // A task's sizes, for the values that the symbols had when its stage was planned.
-  struct Call {
-    Sizes offsets;
-    int64_t items = 0;
-    bool is_shared = false;
-  };
-
   struct Stage {
-    std::vector<Lifetime> lifetimes;
+    Sizes sizes;                   // the values of the schedule's, when it was planned
+    std::vector<Lifetime> places;  // of the temporaries, which may need less
     int64_t arena_bytes = 0;
     int64_t scratch_bytes = 0;  // of one thread
-    std::vector<Call> calls;
   };
 
   void begin_run() override;
@@ -39,12 +32,12 @@ class Frame final : public BasicFrame {
   void run_stage(size_t number, RunState& state, const Tensors& destinations) override;
   const std::byte* host_memory(int slot) override { return memory_of(slot); }
 
-  void place_temporaries(size_t number, const Bindings& bindings);
-  void plan_call(const Launch& launch, Call& call, const Bindings& bindings) const;
+  void place_temporaries(size_t number, std::vector<Lifetime> lifetimes);
   void move_arena(const std::byte* arena);
-  void run_task(const Schedule::Task& task, const Call& call, CpuRun& run);
-  void run_guarded(const Schedule::Task& task, const Call& call, CpuRun& run);
-  void launch(const Schedule::Task& task, const Call& call, CpuRun& run, const Sizes& addresses,
+  void run_task(const Schedule::Task& task, const Sizes& sizes, CpuRun& run);
+  bool is_in_place(const Schedule::Task& task) const;
+  void run_guarded(const Schedule::Task& task, const Sizes& sizes, CpuRun& run);
+  void launch(const Schedule::Task& task, const Sizes& sizes, CpuRun& run, const Sizes& addresses,
               std::byte* scratch, int64_t scratch_stride);
   void note_address(int slot);  // of its tensor
   std::byte* memory_of(int slot) const { return reinterpret_cast<std::byte*>(addresses_[slot]); }

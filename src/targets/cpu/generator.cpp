@@ -3,6 +3,7 @@
 #include "ops/integer_ops.h"
 #include "targets/cpu/anchors.h"
 #include "targets/cpu/denormals.h"
+#include "targets/cpu/kernels/attention/attention.h"
 #include "targets/cpu/kernels/loops.h"
 #include "targets/cpu/kernels/quantize.h"
 #include "targets/cpu/kernels/scan.h"
@@ -34,6 +35,13 @@ void CpuGenerator::scatter(ProgramBuilder& steps, const Scatter& op, const View&
   std::vector<View> operands{result, updates};
   operands.insert(operands.end(), indices.begin(), indices.end());
   add_kernel(steps, {"scatter"}, ScatterConfig{op}, {no_body_}, std::move(operands));
+}
+
+void CpuGenerator::update_cache(ProgramBuilder& steps, const std::vector<View>& inputs,
+                                const View& result) {
+  std::vector<View> operands = inputs;
+  operands.push_back(result);
+  add_kernel(steps, {"update cache"}, UpdateCacheConfig{}, {no_body_}, std::move(operands));
 }
 
 bool CpuGenerator::has_weights(const View& packed) const {

@@ -23,6 +23,9 @@ class CpuGenerator final : public Generator {
   void scatter(ProgramBuilder& steps, const Scatter& op, const View& result, const View& updates,
                const std::vector<View>& indices) override;
 
+  void update_cache(ProgramBuilder& steps, const std::vector<View>& inputs,
+                    const View& result) override;
+
   const Options& options() const { return options_; }
   const KernelLibrary& library() const { return library_; }
 

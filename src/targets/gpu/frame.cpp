@@ -54,7 +54,8 @@ void Frame::plan(size_t number, const Bindings& bindings) {
 
 void Frame::place_temporaries(size_t number, const Bindings& bindings) {
   const Schedule::Stage& scheduled = schedule_.stages[number];
-  const std::vector<Lifetime> lifetimes = sized_lifetimes(schedule_, scheduled, bindings);
+  const std::vector<Lifetime> lifetimes =
+      sized_lifetimes(schedule_, scheduled, evaluate(scheduled.sizes, bindings));
   ArenaPlanner planner;
   for (size_t i = 0; i < lifetimes.size(); ++i) {
     const int slot = scheduled.temporaries[i];

@@ -3,7 +3,8 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "passes/attention.h"
+#include "passes/attention/attention.h"
+#include "passes/block_products.h"
 #include "passes/expand.h"
 #include "passes/merge_products.h"
 #include "passes/rules/match.h"
@@ -116,9 +117,10 @@ Passes passes(const Machine& machine) {
          if (!machine.has_denormals) refuse_denormal_guards(graph);
        }},
       {"widen halves", widen_halves},
+      {"fuse attention", [=](Graph& graph) { fuse_attention(graph, widest_head(machine)); }},
+      {"expand caches", expand_caches},
+      {"expand block products", expand_block_products},
       {"expand", [](Graph& graph) { expand_to_kernels(graph, /*pools_bytes=*/false); }},
-      {"recognise attention",
-       [=](Graph& graph) { recognise_attention(graph, widest_head(machine)); }},
       {"merge products", merge_products},
       {"group", [=](Graph& graph) { group_for(machine, graph); }},
   };

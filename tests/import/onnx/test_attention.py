@@ -5,12 +5,12 @@ from onnx.reference import ReferenceEvaluator
 from .cases import assert_same, parse, rand
 
 
-def agrees_with_reference(check, model, feeds):
-    """Only the last feed has an empty tensor, which is what takes a second compilation."""
+def agrees_with_reference(check, model, feeds, compilations):
+    """The last feed has an empty tensor, which takes a second compilation unless it is a past."""
     compiled = check.compile(model)
     for feed in feeds:
         assert_same(compiled.run(feed), ReferenceEvaluator(model).run(None, feed))
-        assert compiled.compile_count == (2 if feed is feeds[-1] else 1)
+        assert compiled.compile_count == (compilations if feed is feeds[-1] else 1)
 
 
 def test_a_decoder_layer_serves_every_size(check):
@@ -38,7 +38,7 @@ def test_a_decoder_layer_serves_every_size(check):
         }
         for b, n, p in [(2, 1, 5), (1, 3, 6), (2, 5, 0)]
     ]
-    agrees_with_reference(check, model, feeds)
+    agrees_with_reference(check, model, feeds, compilations=1)
 
 
 def test_attention_without_keys_gives_zeros(check):
@@ -79,4 +79,4 @@ def test_linear_attention_serves_every_size(check, query_heads, value_heads):
         }
         for b, t in [(2, 4), (1, 1), (3, 0)]
     ]
-    agrees_with_reference(check, model, feeds)
+    agrees_with_reference(check, model, feeds, compilations=2)

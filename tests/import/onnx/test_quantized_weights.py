@@ -5,39 +5,22 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from tests.cli.conftest import Program
-
-from .cases import Checker, assert_same, declare, make_model, rand, run_onnxruntime
+from .cases import Checker, assert_same, rand, run_onnxruntime
+from .quantized import integers, layer
 
 DEPTH, COLUMNS = 72, 200
-
-
-def integers(dtype, *shape):
-    limits = ml_dtypes.iinfo(dtype)
-    return np.random.default_rng(shape).integers(limits.min, limits.max + 1, shape).astype(dtype)
 
 
 def scales(*shape, dtype=np.float32):
     return np.asarray(np.abs(rand(*shape)) / 500 + 0.001, dtype)
 
 
-def layer(nodes, constants, shape=("rows", DEPTH), dtype=np.float32):
-    stored = [numpy_helper.from_array(array, name) for name, array in constants.items()]
-    return make_model(nodes, [declare("x", dtype, shape)], ["y"], stored)
-
-
 @pytest.fixture
-def packed_bits(tmp_path, monkeypatch):
+def packed_bits(profile):
     """The width of the codes of each product in a model that keeps them packed."""
-    monkeypatch.chdir(tmp_path)
-
-    def find(model):
-        text = Program().printed("perf", model.SerializeToString(), "-n", "1")
-        return {int(bits) for bits in re.findall(r"(\d)-bit matmul", text)}
-
-    return find
+    return lambda model: {int(bits) for bits in re.findall(r"(\d)-bit matmul", profile(model))}
 
 
 @pytest.mark.parametrize(
@@ -85,7 +68,7 @@ def test_dequantize_linear(packed_bits, dtype, is_transposed, block, has_zeros):
     if is_transposed:
         product = helper.make_node("Gemm", ["x", "real"], ["y"], transB=1, alpha=0.5)
     dequantize = helper.make_node("DequantizeLinear", list(constants), ["real"], **how)
-    model = layer([dequantize, product], constants)
+    model = layer([dequantize, product], constants, ("rows", DEPTH))
     assert packed_bits(model) == {ml_dtypes.iinfo(dtype).bits}
     Checker("cpu").every_size(model, [{"x": rand(n, DEPTH)} for n in (1, 3, 40)])
 
@@ -97,6 +80,7 @@ def test_an_f16_model(packed_bits):
         helper.make_node("DequantizeLinear", ["w", "scale"], ["real"], axis=0, block_size=16),
         helper.make_node("MatMul", ["x", "real"], ["y"]),
     ]
-    model, feed = layer(nodes, constants, dtype=np.float16), {"x": rand(2, DEPTH, dtype=np.float16)}
+    model = layer(nodes, constants, ("rows", DEPTH), np.float16)
+    feed = {"x": rand(2, DEPTH, dtype=np.float16)}
     assert packed_bits(model) == {4}
     assert_same(Checker("cpu").compile(model).run(feed), run_onnxruntime(model, feed))

@@ -59,6 +59,10 @@ void expect_like_ref_on(const Recipe& recipe, const Tensors& inputs, double tole
 // Unlike is_close(), it holds each element to its own magnitude.
 void expect_each_close(const Tensors& actual, const Example& example, double tolerance);
 
+inline bool has(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
 Value softmax(Model& m, Value x, const Axes& axes);
 
 }  // namespace kiln::testing

@@ -72,7 +72,7 @@ TEST(ScatterKernel, FailsOnAnIndexOutOfRange) {
 }
 
 TEST(ScatterKernel, CopiesAndThenUpdates) {
-  EXPECT_EQ(Compiled(scatter_rows(DType::F32, {})).steps(kSizes[1]), "rem | copy | scatter");
+  EXPECT_EQ(Compiled(scatter_rows(DType::F32, {})).steps(kSizes[1]), "rem | copy cache | scatter");
 }
 
 }  // namespace

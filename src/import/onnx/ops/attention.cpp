@@ -20,15 +20,16 @@ Value by_head(const Node& node, Builder& b, size_t index, std::string_view heads
   return split_heads(b, x, node.integer(heads));
 }
 
-AttentionOptions common_options(const Node& node) {
-  AttentionOptions how;
-  if (node.has("scale")) how.scale = node.real("scale");
-  if (node.has("softmax_precision")) how.softmax_type = to_dtype(node.integer("softmax_precision"));
-  return how;
+AttentionCall common_call(const Node& node, Value query, Value key, Value value) {
+  AttentionCall call{query, key, value};
+  if (node.has("scale")) call.scale = node.real("scale");
+  if (node.has("softmax_precision"))
+    call.softmax_type = to_dtype(node.integer("softmax_precision"));
+  return call;
 }
 
 // A mask that is too short hides the last keys.
-void add_mask(Builder& b, Value mask, const Dim& keys, AttentionOptions& how) {
+Value padded_mask(Builder& b, Value mask, const Dim& keys) {
   const bool is_bool = mask.dtype() == DType::Bool;
   if (!is_bool) mask = as_real({b, mask});
   if (mask.rank() > 0 && !b.decide(at_least(mask.shape().back(), keys), true)) {
@@ -37,7 +38,7 @@ void add_mask(Builder& b, Value mask, const Dim& keys, AttentionOptions& how) {
     after.back() = keys - mask.shape().back();
     mask = b.pad(mask, none, after, b.scalar(mask.dtype(), is_bool ? 0 : -HUGE_VAL));
   }
-  (is_bool ? how.masks : how.biases).push_back(mask);
+  return mask;
 }
 
 int64_t window_size(const Node& node, std::string_view name) {
@@ -47,22 +48,22 @@ int64_t window_size(const Node& node, std::string_view name) {
 }
 
 // The queries are the tokens that follow the past, or the last of those that are no padding.
-void mask_by_position(const Node& node, Builder& b, Value query, const Dim& keys,
-                      AttentionOptions& how) {
+void limit_keys(const Node& node, Builder& b, AttentionCall& call) {
+  const Value query = call.query;
   Expr first(b, b.from_dim(node.has_input(4) ? node.input(4).dim(2) : 0));
   if (node.has_input(6)) {
     if (node.has_input(4)) fail("\"nonpad_kv_seqlen\" cannot be given together with a past");
     const Expr lengths(b, node.input(6));
     require_shape(b, "\"nonpad_kv_seqlen\"", lengths, {query.dim(0)});
-    how.masks.push_back(keys_before(lengths, keys));
+    call.end_at(by_entry(lengths));
     first = lengths - query.dim(2);
   }
   const int64_t left = window_size(node, "left_window_size");
   const int64_t right = node.flag("is_causal") ? 0 : window_size(node, "right_window_size");
   if (left < 0 && right < 0) return;
-  const Expr offsets = key_offsets(first, query.dim(2), keys);
-  if (left >= 0) how.masks.push_back(offsets >= Dim(-left));
-  if (right >= 0) how.masks.push_back(offsets <= Dim(right));
+  const Expr position = query_positions(first, query.dim(2));
+  if (left >= 0) call.start_at(position - Dim(std::min(left, kMaxSize)));
+  if (right >= 0) call.end_at(position + Dim(std::min(right, kMaxSize) + 1));
 }
 
 Values attention(const Node& node, Builder& b) {
@@ -73,20 +74,25 @@ Values attention(const Node& node, Builder& b) {
     key = b.concat({node.input(4), key}, 2);
     value = b.concat({node.input(5), value}, 2);
   }
-  AttentionOptions how = common_options(node);
-  how.softcap = node.real("softcap", 0);
-  if (node.has_input(3)) add_mask(b, node.input(3), key.dim(2), how);
-  mask_by_position(node, b, query, key.dim(2), how);
-  how.may_see_nothing = node.has_input(3) || node.has_input(6) || node.has("left_window_size");
+  AttentionCall call = common_call(node, query, key, value);
+  call.softcap = node.real("softcap", 0);
+  if (node.has_input(3)) call.edits = {{padded_mask(b, node.input(3), key.dim(2))}};
+  limit_keys(node, b, call);
+  if (node.has_input(3) || node.has_input(6) || node.has("left_window_size")) {
+    call.zeroes = Attention::Zeroes::Blind;
+  }
 
-  const Attended result = attend(b, query, key, value, how);
-  const Values stages = {result.products, result.capped, result.scores, result.weights};
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
-  if (stage < 0 || stage >= std::ssize(stages)) {
+  if (stage < 0 || stage > 3) {
     fail("attribute \"qk_matmul_output_mode\" is {}, but must be from 0 to 3", stage);
   }
-  return {node.input(0).rank() == 3 ? merge_heads(b, result.output) : result.output, key, value,
-          b.cast(stages[stage], query.dtype())};
+  const auto like_query = [&](Value y) {
+    return node.input(0).rank() == 3 ? merge_heads(b, y) : y;
+  };
+  if (!node.has_output(3)) return {like_query(attend(b, call)), key, value};
+  const AttentionStages result = attend_in_stages(b, call);
+  const Values stages = {result.products, result.capped, result.scores, result.weights};
+  return {like_query(result.output), key, value, b.cast(stages[stage], query.dtype())};
 }
 
 // The subgraph in attribute `name`, if there is one, as a function that keeps its argument's type.
@@ -101,10 +107,10 @@ std::function<Value(Value)> editor(const Node& node, Builder& b, std::string_vie
 }
 
 Value flex_attention(const Node& node, Builder& b) {
-  AttentionOptions how = common_options(node);
-  how.edit_scores = editor(node, b, "score_mod");
-  how.edit_weights = editor(node, b, "prob_mod");
-  return attend(b, node.input(0), node.input(1), node.input(2), how).output;
+  AttentionCall call = common_call(node, node.input(0), node.input(1), node.input(2));
+  call.edit_scores = editor(node, b, "score_mod");
+  call.edit_weights = editor(node, b, "prob_mod");
+  return attend(b, call);
 }
 
 Value rotary_embedding(const Node& node, Builder& b) {

@@ -4,6 +4,7 @@
 #include "compose/linear.h"
 #include "compose/shapes.h"
 #include "import/onnx/registry.h"
+#include "ops/assert.h"
 
 namespace kiln::onnx {
 namespace {
@@ -26,10 +27,10 @@ void check_rank(const Node& node, size_t index, int rank) {
   }
 }
 
-AttentionOptions scaled(const Node& node) {
-  AttentionOptions how;
-  if (node.real("scale", 0) != 0) how.scale = node.real("scale");
-  return how;
+AttentionCall scaled(const Node& node, const Heads& heads) {
+  AttentionCall call{heads.query, heads.key, heads.value};
+  if (node.real("scale", 0) != 0) call.scale = node.real("scale");
+  return call;
 }
 
 Value part_of(Builder& b, Value x, int axis, int64_t index) {
@@ -46,28 +47,31 @@ Expr unpadded_keys(const Expr& mask, const Dim& batch, const Dim& keys) {
   const Dim& size = mask.dim(0);
   b.require(either(either(equal(size, batch), equal(size, 2 * batch)), equal(size, 3 * batch + 2)),
             "a mask of {} positions does not fit a batch of {}", {size, batch});
-  const Expr before_end = keys_before({b, b.slice(mask, 0, 0, batch)}, keys);
+  const auto before = [&](const Dim& part) {
+    const Expr bounds = by_entry({b, b.slice(mask, 0, part * batch, batch)});
+    return positions(b, keys, 3, 4) < bounds;
+  };
+  const Expr before_end = before(0);
   if (b.decide(equal(size, batch), true) || !b.decide(equal(size, 2 * batch), true))
     return before_end;
-  return before_end & !keys_before({b, b.slice(mask, 0, batch, batch)}, keys);
+  return before_end & !before(1);
 }
 
 // What Attention and MultiHeadAttention share. The keys begin with `past` older ones.
-Attended attend_padded(const Node& node, Builder& b, const Heads& heads, const Dim& past,
-                       size_t mask) {
+AttentionCall padded_call(const Node& node, Builder& b, const Heads& heads, const Dim& past,
+                          size_t mask) {
   constexpr size_t kBias = 5;
-  AttentionOptions how = scaled(node);
-  const Dim& keys = heads.key.dim(2);
-  if (node.has_input(kBias)) how.biases.push_back(node.input(kBias));
+  AttentionCall call = scaled(node, heads);
+  if (node.has_input(kBias)) call.edits.push_back({node.input(kBias)});
   if (node.has_input(mask)) {
-    const Expr seen = unpadded_keys({b, node.input(mask)}, heads.query.dim(0), keys);
-    how.biases.push_back(
-        select(seen, 0, b.scalar(DType::F32, node.real("mask_filter_value", -10000))));
+    const Expr seen = unpadded_keys({b, node.input(mask)}, heads.query.dim(0), heads.key.dim(2));
+    call.edits.push_back(
+        {select(seen, 0, b.scalar(DType::F32, node.real("mask_filter_value", -10000)))});
   }
   if (node.flag("unidirectional")) {
-    how.masks.push_back(key_offsets({b, b.from_dim(past)}, heads.query.dim(2), keys) <= 0);
+    call.end_at(query_positions({b, b.from_dim(past + 1)}, heads.query.dim(2)));
   }
-  return attend(b, heads.query, heads.key, heads.value, how);
+  return call;
 }
 
 // One product for each part, so that each is dense.
@@ -97,7 +101,7 @@ Values attention(const Node& node, Builder& b) {
     heads.value = b.concat({part_of(b, node.input(4), 0, 1), heads.value}, 2);
   }
   const Dim past = heads.key.dim(2) - heads.query.dim(2);
-  const Value y = merge_heads(b, attend_padded(node, b, heads, past, 3).output);
+  const Value y = merge_heads(b, attend(b, padded_call(node, b, heads, past, 3)));
   if (!node.has_output(1)) return {y};
   return {y, b.concat({unsqueeze(b, heads.key, {0}), unsqueeze(b, heads.value, {0})}, 0)};
 }
@@ -138,7 +142,9 @@ Values multi_head_attention(const Node& node, Builder& b) {
     heads.key = b.concat({node.input(6), heads.key}, 2);
     heads.value = b.concat({node.input(7), heads.value}, 2);
   }
-  const Attended result = attend_padded(node, b, heads, heads.key.dim(2) - fresh, 4);
+  const AttentionCall call = padded_call(node, b, heads, heads.key.dim(2) - fresh, 4);
+  if (!node.has_output(3)) return {merge_heads(b, attend(b, call)), heads.key, heads.value};
+  const AttentionStages result = attend_in_stages(b, call);
   return {merge_heads(b, result.output), heads.key, heads.value,
           b.cast(result.scores, heads.query.dtype())};
 }
@@ -190,22 +196,25 @@ class GroupQuery {
         heads_(read_heads()),
         total_(only_element_of(b, node.input(kTotal))),
         ends_(per_entry(kLastPositions) + 1),
-        starts_(node.has_input(kQueryCounts) ? ends_ - per_entry(kQueryCounts)
-                                             : max(ends_ - tokens(), 0)) {}
+        starts_(first_of(tokens())) {}
 
   Values build() {
     check_lengths();
     if (node_.flag("do_rotary")) {
       const Value ids = position_ids();
-      for (Value* x : {&heads_.query, &heads_.key})
-        *x = rotate_at(node_, b_, *x, ids, kTables, "rotary_interleaved");
+      for (Value* x : {&heads_.query, &heads_.key}) {
+        *x =
+            rotate_at(node_, b_, *x, b_.slice(ids, 1, 0, x->dim(2)), kTables, "rotary_interleaved");
+      }
     }
     const Value keys = updated_cache(kPastKeys, heads_.key);
     const Value values = updated_cache(kPastValues, heads_.value);
-    const Value used_keys = b_.slice(keys, 2, 0, total_);
-    const Value used_values = b_.slice(values, 2, 0, total_);
-    return {merge_heads(b_, attend(b_, heads_.query, used_keys, used_values, options()).output),
-            keys, values};
+    // Without a past, caches that nothing else reads need not be made.
+    const Heads used =
+        node_.has_input(kPastKeys)
+            ? Heads{heads_.query, b_.slice(keys, 2, 0, total_), b_.slice(values, 2, 0, total_)}
+            : heads_;
+    return {merge_heads(b_, attend(b_, call(used))), keys, values};
   }
 
  private:
@@ -224,6 +233,9 @@ class GroupQuery {
   const Dim& batch() const { return heads_.query.dim(0); }
   const Dim& tokens() const { return heads_.query.dim(2); }
 
+  // A layer that shares another's cache adds no rows to it.
+  const Dim& new_rows() const { return heads_.key.dim(2); }
+
   Heads read_heads() const {
     const int64_t queries = node_.integer("num_heads");
     const int64_t keys = node_.integer("kv_num_heads");
@@ -240,6 +252,12 @@ class GroupQuery {
     return Expr(b_, node_.input(index)).cast(DType::I64).reshape({batch()});
   }
 
+  // Where the last `count` tokens of each entry start.
+  Expr first_of(const Dim& count) const {
+    if (!node_.has_input(kQueryCounts)) return max(ends_ - count, 0);
+    return ends_ - per_entry(kQueryCounts) * min(count, 1);
+  }
+
   Dim past_size() const {
     if (!node_.has_input(kPastKeys)) return 0;
     check_rank(node_, kPastKeys, 4);
@@ -247,10 +265,13 @@ class GroupQuery {
   }
 
   void check_lengths() const {
-    const Expr is_bad = (ends_ < 1) | (ends_ > total_) | (starts_ < 0) | (starts_ > past_size());
-    b_.require(equal(only_element_of(b_, is_bad.reduce(Reduction::Max, {0})), 0),
-               "\"seqlens_k\" does not fit {} new tokens, a past of {} and a total length of {}",
-               {tokens(), past_size(), total_});
+    b_.require(either(equal(new_rows(), tokens()), equal(new_rows(), 0)),
+               "there are {} queries, but {} new keys", {tokens(), new_rows()});
+    const Expr fits =
+        (ends_ >= 1) & (ends_ <= total_) & (starts_ >= 0) & (first_of(new_rows()) <= past_size());
+    b_.add(Assert{"\"seqlens_k\" does not fit {} new tokens, a past of {} and a total length of {}",
+                  {new_rows(), past_size(), total_}},
+           {as_scalar(b_, fits.reduce(Reduction::Min, {0}))});
   }
 
   Value position_ids() const {
@@ -262,34 +283,33 @@ class GroupQuery {
     return select(equal(ids.like(total_), tokens()), counted_from(first, tokens()), ids);
   }
 
-  // Each entry has its part of the past, then the new tokens, then zeros.
-  Value updated_cache(size_t past, Value fresh) const {
-    require_shape(b_, "a new key or value", fresh, {batch(), fresh.dim(1), tokens(), fresh.dim(3)});
-    const Value all = node_.has_input(kPastKeys) ? b_.concat({node_.input(past), fresh}, 2) : fresh;
-    const Expr i = positions(b_, max(total_, past_size()), 2, 4);
-    const Expr offset = i - place_at(b_, starts_, 0, 4);
-    const Expr source = select(offset < 0, i, min(offset, tokens() - 1) + past_size());
-    return select(offset < tokens(), b_.gather(all, {2}, {source}), 0);
+  Value updated_cache(size_t past, Value rows) const {
+    const Value cache = node_.has_input(kPastKeys) ? node_.input(past) : b_.slice(rows, 2, 0, 0);
+    require_shape(b_, "a new key or value", rows, {batch(), rows.dim(1), new_rows(), rows.dim(3)});
+    require_shape(b_, "a past key or value", cache,
+                  {batch(), rows.dim(1), past_size(), rows.dim(3)});
+    return b_.add(UpdateCache{max(total_, past_size())},
+                  {cache, rows, by_entry(first_of(new_rows()))});
   }
 
-  AttentionOptions options() const {
-    AttentionOptions how = scaled(node_);
-    how.softcap = node_.real("softcap", 0);
-    how.masks = {keys_before(ends_, total_)};
-    const Expr offsets = key_offsets(starts_, tokens(), total_);
-    if (node_.flag("causal", true)) how.masks.push_back(offsets <= 0);
+  AttentionCall call(const Heads& heads) const {
+    AttentionCall call = scaled(node_, heads);
+    call.softcap = node_.real("softcap", 0);
+    call.end_at(by_entry(ends_));
+    const Expr next = query_positions(starts_, tokens()) + 1;
+    if (node_.flag("causal", true)) call.end_at(next);
     if (const int64_t window = node_.integer("local_window_size", -1); window >= 0) {
-      how.masks.push_back(offsets > Dim(-window));
-      how.may_see_nothing = true;
+      call.start_at(next - Dim(std::min(window, kMaxSize)));
+      call.zeroes = Attention::Zeroes::Blind;
     }
     if (node_.has_input(kBias)) {
       check_rank(node_, kBias, 4);
-      how.biases = {b_.slice(node_.input(kBias), 3, 0, total_)};
+      call.edits = {{b_.slice(node_.input(kBias), 3, 0, heads.key.dim(2))}};
     }
-    if (node_.integer("smooth_softmax", 0) > 0) how.sink = b_.scalar(DType::F32, 0);
+    if (node_.integer("smooth_softmax", 0) > 0) call.sinks = b_.scalar(DType::F32, 0);
     if (node_.has_input(kSink))
-      how.sink = b_.reshape(node_.input(kSink), {heads_.query.dim(1), 1, 1});
-    return how;
+      call.sinks = b_.reshape(node_.input(kSink), {heads.query.dim(1), 1, 1});
+    return call;
   }
 
   const Node& node_;

@@ -1,11 +1,15 @@
 // Convolutions and matrix products of quantised operands.
 
+#include <utility>
+
 #include "compose/bits.h"
+#include "compose/block_weights.h"
 #include "compose/indexing.h"
 #include "compose/linear.h"
 #include "compose/shapes.h"
 #include "import/onnx/ops/quantized_operands.h"
 #include "import/onnx/registry.h"
+#include "ops/constant.h"
 
 namespace kiln::onnx {
 namespace {
@@ -13,6 +17,8 @@ namespace {
 // The axes along which the two operands of a matrix product may have varying parameters.
 constexpr int kRows = -2;
 constexpr int kColumns = -1;
+
+constexpr int64_t kLongestIntegerBlock = 1 << 15;  // whose sums surely fit an i32
 
 // `quants` less the zero point at input `index`.
 Expr centred_by(const Node& node, Builder& b, Value quants, size_t index, int axis) {
@@ -129,7 +135,31 @@ class BlockedWeights {
     return transpose_matrices(b_, first(weights.reshape(quants.shape()), depth_));
   }
 
+  // Accuracy level 4 permits rounding the rows of `x` to bytes.
+  Value multiply(Value x) const {
+    if (node_.integer("accuracy_level", 0) != 4 || x.rank() < 2 || !suits_integers())
+      return matrix_product(b_, x, matrix());
+    Shape shape = x.shape();
+    b_.require(equal(std::exchange(shape.back(), depth_), depth_),
+               "the input has {} columns, but K is {}", {x.shape().back(), depth_});
+    const BlockMatMul op{width_, block_, columns_, node_.has_input(3)};
+    Values inputs{b_.reshape(x, shape), grouped_words(b_, bytes(1, blocks() * block_)),
+                  grouped_scales(b_, per_block(node_.input(2)))};
+    if (op.has_zero_points) inputs.push_back(grouped_zero_points(b_, read_zero_point()));
+    return b_.add(op, inputs);
+  }
+
  private:
+  bool suits_integers() const {
+    const auto is_constant = [&](size_t index) {
+      return constant_of(node_.input(index)) != nullptr;
+    };
+    const DType scale = node_.input(2).dtype();
+    return width_ >= 4 && block_ % 16 == 0 && block_ <= kLongestIntegerBlock && is_constant(1) &&
+           is_constant(2) && (scale == DType::F32 || is_half(scale)) && !node_.has_input(4) &&
+           (!node_.has_input(3) || (is_constant(3) && node_.input(3).dtype() == DType::U8));
+  }
+
   int64_t size(std::string_view name) const {
     const int64_t value = node_.integer(name);
     if (value < 1 || value > INT32_MAX)
@@ -147,14 +177,17 @@ class BlockedWeights {
   Expr per_block(Value x) const { return Expr(b_, x).reshape({columns_, blocks()}); }
   Expr first(const Expr& x, const Dim& count) const { return {b_, b_.slice(x, 1, 0, count)}; }
 
-  // `count` quantised values for each column, whose bytes are in input `index`.
-  Expr unpacked(size_t index, const Dim& count) const {
-    const Expr bytes(b_, node_.input(index));
-    if (bytes.dtype() != DType::U8) {
-      fail("\"{}\" must be u8, but is {}", node_.input_name(index), name(bytes.dtype()));
+  // Those of input `index`, which hold `count` quantised values for each column.
+  Expr bytes(size_t index, const Dim& count) const {
+    const Expr x(b_, node_.input(index));
+    if (x.dtype() != DType::U8) {
+      fail("\"{}\" must be u8, but is {}", node_.input_name(index), name(x.dtype()));
     }
-    return first(split_bytes(bytes.reshape({columns_, ceil_div(count * width_, 8)}), width_),
-                 count);
+    return x.reshape({columns_, ceil_div(count * width_, 8)});
+  }
+
+  Expr unpacked(size_t index, const Dim& count) const {
+    return first(split_bytes(bytes(index, count), width_), count);
   }
 
   Expr read_zero_point() const {
@@ -179,7 +212,7 @@ class BlockedWeights {
 Value matmul_n_bits(const Node& node, Builder& b) {
   if (node.flag("weight_prepacked")) fail("weights that are prepacked for a GPU are not supported");
   const Expr x(b, node.input(0));
-  const Expr y(b, matrix_product(b, x.cast(DType::F32), BlockedWeights(node, b).matrix()));
+  const Expr y(b, BlockedWeights(node, b).multiply(x.cast(DType::F32)));
   return with_bias(node, 5, y).cast(x.dtype());
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "targets/cpu/code/formats.h"
 #include "targets/cpu/code/state.h"
 
 namespace kiln::cpu {
@@ -21,6 +22,9 @@ struct Form {
 constexpr std::array kMultiplyPairs{Form{"avx512bw", 64, "llvm.x86.avx512.pmaddw.d.512"},
                                     Form{"avx2", 32, "llvm.x86.avx2.pmadd.wd"},
                                     Form{"sse2", 16, "llvm.x86.sse2.pmadd.wd"}};
+constexpr std::array kMultiplyBytePairs{Form{"avx512bw", 64, "llvm.x86.avx512.pmaddubs.w.512"},
+                                        Form{"avx2", 32, "llvm.x86.avx2.pmadd.ub.sw"},
+                                        Form{"ssse3", 16, "llvm.x86.ssse3.pmadd.ub.sw.128"}};
 constexpr std::array kAddPairs{Form{"avx512vnni", 64, "llvm.x86.avx512.vpdpwssd.512"},
                                Form{"avxvnni", 32, "llvm.x86.avx512.vpdpwssd.256"}};
 constexpr std::array kAddMixedQuads{Form{"avx512vnni", 64, "llvm.x86.avx512.vpdpbusd.512"},
@@ -71,17 +75,14 @@ std::optional<Val> call(const Machine& machine, std::span<const Form> forms, DTy
   return joined(pieces);
 }
 
-Val shuffled(Val x, llvm::ArrayRef<int> order) {
-  return {x.code(), x.code().state().builder.CreateShuffleVector(x.raw(), order), x.dtype()};
-}
-
 Val portable_dot_product(Val sums, Val left, Val right) {
   if (left.dtype() == DType::BF16) fail("internal error: this processor cannot multiply in bf16");
   const Val products = convert(left, sums.dtype()) * convert(right, sums.dtype());
   const int group = products.lanes() / sums.lanes();
   Val total = 0;
   for (int i = 0; i < group; ++i) {
-    total = total + shuffled(products, llvm::createStrideMask(i, group, sums.lanes()));
+    const auto order = llvm::createStrideMask(i, group, sums.lanes());
+    total = total + shuffled(products, {order.begin(), order.end()});
   }
   return sums + total;
 }
@@ -117,6 +118,22 @@ Val dot_product(const Machine& machine, Val sums, Val left, Val right) {
   for (const int shift : {0, 8})
     sums = dot_product(machine, sums, widened(left, shift), widened(right, shift));
   return sums;
+}
+
+Val byte_pair_products(const Machine& machine, Val left, Val right) {
+  if (const auto pairs = call(machine, kMultiplyBytePairs, DType::I16, {left, right}))
+    return *pairs;
+  const Val a = regrouped(left, DType::U16);
+  const Val b = regrouped(right, DType::I16);
+  return reinterpret(a & 255, DType::I16) * (b << 8 >> 8) +
+         reinterpret(a >> 8, DType::I16) * (b >> 8);
+}
+
+Val to_f32(const Machine& machine, Val x) {
+  if (x.dtype() != DType::F16 || !(machine.has("f16c") || machine.has("neon"))) return widen(x);
+  llvm::IRBuilder<>& ir = x.code().state().builder;
+  llvm::Value* half = ir.CreateBitCast(x.raw(), x.raw()->getType()->getWithNewType(ir.getHalfTy()));
+  return {x.code(), ir.CreateFPExt(half, x.code().state().type(DType::F32, x.lanes())), DType::F32};
 }
 
 Val to_bf16(Val x) {

@@ -14,6 +14,12 @@ Val regrouped(Val x, DType to);
 // lie in that lane. They are both i16, both bf16, or else u8 or i8 by i8. Nothing saturates.
 Val dot_product(const Machine& machine, Val sums, Val left, Val right);
 
+// The i16 sum of each two neighbouring products of u8 by i8, which must fit.
+Val byte_pair_products(const Machine& machine, Val left, Val right);
+
+// As widen(), but as quickly as the machine can. A NaN may lose its payload.
+Val to_f32(const Machine& machine, Val x);
+
 // Rounds f32 to nearest even, on a machine that has_bf16(). A denormal may become zero.
 Val to_bf16(Val x);
 

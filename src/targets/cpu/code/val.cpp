@@ -50,6 +50,12 @@ Val intrinsic(llvm::Intrinsic::ID id, Val x) {
   return like(x, builder(x).CreateUnaryIntrinsic(id, x.raw()));
 }
 
+// The even or the odd lanes of `a`, and then those of `b`.
+Val every_other(Val a, Val b, int first) {
+  return like(a, builder(a).CreateShuffleVector(a.raw(), b.raw(),
+                                                llvm::createStrideMask(first, 2, a.lanes())));
+}
+
 bool both_known(Val a, Val b) { return a.integer() && b.integer(); }
 
 }  // namespace
@@ -224,6 +230,32 @@ Val joined(const std::vector<Val>& vectors) {
   llvm::SmallVector<llvm::Value*, 4> parts;
   for (const Val vector : vectors) parts.push_back(vector.raw());
   return like(vectors[0], llvm::concatenateVectors(builder(vectors[0]), parts));
+}
+
+Val shuffled(Val vector, const std::vector<int>& order) {
+  return like(vector, builder(vector).CreateShuffleVector(vector.raw(), order));
+}
+
+std::vector<Val> transposed(std::vector<Val> rows) {
+  const size_t half = rows.size() / 2;
+  for (size_t round = 1; round < rows.size(); round *= 2) {
+    const std::vector<Val> before = rows;
+    for (size_t i = 0; i < half; ++i) {
+      rows[i] = every_other(before[2 * i], before[2 * i + 1], 0);
+      rows[half + i] = every_other(before[2 * i], before[2 * i + 1], 1);
+    }
+  }
+  return rows;
+}
+
+Val sum_each(std::vector<Val> rows) {
+  for (size_t count = rows.size() / 2; count > 0; count /= 2) {
+    for (size_t i = 0; i < count; ++i) {
+      rows[i] = every_other(rows[2 * i], rows[2 * i + 1], 0) +
+                every_other(rows[2 * i], rows[2 * i + 1], 1);
+    }
+  }
+  return rows[0];
 }
 
 Val any(Val mask) {

@@ -89,9 +89,14 @@ Val reinterpret(Val x, DType to);
 Val splat(Val x, int lanes);  // a vector stays as it is
 Val lane(Val vector, int index);
 Val with_lane(Val vector, int index, Val element);
-Val part(Val vector, int first, int lanes);   // lanes past the vector's end are zero
-Val joined(const std::vector<Val>& vectors);  // side by side, as one
+Val part(Val vector, int first, int lanes);               // lanes past the vector's end are zero
+Val joined(const std::vector<Val>& vectors);              // side by side, as one
+Val shuffled(Val vector, const std::vector<int>& order);  // lane i is lane order[i]
 Val any(Val mask);
+
+// These take as many vectors as each has lanes.
+std::vector<Val> transposed(std::vector<Val> rows);
+Val sum_each(std::vector<Val> rows);  // lane i is the sum of the lanes of rows[i]
 
 // Calls the C library's function for doubles, lane by lane.
 Val call_libm(const char* name, Val x, std::optional<Val> y = std::nullopt);

@@ -14,6 +14,7 @@ struct Arithmetic {
 
   static Arithmetic plain(DType dtype) { return {dtype, dtype, dtype}; }
   int group() const { return static_cast<int>(size_of(sum) / size_of(left)); }
+  bool widens_floats() const { return left == DType::F32 && right != left; }
   int64_t right_group_bytes() const { return group() * size_of(right); }
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "targets/cpu/code/narrow.h"
 #include "targets/cpu/kernels/panels.h"
 #include "targets/cpu/kernels/quantized_panels.h"
 #include "targets/cpu/kernels/staged_rows.h"
@@ -35,6 +36,7 @@ class GemmEmitter final : public BlockEmitter {
     if (arithmetic_.group() > 1) {
       staged_.emplace(kernel, gemm_, left_encoding_, arithmetic_.left, block_tiles_ * tile_.rows);
     }
+    if (arithmetic_.widens_floats()) widened_ = k_.reserve_scratch(steps_ * width_ * kFloatBytes);
     if (size_of(arithmetic_.left) == 1) column_sums_ = address_of(ProductConfig::kPerChannel);
     if (kernel.fusion().anchor->as<WeightOnlyMatMul>())
       quantized_.emplace(kernel, address_of(ProductConfig::kPacked), width_);
@@ -111,27 +113,50 @@ class GemmEmitter final : public BlockEmitter {
     }
     const Val first_column = first_column_of(k_, gemm_, block.batch) + panel * width_;
     const Expression matrix = start_.at(gemm_.batch_axes, block.batch);
-    const auto emit_tile = [&](Val row, int rows, Val valid_rows) {
+    const auto emit_tile = [&](Val row, int rows, Val valid_rows, std::optional<Val> widened = {}) {
       const auto at_row = [&](Val r) {
         return matrix.at(gemm_.row_axes, block.first_row + row + r);
       };
       prefetch_results(at_row, rows, first_column + width_);
-      RegisterTile sums(k_, arithmetic_, {rows, static_cast<int>(columns.size())});
-      if (rows > 1) prefetch_operands(sums, panel, right, row);
-      multiply(sums, row, rows, right);
+      const Arithmetic arithmetic = widened ? Arithmetic::plain(dtype_) : arithmetic_;
+      RegisterTile sums(k_, arithmetic, {rows, static_cast<int>(columns.size())});
+      rows > 1 && !has_one_tile() ? prefetch_operands(sums, panel, right, row)
+                                  : stream_weights(sums, right);
+      multiply(sums, row, rows, widened.value_or(right), width_ * arithmetic.right_group_bytes());
       const Tile tile{results(sums, number), valid_rows, first_column, columns};
       finish_tile(k_, tile, gemm_.result(), typical(steps_), at_row);
     };
     const auto whole_tiles = [&] {
+      const std::optional<Val> widened = widen_panel(right);
       k_.loop(0, block.rows, tile_.rows, [&](Val row) {
         const bool is_whole = floor_mod(gemm_.rows, tile_.rows) == 0;
-        emit_tile(row, tile_.rows, is_whole ? Val(tile_.rows) : block.rows - row);
+        emit_tile(row, tile_.rows, is_whole ? Val(tile_.rows) : block.rows - row, widened);
       });
     };
     if (quantized_ || !gemm_.often_has_one_row || gemm_.rows.is_constant()) return whole_tiles();
     k_.when(
         block.rows <= tile_.rows / 3,
         [&] { k_.loop(block.rows, [&](Val row) { emit_tile(row, 1, 1); }); }, whole_tiles);
+  }
+
+  bool has_one_tile() const { return gemm_.rows.upper() <= tile_.rows; }
+
+  // Where several tiles read 16-bit weights, those are widened once.
+  std::optional<Val> widen_panel(Val panel) {
+    if (!arithmetic_.widens_floats() || has_one_tile()) return std::nullopt;
+    const int lanes = k_.machine().lanes();
+    k_.loop(0, k_.size(steps_ * width_), lanes, [&](Val i) {
+      const Val x = k_.load(arithmetic_.right, panel + i * size_of(arithmetic_.right), {lanes});
+      k_.store(widened_ + i * kFloatBytes, to_f32(k_.machine(), x), {lanes});
+    });
+    return widened_;
+  }
+
+  // For a tile that reads each weight once, and so only waits for memory.
+  void stream_weights(RegisterTile& sums, Val right) {
+    if (!is_prepacked_ || typical(panel_bytes_ * panels_) <= k_.machine().l1_bytes) return;
+    sums.prefetch_ahead(right + kStreamingDistance,
+                        RegisterTile::kUnroll * width_ * arithmetic_.right_group_bytes());
   }
 
   // Bytes are multiplied with their zero point still in them.
@@ -183,8 +208,7 @@ class GemmEmitter final : public BlockEmitter {
     }
   }
 
-  void multiply(RegisterTile& sums, Val first_row, int row_count, Val panel) {
-    const int64_t panel_stride = width_ * arithmetic_.right_group_bytes();
+  void multiply(RegisterTile& sums, Val first_row, int row_count, Val panel, int64_t panel_stride) {
     if (staged_) {
       return sums.accumulate(staged_->addresses(first_row, row_count), panel, panel_stride, steps_);
     }
@@ -213,6 +237,7 @@ class GemmEmitter final : public BlockEmitter {
   Expression start_;
   RowTable table_;
   Val right_;
+  Val widened_;
   std::optional<QuantizedPanels> quantized_;
   std::optional<StagedRows> staged_;
   std::optional<Val> column_sums_;

@@ -10,7 +10,10 @@
 namespace kiln::cpu {
 
 inline constexpr int64_t kAddressBytes = 8;
+inline constexpr int64_t kFloatBytes = 4;
 inline constexpr int64_t kCacheLineBytes = 64;
+// How far ahead to fetch weights that are read once.
+inline constexpr int64_t kStreamingDistance = 4096;
 
 // The only failure that a kernel reports.
 inline constexpr int kIndexOutOfRange = 1;

@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "ir/deferred.h"
+#include "ops/halves.h"
 #include "targets/cpu/denormals.h"
 
 namespace kiln::cpu {
@@ -56,7 +57,8 @@ To packed_element(From x) {
   }
 }
 
-template <class From, class To, int64_t kGroup = std::max<int64_t>(4 / sizeof(To), 1)>
+template <class From, class To, int64_t kGroup = std::max<int64_t>(4 / sizeof(To), 1),
+          To (*convert)(From) = packed_element<To, From>>
 void copy_panels(const RightOperand& operand, int64_t width, Tensor& packed) {
   const int64_t steps = packed.sizes()[1];
   for_each_line<From>(
@@ -66,7 +68,7 @@ void copy_panels(const RightOperand& operand, int64_t width, Tensor& packed) {
         if (depth % kGroup == 0)
           std::fill(out + (kGroup == 1 ? count : 0), out + width * kGroup, 0);
         out += depth % kGroup;
-        for (int64_t i = 0; i < count; ++i) out[i * kGroup] = packed_element<To>(line[i * stride]);
+        for (int64_t i = 0; i < count; ++i) out[i * kGroup] = convert(line[i * stride]);
       });
 }
 
@@ -82,6 +84,10 @@ void sum_columns(const RightOperand& operand, int64_t width, int32_t* sums) {
 using CopyPanels = void (*)(const RightOperand&, int64_t width, Tensor& packed);
 
 CopyPanels copier_for(DType from, const Arithmetic& arithmetic) {
+  if (arithmetic.widens_floats()) {
+    return arithmetic.right == DType::F16 ? copy_panels<float, uint16_t, 1, exact_f16>
+                                          : copy_panels<float, uint16_t, 1, exact_bf16>;
+  }
   switch (size_of(arithmetic.right)) {
     case 1:
       return arithmetic.group() == 2 ? copy_panels<int8_t, int8_t, 2> : copy_panels<int8_t, int8_t>;

@@ -14,8 +14,10 @@ using Algorithm = ProductConfig::Algorithm;
 std::string ProductConfig::text() const {
   if (algorithm == Algorithm::Dots) return "dot products";
   return format("{}{}{}x{}", algorithm == Algorithm::Winograd ? format("winograd {}, ", m) : "",
-                arithmetic.group() > 1 ? format("{}, ", name(arithmetic.left)) : "", tile.rows,
-                width);
+                arithmetic.group() > 1       ? format("{}, ", name(arithmetic.left))
+                : arithmetic.widens_floats() ? format("{} weights, ", name(arithmetic.right))
+                                             : "",
+                tile.rows, width);
 }
 
 void ProductConfig::fields(Fields& f) const {

@@ -9,10 +9,9 @@ namespace kiln::cpu {
 namespace {
 
 constexpr DType kFloat = DType::F32;
-constexpr int64_t kFloatBytes = 4;
 
 constexpr int64_t kStepsInTurn = 8;
-constexpr int64_t kPrefetchDistance = 2048;
+
 // Decoding takes so long that these hide the latency of a multiply-add.
 constexpr int kSumsInFlight = 4;
 
@@ -24,6 +23,12 @@ Sums zeros(Kernel& k, size_t rows, int vectors) {
     for (int v = 0; v < vectors; ++v) row.emplace_back(k.typed(0, kFloat, k.machine().lanes()));
   }
   return sums;
+}
+
+constexpr int kMiddle = 128;
+
+int only_zero_point(const Fusion& fusion) {
+  return *fusion.anchor_input(3).buffer->contents.data<uint8_t>();
 }
 
 // `parts` are the quantised values, the scales and the zero points.
@@ -43,22 +48,26 @@ void write_panels(const QuantizedLayout& layout, const Tensors& parts, std::byte
       add_line(parts[1], block);
       if (layout.has_zero_points) add_line(parts[2], block);
       const int64_t end = format.bytes_for(std::min((block + 1) * format.block, format.depth));
+      std::byte* const values = out;
       for (; line < end; ++line) add_line(parts[0], line);
+      if (layout.is_centred)
+        std::transform(values, out, values, [](std::byte x) { return x ^ std::byte{kMiddle}; });
     }
   }
 }
 
 }  // namespace
 
-QuantizedLayout::QuantizedLayout(const Node& anchor, int64_t width)
-    : format(*anchor.as<WeightOnlyMatMul>()),
+QuantizedLayout::QuantizedLayout(const Fusion& fusion, int64_t width)
+    : format(*fusion.anchor->as<WeightOnlyMatMul>()),
       width(width),
-      has_zero_points(element_count(anchor.input(3).shape()) != 1),
+      has_zero_points(element_count(fusion.anchor->input(3).shape()) != 1),
+      is_centred(!has_zero_points && format.bits == 8 && only_zero_point(fusion) == kMiddle),
       header_bytes(width * (kFloatBytes + (has_zero_points ? 1 : 0))),
       panel_bytes(format.blocks() * header_bytes + format.bytes_for(format.depth) * width) {}
 
 View pack_quantized_panels(const Fusion& fusion, int64_t width) {
-  const QuantizedLayout layout(*fusion.anchor, width);
+  const QuantizedLayout layout(fusion, width);
   Tensors parts;
   for (const size_t input : {1, 2, 3}) parts.push_back(fusion.anchor_input(input).buffer->contents);
   const auto write = [=](const Part& /*all*/, Tensor& out) {
@@ -72,14 +81,16 @@ View pack_quantized_panels(const Fusion& fusion, int64_t width) {
 
 QuantizedPanels::QuantizedPanels(Kernel& kernel, Val start, int64_t width)
     : k_(kernel),
-      layout_(*kernel.fusion().anchor, width),
+      layout_(kernel.fusion(), width),
       format_(layout_.format),
       lanes_(kernel.machine().lanes()),
       width_(width),
       start_(start) {}
 
 Val QuantizedPanels::load_bytes(Val line, int vector) const {
-  return convert(k_.load(DType::U8, line + vector * lanes_, {lanes_}), DType::I32);
+  return convert(
+      k_.load(layout_.is_centred ? DType::I8 : DType::U8, line + vector * lanes_, {lanes_}),
+      DType::I32);
 }
 
 Val QuantizedPanels::scales(const Block& block, int vector) const {
@@ -104,13 +115,13 @@ void QuantizedPanels::for_each_step(const Block& block, int vectors,
   for (int v = 0; v < vectors; ++v) {
     zero_points[v] = layout_.has_zero_points
                          ? load_bytes(block.address + width_ * kFloatBytes, v)
-                         : *k_.fusion().anchor_input(3).buffer->contents.data<uint8_t>();
+                         : only_zero_point(k_.fusion()) - (layout_.is_centred ? kMiddle : 0);
   }
   const int64_t turn_bytes = format_.bytes_for(kStepsInTurn) * width_;
   const auto emit_turn = [&](Val index, int64_t steps) {
     const Val lines = block.address + layout_.header_bytes + index * turn_bytes;
     for (int64_t i = 0; i < turn_bytes; i += kCacheLineBytes) {
-      k_.prefetch(lines + (kPrefetchDistance + i));
+      k_.prefetch(lines + (kStreamingDistance + i));
     }
     std::vector<Val> bytes(vectors);
     std::vector<Val> quants(vectors);

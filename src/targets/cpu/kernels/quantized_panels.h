@@ -9,11 +9,12 @@ namespace kiln::cpu {
 // one after another, and a block is a line of scales, a line of zero points if those differ, and
 // its lines of quantised values.
 struct QuantizedLayout {
-  QuantizedLayout(const Node& anchor, int64_t width);
+  QuantizedLayout(const Fusion& fusion, int64_t width);
 
   WeightOnlyMatMul format;
   int64_t width;
   bool has_zero_points;  // in each block
+  bool is_centred;       // its 8-bit values are stored as i8, less their one zero point of 128
   int64_t header_bytes;  // of a block
   int64_t panel_bytes;
 };

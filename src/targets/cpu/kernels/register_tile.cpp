@@ -95,8 +95,9 @@ Val RegisterTile::add_products(Val sums, Val left, Val right) const {
 Val RegisterTile::load_right(Val address) const {
   const Val right =
       k_.load(arithmetic_.right, address, {k_.machine().lanes() * arithmetic_.group()});
-  return size_of(arithmetic_.right) < size_of(arithmetic_.left) ? convert(right, arithmetic_.left)
-                                                                : right;
+  if (size_of(arithmetic_.right) == size_of(arithmetic_.left)) return right;
+  return is_float(arithmetic_.left) ? to_f32(k_.machine(), right)
+                                    : convert(right, arithmetic_.left);
 }
 
 void RegisterTile::step(const Sums& sums, const std::vector<Val>& rows, Val row_offset, Val panel) {
@@ -139,6 +140,15 @@ void RegisterTile::accumulate(const std::vector<Val>& rows, Val panel, int64_t p
   });
   if (left_over.is_constant()) return steps(whole, left_over.constant());
   k_.loop(whole, k_.size(depth * bytes), bytes, [&](Val offset) { steps(offset, 1); });
+}
+
+void RegisterTile::accumulate(const std::vector<Val>& rows, Val row_step, Val panel,
+                              int64_t panel_stride, Val depth) {
+  const Var offset(k_.typed(0, DType::I64));
+  k_.loop(panel, panel + depth * panel_stride, panel_stride, [&](Val line) {
+    step(sets_[0], rows, offset.get(), line);
+    offset.set(offset.get() + row_step);
+  });
 }
 
 std::vector<std::vector<Val>> RegisterTile::values() const {

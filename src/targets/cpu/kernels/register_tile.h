@@ -33,6 +33,11 @@ class RegisterTile {
   // vectors for one step of the depth lie together, `panel_stride` bytes after those before.
   void accumulate(const std::vector<Val>& rows, Val panel, int64_t panel_stride, const Dim& depth);
 
+  // The same for rows whose steps lie `row_step` bytes apart, and a depth that only the kernel
+  // knows.
+  void accumulate(const std::vector<Val>& rows, Val row_step, Val panel, int64_t panel_stride,
+                  Val depth);
+
   std::vector<std::vector<Val>> values() const;
   void store(Val address, int64_t row_stride) const;
 

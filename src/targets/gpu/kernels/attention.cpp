@@ -10,20 +10,20 @@ namespace kiln::gpu {
 namespace {
 
 // Each text adds one tile of keys to a thread's `row_max`, `total` and `sums`, for its two rows.
-// The dollar signs stand for the tiles in local memory, and for how a product becomes a score.
+// The dollar sign stands for how a product becomes a score.
 
 // A thread has rows `row` and `row + 16`, and every eighth key from `lane` on.
 constexpr const char* kStepInThreads = R"(f32 products[2][4] = {{0}};
 for (int d = 0; d < DEPTH; d += 4) {
   for (int j = 0; j < 4; ++j) {
-    const f32x4 key = *(LOCAL const f32x4*)($ + (lane + 8 * j) * KEY_PITCH + d);
+    const f32x4 key = *(LOCAL const f32x4*)(KEY_TILE + (lane + 8 * j) * KEY_PITCH + d);
     for (int i = 0; i < 2; ++i) {
-      const f32x4 query = *(LOCAL const f32x4*)($ + (row + 16 * i) * KEY_PITCH + d);
+      const f32x4 query = *(LOCAL const f32x4*)(QUERY_TILE + (row + 16 * i) * KEY_PITCH + d);
       for (int e = 0; e < 4; ++e) products[i][j] += query.at[e] * key.at[e];
     }
   }
 }
-LOCAL f32* const scores = $ + row * 33;
+LOCAL f32* const scores = SCORE_TILE + row * 33;
 for (int i = 0; i < 2; ++i) {
   for (int j = 0; j < 4; ++j) {
     const int query = row + 16 * i, key = lane + 8 * j;
@@ -50,23 +50,23 @@ for (int key = 0; key < 32; ++key) {
     const f32 weight = scores[i * 16 * 33 + key];
     total[i] += weight;
     for (int run = 0; run < WIDTH / 32; ++run) {
-      const f32x4 value = *(LOCAL const f32x4*)($ + key * VALUE_PITCH + 32 * run + 4 * lane);
+      const f32x4 value = *(LOCAL const f32x4*)(VALUE_TILE + key * VALUE_PITCH + 32 * run + 4 * lane);
       for (int e = 0; e < 4; ++e) sums[i][4 * run + e] += weight * value.at[e];
     }
   }
 })";
 
 constexpr const char* kReportFromThreads = R"(for (int i = 0; i < 2; ++i) {
-  for (int e = 0; e < WIDTH / 8; ++e) $[(row + 16 * i) * VALUE_PITCH + e / 4 * 32 + 4 * lane + e % 4] = sums[i][e];
-  if (lane == 0) $[row + 16 * i] = row_max[i], $[row + 16 * i] = total[i];
+  for (int e = 0; e < WIDTH / 8; ++e) SUMS[(row + 16 * i) * VALUE_PITCH + e / 4 * 32 + 4 * lane + e % 4] = sums[i][e];
+  if (lane == 0) ROW_MAXIMA[row + 16 * i] = row_max[i], TOTALS[row + 16 * i] = total[i];
 })";
 
 // A warp has the 16 rows from `row` on, and slice `slice` of the keys.
 constexpr const char* kStepOnTensorCores = R"(Sums scores[KEYS / 16] = {};
 UNROLLED for (int d = 0; d < DEPTH; d += 16) {
-  const Fragment query = load_fragment($ + row * KEY_PITCH + d, KEY_PITCH);
+  const Fragment query = load_fragment(QUERY_TILE + row * KEY_PITCH + d, KEY_PITCH);
   UNROLLED for (int j = 0; j < KEYS / 16; ++j) {
-    multiply_add(scores[j], query, load_fragment($ + (slice * KEYS + 16 * j) * KEY_PITCH + d, KEY_PITCH));
+    multiply_add(scores[j], query, load_fragment(KEY_TILE + (slice * KEYS + 16 * j) * KEY_PITCH + d, KEY_PITCH));
   }
 }
 f32 highest[2] = {row_max[0], row_max[1]}, rescale[2];
@@ -94,16 +94,16 @@ UNROLLED for (int j = 0; j < KEYS / 16; ++j) {
   const Fragment weights = fragment_of(scores[j]);
   UNROLLED for (int n = 0; n < WIDTH / 16; ++n) {
     multiply_add(sums[n], weights,
-                 load_transposed_fragment($ + (slice * KEYS + 16 * j) * VALUE_PITCH + 16 * n, VALUE_PITCH));
+                 load_transposed_fragment(VALUE_TILE + (slice * KEYS + 16 * j) * VALUE_PITCH + 16 * n, VALUE_PITCH));
   }
 })";
 
 constexpr const char* kReportFromTensorCores = R"(const int place = slice * ROWS + row;
-UNROLLED for (int n = 0; n < WIDTH / 16; ++n) store_sums($ + place * VALUE_PITCH + 16 * n, VALUE_PITCH, sums[n]);
+UNROLLED for (int n = 0; n < WIDTH / 16; ++n) store_sums(SUMS + place * VALUE_PITCH + 16 * n, VALUE_PITCH, sums[n]);
 UNROLLED for (int i = 0; i < 2; ++i) {
   total[i] += __shfl_xor_sync(~0u, total[i], 1);
   total[i] += __shfl_xor_sync(~0u, total[i], 2);
-  if (THREAD % 4 == 0) $[place + row_of_sum(2 * i)] = row_max[i], $[place + row_of_sum(2 * i)] = total[i];
+  if (THREAD % 4 == 0) ROW_MAXIMA[place + row_of_sum(2 * i)] = row_max[i], TOTALS[place + row_of_sum(2 * i)] = total[i];
 })";
 
 struct Tiling {
@@ -149,20 +149,14 @@ class AttentionWriter {
   AttentionWriter(Kernel& k, const Node& anchor, const Fusion& fusion)
       : k_(k),
         anchor_(anchor),
+        op_(*anchor.as<Attention>()),
         fusion_(fusion),
-        down_(anchor.output().rank() - 2),
-        heads_(all_axes(down_)),
-        result_{fusion,
-                anchor.output(),
-                heads_,
-                {down_},
-                down_ + 1,
-                element_count(permuted(fusion.shape, heads_)),
-                fusion.shape[down_],
-                fusion.shape.back()},
-        queries_(matrix(0, down_, down_ + 1)),
-        keys_(matrix(1, down_ + 1, down_)),
-        values_(matrix(2, down_, down_ + 1)),
+        result_{fusion,          anchor.output(), heads_, {2}, 3, fusion.shape[0] * fusion.shape[1],
+                fusion.shape[2], fusion.shape[3]},
+        queries_(strided_matrix(operand(Attention::kQueries), operand(Attention::kQueries).shape,
+                                heads_, {2}, {3})),
+        keys_(shared_matrix(operand(Attention::kKeys))),
+        values_(shared_matrix(operand(Attention::kValues))),
         tiling_(choose_tiling(k.context(), result_, keys_)) {}
 
   void write() {
@@ -183,10 +177,26 @@ class AttentionWriter {
   bool on_tensor_cores() const { return k_.context().uses_tensor_cores(); }
   const View& operand(size_t index) const { return fusion_.input(anchor_.input(index)); }
 
-  Matrix matrix(size_t index, int row_axis, int depth_axis) const {
-    Shape shape = operand(index).shape;
-    std::copy_n(fusion_.shape.begin(), down_, shape.begin());
-    return strided_matrix(operand(index), shape, heads_, {row_axis}, {depth_axis});
+  // With an axis for the query heads that share each of its own.
+  Matrix shared_matrix(View view) const {
+    view.shape.insert(view.shape.begin() + 2, floor_div(fusion_.shape[1], view.shape[1]));
+    view.strides.insert(view.strides.begin() + 2, 0);
+    return strided_matrix(view, view.shape, {0, 1, 2}, {3}, {4});
+  }
+
+  Pointer named_local(const char* name, DType dtype, int64_t count) {
+    Pointer memory = k_.local(dtype, count);
+    k_.line("#define $ $", name, memory.name);
+    return memory;
+  }
+
+  // Of an operand that broadcasts to the scores.
+  Term element(size_t index, const Term& query, const Term& key) {
+    const View& view = operand(index);
+    const Term offset = k_.offset(view, fusion_.shape, heads_, head_) +
+                        query * k_.size(view.strides[2]) + key * k_.size(view.strides[3]);
+    if (view.buffer->kind == Buffer::Kind::Positions) return k_.size(view.offset) + offset;
+    return from_memory(view.dtype(), spell("$[$]", k_.pointer(view).name, offset));
   }
 
   void declare() {
@@ -220,10 +230,11 @@ class AttentionWriter {
   void pass_over_keys() {
     const DType dtype = on_tensor_cores() ? DType::F16 : DType::F32;
     const int count = tiling_.slices * tiling_.keys;
-    const Pointer queries = k_.local(dtype, int64_t{tiling_.rows} * tiling_.key_pitch());
-    const Pointer keys = k_.local(dtype, int64_t{count} * tiling_.key_pitch());
-    const Pointer values = k_.local(dtype, int64_t{count} * tiling_.value_pitch());
-    const Term scores = on_tensor_cores() ? "" : k_.local(dtype, int64_t{32} * 33).name;
+    const Pointer queries =
+        named_local("QUERY_TILE", dtype, int64_t{tiling_.rows} * tiling_.key_pitch());
+    const Pointer keys = named_local("KEY_TILE", dtype, int64_t{count} * tiling_.key_pitch());
+    const Pointer values = named_local("VALUE_TILE", dtype, int64_t{count} * tiling_.value_pitch());
+    if (!on_tensor_cores()) named_local("SCORE_TILE", dtype, int64_t{32} * 33);
     k_.when(Term(0) < k_.size(keys_.rows),
             [&] { copy_tile(queries_, first_row_, tiling_.rows, tiling_.depth, queries); });
     k_.loop(0, k_.size(keys_.rows), count, 1, [&](const Term& first_key) {
@@ -231,10 +242,10 @@ class AttentionWriter {
       copy_tile(values_, first_key, count, tiling_.width, values);
       if (on_tensor_cores()) {
         k_.write("END_BATCH(); AWAIT_BATCHES(0); BARRIER();");
-        k_.line(kStepOnTensorCores, queries.name, keys.name, score(first_key), values.name);
+        k_.line(kStepOnTensorCores, score(first_key));
       } else {
         k_.barrier();
-        k_.line(kStepInThreads, keys.name, queries.name, scores, score(first_key), values.name);
+        k_.line(kStepInThreads, score(first_key));
       }
       k_.barrier();
     });
@@ -243,43 +254,57 @@ class AttentionWriter {
 
   // In terms of `product`, and of its `query` and `key` within the tiles.
   Term score(const Term& first_key) {
-    const float scale = anchor_.as<Attention>()->scale;
+    const auto number = [](float x) { return literal(Tensor::from_doubles(DType::F32, {}, {x})); };
+    const auto times = [&](const Term& x, float y) {
+      return apply_function(Fn::Mul, DType::F32, {x, number(y)});
+    };
     const Term key = first_key + "key";
-    const Term factor = literal(Tensor::from_doubles(DType::F32, {}, {scale}));
-    Term x = apply_function(Fn::Mul, DType::F32, {"product", factor});
-    if (anchor_.inputs().size() > 3) {
-      const View& bias = operand(3);
-      const Term query = lesser(first_row_ + "query", k_.size(result_.rows) - 1);
-      const Term offset = k_.offset(bias, fusion_.shape, heads_, head_) +
-                          query * k_.size(bias.strides[down_]) + key * k_.size(bias.strides.back());
-      x = x + from_memory(bias.dtype(), spell("$[$]", k_.pointer(bias).name, offset));
+    const Term query = lesser(first_row_ + "query", k_.size(result_.rows) - 1);
+    Term x = times("product", op_.softcap > 0 ? op_.scale / op_.softcap : op_.scale);
+    if (op_.softcap > 0) x = times(apply_function(Fn::Tanh, DType::F32, {x}), op_.softcap);
+    for (size_t i = 0; i < op_.edits.size(); ++i) {
+      const Term edit = element(Attention::kFirstEdit + i, query, key);
+      const bool is_mask = operand(Attention::kFirstEdit + i).dtype() == DType::Bool;
+      const Term fill = number(op_.edits[i].fill);
+      if (is_mask && !op_.edits[i].adds) {
+        x = spell("($ ? $ : $)", edit, x, fill);
+      } else {
+        x = x + (is_mask ? spell("($ ? 0 : $)", edit, fill) : edit);
+      }
     }
-    return spell("$ ? $ : MINUS_INFINITY", key < k_.size(keys_.rows), x);
+    Term is_seen = key < k_.size(keys_.rows);
+    if (op_.has_starts) is_seen = is_seen & spell("($ >= $)", key, element(op_.starts(), query, 0));
+    if (op_.has_ends) is_seen = is_seen & (key < element(op_.ends(), query, 0));
+    return spell("$ ? $ : MINUS_INFINITY", is_seen, x);
+  }
+
+  Term gives_zeros(const Term& total) {
+    if (op_.zeroes == Attention::Zeroes::All) return spell("!($ > 0)", total);
+    return spell("($ == 0)", op_.zeroes == Attention::Zeroes::Blind ? total : k_.size(keys_.rows));
   }
 
   // Brings the slices' sums to one scale, and divides them by the total weight.
   void finish() {
     const int rows = tiling_.slices * tiling_.rows;
-    const Pointer sums = k_.local(DType::F32, int64_t{rows} * tiling_.value_pitch());
-    const Pointer row_maxima = k_.local(DType::F32, rows);
-    const Pointer totals = k_.local(DType::F32, rows);
-    k_.line(on_tensor_cores() ? kReportFromTensorCores : kReportFromThreads, sums.name,
-            row_maxima.name, totals.name);
+    const Pointer sums = named_local("SUMS", DType::F32, int64_t{rows} * tiling_.value_pitch());
+    const Pointer row_maxima = named_local("ROW_MAXIMA", DType::F32, rows);
+    const Pointer totals = named_local("TOTALS", DType::F32, rows);
+    k_.write(on_tensor_cores() ? kReportFromTensorCores : kReportFromThreads);
     k_.barrier();
-    const Term may_be_nan = anchor_.as<Attention>()->zeroes_nan ? 0 : Term(0) < k_.size(keys_.rows);
     Epilogue(k_, result_, head_, first_row_, 0, tiling_.rows, tiling_.width)
         .store([&](const Term& row, const Term& column, int width) {
           const auto place = [&](int slice) { return row + slice * tiling_.rows; };
-          Term row_max = "MINUS_INFINITY";
+          const Term sink = op_.has_sinks ? element(op_.sinks(), 0, 0) : "MINUS_INFINITY";
+          Term row_max = sink;
           for (int slice = 0; slice < tiling_.slices; ++slice) {
             row_max =
                 k_.let(DType::F32, spell("fmax($, $[$])", row_max, row_maxima.name, place(slice)));
           }
-          Term total = 0;
+          Term total = op_.has_sinks ? spell("quick_exp($ - SHIFT($))", sink, row_max) : 0;
           Lanes x(width, 0);
           for (int slice = 0; slice < tiling_.slices; ++slice) {
             const Term rescale =
-                tiling_.slices == 1
+                tiling_.slices == 1 && !op_.has_sinks
                     ? 1
                     : k_.let(DType::F32, spell("quick_exp($[$] - SHIFT($))", row_maxima.name,
                                                place(slice), row_max));
@@ -291,16 +316,16 @@ class AttentionWriter {
           total = k_.let(DType::F32, total);
           const Term share = k_.let(DType::F32, spell("1 / $", total));
           for (Term& sum : x)
-            sum = k_.let(DType::F32, spell("($ > 0) | $ ? $ : 0", total, may_be_nan, sum * share));
+            sum = k_.let(DType::F32, spell("$ ? 0 : $", gives_zeros(total), sum * share));
           return x;
         });
   }
 
   Kernel& k_;
   const Node& anchor_;
+  const Attention& op_;
   const Fusion& fusion_;
-  int down_;  // the last axis but one
-  Axes heads_;
+  const Axes heads_{0, 1};
   Destination result_;
   Matrix queries_;
   Matrix keys_;

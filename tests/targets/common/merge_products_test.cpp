@@ -1,5 +1,5 @@
 #include "passes/merge_products.h"
-#include "gpu/harness.h"
+#include "targets/common/harness.h"
 
 namespace kiln::testing {
 namespace {
@@ -43,8 +43,20 @@ TEST(MergeProducts, MakesOneProductAndOneSum) {
             "matmul add slice slice slice transpose transpose transpose");
 }
 
-TEST(MergeProducts, MatchesRefOnADevice) {
+TEST(MergeProducts, MatchesRefOnEveryTarget) {
   expect_like_ref(heads_of_one_input({adding({8}), plain, adding({8})}), {{{"n", 5}}, {{"n", 1}}});
+}
+
+TEST(MergeProducts, JoinsTheHalvesOfAGatedLayer) {
+  const auto meeting_in = [](Fn fn) -> Head {
+    return [=](Model& m, Value x) {
+      const Value gate = product(m, x, 8);
+      const Value up = product(m, x, 8);
+      return m.pointwise(fn, {m.pointwise(Fn::Mul, {gate, m.pointwise(Fn::Sigmoid, {gate})}), up});
+    };
+  };
+  EXPECT_EQ(merged_outline({meeting_in(Fn::Mul)}), "matmul slice slice sigmoid mul mul");
+  EXPECT_EQ(merged_outline({meeting_in(Fn::Add)}), "matmul matmul sigmoid mul add");
 }
 
 TEST(MergeProducts, LeavesProductsThatHaveOtherEpilogues) {

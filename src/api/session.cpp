@@ -1,0 +1,69 @@
+#include "driver/session.h"
+
+#include <atomic>
+
+#include "api/boundary.h"
+
+namespace graphkiln {
+
+struct [[gnu::visibility("hidden")]] Session::Impl {
+  Impl(Model held, const std::map<std::string, std::string>& state)
+      : model(std::move(held)), session(detail::Access::unwrap(model).model, state) {}
+
+  Values use(const RunOptions& limits, const std::function<Values()>& work) {
+    return detail::Access::unwrap(model).within(limits, [&] {
+      if (is_busy.exchange(true))
+        kiln::fail("another thread is using this session; give each its own");
+      const std::unique_ptr<Impl, void (*)(Impl*)> in_use(
+          this, [](Impl* self) { self->is_busy = false; });
+      return work();
+    });
+  }
+
+  Model model;
+  kiln::driver::Session session;
+  std::atomic<bool> is_busy = false;
+};
+
+Session Model::session(const std::map<std::string, std::string>& state) const {
+  return guarded(impl_->label,
+                 [&] { return Session(std::make_shared<Session::Impl>(*this, state)); });
+}
+
+Session::Session(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+Values Session::run(const Values& inputs, const RunOptions& options) {
+  kiln::driver::Session& session = impl_->session;
+  const auto& model = detail::Access::unwrap(impl_->model);
+  return impl_->use(options, [&] {
+    model.reject_constants(inputs);
+    if (cuda_device_of(inputs)) kiln::fail("a session takes no CUDA arrays; give it the host's");
+    const auto is_state = [&](size_t input) { return session.is_state_input(input); };
+    const Values all =
+        named(model.outputs, session.run(in_order(model.model.inputs(), inputs, is_state)));
+    Values results;
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (!session.is_state_output(i)) results.add(model.outputs[i].name, all.at(i));
+    }
+    return results;
+  });
+}
+
+Values Session::state() const {
+  return impl_->use({}, [&] {
+    const kiln::RunAccounting accounting;
+    Values copies;
+    for (auto& [name, tensor] : impl_->session.state())
+      copies.add(name, detail::Access::wrap(std::move(tensor)));
+    return copies;
+  });
+}
+
+void Session::reset() {
+  impl_->use({}, [&] {
+    impl_->session.reset();
+    return Values();
+  });
+}
+
+}  // namespace graphkiln

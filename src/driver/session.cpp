@@ -1,0 +1,241 @@
+#include "driver/session.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/memory_budget.h"
+
+namespace kiln::driver {
+namespace {
+
+// Growing by a share keeps the copying in proportion to the length. Room that is never written
+// takes no pages.
+int64_t with_headroom(int64_t length) { return length + std::max<int64_t>(length / 2, 64); }
+
+void check_link(const Port& output, const Port& input) {
+  for (const Port* port : {&output, &input}) {
+    if (port->is_sequence || port->is_optional) {
+      fail("\"{}\" is a sequence or an optional, but a session's state is made of tensors",
+           port->name);
+    }
+  }
+  const auto may_agree = [](const Guards::DeclaredSize& a, const Guards::DeclaredSize& b) {
+    return !a.number || !b.number || a.number == b.number;
+  };
+  if (output.dtype.value_or(*input.dtype) != input.dtype ||
+      (output.shape && input.shape &&
+       !std::ranges::equal(*output.shape, *input.shape, may_agree))) {
+    fail(R"(output "{}" is {}, so it cannot become input "{}", which is {})", output.name,
+         type_text(output), input.name, type_text(input));
+  }
+}
+
+// For each port, the place of its first tensor.
+std::vector<size_t> first_tensors(const Structures& structures) {
+  std::vector<size_t> places{0};
+  for (const Structure& structure : structures) places.push_back(places.back() + structure.count);
+  return places;
+}
+
+}  // namespace
+
+// One run. A state that is given replaces the session's own only if the run succeeds.
+class Session::Step {
+ public:
+  Step(Session& session, const Flattened<Tensor>& given)
+      : session_(session), links_(session.links_), given_(links_.size()) {
+    given.for_each([&](size_t input, const Structure& structure, std::span<const Tensor> tensors) {
+      const std::optional<size_t> link = session.link_of_input_[input];
+      if (!link || structure.is_sequence)
+        return inputs_.add({tensors.begin(), tensors.end()}, structure.is_sequence);
+      if (structure.is_none()) {
+        require_state(links_[*link]);
+      } else {
+        given_[*link].emplace(tensors[0]);
+      }
+      inputs_.add({state(*link).outline()}, /*is_sequence=*/false);
+    });
+    input_places_ = first_tensors(inputs_.structures);
+  }
+
+  Flattened<Tensor> run() {
+    do choose();
+    while (compact_the_rest());
+    const Request request = make_room();  // which counts towards the memory limit while it lasts
+    const RunAccounting accounting;
+    mark_spoilt(true);
+    Tensors results = match_.specialisation->plan->run(inputs_.tensors, match_.bindings, request);
+    Flattened<Tensor> outputs =
+        take_state({std::move(results), match_.specialisation->output_structures});
+    mark_spoilt(false);
+    return outputs;
+  }
+
+ private:
+  void require_state(const Link& link) const {
+    const Port& input = session_.model_.inputs()[link.input];
+    if (link.is_spoilt)
+      fail("a failed run has spoilt the state; give input \"{}\" again", input.name);
+    if (!link.state) {
+      fail("input \"{}\" ({}) is missing; a session's first run must give all of its state",
+           input.name, type_text(input));
+    }
+  }
+
+  State& state(size_t link) { return (given_[link] ? given_[link] : links_[link].state).value(); }
+
+  Tensor& input_of(size_t link) { return inputs_.tensors[input_places_[links_[link].input]]; }
+
+  // Finds the plan, and the caches that it can update in place.
+  void choose() {
+    match_ = session_.model_.choose(inputs_);
+    const Specialisation& chosen = *match_.specialisation;
+    result_places_ = first_tensors(chosen.output_structures);
+    std::vector<const Cache*> by_input(inputs_.tensors.size());
+    for (const Cache& cache : chosen.plan->caches()) by_input[cache.input] = &cache;
+    caches_.assign(links_.size(), nullptr);
+    for (size_t i = 0; i < links_.size(); ++i) {
+      if (chosen.output_structures[links_[i].output] != Structure{}) {
+        fail("output \"{}\" is no tensor, so it cannot be a session's state",
+             session_.model_.outputs()[links_[i].output].name);
+      }
+      const size_t input = input_places_[links_[i].input];
+      const Cache* cache = by_input[input];
+      if (cache != nullptr && cache->result == result_places_[links_[i].output] &&
+          !chosen.guards.reads_elements(input)) {
+        caches_[i] = std::exchange(by_input[input], nullptr);
+      }
+    }
+    for (const Cache* left_over : by_input) {
+      if (left_over != nullptr && left_over->growth) leave_dense(left_over->growth->group);
+    }
+  }
+
+  void leave_dense(int group) {
+    for (const Cache*& cache : caches_) {
+      if (cache != nullptr && cache->growth && cache->growth->group == group) cache = nullptr;
+    }
+  }
+
+  // Tells whether there was any. The choice may then have read elements that were out of order.
+  bool compact_the_rest() {
+    bool has_changed = false;
+    for (size_t i = 0; i < links_.size(); ++i) {
+      if (caches_[i] != nullptr || state(i).is_dense()) continue;
+      state(i).reserve(state(i).sizes());
+      input_of(i) = state(i).outline();
+      has_changed = true;
+    }
+    return has_changed;
+  }
+
+  Sizes capacities() {
+    Sizes rooms;
+    for (size_t i = 0; i < links_.size(); ++i) {
+      if (caches_[i] == nullptr || !caches_[i]->growth) continue;
+      const auto& [axis, length, group] = caches_[i]->growth.value();
+      rooms.resize(std::max<size_t>(rooms.size(), group + 1));
+      const int64_t needed = std::clamp<int64_t>(length.evaluate(match_.bindings), 1, kMaxSize);
+      const int64_t room = state(i).memory().sizes()[axis];
+      rooms[group] = std::max(rooms[group], room >= needed ? room : with_headroom(needed));
+    }
+    return rooms;
+  }
+
+  // Caches move one by one, so growing takes little more memory than they will.
+  Request make_room() {
+    Request request{.destinations = Tensors(result_places_.back()), .capacities = capacities()};
+    for (size_t i = 0; i < links_.size(); ++i) {
+      if (const Cache* cache = caches_[i]) {
+        Sizes room = state(i).sizes();
+        if (cache->growth) room[cache->growth->axis] = request.capacities[cache->growth->group];
+        state(i).reserve(room);
+        request.destinations[cache->result] = state(i).memory();
+      }
+      input_of(i) = state(i).memory();
+    }
+    return request;
+  }
+
+  void mark_spoilt(bool is_spoilt) {
+    for (size_t i = 0; i < links_.size(); ++i) {
+      if (!is_spoilt || (caches_[i] != nullptr && caches_[i]->overwrites && !given_[i]))
+        links_[i].is_spoilt = is_spoilt;
+    }
+  }
+
+  State next_state(size_t link, Tensor& result) {
+    const Cache* cache = caches_[link];
+    const bool is_kept = result.data() == state(link).memory().data() &&
+                         result.sizes() == state(link).memory().sizes();
+    if (cache == nullptr && (!is_kept || given_[link]))
+      return State(result.is_sole_owner() ? std::move(result) : result.clone());
+    State next = state(link);
+    if (cache != nullptr && cache->growth)
+      next.set_length(cache->growth->axis, cache->growth->length.evaluate(match_.bindings));
+    return next;
+  }
+
+  // It changes the session only after all that can fail.
+  Flattened<Tensor> take_state(Flattened<Tensor> results) {
+    std::vector<State> next;
+    next.reserve(links_.size());
+    for (size_t i = 0; i < links_.size(); ++i)
+      next.push_back(next_state(i, results.tensors[result_places_[links_[i].output]]));
+    Flattened<Tensor> outputs;
+    results.for_each(
+        [&](size_t output, const Structure& structure, std::span<const Tensor> tensors) {
+          const bool is_state = session_.is_state_output(output);
+          outputs.structures.push_back(is_state ? Structure{.count = 0} : structure);
+          for (const Tensor& x : is_state ? tensors.first(0) : tensors)
+            outputs.tensors.push_back(x.is_sole_owner() ? x : x.clone());
+        });
+    for (size_t i = 0; i < links_.size(); ++i) links_[i].state = std::move(next[i]);
+    return outputs;
+  }
+
+  Session& session_;
+  std::vector<Link>& links_;
+  std::vector<std::optional<State>> given_;  // these two by link
+  std::vector<const Cache*> caches_;
+  Flattened<Tensor> inputs_;
+  std::vector<size_t> input_places_;  // these two by port
+  std::vector<size_t> result_places_;
+  Match match_;
+};
+
+Session::Session(Model& model, const std::map<std::string, std::string>& state)
+    : model_(model),
+      link_of_input_(model.inputs().size()),
+      link_of_output_(model.outputs().size()) {
+  for (const auto& [output, input] : state) {
+    links_.push_back({find_output(model.outputs(), output), find_input(model.inputs(), input)});
+  }
+  std::ranges::sort(links_, {}, &Link::input);
+  for (size_t i = 0; i < links_.size(); ++i) {
+    const Port& input = model.inputs()[links_[i].input];
+    if (std::exchange(link_of_input_[links_[i].input], i))
+      fail("two outputs are to become input \"{}\"", input.name);
+    link_of_output_[links_[i].output] = i;
+    check_link(model.outputs()[links_[i].output], input);
+  }
+}
+
+Flattened<Tensor> Session::run(const Flattened<Tensor>& given) { return Step(*this, given).run(); }
+
+std::vector<std::pair<std::string, Tensor>> Session::state() const {
+  std::vector<std::pair<std::string, Tensor>> copies;
+  for (const Link& link : links_) {
+    const std::string& name = model_.inputs()[link.input].name;
+    if (link.is_spoilt) fail("a failed run has spoilt the state of input \"{}\"", name);
+    if (link.state) copies.emplace_back(name, link.state->copy());
+  }
+  return copies;
+}
+
+void Session::reset() {
+  for (Link& link : links_) link = {link.output, link.input};
+}
+
+}  // namespace kiln::driver

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "driver/model.h"
+#include "driver/state.h"
+
+namespace kiln::driver {
+
+// Runs of a model in which some outputs become inputs of the next. Where the plan can, such a
+// tensor is updated in place. It serves one thread at a time, and the model must outlive it.
+class Session {
+ public:
+  // `state` has the name of an input for that of each such output.
+  Session(Model& model, const std::map<std::string, std::string>& state);
+
+  bool is_state_input(size_t input) const { return link_of_input_[input].has_value(); }
+  bool is_state_output(size_t output) const { return link_of_output_[output].has_value(); }
+
+  // A state input may be absent, and then the state is used. The state outputs come back absent.
+  Flattened<Tensor> run(const Flattened<Tensor>& given);
+
+  std::vector<std::pair<std::string, Tensor>> state() const;  // copies, by input name
+  void reset();
+
+ private:
+  struct Link {
+    size_t output;
+    size_t input;
+    std::optional<State> state;
+    bool is_spoilt = false;  // by a failed run
+  };
+  class Step;
+
+  Model& model_;
+  std::vector<Link> links_;  // in the order of the inputs
+  std::vector<std::optional<size_t>> link_of_input_;
+  std::vector<std::optional<size_t>> link_of_output_;
+};
+
+}  // namespace kiln::driver

@@ -1,0 +1,335 @@
+#include <cmath>
+
+#include "targets/cpu/kernels/attention/attention.h"
+#include "targets/cpu/kernels/attention/scores.h"
+#include "targets/cpu/kernels/tile.h"
+
+namespace kiln::cpu {
+namespace {
+
+constexpr DType kFloat = DType::F32;
+// Every height of a register tile divides it, and so does every number of lanes.
+constexpr int64_t kKeysInTile = 96;
+// So far below a query's highest score, a weight is 0 whatever its product.
+constexpr double kOutOfSight = 1e30;
+
+// A region is a few panels of one head's queries. All that it keeps is in lines, which have an
+// element for each query of a panel.
+class TiledEmitter final : public Emitter {
+ public:
+  TiledEmitter(Kernel& kernel, const TiledAttentionConfig& config)
+      : k_(kernel),
+        config_(config),
+        scores_(kernel),
+        lanes_(kernel.machine().lanes()),
+        width_(int64_t{config.tile.vectors} * lanes_),
+        line_bytes_(width_ * kFloatBytes),
+        queries_(lines_of_each_panel(round_up(scores_.depth(), lanes_).constant())),
+        sums_(lines_of_each_panel(round_up(scores_.width(), lanes_).constant())),
+        highest_(lines_of_each_panel(1)),
+        totals_(lines_of_each_panel(1)),
+        starts_(lines_of_each_panel(2)),
+        ends_(lines_of_each_panel(2)),
+        ranges_(lines_of_each_panel(1)),
+        weights_(kernel.reserve_scratch(kKeysInTile * line_bytes_)),
+        rescales_(kernel.reserve_scratch(line_bytes_)) {
+    for (size_t i = 0; i < scores_.op().edits.size(); ++i) {
+      edits_.push_back(varies_by_query(i) ? k_.reserve_scratch(kKeysInTile * line_bytes_) : Val());
+    }
+  }
+
+  Work work() const override {
+    const Shape& shape = k_.fusion().shape;
+    return scores_.work(
+        {shape[0], shape[1], ceil_div(ceil_div(config_.queries, width_), config_.panels)},
+        config_.queries);
+  }
+
+  void emit(const Region& region) override {
+    const Val block = k_.size(config_.panels * width_);
+    corner_ = {region[0], region[1], region[2] * block};
+    const Val count = no_more_than(block, k_.size(config_.queries) - corner_.index);
+    const Val panels = quotient(count + (width_ - 1), width_);
+    const Var start(k_, k_.size(scores_.keys()));
+    const Var end(k_, 0);
+    k_.loop(panels, [&](Val panel) {
+      begin_panel(panel);
+      start.set(no_more_than(start.get(), range_of(panel).start));
+      end.set(no_less_than(end.get(), range_of(panel).end));
+    });
+    k_.loop(start.get(), end.get(), kKeysInTile,
+            [&](Val key) { k_.loop(panels, [&](Val panel) { add_tile(panel, key); }); });
+    k_.loop(panels, [&](Val panel) { finish_panel(panel); });
+  }
+
+ private:
+  struct Lines {
+    Val start;
+    int64_t panel_bytes;
+
+    Val of(Val panel) const { return start + panel * panel_bytes; }
+  };
+  // The keys of a tile that a panel's queries may see.
+  struct Keys {
+    Val first;
+    Val count;
+  };
+
+  Lines lines_of_each_panel(int64_t count) {
+    return {k_.reserve_scratch(config_.panels * count * line_bytes_), count * line_bytes_};
+  }
+
+  bool varies_by_query(size_t edit) const {
+    return scores_.operand(Attention::kFirstEdit + edit).strides[2] != 0;
+  }
+
+  // Past the last query, it is that one again.
+  Scores::Query query(Val panel, Val number) const {
+    const Val index = corner_.index + panel * width_ + number;
+    return {corner_.batch, corner_.head, no_more_than(index, k_.size(config_.queries) - 1)};
+  }
+
+  Val load(Val line, Val vector) const {
+    return k_.load(kFloat, line + vector * (lanes_ * kFloatBytes), {lanes_});
+  }
+  void store(Val line, Val vector, Val x) const {
+    k_.store(line + vector * (lanes_ * kFloatBytes), x, {lanes_});
+  }
+
+  // Turns a vector for each query of the panel into as many lines as it has lanes.
+  void store_transposed(Val panel, Val lines, const std::function<Val(const Scores::Query&)>& row) {
+    k_.loop(config_.tile.vectors, [&](Val vector) {
+      std::vector<Val> rows(lanes_);
+      for (int i = 0; i < lanes_; ++i) rows[i] = row(query(panel, vector * lanes_ + i));
+      rows = transposed(rows);
+      for (int i = 0; i < lanes_; ++i) store(lines + i * line_bytes_, vector, rows[i]);
+    });
+  }
+
+  void begin_panel(Val panel) {
+    k_.sweep(0, scores_.depth(), scores_.depth(), [&](Val i, Lanes lanes) {
+      store_transposed(panel, queries_.of(panel) + i * line_bytes_, [&](const Scores::Query& q) {
+        return k_.load(kFloat, scores_.address(Attention::kQueries, q) + i * kFloatBytes, lanes);
+      });
+    });
+    k_.loop(sums_.panel_bytes / kFloatBytes / lanes_,
+            [&](Val i) { store(sums_.of(panel), i, k_.typed(0, kFloat)); });
+    const auto [highest, total] = scores_.initial(corner_);
+    for (int v = 0; v < config_.tile.vectors; ++v) {
+      store(highest_.of(panel), v, highest);
+      store(totals_.of(panel), v, total);
+    }
+    list_ranges(panel);
+  }
+
+  bool has_ranges() const { return scores_.op().has_starts || scores_.op().has_ends; }
+
+  void list_ranges(Val panel) {
+    if (!has_ranges()) return;
+    const Var lowest(k_, k_.size(scores_.keys()));
+    const Var highest(k_, 0);
+    k_.loop(width_, [&](Val i) {
+      const auto [start, end] = scores_.visible_keys(query(panel, i));
+      k_.store(starts_.of(panel) + i * kAddressBytes, start);
+      k_.store(ends_.of(panel) + i * kAddressBytes, end);
+      lowest.set(no_more_than(lowest.get(), start));
+      highest.set(no_less_than(highest.get(), end));
+    });
+    k_.store(ranges_.of(panel), lowest.get());
+    k_.store(ranges_.of(panel) + kAddressBytes, highest.get());
+  }
+
+  Scores::Range range_of(Val panel) const {
+    if (!has_ranges()) return {0, k_.size(scores_.keys())};
+    return {k_.load(DType::I64, ranges_.of(panel)),
+            k_.load(DType::I64, ranges_.of(panel) + kAddressBytes)};
+  }
+
+  void add_tile(Val panel, Val key) {
+    const auto [start, end] = range_of(panel);
+    const Val first = no_less_than(key, start);
+    const Keys keys{first, no_more_than(key + kKeysInTile, end) - first};
+    k_.when(keys.count > 0, [&] {
+      k_.when(is_in_sight(panel, keys), [&] {
+        multiply_keys(panel, keys);
+        stage_edits(panel, keys);
+        k_.loop(config_.tile.vectors, [&](Val vector) { weigh(panel, keys, vector); });
+        add_values(panel, keys);
+      });
+    });
+  }
+
+  void for_each_vector(const Keys& keys, const std::function<void(Val offset, Lanes)>& body) {
+    const Val whole = quotient(keys.count, lanes_) * lanes_;
+    k_.loop(0, whole, lanes_, [&](Val i) { body(i, {lanes_}); });
+    k_.when(whole < keys.count, [&] { body(whole, {lanes_, keys.count - whole}); });
+  }
+
+  // Whether the edits leave any of these keys a weight. One corner mostly tells.
+  Val is_in_sight(Val panel, const Keys& keys) {
+    if (edits_.empty()) return 1;
+    const auto shows = [&](Val number, Val key, const Lanes& lanes) {
+      const Val offsets = scores_.edited(k_.typed(0, kFloat, lanes.width), [&](size_t edit) {
+        return scores_.load_edit(edit, query(panel, number), key, lanes);
+      });
+      const Val highest = k_.load(kFloat, highest_.of(panel) + number * kFloatBytes);
+      const Val is_seen = ~(offsets - highest < -kOutOfSight);
+      return any(lanes.is_full() ? is_seen : is_seen & k_.mask(lanes));
+    };
+    const Var found(shows(width_ - 1, keys.first, {}));
+    k_.when(~found.get(), [&] {
+      k_.loop(width_, [&](Val number) {
+        for_each_vector(keys, [&](Val i, Lanes lanes) {
+          found.set(found.get() | shows(number, keys.first + i, lanes));
+        });
+      });
+    });
+    return found.get();
+  }
+
+  Val row_of(Attention::Operand operand, Val key) const {
+    return scores_.address(operand, {corner_.batch, corner_.head, key});
+  }
+
+  void multiply_keys(Val panel, const Keys& keys) {
+    k_.loop(0, keys.count, config_.tile.rows, [&](Val first) {
+      std::vector<Val> rows(config_.tile.rows);
+      for (int i = 0; i < config_.tile.rows; ++i) {
+        const Val key = keys.first + no_more_than(first + i, keys.count - 1);
+        rows[i] = row_of(Attention::kKeys, key);
+        prefetch_row(row_of(Attention::kValues, key), scores_.width());
+        prefetch_row(row_of(Attention::kKeys, key + 2 * config_.tile.rows), scores_.depth());
+      }
+      RegisterTile products(k_, Arithmetic::plain(kFloat), config_.tile);
+      products.accumulate(rows, queries_.of(panel), line_bytes_, scores_.depth());
+      products.store(weights_ + first * line_bytes_, line_bytes_);
+    });
+  }
+
+  void prefetch_row(Val row, int64_t count) {
+    for (int64_t i = 0; i < count * kFloatBytes; i += kCacheLineBytes) k_.prefetch(row + i);
+  }
+
+  // A mask becomes 0 and 1.
+  void stage_edits(Val panel, const Keys& keys) {
+    for (size_t edit = 0; edit < edits_.size(); ++edit) {
+      if (!varies_by_query(edit)) continue;
+      for_each_vector(keys, [&](Val i, Lanes lanes) {
+        store_transposed(panel, edits_[edit] + i * line_bytes_, [&](const Scores::Query& q) {
+          return convert(scores_.load_edit(edit, q, keys.first + i, lanes), kFloat);
+        });
+      });
+    }
+  }
+
+  Val edit_at(size_t edit, const Keys& keys, Val key, Val vector) const {
+    if (!varies_by_query(edit)) return scores_.load_edit(edit, corner_, keys.first + key, {});
+    const Val x = load(edits_[edit] + key * line_bytes_, vector);
+    return scores_.operand(Attention::kFirstEdit + edit).dtype() == DType::Bool ? x > 0 : x;
+  }
+
+  // Of a vector of queries, counted from the first of `keys`.
+  Val bounds(Val line, const Keys& keys, Val vector) const {
+    const Val all = k_.load(DType::I64, line + vector * (lanes_ * kAddressBytes), {lanes_});
+    return convert(no_more_than(no_less_than(all - keys.first, 0), kKeysInTile), DType::I32);
+  }
+
+  // Turns the products of a vector of queries into scores, and gives the highest of each.
+  Val score(Val panel, const Keys& keys, Val vector) {
+    const Attention& op = scores_.op();
+    const Val starts = op.has_starts ? bounds(starts_.of(panel), keys, vector) : Val();
+    const Val ends = op.has_ends ? bounds(ends_.of(panel), keys, vector) : Val();
+    const Var highest(load(highest_.of(panel), vector));
+    k_.loop(keys.count, [&](Val key) {
+      const Val line = weights_ + key * line_bytes_;
+      Val x = scores_.score(load(line, vector),
+                            [&](size_t edit) { return edit_at(edit, keys, key, vector); });
+      if (op.has_starts) x = select(convert(key, DType::I32) >= starts, x, -HUGE_VAL);
+      if (op.has_ends) x = select(convert(key, DType::I32) < ends, x, -HUGE_VAL);
+      store(line, vector, x);
+      highest.set(no_less_than(highest.get(), x));
+    });
+    return highest.get();
+  }
+
+  void weigh(Val panel, const Keys& keys, Val vector) {
+    const Val highest = score(panel, keys, vector);
+    const Val rescale = Scores::weight(load(highest_.of(panel), vector), highest);
+    const Var total(k_.typed(0, kFloat, lanes_));
+    k_.loop(weights_, weights_ + keys.count * line_bytes_, line_bytes_, [&](Val line) {
+      const Val weight = Scores::weight(load(line, vector), highest);
+      store(line, vector, weight);
+      total.set(total.get() + weight);
+    });
+    store(totals_.of(panel), vector,
+          multiply_add(load(totals_.of(panel), vector), rescale, total.get()));
+    store(highest_.of(panel), vector, highest);
+    store(rescales_, vector, rescale);
+  }
+
+  void add_values(Val panel, const Keys& keys) {
+    const Val values = row_of(Attention::kValues, keys.first);
+    const auto add_columns = [&](Val first, int count) {
+      std::vector<Val> columns(count);
+      for (int i = 0; i < count; ++i) columns[i] = values + first * kFloatBytes + i * kFloatBytes;
+      RegisterTile products(k_, Arithmetic::plain(kFloat), {count, config_.tile.vectors});
+      products.accumulate(columns, k_.stride(scores_.operand(Attention::kValues), 2), weights_,
+                          line_bytes_, keys.count);
+      Val line = sums_.of(panel) + first * line_bytes_;
+      for (const std::vector<Val>& row : products.values()) {
+        for (int v = 0; v < config_.tile.vectors; ++v)
+          store(line, v, multiply_add(load(line, v), load(rescales_, v), row[v]));
+        line = line + line_bytes_;
+      }
+    };
+    const int rows = config_.tile.rows;
+    const int left_over = static_cast<int>(scores_.width() % rows);
+    k_.loop(0, scores_.width() - left_over, rows, [&](Val first) { add_columns(first, rows); });
+    if (left_over > 0) add_columns(scores_.width() - left_over, left_over);
+  }
+
+  void finish_panel(Val panel) {
+    const Expression head = Expression(k_, {3}).at({0}, corner_.batch).at({1}, corner_.head);
+    const Val first = corner_.index + panel * width_;
+    const Val count = k_.size(config_.queries) - first;
+    k_.loop(0, no_more_than(count, width_), lanes_, [&](Val number) {
+      const Val total = k_.load(kFloat, totals_.of(panel) + number * kFloatBytes, {lanes_});
+      k_.sweep(0, scores_.width(), scores_.width(), [&](Val column, Lanes lanes) {
+        const Val lines = sums_.of(panel) + column * line_bytes_ + number * kFloatBytes;
+        std::vector<Val> columns(lanes_);
+        for (int i = 0; i < lanes_; ++i)
+          columns[i] = scores_.normalised(load(lines + i * line_bytes_, 0), total);
+        Tile tile{.valid_rows = count - number, .first_column = column, .columns = {lanes}};
+        for (const Val row : transposed(columns)) tile.values.push_back({row});
+        finish_tile(k_, tile, k_.fusion().anchor->output(), kMaxSize,
+                    [&](Val row) { return head.at({2}, first + number + row); });
+      });
+    });
+  }
+
+  Kernel& k_;
+  const TiledAttentionConfig& config_;
+  Scores scores_;
+  int lanes_;
+  int64_t width_;  // of a panel
+  int64_t line_bytes_;
+  Lines queries_;  // a line for each step of the depth
+  Lines sums_;     // and for each column of the values
+  Lines highest_;
+  Lines totals_;
+  Lines starts_;  // these two are i64
+  Lines ends_;
+  Lines ranges_;  // the least start and the greatest end
+  Val weights_;   // a line for each key of a tile: first products, then scores
+  Val rescales_;
+  std::vector<Val> edits_;  // likewise, of those that vary by query
+  Scores::Query corner_;    // the region's first
+};
+
+}  // namespace
+
+AnyEmitter TiledAttentionConfig::emitter(Kernel& k) const {
+  return std::make_unique<TiledEmitter>(k, *this);
+}
+
+}  // namespace kiln::cpu
