@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from bench.arrays import Array
-from bench.decode.remote import Remote
 from bench.engines import ENGINES, MAX_ISA
 from bench.models import inputs_of
+from bench.remote import Remote
 from bench.report import describe_cpu, table
 from bench.worker import EngineError, end_workers_when_terminated
 

@@ -69,26 +69,15 @@ class Child:
         self._cache.cleanup()
 
 
-class Worker(Child):
-    def __init__(self, engine: str, model: Path, threads: int, cache: Path | None = None) -> None:
-        super().__init__(_serve, engine, model, threads, cache=cache)
-        self.engine = engine
+class FrozenChild(Child):
+    """One that is stopped after each reply, until it is asked again."""
+
+    engine: str
 
     @property
     def pid(self) -> int:
         assert self._process.pid is not None
         return self._process.pid
-
-    def wait_for_start(self) -> Start:
-        start: Start = self._receive_and_freeze()
-        return start
-
-    def time_block(self, seconds: float) -> Block:
-        with suppress(ConnectionError):  # If it has died, receiving says how.
-            self._pipe.send(seconds)
-        os.kill(self.pid, signal.SIGCONT)
-        block: Block = self._receive_and_freeze()
-        return block
 
     def _receive_and_freeze(self) -> Any:
         try:
@@ -102,6 +91,23 @@ class Worker(Child):
         os.kill(self.pid, signal.SIGSTOP)
         os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         return reply
+
+
+class Worker(FrozenChild):
+    def __init__(self, engine: str, model: Path, threads: int, cache: Path | None = None) -> None:
+        super().__init__(_serve, engine, model, threads, cache=cache)
+        self.engine = engine
+
+    def wait_for_start(self) -> Start:
+        start: Start = self._receive_and_freeze()
+        return start
+
+    def time_block(self, seconds: float) -> Block:
+        with suppress(ConnectionError):  # If it has died, receiving says how.
+            self._pipe.send(seconds)
+        os.kill(self.pid, signal.SIGCONT)
+        block: Block = self._receive_and_freeze()
+        return block
 
 
 def end_workers_when_terminated() -> None:

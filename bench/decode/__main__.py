@@ -20,8 +20,8 @@ from bench.__main__ import positive
 from bench.decode import catalogue
 from bench.decode.engines import INT4, PLAIN, Decoder, OnnxRuntimeRuns, Settings
 from bench.decode.measure import WARM_UP_TOKENS, Timing, forced_logits, race, relative_rms, speedup
-from bench.decode.remote import Remote
 from bench.peak import VECTOR_BYTES
+from bench.remote import Remote
 from bench.report import describe_cpu, table
 from bench.worker import EngineError, end_workers_when_terminated
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bench.arrays import Array
 from bench.decode.engines import Decoder
-from bench.decode.remote import Remote
+from bench.remote import Remote
 
 WARM_UP_TOKENS = 4
 

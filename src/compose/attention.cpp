@@ -78,21 +78,21 @@ Expr edited(Expr scores, const AttentionCall& call) {
 }
 
 Expr weights_of(const Expr& scores, const AttentionCall& call) {
-  if (!call.sinks && call.zeroes != Attention::Zeroes::Blind) {
+  if (!call.sinks && call.zeroes != Attention::Zeroes::FullyMasked) {
     const Expr weights = softmax(scores, {3});
     return call.zeroes == Attention::Zeroes::All ? select(equal(weights, weights), weights, 0)
                                                  : weights;
   }
   const Expr x = widened(scores);
-  const Expr top = x.reduce(Reduction::Max, {3});
+  const Expr row_max = x.reduce(Reduction::Max, {3});
   if (call.sinks) {
     const Expr sink = Expr(x.builder(), call.sinks).cast(x.dtype());
-    const Expr shift = max(top, sink);
+    const Expr shift = max(row_max, sink);
     const Expr e = exp(x - shift);
     return (e * (1 / (sum(e, {3}) + exp(sink - shift)))).cast(scores.dtype());
   }
   // The sum is at least 1, unless it is 0.
-  const Expr e = exp(x - select(equal(top, -HUGE_VAL), 0, top));
+  const Expr e = exp(x - select(equal(row_max, -HUGE_VAL), 0, row_max));
   return (e * (1 / max(sum(e, {3}), 1))).cast(scores.dtype());
 }
 
@@ -190,10 +190,10 @@ AttentionCall call_of(const Node& attention) {
 }
 
 Expr query_positions(const Expr& first, const Dim& queries) {
-  return positions(first.builder(), queries, 2, 4) + by_entry(first);
+  return positions(first.builder(), queries, 2, 4) + per_batch(first);
 }
 
-Expr by_entry(const Expr& x) {
+Expr per_batch(const Expr& x) {
   return {x.builder(), place_at(x.builder(), x.cast(DType::I64), 0, 4)};
 }
 

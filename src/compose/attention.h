@@ -69,7 +69,7 @@ AttentionCall call_of(const Node& attention);
 Expr query_positions(const Expr& first, const Dim& queries);
 
 // An integer for each batch entry, as i64 [batch, 1, 1, 1].
-Expr by_entry(const Expr& x);
+Expr per_batch(const Expr& x);
 
 // An UpdateCache, spelled as a gather.
 Value gather_cache(Builder& b, Value cache, Value rows, Value starts, const Dim& length);

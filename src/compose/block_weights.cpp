@@ -62,8 +62,8 @@ Expr rounded_in_blocks(const Expr& x, int64_t block, const Dim& blocks) {
   shape[last] = blocks;
   const Expr by_block = padded.reshape(joined(shape, {block}));
   const Expr largest = abs(by_block).reduce(Reduction::Max, {last + 1});
-  const Expr inverse = select(largest > BlockMatMul::kSmallest, BlockMatMul::kSteps / largest, 0);
-  return (round(by_block * inverse) * (largest / BlockMatMul::kSteps)).reshape(padded.shape());
+  const Expr inverse = select(largest > BlockMatMul::kSmallest, BlockMatMul::kLevels / largest, 0);
+  return (round(by_block * inverse) * (largest / BlockMatMul::kLevels)).reshape(padded.shape());
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace {
 
 // Growing by a share keeps the copying in proportion to the length. Room that is never written
 // takes no pages.
-int64_t with_headroom(int64_t length) { return length + std::max<int64_t>(length / 2, 64); }
+int64_t with_headroom(int64_t length) { return length + length / 2 + 1; }
 
 void check_link(const Port& output, const Port& input) {
   for (const Port* port : {&output, &input}) {
@@ -62,7 +62,7 @@ class Session::Step {
   Flattened<Tensor> run() {
     do choose();
     while (compact_the_rest());
-    const Request request = make_room();  // which counts towards the memory limit while it lasts
+    const Request request = reserve();  // which counts towards the memory limit while it lasts
     const RunAccounting accounting;
     mark_spoilt(true);
     Tensors results = match_.specialisation->plan->run(inputs_.tensors, match_.bindings, request);
@@ -118,7 +118,8 @@ class Session::Step {
     }
   }
 
-  // Tells whether there was any. The choice may then have read elements that were out of order.
+  // Makes dense each state that is not updated in place, and tells whether any was not. The choice
+  // of the plan may then have read its elements out of order.
   bool compact_the_rest() {
     bool has_changed = false;
     for (size_t i = 0; i < links_.size(); ++i) {
@@ -131,26 +132,27 @@ class Session::Step {
   }
 
   Sizes capacities() {
-    Sizes rooms;
+    Sizes by_group;
     for (size_t i = 0; i < links_.size(); ++i) {
       if (caches_[i] == nullptr || !caches_[i]->growth) continue;
       const auto& [axis, length, group] = caches_[i]->growth.value();
-      rooms.resize(std::max<size_t>(rooms.size(), group + 1));
+      by_group.resize(std::max<size_t>(by_group.size(), group + 1));
       const int64_t needed = std::clamp<int64_t>(length.evaluate(match_.bindings), 1, kMaxSize);
-      const int64_t room = state(i).memory().sizes()[axis];
-      rooms[group] = std::max(rooms[group], room >= needed ? room : with_headroom(needed));
+      const int64_t capacity = state(i).memory().sizes()[axis];
+      by_group[group] =
+          std::max(by_group[group], capacity >= needed ? capacity : with_headroom(needed));
     }
-    return rooms;
+    return by_group;
   }
 
   // Caches move one by one, so growing takes little more memory than they will.
-  Request make_room() {
+  Request reserve() {
     Request request{.destinations = Tensors(result_places_.back()), .capacities = capacities()};
     for (size_t i = 0; i < links_.size(); ++i) {
       if (const Cache* cache = caches_[i]) {
-        Sizes room = state(i).sizes();
-        if (cache->growth) room[cache->growth->axis] = request.capacities[cache->growth->group];
-        state(i).reserve(room);
+        Sizes capacity = state(i).sizes();
+        if (cache->growth) capacity[cache->growth->axis] = request.capacities[cache->growth->group];
+        state(i).reserve(capacity);
         request.destinations[cache->result] = state(i).memory();
       }
       input_of(i) = state(i).memory();
@@ -208,7 +210,7 @@ class Session::Step {
 Session::Session(Model& model, const std::map<std::string, std::string>& state)
     : model_(model),
       link_of_input_(model.inputs().size()),
-      link_of_output_(model.outputs().size()) {
+      is_state_output_(model.outputs().size()) {
   for (const auto& [output, input] : state) {
     links_.push_back({find_output(model.outputs(), output), find_input(model.inputs(), input)});
   }
@@ -217,8 +219,11 @@ Session::Session(Model& model, const std::map<std::string, std::string>& state)
     const Port& input = model.inputs()[links_[i].input];
     if (std::exchange(link_of_input_[links_[i].input], i))
       fail("two outputs are to become input \"{}\"", input.name);
-    link_of_output_[links_[i].output] = i;
-    check_link(model.outputs()[links_[i].output], input);
+    const Port& output = model.outputs()[links_[i].output];
+    check_link(output, input);
+    for (size_t other = 0; other < model.outputs().size(); ++other) {  // a model may list it twice
+      if (model.outputs()[other].name == output.name) is_state_output_[other] = true;
+    }
   }
 }
 

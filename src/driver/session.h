@@ -13,7 +13,7 @@ class Session {
   Session(Model& model, const std::map<std::string, std::string>& state);
 
   bool is_state_input(size_t input) const { return link_of_input_[input].has_value(); }
-  bool is_state_output(size_t output) const { return link_of_output_[output].has_value(); }
+  bool is_state_output(size_t output) const { return is_state_output_[output]; }
 
   // A state input may be absent, and then the state is used. The state outputs come back absent.
   Flattened<Tensor> run(const Flattened<Tensor>& given);
@@ -33,7 +33,7 @@ class Session {
   Model& model_;
   std::vector<Link> links_;  // in the order of the inputs
   std::vector<std::optional<size_t>> link_of_input_;
-  std::vector<std::optional<size_t>> link_of_output_;
+  std::vector<bool> is_state_output_;
 };
 
 }  // namespace kiln::driver

@@ -4,13 +4,13 @@
 
 namespace kiln::driver {
 
-void State::reserve(const Sizes& room) {
-  if (!is_writable_ || room != memory_.sizes()) *this = moved_to(room);
+void State::reserve(const Sizes& capacity) {
+  if (!is_writable_ || capacity != memory_.sizes()) *this = moved_to(capacity);
 }
 
-State State::moved_to(const Sizes& room) const {
-  State moved(Tensor(memory_.dtype(), room));
-  copy_box(sizes_, memory_, dense(memory_.sizes()), moved.memory_, dense(room));
+State State::moved_to(const Sizes& capacity) const {
+  State moved(Tensor(memory_.dtype(), capacity));
+  copy_box(sizes_, memory_, dense(memory_.sizes()), moved.memory_, dense(capacity));
   moved.sizes_ = sizes_;
   moved.is_writable_ = true;
   return moved;

@@ -17,11 +17,11 @@ class State {
   Tensor copy() const { return moved_to(sizes_).memory_; }
 
   // Makes its memory its own, with these sizes, unless it is that already.
-  void reserve(const Sizes& room);
+  void reserve(const Sizes& capacity);
   void set_length(int axis, int64_t length) { sizes_[axis] = length; }
 
  private:
-  State moved_to(const Sizes& room) const;
+  State moved_to(const Sizes& capacity) const;
 
   Tensor memory_;
   Sizes sizes_;

@@ -14,7 +14,8 @@ namespace kiln {
 namespace {
 
 constexpr int64_t kMaxRecipes = 64;  // that computing one tensor may run
-constexpr int64_t kMaxScannedBytes = 512 << 10;
+constexpr int64_t kMaxScannedBytes = 512
+                                     << 10;  // which stay in cache, and leave a memory limit room
 
 // The answers to questions about one weight, and about what is made from it.
 class Notes {

@@ -12,16 +12,6 @@
 namespace kiln {
 namespace {
 
-// `x` must have four axes, each with the size in `shape` or, if it `broadcasts`, size 1.
-void expect_shape(std::string_view op, const Type& x, const Shape& shape, bool broadcasts = false) {
-  const auto fits = [&](const Dim& size, const Dim& wanted) {
-    return may_agree(size, wanted) || (broadcasts && size == 1);
-  };
-  if (!std::ranges::equal(x.shape, shape, fits)) {
-    fail("{} needs an operand that fits {}, not {}", op, to_string(shape), to_string(x));
-  }
-}
-
 // The elements of an operand from one position on, where an axis of size 1 broadcasts.
 template <class T>
 const T* at(const Tensor& x, const std::array<int64_t, 4>& position) {
@@ -47,8 +37,8 @@ class Query {
     std::vector<float> scores;
     for (int64_t key = first_; key < end_; ++key) scores.push_back(score(key));
     if (op_.has_sinks) scores.push_back(*at<float>(inputs_[op_.sinks()], position_));
-    const double top = std::accumulate(scores.begin(), scores.end(), -HUGE_VALF, fmaxf);
-    const double shift = top == -HUGE_VAL ? 0 : top;
+    const double row_max = std::accumulate(scores.begin(), scores.end(), -HUGE_VALF, fmaxf);
+    const double shift = row_max == -HUGE_VAL ? 0 : row_max;
     double total = 0;
     for (const float score : scores) total += std::exp(score - shift);
 
@@ -93,7 +83,8 @@ class Query {
 
   bool gives_zeros(double total) const {
     if (op_.zeroes == Attention::Zeroes::All) return !(total > 0);
-    return total == 0 && (op_.zeroes == Attention::Zeroes::Blind || size(Attention::kKeys, 2) == 0);
+    return total == 0 &&
+           (op_.zeroes == Attention::Zeroes::FullyMasked || size(Attention::kKeys, 2) == 0);
   }
 
   const Attention& op_;
@@ -149,36 +140,6 @@ void Attention::evaluate(Evaluation& e) const {
     const int64_t head = row / sizes[2];
     Query(*this, e.inputs(), head / sizes[1], head % sizes[1], row % sizes[2])
         .attend(result.mutable_data<float>() + row * sizes[3]);
-  }
-}
-
-Types UpdateCache::infer(const Types& inputs) const {
-  expect_operands(kName, inputs, 3);
-  expect_same_dtype(kName, inputs[0], inputs[1]);
-  expect_same_dtype(kName, inputs[2], {DType::I64, {}});
-  expect_entries(kName, "the cache", inputs[0].shape.size(), 4);
-  expect_entries(kName, "the new rows", inputs[1].shape.size(), 4);
-  Shape shape = inputs[0].shape;
-  expect_shape(kName, inputs[1], {shape[0], shape[1], inputs[1].shape[kAxis], shape[3]});
-  expect_shape(kName, inputs[2], {shape[0], 1, 1, 1});
-  for (const int axis : {0, 1, 3}) shape[axis] = plainer(inputs[1].shape[axis], shape[axis]);
-  shape[kAxis] = length;
-  return {{inputs[0].dtype, shape}};
-}
-
-void UpdateCache::evaluate(Evaluation& e) const {
-  Tensor& result = checked_output(UpdateCache{e.size(length)}, e);
-  const Sizes& sizes = result.sizes();
-  const int64_t past = e.input(0).sizes()[kAxis];
-  const int64_t tokens = e.input(1).sizes()[kAxis];
-  const int64_t row_bytes = sizes[3] * size_of(result.dtype());
-  std::fill_n(result.mutable_data(), result.byte_count(), std::byte{0});
-  for (int64_t head = 0; head < sizes[0] * sizes[1]; ++head) {
-    const int64_t start = std::clamp<int64_t>(e.input(2).data<int64_t>()[head / sizes[1]], 0, past);
-    std::byte* out = result.mutable_data() + head * sizes[kAxis] * row_bytes;
-    out = std::copy_n(e.input(0).data() + head * past * row_bytes, start * row_bytes, out);
-    std::copy_n(e.input(1).data() + head * tokens * row_bytes,
-                std::min(tokens, sizes[kAxis] - start) * row_bytes, out);
   }
 }
 

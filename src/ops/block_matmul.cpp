@@ -13,20 +13,20 @@
 namespace kiln {
 namespace {
 
-void normalise(std::span<float> row, const float* gains, float epsilon) {
+void normalise(std::span<float> row, const float* norm_weights, float epsilon) {
   const double squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0);
   const float factor =
       1 / std::sqrt(static_cast<float>(squares / static_cast<double>(row.size())) + epsilon);
-  for (float& x : row) x = x * factor * *gains++;
+  for (float& x : row) x = x * factor * *norm_weights++;
 }
 
 // Rounds the block to whole steps, and gives the size of one.
 float round_to_steps(std::span<float> block) {
   float largest = 0;
   for (const float x : block) largest = std::isnan(x) ? x : std::max(largest, std::abs(x));
-  const float inverse = largest > BlockMatMul::kSmallest ? BlockMatMul::kSteps / largest : 0;
+  const float inverse = largest > BlockMatMul::kSmallest ? BlockMatMul::kLevels / largest : 0;
   for (float& x : block) x = std::nearbyint(x * inverse);
-  return largest / BlockMatMul::kSteps;
+  return largest / BlockMatMul::kLevels;
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ void BlockMatMul::fields(Fields& f) const {
 }
 
 Types BlockMatMul::infer(const Types& inputs) const {
-  expect_operands(kName, inputs, gains() + (epsilon ? 1 : 0));
+  expect_operands(kName, inputs, norm_weights() + (epsilon ? 1 : 0));
   Type result = inputs[kRows];
   const Dim groups = ceil_div(columns, kGroup);
   const Dim blocks = inputs[kScales].shape.at(1);
@@ -79,7 +79,8 @@ void BlockMatMul::evaluate(Evaluation& e) const {
   for (int64_t row = 0; row * columns < result.count(); ++row) {
     std::vector<float> x(blocks * block);
     std::copy_n(e.input(kRows).data<float>() + row * depth, depth, x.begin());
-    if (epsilon) normalise(std::span(x).first(depth), e.input(gains()).data<float>(), *epsilon);
+    if (epsilon)
+      normalise(std::span(x).first(depth), e.input(norm_weights()).data<float>(), *epsilon);
     std::vector<double> sums(columns);
     for (int64_t index = 0; index < blocks; ++index) {
       const std::span steps = std::span(x).subspan(index * block, block);

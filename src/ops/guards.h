@@ -41,8 +41,8 @@ class Guards {
   struct DeclaredSize {
     std::optional<int64_t> number;
     std::string name;
-    bool may_be_empty =
-        false;  // as a decoder's past is at first, so it is not assumed to be 1 or more
+    // As a decoder's past is at first. It is then not assumed to be at least 1.
+    bool may_be_empty = false;
   };
   using DeclaredShape = std::optional<std::vector<DeclaredSize>>;
   Shape add_input(const DeclaredShape& declared);

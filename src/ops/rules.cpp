@@ -1,5 +1,7 @@
 #include "ops/rules.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "ir/condition.h"
 
@@ -37,6 +39,15 @@ void expect_distinct_axes(std::string_view op, const Axes& axes, const Type& x) 
     if (axis < 0 || axis >= x.rank()) fail("{}: {} has no axis {}", op, to_string(x), axis);
     if (seen[axis]) fail("{}: axis {} is repeated in {}", op, axis, to_string(axes));
     seen[axis] = true;
+  }
+}
+
+void expect_shape(std::string_view op, const Type& x, const Shape& shape, bool broadcasts) {
+  const auto fits = [&](const Dim& size, const Dim& wanted) {
+    return may_agree(size, wanted) || (broadcasts && size == 1);
+  };
+  if (!std::ranges::equal(x.shape, shape, fits)) {
+    fail("{} needs an operand that fits {}, not {}", op, to_string(shape), to_string(x));
   }
 }
 

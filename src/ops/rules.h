@@ -15,6 +15,8 @@ void expect_arithmetic(std::string_view op, const Type& x);  // not storage-only
 // An attribute, `what`, must have an entry for each of `rank` axes.
 void expect_entries(std::string_view op, std::string_view what, size_t entries, int rank);
 void expect_distinct_axes(std::string_view op, const Axes& axes, const Type& x);
+// Each axis of `x` has the size in `shape` or, if it `broadcasts`, size 1.
+void expect_shape(std::string_view op, const Type& x, const Shape& shape, bool broadcasts = false);
 void expect_not_negative(std::string_view op, std::string_view what, const Shape& sizes);
 
 bool may_agree(const Dim& a, const Dim& b);

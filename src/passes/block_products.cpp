@@ -33,20 +33,21 @@ std::optional<double> epsilon_of(Value factor, Value x) {
 Value absorb_norm(Node& node, Builder& b) {
   const auto* given = node.as<BlockMatMul>();
   if (given == nullptr || given->epsilon) return {};
-  const auto gained = rules::sole_use_with_constant(node.input(0), Fn::Mul);
-  const Node* product = gained ? made_with(gained->operand, Fn::Mul, 1) : nullptr;
-  if (!gained || product == nullptr) return {};
+  const auto weighted = rules::sole_use_with_constant(node.input(0), Fn::Mul);
+  const Node* product = weighted ? made_with(weighted->operand, Fn::Mul, 1) : nullptr;
+  if (!weighted || product == nullptr) return {};
   const Value x = product->input(0);
   const Dim& depth = node.input(0).shape().back();
-  const Shape& gains = gained->constant.shape();
-  if (x.shape() != node.input(0).shape() || gains.back() != depth || element_count(gains) != depth)
+  const Shape& norm_weights = weighted->constant.shape();
+  if (x.shape() != node.input(0).shape() || norm_weights.back() != depth ||
+      element_count(norm_weights) != depth)
     return {};
   BlockMatMul op = *given;
   op.epsilon = epsilon_of(product->input(1), x);
   if (!op.epsilon) return {};
   Values inputs = node.inputs();
   inputs[0] = x;
-  inputs.push_back(rules::reshaped(b, gained->constant, {depth}));
+  inputs.push_back(rules::reshaped(b, weighted->constant, {depth}));
   return b.add(op, inputs);
 }
 

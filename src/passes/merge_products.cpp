@@ -1,6 +1,7 @@
 #include "passes/merge_products.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "base/format.h"
@@ -77,24 +78,36 @@ std::optional<Projection> as_projection(Node& node) {
   return found.result.is_output() ? std::nullopt : std::optional(found);
 }
 
-// Projections with one key can be joined. It is empty for one that is better left alone.
-std::string family_of(const Projection& projection) {
+// Projections of one input can be joined if they agree in these.
+struct Family {
+  const Node* gate;    // or null, for the heads of attention
+  std::string format;  // of the weights
+
+  friend auto operator<=>(const Family&, const Family&) = default;
+};
+
+std::string format_of(const Projection& projection) {
+  const Node& node = *projection.product;
+  const auto* in_blocks = node.as<BlockMatMul>();
+  std::string text =
+      format("{} {}", node.op().name(),
+             in_blocks != nullptr ? format("{} {}", in_blocks->bits, in_blocks->block)
+                                  : node.op().attributes());
+  for (size_t i = 1; i < node.inputs().size(); ++i) {
+    const Tensor& operand = projection.operand(i);
+    text += format(" {} {}", name(operand.dtype()), operand.count() == 1 ? identity(operand) : "");
+  }
+  return text;
+}
+
+std::optional<Family> family_of(const Projection& projection) {
   const auto rearranges = [](const Node* user) {
     return user->as<Reshape>() || user->as<Transpose>();
   };
-  const bool is_head = std::ranges::all_of(projection.result.users(), rearranges);
-  const Node* gate = is_head ? nullptr : gate_of(projection.result);
-  if (!is_head && gate == nullptr) return {};
-  const Node& node = *projection.product;
-  const auto* in_blocks = node.as<BlockMatMul>();
-  std::string key = format("{} {} {}", reinterpret_cast<uintptr_t>(gate), node.op().name(),
-                           in_blocks != nullptr ? format("{} {}", in_blocks->bits, in_blocks->block)
-                                                : node.op().attributes());
-  for (size_t i = 1; i < node.inputs().size(); ++i) {
-    const Tensor& operand = projection.operand(i);
-    key += format(" {} {}", name(operand.dtype()), operand.count() == 1 ? identity(operand) : "");
-  }
-  return key;
+  if (std::ranges::all_of(projection.result.users(), rearranges))
+    return Family{nullptr, format_of(projection)};
+  const Node* gate = gate_of(projection.result);
+  return gate != nullptr ? std::optional(Family{gate, format_of(projection)}) : std::nullopt;
 }
 
 Value side_by_side(Builder& b, const Tensors& parts) {
@@ -125,7 +138,6 @@ void merge(Graph& graph, const std::vector<Projection>& projections) {
   Tensors biases;
   for (const Projection& projection : projections) {
     merge_into(origin, projection.product->origin());
-
     Sizes sizes(axis + 1, 1);
     sizes.back() = projection.columns();
     biases.push_back(projection.bias.value_or(
@@ -149,13 +161,13 @@ void merge(Graph& graph, const std::vector<Projection>& projections) {
 
 void merge_products(Graph& graph) {
   std::vector<std::vector<Projection>> families;
-  std::unordered_map<Value, std::unordered_map<std::string, size_t>> numbers;  // by input and key
+  std::unordered_map<Value, std::map<Family, size_t>> numbers;  // by input
   for (Node& node : graph.nodes()) {
     for (const auto& region : node.regions()) merge_products(*region);
     std::optional<Projection> projection = as_projection(node);
-    const std::string key = projection ? family_of(*projection) : "";
-    if (!projection || key.empty()) continue;
-    const auto [entry, is_new] = numbers[node.input(0)].try_emplace(key, families.size());
+    const std::optional<Family> family = projection ? family_of(*projection) : std::nullopt;
+    if (!projection || !family) continue;
+    const auto [entry, is_new] = numbers[node.input(0)].try_emplace(*family, families.size());
     if (is_new) families.emplace_back();
     families[entry->second].push_back(std::move(*projection));
   }

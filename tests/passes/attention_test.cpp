@@ -104,6 +104,21 @@ TEST(FuseAttention, MakesRangesOfComparedPositions) {
             ", starts, ends");
 }
 
+TEST(FuseAttention, ALimitThatStandsForNoneDoesNotWrap) {
+  EXPECT_EQ(edited([](auto x, auto, auto key) { return select(key <= Dim(INT64_MAX), x, -kInf); }),
+            ", ends");
+}
+
+TEST(FuseAttention, LeavesAFillThatIsLargerThanTheScores) {
+  const Model model([](Model& m) {
+    const Expr scores(m, m.matmul(m.input({1, 5, 8}), m.input({1, 8, 7})));
+    const Expr masked = select(m.input({5, 7}, DType::Bool), scores, filled(m, {3, 5, 7}, -1e4));
+    return Values{m.matmul(softmax(masked, {2}), m.input({1, 7, 8}))};
+  });
+  fuse_attention(model.graph(), 64);
+  EXPECT_EQ(outline(model.graph()).find("attention"), std::string::npos);
+}
+
 TEST(FuseAttention, KeepsMasksThatAreNoRanges) {
   const std::string mask = ", bool[1, 1, n, k] ";
   EXPECT_EQ(

@@ -20,7 +20,7 @@ COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less"}
 EXACT = COMPARISONS | {
     "Abs", "ArgMax", "ArgMin", "Cast", "Ceil", "Clip", "Concat", "Expand", "Floor", "Gather", "Max",
     "MaxPool", "Min", "Neg", "Pad", "ReduceMax", "ReduceMin", "Relu", "Reshape", "Round", "Sign",
-    "Slice", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where",
+    "Slice", "Squeeze", "Tile", "Transpose", "Trilu", "Unsqueeze", "Where",
 }  # fmt: skip
 PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "MatMulNBits"}
 SUMS = {"CumSum", "ReduceL1", "ReduceSum"}
@@ -125,6 +125,12 @@ def magnitude(node, y, x, *others):
     return size
 
 
+def is_swamped(a, b):
+    """Whether one term is a mask's lowest number, beside which the other leaves no trace."""
+    sizes = np.abs(a), np.abs(b)
+    return (np.maximum(*sizes) == np.finfo(np.float32).max) & (np.minimum(*sizes) < 1e20)
+
+
 def bound(node, y, operands, readers, rounded_operands):
     """`y` is the result on `ref`, and `readers` are the operators of the nodes that read it.
 
@@ -144,4 +150,5 @@ def bound(node, y, operands, readers, rounded_operands):
     if node.op in ("Add", "Sub"):  # With a rounded term, it is exact on `ref` only by chance.
         for is_rounded in rounded_operands:
             is_exact = is_exact & ((size == 0) | np.logical_not(is_rounded))
+        is_exact = is_exact | is_swamped(*wide[1:])
     return units_of(size, is_exact)

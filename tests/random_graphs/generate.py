@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tests.random_graphs import extremes, movement, pointwise, products
+from tests.random_graphs import attention, extremes, movement, pointwise, products
 from tests.random_graphs.case import Case
 from tests.random_graphs.draft import Draft, UnfitError
 
@@ -21,7 +21,8 @@ def generate(seed):
     g = Draft(seed)
     results = [first_input(g)]
     # A graph with few kinds of motif is likelier to repeat one, or to pair two.
-    motifs = g.shuffled([*pointwise.MOTIFS, *movement.MOTIFS, *products.MOTIFS, *extremes.MOTIFS])
+    kinds = pointwise, movement, products, attention, extremes
+    motifs = g.shuffled([motif for kind in kinds for motif in kind.MOTIFS])
     favourites = motifs[: g.pick(4, 10, len(motifs))]
     wanted = g.between(2, 6)
     while len(results) <= wanted:

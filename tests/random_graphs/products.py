@@ -2,6 +2,7 @@
 
 import math
 
+import ml_dtypes
 import numpy as np
 
 from tests.random_graphs import movement, pointwise
@@ -156,8 +157,8 @@ def between_codes(g, x):
     return qdq(g, y, g.pick(parameters, None)) if g.chance(0.8) else y
 
 
-def four_bit_matmul(g, x):
-    depth, columns, block = g.fixed(x, -1), g.size(), g.pick(16, 32)
+def four_bit_matmul(g, x, columns=None, block=None):
+    depth, columns, block = g.fixed(x, -1), columns or g.size(), block or g.pick(16, 32)
     require(depth * columns > 0 and 0 < largest(g, x) * columns < MOST_PRODUCTS)
     blocks = -(-depth // block)
     codes, scales = g.codes(np.uint8, columns, blocks, block // 2), g.normal(columns, blocks) / 16
@@ -165,7 +166,53 @@ def four_bit_matmul(g, x):
     return g.op("MatMulNBits", x, codes, scales, *zeros, K=depth, N=columns, block_size=block)
 
 
+def narrow_weights(g, shape, depth, _axis):
+    """They fit 16 bits, or all but one do."""
+    w = g.normal(*shape) / np.float32(math.sqrt(max(depth, 1)))
+    narrow = w.astype(g.pick(np.float16, ml_dtypes.bfloat16)).astype(np.float32)
+    if w.size and g.chance(0.2):
+        narrow.flat[-1] = w.flat[-1]
+    return narrow
+
+
+def projections(g, x, sizes):
+    """Products of one input, which are mostly of one kind."""
+    depth, kinds = g.fixed(x, -1), (plain_weights, narrow_weights, coded_weights, four_bit_matmul)
+    require(largest(g, x) * sum(sizes) < MOST_PRODUCTS)
+    usual, block, results = g.pick(*kinds), g.pick(16, 32), []
+    for columns in sizes:
+        kind = usual if g.chance(0.85) else g.pick(*kinds)
+        if kind is four_bit_matmul:
+            y = four_bit_matmul(g, x, columns, block if g.chance(0.85) else None)
+        else:
+            y = g.op("MatMul", x, kind(g, [depth, columns], depth, 1))
+        if g.chance(0.4):
+            y = g.op(
+                "Add", y, g.pick(g.normal(columns), g.normal(columns), pointwise.constant(g, y))
+            )
+        results.append(y)
+    return results
+
+
+def heads(g, x):
+    """As for queries, keys and values."""
+    sizes = [g.pick(8, 16, 16, 24, 48, 80, 12) for _ in range(g.between(2, 4))]
+    parts = [
+        g.op("Reshape", y, [*[0] * (g.rank(y) - 1), size // 4, 4])
+        for y, size in zip(projections(g, x, sizes), sizes, strict=True)
+    ]
+    return g.op("Concat", *parts, axis=-2)
+
+
+def gated(g, x):
+    gate, up = projections(g, x, [g.pick(8, 16, 40, 64, 160, 7)] * 2)
+    return g.op(
+        g.pick("Mul", "Mul", "Mul", "Add"), *g.shuffled([pointwise.activation(g, gate), up])
+    )
+
+
 MOTIFS = (
     *(layer, layer, layer, layer, layer, layer, pool, pool, attention),
     *(coded_layer, coded_layer, coded_layer, between_codes, between_codes, four_bit_matmul),
+    *(heads, gated),
 )

@@ -1,5 +1,6 @@
 """A quick round of random graphs, and checks that the judge and the shrinker do their jobs."""
 
+import contextlib
 import functools
 from dataclasses import replace
 
@@ -7,9 +8,11 @@ import numpy as np
 import onnx
 import pytest
 
+import graphkiln
 from tests.random_graphs.__main__ import summarise
+from tests.random_graphs.attention import MISSES, Spelling
 from tests.random_graphs.case import Case
-from tests.random_graphs.draft import Draft
+from tests.random_graphs.draft import Draft, UnfitError
 from tests.random_graphs.extremes import conv_3x3
 from tests.random_graphs.generate import generate
 from tests.random_graphs.judge import MAX_UNJUDGED, Verdict, judge, judge_seed, run_graphkiln, share
@@ -35,6 +38,35 @@ def test_a_seed_always_gives_the_same_case():
     np.testing.assert_equal(first.feeds(), second.feeds())
 
 
+def spelled_attention(seed, miss=None):
+    """With several keys, since a softmax of one is simplified away."""
+    g = Draft(seed)
+    g.has_empties = False
+    while True:
+        with contextlib.suppress(UnfitError):
+            batch = g.pick([], [3], [g.any_size(), 4], [1, 6], [2, 1])
+            spelling = Spelling(g, g.input([*batch, g.any_size(), g.size()]), miss)
+            if np.max(spelling.columns) > 1:
+                outputs = [spelling.build()]
+                return Case(g.nodes, outputs, g.constants, g.runs).pruned()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_each_spelling_of_attention_is_recognised(seed):
+    case, steps = spelled_attention(seed), []
+    model = graphkiln.compile(case.model().SerializeToString())
+    model._run(case.feeds()[0], {}, None, None, steps)
+    kernels = " ".join(kernel for kernel, _, _ in steps)
+    # A constant mask that hides everything leaves one product.
+    assert "attention" in kernels or kernels.count("matmul") == 1, case.describe()
+
+
+@pytest.mark.parametrize("miss", MISSES)
+def test_each_near_miss_of_attention(miss):
+    verdict = judge(spelled_attention(0, miss))
+    assert not verdict.fault, verdict.detail
+
+
 def chain(x, *steps):
     """A case in which each step, an operator or motif with constants, works on the last result."""
     g = Draft(0)
@@ -52,6 +84,7 @@ def giving(result):
 GUARD = [("Add", 1.0), ("Add", 1e-8), ("Log",)]
 CANCELLATION = [("Sub", 1000.1), ("Mul", 3000.3), ("Add", 0.01)]
 TIMES_ONES = [("MatMul", np.ones((2, 1), np.float32))]
+PADDED_SOFTMAX = [("Mul", 3.0), ("Add", np.finfo(np.float32).min), ("Softmax",)]
 ROOT_OF_NOISE = [("Mul", 10.0), ("Sub", 1.0), ("Sqrt",)]
 
 
@@ -73,6 +106,8 @@ ROOT_OF_NOISE = [("Mul", 10.0), ("Sub", 1.0), ("Sqrt",)]
         ([-1], GUARD, [-np.inf], "cpu"),
         ([1000.1], CANCELLATION, [0.01], ""),
         ([1000.1], CANCELLATION, [0], "cpu"),
+        ([[0.1, 0.7]], PADDED_SOFTMAX, [[0.5, 0.5]], ""),
+        ([[0.1, 0.7]], PADDED_SOFTMAX, [[0.4, 0.6]], "cpu"),  # Both scores round away.
         ([0.1], ROOT_OF_NOISE, [np.nan], ""),
         ([0.1], ROOT_OF_NOISE, [1], "cpu"),  # That it may be NaN does not let it be anything.
         ([0.1], [("Mul", 3.0), ("Sub", 0.29999998), ("Reciprocal",)], [np.inf], ""),  # at a pole

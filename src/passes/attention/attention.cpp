@@ -5,6 +5,7 @@
 #include "compose/attention.h"
 #include "ops/constant.h"
 #include "ops/movement.h"
+#include "ops/update_cache.h"
 #include "passes/rewrite.h"
 #include "passes/rules/match.h"
 #include "passes/rules/rules.h"

@@ -190,14 +190,21 @@ class MaskWriter {
     Value bound = b_.constant(
         Tensor::from_integers(DType::I64, Sizes(4, 1), {is_end ? -x.constant : x.constant + 1}));
     for (const auto& [sign, term] : x.terms) {
-      bound =
-          rules::compute(b_, sign == x.slope ? Fn::Sub : Fn::Add, {bound, with_four_axes(term)});
+      bound = rules::compute(b_, sign == x.slope ? Fn::Sub : Fn::Add,
+                             {bound, clamped(with_four_axes(term))});
     }
     Value& held = is_end ? call_.ends : call_.starts;
     held = held ? rules::compute(b_, is_end ? Fn::Min : Fn::Max, {held, bound}) : bound;
   }
 
  private:
+  // A limit of INT64_MAX stands for none, and must not wrap when it is added to.
+  Value clamped(Value x) const {
+    constexpr double kFar = 0x1p56;
+    const Value low = rules::compute(b_, Fn::Min, {x, rules::scalar_like(b_, x, kFar)});
+    return rules::compute(b_, Fn::Max, {low, rules::scalar_like(b_, x, -kFar)});
+  }
+
   Value with_four_axes(Value x) const {
     const Shape shape = without_leading_ones(x.shape());
     return rules::reshaped(b_, x, joined(Shape(4 - shape.size(), 1), shape));

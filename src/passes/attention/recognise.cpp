@@ -78,7 +78,7 @@ struct Scores {
   std::optional<Shape> edited_batch;  // the scores' batch axes, where an edit varies by those
 };
 
-// A mask and a bias may be spelled with several of each, but there is no end to looking.
+// Exporters take fewer from the product to the softmax. The limit keeps the pass linear.
 constexpr int kMaxSteps = 10;
 
 std::optional<Scores> scores_of(Value x, int steps);
@@ -122,8 +122,9 @@ std::optional<Scores> scaled_scores(const rules::Scaled& scaled, int steps) {
 // A fill is minus infinity, or a large negative number.
 std::optional<Scores> selected_scores(const Node& select, int steps) {
   for (const size_t side : {1, 2}) {
-    const std::optional<double> fill = rules::uniform_value(select.input(3 - side));
-    if (!fill || !(*fill < 0)) continue;
+    const Value other = select.input(3 - side);
+    const std::optional<double> fill = rules::uniform_value(other);
+    if (!fill || !(*fill < 0) || !rules::spans(select.input(side).shape(), other.shape())) continue;
     const Edit edit{{select.input(0), static_cast<float>(*fill)}, side == 2};
     return with_edit(select.output(), select.input(side), edit, steps);
   }

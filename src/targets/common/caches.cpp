@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "ops/attention.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
 #include "ops/node_dims.h"
+#include "ops/update_cache.h"
 
 namespace kiln {
 namespace {
@@ -27,7 +27,7 @@ int first_unused_symbol(const Graph& graph) {
   return first;
 }
 
-// Whether `result` is an update of an input that nothing else reads.
+// Whether `result` is an update of an input that nothing else reads, and is an output just once.
 bool updates_input(Value result) {
   const Node* node = result.node();
   if (node == nullptr || !(node->as<Concat>() || node->as<UpdateCache>() || node->as<Scatter>()))
@@ -36,9 +36,9 @@ bool updates_input(Value result) {
          result.use_count() == result.users().size() + 1;
 }
 
-View with_room(Buffer::Kind kind, const Type& type, int axis, const Dim& room) {
+View with_capacity(Buffer::Kind kind, const Type& type, int axis, const Dim& capacity) {
   Type whole = type;
-  whole.shape[axis] = room;
+  whole.shape[axis] = capacity;
   return sliced(new_view(kind, whole, all_axes(type.rank())), axis, 0, type.shape[axis]);
 }
 
@@ -55,8 +55,9 @@ Caches::Caches(const Graph& graph) {
     Cache cache{static_cast<size_t>(node.input(0).index()), index, concat == nullptr};
     if (node.as<Scatter>() == nullptr) {
       const int axis = concat != nullptr ? concat->axis : UpdateCache::kAxis;
-      const bool could_not_come_back = concat != nullptr && node.input(0).dim(axis).is_constant();
-      if (could_not_come_back || !result.dim(axis).from_inputs()) continue;
+      // An input of fixed length cannot take a longer result back.
+      if (concat != nullptr && node.input(0).dim(axis).is_constant()) continue;
+      if (!result.dim(axis).from_inputs()) continue;
       cache.growth = growth_of(node, axis);
     }
     caches_.push_back(std::move(cache));
@@ -75,7 +76,7 @@ Cache::Growth Caches::growth_of(const Node& node, int axis) {
       groups_.begin();
   const auto new_symbol = [&] {
     const int id = next_symbol_++;
-    return Dim(Symbol{id, format("room {}", id), 0, kMaxSize, true});
+    return Dim(Symbol{id, format("capacity {}", id), 0, kMaxSize, true});
   };
   if (number == std::ssize(groups_)) groups_.push_back({before, after, new_symbol(), new_symbol()});
   return {axis, after, static_cast<int>(number)};
@@ -83,25 +84,25 @@ Cache::Growth Caches::growth_of(const Node& node, int axis) {
 
 View Caches::input_view(const Cache& cache, const Type& type) const {
   if (!cache.growth) return new_view(Buffer::Kind::Given, type, all_axes(type.rank()));
-  return with_room(Buffer::Kind::Given, type, cache.growth->axis,
-                   groups_[cache.growth->group].input_room);
+  return with_capacity(Buffer::Kind::Given, type, cache.growth->axis,
+                       groups_[cache.growth->group].input_capacity);
 }
 
 View Caches::result_view(const Cache& cache, const Type& type) const {
   if (!cache.growth) return new_view(Buffer::Kind::Result, type, all_axes(type.rank()));
-  return with_room(Buffer::Kind::Result, type, cache.growth->axis,
-                   groups_[cache.growth->group].result_room);
+  return with_capacity(Buffer::Kind::Result, type, cache.growth->axis,
+                       groups_[cache.growth->group].result_capacity);
 }
 
 void Caches::bind(const Sizes& capacities, Bindings& bindings) const {
   bindings.resize(std::max<size_t>(bindings.size(), next_symbol_));
   for (size_t i = 0; i < groups_.size(); ++i) {
-    const int64_t room = i < capacities.size() ? capacities[i] : 0;
+    const int64_t capacity = i < capacities.size() ? capacities[i] : 0;
     const auto set = [&](const Dim& symbol, const Dim& length) {
-      bindings[symbol.as_symbol()->id] = room > 0 ? room : length.evaluate(bindings);
+      bindings[symbol.as_symbol()->id] = capacity > 0 ? capacity : length.evaluate(bindings);
     };
-    set(groups_[i].input_room, groups_[i].input_length);
-    set(groups_[i].result_room, groups_[i].result_length);
+    set(groups_[i].input_capacity, groups_[i].input_length);
+    set(groups_[i].result_capacity, groups_[i].result_length);
   }
 }
 

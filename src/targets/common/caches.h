@@ -24,8 +24,8 @@ class Caches {
   struct Group {
     Dim input_length;
     Dim result_length;
-    Dim input_room;
-    Dim result_room;
+    Dim input_capacity;
+    Dim result_capacity;
   };
 
   Cache::Growth growth_of(const Node& node, int axis);

@@ -4,11 +4,11 @@
 
 #include "base/error.h"
 #include "ir/deferred.h"
-#include "ops/attention.h"
 #include "ops/constant.h"
 #include "ops/fused.h"
 #include "ops/integer_ops.h"
 #include "ops/movement.h"
+#include "ops/update_cache.h"
 #include "ops/view.h"
 #include "targets/common/layout.h"
 #include "targets/common/program_builder.h"
@@ -240,9 +240,9 @@ class Lowering {
   View as_result(Value output) {
     if (cached_.contains(output)) {
       const std::shared_ptr<Buffer>& buffer = view(output).buffer;
-      View with_room = row_major(Buffer::Kind::Result, buffer->type);
-      with_room.buffer = buffer;
-      return with_room;
+      View with_capacity = row_major(Buffer::Kind::Result, buffer->type);
+      with_capacity.buffer = buffer;
+      return with_capacity;
     }
     if (output.node() != nullptr) steps_.set_origin(output.node()->origin());
     View result = as_tensor(output);

@@ -33,7 +33,8 @@ struct Transfer {
 struct Step {
   Origin origin;
   std::variant<KernelCall, HostCall, Transfer> call;
-  bool carries_over = false;  // it copies one buffer to another, and has no work if they are one
+  // If it only carries a cache over, from where and to where. In place, it has no work.
+  std::optional<std::pair<std::shared_ptr<Buffer>, std::shared_ptr<Buffer>>> carries;
 };
 
 // Steps whose sizes are all known before the first starts. A step that binds symbols ends its

@@ -1,5 +1,7 @@
 #include "targets/common/program_builder.h"
 
+#include <span>
+
 #include "ops/constant_ops.h"
 #include "ops/movement.h"
 
@@ -47,7 +49,7 @@ void ProgramBuilder::carry_over(const View& from, const View& to) {
   std::vector<Step>& steps = program_.segments.back().steps;
   const size_t count = steps.size();
   copy(from, to, "copy cache");
-  if (steps.size() > count) steps.back().carries_over = true;
+  for (Step& step : std::span(steps).subspan(count)) step.carries = {from.buffer, to.buffer};
 }
 
 View ProgramBuilder::copied(const View& view, const Axes& order, std::optional<DType> dtype) {

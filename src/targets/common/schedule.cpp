@@ -74,11 +74,12 @@ class Scheduler {
 
   void add_stage(const Segment& segment) {
     Schedule::Stage& stage = schedule_.stages.emplace_back(Schedule::Stage{&segment});
-
     for (const Step& step : segment.steps) {
       Schedule::Task& task = stage.tasks.emplace_back(Schedule::Task{&step, blank_profile_.size()});
       blank_profile_.push_back(describe(step));
       std::visit([&](const auto& call) { fill(task, call); }, step.call);
+      if (step.carries)
+        task.carried_slots = {slot_of(step.carries->first), slot_of(step.carries->second)};
     }
     stage.sizes = std::exchange(sizes_, {}).dims();
     stage.symbols = symbols_of(stage);

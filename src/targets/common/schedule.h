@@ -18,7 +18,8 @@ struct Schedule {
     // Among the stage's sizes: the values of a kernel's arguments, and the costs of its launch.
     std::vector<int> arguments;
     int items, scratch_bytes, instructions;
-    Types result_types;  // of a host call
+    std::optional<std::pair<int, int>> carried_slots;  // see Step::carries
+    Types result_types;                                // of a host call
     std::vector<Schedule> regions;
     std::vector<int> last_uses;  // the slots of tensors that no later step or result needs
   };

@@ -194,9 +194,7 @@ int64_t max_tiles_in_block(const ProductConfig& config, const Gemm& gemm, const 
 // Blocks of equal size, so that none is left with too few tiles to prefetch for.
 Dim block_tiles(const ProductConfig& config, const Gemm& gemm, const Machine& machine) {
   if (is_winograd(config)) return winograd_block_tiles(config, gemm, machine);
-  const Dim tiles = ceil_div(gemm.rows, config.tile.rows);
-  return max(ceil_div(tiles, max(ceil_div(tiles, max_tiles_in_block(config, gemm, machine)), 1)),
-             1);
+  return even_block_tiles(gemm.rows, config.tile.rows, max_tiles_in_block(config, gemm, machine));
 }
 
 const ProductConfig& pick(const Configs& configs, const Gemm& gemm,

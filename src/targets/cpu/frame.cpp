@@ -142,17 +142,14 @@ void Frame::run_task(const Schedule::Task& task, const Sizes& sizes, CpuRun& run
 }
 
 bool Frame::is_in_place(const Schedule::Task& task) const {
-  if (!task.step->carries_over) return false;
-  const int some = std::ranges::max(task.slots);
-  return std::ranges::all_of(
-      task.slots, [&](int slot) { return slot == 0 || addresses_[slot] == addresses_[some]; });
+  return task.carried_slots &&
+         addresses_[task.carried_slots->first] == addresses_[task.carried_slots->second];
 }
 
 // Launches twice, on copies of the buffers and on scratch of the exact size: first with their
 // starts against guard pages, and then with their ends. Inputs and weights cannot be written.
 void Frame::run_guarded(const Schedule::Task& task, const Sizes& sizes, CpuRun& run) {
   using Edge = GuardedMemory::Edge;
-
   for (const Edge edge : {Edge::Start, Edge::End}) {
     Sizes addresses(addresses_.size());
     std::map<int, GuardedMemory> copies;

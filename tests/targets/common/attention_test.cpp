@@ -1,5 +1,6 @@
 #include "compose/attention.h"
 #include "compose/indexing.h"
+#include "ops/update_cache.h"
 #include "targets/common/harness.h"
 
 namespace kiln::testing {
@@ -46,7 +47,7 @@ TEST(AttentionKernels, SeesAWindowAndGivesZerosWhereThatIsEmpty) {
   expect_like_formula([](Model& m, AttentionCall& call) {
     call.start_at(positions_of(m, call) - 40);
     call.end_at(positions_of(m, call) + 1);
-    call.zeroes = Attention::Zeroes::Blind;
+    call.zeroes = Attention::Zeroes::FullyMasked;
   });
 }
 

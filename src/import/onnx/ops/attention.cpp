@@ -55,7 +55,7 @@ void limit_keys(const Node& node, Builder& b, AttentionCall& call) {
     if (node.has_input(4)) fail("\"nonpad_kv_seqlen\" cannot be given together with a past");
     const Expr lengths(b, node.input(6));
     require_shape(b, "\"nonpad_kv_seqlen\"", lengths, {query.dim(0)});
-    call.end_at(by_entry(lengths));
+    call.end_at(per_batch(lengths));
     first = lengths - query.dim(2);
   }
   const int64_t left = window_size(node, "left_window_size");
@@ -79,7 +79,7 @@ Values attention(const Node& node, Builder& b) {
   if (node.has_input(3)) call.edits = {{padded_mask(b, node.input(3), key.dim(2))}};
   limit_keys(node, b, call);
   if (node.has_input(3) || node.has_input(6) || node.has("left_window_size")) {
-    call.zeroes = Attention::Zeroes::Blind;
+    call.zeroes = Attention::Zeroes::FullyMasked;
   }
 
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);

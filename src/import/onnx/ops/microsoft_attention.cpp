@@ -5,6 +5,7 @@
 #include "compose/shapes.h"
 #include "import/onnx/registry.h"
 #include "ops/assert.h"
+#include "ops/update_cache.h"
 
 namespace kiln::onnx {
 namespace {
@@ -48,7 +49,7 @@ Expr unpadded_keys(const Expr& mask, const Dim& batch, const Dim& keys) {
   b.require(either(either(equal(size, batch), equal(size, 2 * batch)), equal(size, 3 * batch + 2)),
             "a mask of {} positions does not fit a batch of {}", {size, batch});
   const auto before = [&](const Dim& part) {
-    const Expr bounds = by_entry({b, b.slice(mask, 0, part * batch, batch)});
+    const Expr bounds = per_batch({b, b.slice(mask, 0, part * batch, batch)});
     return positions(b, keys, 3, 4) < bounds;
   };
   const Expr before_end = before(0);
@@ -209,11 +210,8 @@ class GroupQuery {
     }
     const Value keys = updated_cache(kPastKeys, heads_.key);
     const Value values = updated_cache(kPastValues, heads_.value);
-    // Without a past, caches that nothing else reads need not be made.
-    const Heads used =
-        node_.has_input(kPastKeys)
-            ? Heads{heads_.query, b_.slice(keys, 2, 0, total_), b_.slice(values, 2, 0, total_)}
-            : heads_;
+    const Heads used{heads_.query, attended(kPastKeys, heads_.key, keys),
+                     attended(kPastValues, heads_.value, values)};
     return {merge_heads(b_, attend(b_, call(used))), keys, values};
   }
 
@@ -289,18 +287,25 @@ class GroupQuery {
     require_shape(b_, "a past key or value", cache,
                   {batch(), rows.dim(1), past_size(), rows.dim(3)});
     return b_.add(UpdateCache{max(total_, past_size())},
-                  {cache, rows, by_entry(first_of(new_rows()))});
+                  {cache, rows, per_batch(first_of(new_rows()))});
+  }
+
+  // Where the past or the new rows are all there is, a cache that nothing else reads is never made.
+  Value attended(size_t past, Value rows, Value updated) const {
+    if (!node_.has_input(past)) return rows;
+    return new_rows() == 0 ? b_.slice(node_.input(past), 2, 0, min(total_, past_size()))
+                           : b_.slice(updated, 2, 0, total_);
   }
 
   AttentionCall call(const Heads& heads) const {
     AttentionCall call = scaled(node_, heads);
     call.softcap = node_.real("softcap", 0);
-    call.end_at(by_entry(ends_));
+    call.end_at(per_batch(ends_));
     const Expr next = query_positions(starts_, tokens()) + 1;
     if (node_.flag("causal", true)) call.end_at(next);
     if (const int64_t window = node_.integer("local_window_size", -1); window >= 0) {
       call.start_at(next - Dim(std::min(window, kMaxSize)));
-      call.zeroes = Attention::Zeroes::Blind;
+      call.zeroes = Attention::Zeroes::FullyMasked;
     }
     if (node_.has_input(kBias)) {
       check_rank(node_, kBias, 4);

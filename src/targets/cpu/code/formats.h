@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "targets/cpu/code/val.h"
 
 // How elements are encoded, and the types that have no arithmetic in generated code. Conversions
@@ -12,6 +14,11 @@ inline constexpr int kExponentBias = 127;
 inline constexpr int kInfinityBits = 0x7f800000;
 inline Val bits_of(Val x) { return reinterpret(x, DType::I32); }
 inline Val from_bits(Val bits) { return reinterpret(bits, DType::F32); }
+
+// Next to this f32, the spacing is 1. So adding it rounds a small number, into the low bits.
+inline constexpr double kRoundingShift = 0x1.8p23;
+inline constexpr int kRoundingShiftBits = std::bit_cast<int>(static_cast<float>(kRoundingShift));
+inline Val nearest_integer(Val x) { return bits_of(x + kRoundingShift) - kRoundingShiftBits; }
 
 // F16 and BF16 are f32 in registers, and these convert their bits. Other types pass through.
 Val widen(Val stored);

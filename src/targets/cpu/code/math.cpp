@@ -46,7 +46,7 @@ struct ExpParts {
 };
 
 ExpParts exp_parts(Val x, double sign, int offset) {
-  const double shifter = 0x1.8p23 + offset;  // adding it rounds to an integer
+  const double shifter = kRoundingShift + offset;
   const Val shifted = multiply_add(x, sign * std::numbers::log2e, shifter);
   const Val n = shifted - shifter;
   const Val signed_r = multiply_add(n, -sign * kLn2Low, multiply_add(n, -sign * kLn2High, x));

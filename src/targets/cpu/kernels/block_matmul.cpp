@@ -4,7 +4,8 @@
 
 #include "targets/cpu/code/narrow.h"
 #include "targets/cpu/kernels/panels.h"
-#include "targets/cpu/kernels/rounded_rows.h"
+#include "targets/cpu/kernels/quantized_rows.h"
+#include "targets/cpu/kernels/register_tile.h"
 #include "targets/cpu/kernels/tile.h"
 
 namespace kiln::cpu {
@@ -16,8 +17,7 @@ constexpr int64_t kMaxTilesInBlock = 12;
 // The products of so many 4-bit weights, in pairs, can be summed in i16.
 constexpr int64_t kDepthOfTurn = 32;
 
-template <class T>
-using ByRowAndVector = std::vector<std::vector<T>>;
+using TileVals = std::vector<std::vector<Val>>;  // by row and vector
 
 // A block is some rows, rounded to bytes once. Each tile sums one block of the depth in integers,
 // and then adds that, scaled, to its floats.
@@ -33,9 +33,9 @@ class BlockMatMulEmitter final : public BlockEmitter {
         row_axes_(all_axes(static_cast<int>(kernel.fusion().shape.size()) - 1)),
         rows_(element_count(permuted(kernel.fusion().shape, row_axes_))),
         blocks_(operand(BlockMatMul::kScales).shape[1].constant()),
-        block_rows_(even_block_rows()),
+        block_rows_(even_block_tiles(rows_, tile_rows_, kMaxTilesInBlock) * tile_rows_),
         offset_(kernel.machine().byte_products == DType::I8 && op_.bits == 8 ? 128 : 0),
-        rounded_(kernel, block_rows_, op_.has_zero_points ? 1 : offset_ - (1 << (op_.bits - 1))),
+        quantized_(kernel, block_rows_, op_.has_zero_points ? 1 : offset_ - (1 << (op_.bits - 1))),
         start_(kernel, {static_cast<int>(row_axes_.size())}) {}
 
   Work work() const override {
@@ -54,7 +54,7 @@ class BlockMatMulEmitter final : public BlockEmitter {
   void stage() override {
     const View& x = operand(BlockMatMul::kRows);
     k_.loop(row_count_, [&](Val row) {
-      rounded_.fill(row, k_.address(x) + k_.offset(x, x.shape, row_axes_, first_row_ + row));
+      quantized_.fill(row, k_.address(x) + k_.offset(x, x.shape, row_axes_, first_row_ + row));
     });
   }
 
@@ -78,35 +78,21 @@ class BlockMatMulEmitter final : public BlockEmitter {
 
   const View& operand(size_t index) const { return k_.operands().views[index]; }
 
-  Dim even_block_rows() const {
-    const Dim tiles = ceil_div(rows_, tile_rows_);
-    return max(ceil_div(tiles, max(ceil_div(tiles, kMaxTilesInBlock), 1)), 1) * tile_rows_;
-  }
-
   int64_t group_bytes() const { return blocks_ * op_.words_in_block() * kLineBytes; }
-
-  ByRowAndVector<Var> variables(int rows, int vectors,
-                                const std::function<Val(int, int)>& initial) {
-    ByRowAndVector<Var> all(rows);
-    for (int r = 0; r < rows; ++r) {
-      for (int v = 0; v < vectors; ++v) all[r].emplace_back(initial(r, v));
-    }
-    return all;
-  }
 
   void emit_tile(Val row, int rows, Val panel, const std::vector<Lanes>& columns) {
     const int vectors = static_cast<int>(columns.size());
     const auto totals =
-        variables(rows, vectors, [&](int, int) { return k_.typed(0, DType::F32, lanes_); });
+        tile_vars(rows, vectors, [&](int, int) { return k_.typed(0, DType::F32, lanes_); });
     const Val first_line = panel * (width_ / kGroup * blocks_);
-    const Val first_row = rounded_.address(row);
+    const Val first_row = quantized_.address(row);
     k_.loop(blocks_, [&](Val block) {
       const Val line = first_line + block;
       const Val weights =
           k_.address(operand(BlockMatMul::kWeights)) + line * (op_.words_in_block() * kLineBytes);
-      add_block(totals, {first_row + block * rounded_.block_bytes(), weights, line});
+      add_block(totals, {first_row + block * quantized_.block_bytes(), weights, line});
     });
-    Tile tile{ByRowAndVector<Val>(rows), row_count_ - row, panel * width_, columns};
+    Tile tile{TileVals(rows), row_count_ - row, panel * width_, columns};
     for (int r = 0; r < rows; ++r) {
       for (const Var& total : totals[r]) tile.values[r].push_back(total.get());
     }
@@ -115,7 +101,7 @@ class BlockMatMulEmitter final : public BlockEmitter {
   }
 
   Val row_of(const Cursor& cursor, int row) const {
-    return cursor.rows + row * rounded_.row_bytes();
+    return cursor.rows + row * quantized_.row_bytes();
   }
 
   Val address_in_line(BlockMatMul::Operand index, const Cursor& cursor, int64_t column) const {
@@ -129,12 +115,12 @@ class BlockMatMulEmitter final : public BlockEmitter {
                    {lanes_});
   }
 
-  void add_block(const ByRowAndVector<Var>& totals, const Cursor& cursor) {
+  void add_block(const TileVars& totals, const Cursor& cursor) {
     const int rows = static_cast<int>(totals.size());
     const int vectors = static_cast<int>(totals[0].size());
     // The sums start with what makes up for the zero points.
-    const auto sums = variables(rows, vectors, [&](int r, int v) {
-      const Val sum = splat(rounded_.sum(row_of(cursor, r)), lanes_);
+    const auto sums = tile_vars(rows, vectors, [&](int r, int v) {
+      const Val sum = splat(quantized_.sum(row_of(cursor, r)), lanes_);
       if (!op_.has_zero_points) return sum;
       return sum * (offset_ - convert(load_line(BlockMatMul::kZeroPoints, cursor, v), DType::I32));
     });
@@ -148,7 +134,7 @@ class BlockMatMulEmitter final : public BlockEmitter {
         k_.prefetch(address_in_line(BlockMatMul::kScales, cursor, width_ + int64_t{v} * lanes_));
       const Val scales = to_f32(k_.machine(), load_line(BlockMatMul::kScales, cursor, v));
       for (int r = 0; r < rows; ++r) {
-        const Val scale = scales * rounded_.step(row_of(cursor, r));
+        const Val scale = scales * quantized_.scale(row_of(cursor, r));
         totals[r][v].set(
             multiply_add(convert(sums[r][v].get(), DType::F32), scale, totals[r][v].get()));
       }
@@ -170,10 +156,10 @@ class BlockMatMulEmitter final : public BlockEmitter {
     return offset_ == 0 ? bytes : bytes ^ -offset_;
   }
 
-  void add_products(const ByRowAndVector<Var>& sums, const Cursor& cursor, int64_t depth) {
+  void add_products(const TileVars& sums, const Cursor& cursor, int64_t depth) {
     const Machine& machine = k_.machine();
     const bool sums_pairs = !machine.byte_products && op_.bits == 4;
-    ByRowAndVector<Val> pairs(sums.size(), std::vector<Val>(sums[0].size()));
+    TileVals pairs(sums.size(), std::vector<Val>(sums[0].size()));
     for (int64_t step = 0; step < depth; step += 4) {
       std::vector<Val> weights(sums[0].size());
       for (size_t v = 0; v < weights.size(); ++v)
@@ -209,7 +195,7 @@ class BlockMatMulEmitter final : public BlockEmitter {
   int64_t blocks_;  // of the depth
   Dim block_rows_;
   int offset_;  // taken from each weight, where the instruction needs it signed
-  RoundedRows rounded_;
+  QuantizedRows quantized_;
   Expression start_;
   Val first_row_;
   Val row_count_;

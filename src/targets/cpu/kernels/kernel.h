@@ -10,6 +10,7 @@
 namespace kiln::cpu {
 
 inline constexpr int64_t kAddressBytes = 8;
+inline constexpr DType kFloat = DType::F32;
 inline constexpr int64_t kFloatBytes = 4;
 inline constexpr int64_t kCacheLineBytes = 64;
 // How far ahead to fetch weights that are read once.

@@ -8,10 +8,6 @@
 namespace kiln::cpu {
 namespace {
 
-// Adding this rounds to even, and leaves the integer in the low bits.
-constexpr double kRounder = 0x1.8p23;
-constexpr int kRounderBits = 0x4b400000;
-
 // A table is two halves of eight lines, each of which one shuffle can index.
 constexpr int kLineEntries = 16;
 constexpr int kHalfEntries = 128;
@@ -22,7 +18,8 @@ Val quantize_steps(Val steps, Val zero_point, bool may_be_nan) {
   const DType dtype = zero_point.dtype();
   // The bits of a positive sum grow with it, so only this bound is needed. It takes a NaN too.
   const Val bounded = select(steps > -512.0, steps, -512.0);
-  Val quants = bits_of(bounded + kRounder) + (convert(zero_point, DType::I32) - kRounderBits);
+  Val quants =
+      bits_of(bounded + kRoundingShift) + (convert(zero_point, DType::I32) - kRoundingShiftBits);
   if (may_be_nan && is_signed(dtype)) quants = select(is_nan(steps), 0, quants);
   const auto highest = static_cast<int64_t>(highest_integer(dtype));
   return convert(no_more_than(no_less_than(quants, lowest_integer(dtype)), highest), dtype);
@@ -36,7 +33,7 @@ Val fake_quantize(Val steps, Val scale, Val zero_point) {
   const DType dtype = zero_point.dtype();
   const Val lowest = static_cast<double>(lowest_integer(dtype)) - convert(zero_point, DType::F32);
   const Val bounded = no_more_than(select(steps > lowest, steps, lowest), lowest + 255.0);
-  return (bounded + kRounder - kRounder) * scale;
+  return (bounded + kRoundingShift - kRoundingShift) * scale;
 }
 
 // Each line holds its difference from the one before. A shuffle of a line past the byte's own gives

@@ -4,25 +4,21 @@
 #include <cstring>
 
 #include "ir/deferred.h"
+#include "targets/cpu/kernels/register_tile.h"
 
 namespace kiln::cpu {
 namespace {
-
-constexpr DType kFloat = DType::F32;
 
 constexpr int64_t kStepsInTurn = 8;
 
 // Decoding takes so long that these hide the latency of a multiply-add.
 constexpr int kSumsInFlight = 4;
 
-using Sums = std::vector<std::vector<Var>>;  // by row and vector
+using Sums = TileVars;
 
 Sums zeros(Kernel& k, size_t rows, int vectors) {
-  Sums sums(rows);
-  for (std::vector<Var>& row : sums) {
-    for (int v = 0; v < vectors; ++v) row.emplace_back(k.typed(0, kFloat, k.machine().lanes()));
-  }
-  return sums;
+  return tile_vars(static_cast<int>(rows), vectors,
+                   [&](int, int) { return k.typed(0, kFloat, k.machine().lanes()); });
 }
 
 constexpr int kMiddle = 128;

@@ -69,17 +69,24 @@ std::vector<TileShape> rank_tiles(const Machine& machine, DType dtype, const Dim
   return ranking;
 }
 
+Dim even_block_tiles(const Dim& rows, int tile_rows, int64_t max_tiles) {
+  const Dim tiles = ceil_div(rows, tile_rows);
+  return max(ceil_div(tiles, max(ceil_div(tiles, max_tiles), 1)), 1);
+}
+
+TileVars tile_vars(int rows, int vectors, const std::function<Val(int row, int vector)>& initial) {
+  TileVars all(rows);
+  for (int r = 0; r < rows; ++r) {
+    for (int v = 0; v < vectors; ++v) all[r].emplace_back(initial(r, v));
+  }
+  return all;
+}
+
 RegisterTile::RegisterTile(Kernel& kernel, const Arithmetic& arithmetic, TileShape shape)
-    : k_(kernel),
-      arithmetic_(arithmetic),
-      dtype_(arithmetic.sum),
-      sets_(sets_of_sums(shape), Sums(shape.rows)) {
+    : k_(kernel), arithmetic_(arithmetic), dtype_(arithmetic.sum), sets_(sets_of_sums(shape)) {
   for (Sums& sums : sets_) {
-    for (std::vector<Var>& row : sums) {
-      for (int i = 0; i < shape.vectors; ++i) {
-        row.emplace_back(k_.typed(0, dtype_, k_.machine().lanes()));
-      }
-    }
+    sums = tile_vars(shape.rows, shape.vectors,
+                     [&](int, int) { return k_.typed(0, dtype_, k_.machine().lanes()); });
   }
 }
 

@@ -18,6 +18,12 @@ std::vector<TileShape> rank_tiles(const Machine& machine, DType dtype, const Dim
 // What `tile` takes for one step of the depth of a result of this size.
 double cycles_for(const Machine& machine, TileShape tile, const Dim& rows, const Dim& columns);
 
+// How many tiles a block of rows has, if all are to be of about one size and at most `max_tiles`.
+Dim even_block_tiles(const Dim& rows, int tile_rows, int64_t max_tiles);
+
+using TileVars = std::vector<std::vector<Var>>;  // by row and vector
+TileVars tile_vars(int rows, int vectors, const std::function<Val(int row, int vector)>& initial);
+
 // Running sums for one tile.
 class RegisterTile {
  public:
@@ -42,7 +48,7 @@ class RegisterTile {
   void store(Val address, int64_t row_stride) const;
 
  private:
-  using Sums = std::vector<std::vector<Var>>;  // by row and vector
+  using Sums = TileVars;
 
   Val add_products(Val sums, Val left, Val right) const;
   Val load_right(Val address) const;

@@ -280,7 +280,8 @@ class AttentionWriter {
 
   Term gives_zeros(const Term& total) {
     if (op_.zeroes == Attention::Zeroes::All) return spell("!($ > 0)", total);
-    return spell("($ == 0)", op_.zeroes == Attention::Zeroes::Blind ? total : k_.size(keys_.rows));
+    return spell("($ == 0)",
+                 op_.zeroes == Attention::Zeroes::FullyMasked ? total : k_.size(keys_.rows));
   }
 
   // Brings the slices' sums to one scale, and divides them by the total weight.

@@ -21,10 +21,18 @@ Work Scores::work(Shape grid, const Dim& queries) const {
 
 Val Scores::address(size_t index, const Query& query) const {
   const View& view = operand(index);
-  const bool is_shared = index == Attention::kKeys || index == Attention::kValues;
-  const Val head = is_shared ? quotient(query.head, group()) : query.head;
-  return k_.address(view) + query.batch * k_.stride(view, 0) + head * k_.stride(view, 1) +
+  return k_.address(view) + query.batch * k_.stride(view, 0) + query.head * k_.stride(view, 1) +
          query.index * k_.stride(view, 2);
+}
+
+Val Scores::row(Attention::Operand index, const Query& query, Val key) const {
+  return address(index, {query.batch, quotient(query.head, group()), key});
+}
+
+void Scores::prefetch_row(Attention::Operand index, const Query& query, Val key) const {
+  const Val start = row(index, query, key);
+  for (int64_t i = 0; i < operand(index).shape[3].constant() * kFloatBytes; i += kCacheLineBytes)
+    k_.prefetch(start + i);
 }
 
 Scores::Range Scores::visible_keys(const Query& query) const {
@@ -65,15 +73,16 @@ std::pair<Val, Val> Scores::initial(const Query& query) const {
   return {sink, weight(sink, sink)};
 }
 
-Val Scores::weight(Val score, Val highest) {
-  return exp_f32(score - select(highest == -HUGE_VAL, 0, highest));
+Val Scores::weight(Val score, Val row_max) {
+  return exp_f32(score - select(row_max == -HUGE_VAL, 0, row_max));
 }
 
 Val Scores::normalised(Val sums, Val total) const {
   const Val result = sums * (1 / total);
   if (op_.zeroes == Attention::Zeroes::All) return select(total > 0, result, 0);
-  const Val is_blind = op_.zeroes == Attention::Zeroes::Blind ? total == 0 : k_.size(keys()) == 0;
-  return select(is_blind, k_.typed(0, DType::F32, result.lanes()), result);
+  const Val is_masked =
+      op_.zeroes == Attention::Zeroes::FullyMasked ? total == 0 : k_.size(keys()) == 0;
+  return select(is_masked, k_.typed(0, DType::F32, result.lanes()), result);
 }
 
 }  // namespace kiln::cpu

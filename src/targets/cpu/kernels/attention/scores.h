@@ -14,6 +14,10 @@ class Scores {
     Val head;
     Val index;
   };
+  struct Keys {  // those of a tile
+    Val first;
+    Val count;
+  };
   struct Range {
     Val start;
     Val end;
@@ -30,6 +34,9 @@ class Scores {
   Work work(Shape grid, const Dim& queries) const;
 
   Val address(size_t index, const Query& query) const;  // of its row of an operand
+  // Of the keys or the values that the query's head reads.
+  Val row(Attention::Operand index, const Query& query, Val key) const;
+  void prefetch_row(Attention::Operand index, const Query& query, Val key) const;
   Range visible_keys(const Query& query) const;
   // The elements of an edit, for a query and the keys from `key` on.
   Val load_edit(size_t edit, const Query& query, Val key, const Lanes& lanes) const;
@@ -41,7 +48,7 @@ class Scores {
   // The highest score and the total weight before any key.
   std::pair<Val, Val> initial(const Query& query) const;
   // While all of a query's keys are hidden, its weights are 0 and not NaN.
-  static Val weight(Val score, Val highest);
+  static Val weight(Val score, Val row_max);
   Val normalised(Val sums, Val total) const;
 
  private:

@@ -9,7 +9,6 @@
 namespace kiln::cpu {
 namespace {
 
-constexpr DType kFloat = DType::F32;
 constexpr int64_t kKeysInTile = 64;  // which stay in L1 for all the heads that share them
 constexpr int kMaxSums = 8;          // vectors, in registers
 
@@ -18,11 +17,11 @@ struct Partial {
   Partial(Kernel& k, const Scores& scores, const Scores::Query& query, Val chunk)
       : sums(scores.address(k.operands().views.size() - 1, query) +
              chunk * k.stride(k.operands().views.back(), 3)),
-        highest(sums + scores.width() * kFloatBytes),
-        total(highest + kFloatBytes) {}
+        row_max(sums + scores.width() * kFloatBytes),
+        total(row_max + kFloatBytes) {}
 
   Val sums;
-  Val highest;
+  Val row_max;
   Val total;
 };
 
@@ -62,15 +61,9 @@ class ChunkEmitter final : public Emitter {
   }
 
  private:
-  struct Keys {
-    Val first;
-    Val count;
-  };
+  using Keys = Scores::Keys;
 
   Partial partial(const Scores::Query& query) const { return {k_, scores_, query, chunk_}; }
-  Val row_of(Attention::Operand operand, Val key) const {
-    return scores_.address(operand, {first_.batch, first_.head, key});
-  }
 
   void for_each_head(const std::function<void(const Scores::Query&, Val weights)>& body) {
     k_.loop(scores_.group(), [&](Val i) {
@@ -88,7 +81,7 @@ class ChunkEmitter final : public Emitter {
     for_each_column([&](Val bytes, Lanes lanes) {
       k_.store(partial.sums + bytes, k_.typed(0, kFloat), lanes);
     });
-    k_.store(partial.highest, k_.typed(-HUGE_VAL, kFloat));
+    k_.store(partial.row_max, k_.typed(-HUGE_VAL, kFloat));
     k_.store(partial.total, k_.typed(0, kFloat));
   }
 
@@ -97,19 +90,13 @@ class ChunkEmitter final : public Emitter {
                       Val offset) {
     const int64_t share = ceil_div(lanes_, scores_.group()).constant();
     const Val step = (query.head - first_.head) * (kKeysInTile / lanes_) + quotient(offset, lanes_);
-    const Val start = row_of(operand, first + step * share);
-    const View& view = scores_.operand(operand);
-    k_.loop(share, [&](Val row) {
-      for (int64_t i = 0; i < view.shape[3].constant() * kFloatBytes; i += kCacheLineBytes) {
-        k_.prefetch(start + row * k_.stride(view, 2) + i);
-      }
-    });
+    k_.loop(share, [&](Val i) { scores_.prefetch_row(operand, first_, first + step * share + i); });
   }
 
   // A lane for each key from `offset` on. Past the last, it is that one again.
   Val products(const Scores::Query& query, const Keys& keys, Val offset) {
     const Val q = scores_.address(Attention::kQueries, query);
-    const Val first = row_of(Attention::kKeys, keys.first + offset);
+    const Val first = scores_.row(Attention::kKeys, first_, keys.first + offset);
     const Val stride = k_.stride(scores_.operand(Attention::kKeys), 2);
     const Val last = keys.count - offset - 1;
     std::vector<Val> sums(lanes_);
@@ -142,18 +129,18 @@ class ChunkEmitter final : public Emitter {
               [&](Val address) { body(address, k_.load(kFloat, address, {lanes_})); });
     };
     const Partial so_far = partial(query);
-    const Val before = k_.load(kFloat, so_far.highest);
-    const Var highests(splat(before, lanes_));
-    for_each_vector([&](Val /*address*/, Val x) { highests.set(no_less_than(highests.get(), x)); });
-    const Val highest = combine_lanes(Reduction::Max, highests.get());
+    const Val before = k_.load(kFloat, so_far.row_max);
+    const Var maxima(splat(before, lanes_));
+    for_each_vector([&](Val /*address*/, Val x) { maxima.set(no_less_than(maxima.get(), x)); });
+    const Val row_max = combine_lanes(Reduction::Max, maxima.get());
     const Var totals(k_.typed(0, kFloat, lanes_));
     for_each_vector([&](Val address, Val x) {
-      const Val weight = Scores::weight(x, highest);
+      const Val weight = Scores::weight(x, row_max);
       k_.store(address, weight, {lanes_});
       totals.set(totals.get() + weight);
     });
-    const Val rescale = Scores::weight(before, highest);
-    k_.store(so_far.highest, highest);
+    const Val rescale = Scores::weight(before, row_max);
+    k_.store(so_far.row_max, row_max);
     k_.store(so_far.total, multiply_add(k_.load(kFloat, so_far.total), rescale,
                                         combine_lanes(Reduction::Sum, totals.get())));
     for_each_column([&](Val bytes, Lanes lanes) {
@@ -162,9 +149,9 @@ class ChunkEmitter final : public Emitter {
   }
 
   void add_values(const Scores::Query& query, const Keys& keys, Val weights) {
-    const int64_t most = int64_t{kMaxSums} * lanes_;
-    for (int64_t first = 0; first < scores_.width(); first += most) {
-      add_columns(query, keys, weights, first, std::min(first + most, scores_.width()));
+    const int64_t max_columns = int64_t{kMaxSums} * lanes_;
+    for (int64_t first = 0; first < scores_.width(); first += max_columns) {
+      add_columns(query, keys, weights, first, std::min(first + max_columns, scores_.width()));
     }
   }
 
@@ -178,7 +165,7 @@ class ChunkEmitter final : public Emitter {
     std::vector<Var> sums;
     for_each_sum([&](size_t, int64_t, Lanes) { sums.emplace_back(k_.typed(0, kFloat, lanes_)); });
     const Val stride = k_.stride(scores_.operand(Attention::kValues), 2);
-    const Var row(row_of(Attention::kValues, keys.first));
+    const Var row(scores_.row(Attention::kValues, first_, keys.first));
     k_.loop(0, keys.count, lanes_, [&](Val offset) {
       if (from == 0) prefetch_share(Attention::kKeys, keys.first + kKeysInTile, query, offset);
       k_.loop(offset, no_more_than(offset + lanes_, keys.count), 1, [&](Val key) {
@@ -243,15 +230,15 @@ class MergeEmitter final : public Emitter {
 
   // Finds the factors that bring the chunks to one scale, and gives their total weight.
   Val rescale(const Scores::Query& query) {
-    const auto [first_highest, first_total] = scores_.initial(query);
-    const Var highest(first_highest);
+    const auto [first_max, first_total] = scores_.initial(query);
+    const Var row_max(first_max);
     for_each_chunk(query, [&](const Partial& partial, Val /*rescale*/) {
-      highest.set(no_less_than(highest.get(), k_.load(kFloat, partial.highest)));
+      row_max.set(no_less_than(row_max.get(), k_.load(kFloat, partial.row_max)));
     });
-    const Var total(scores_.op().has_sinks ? Scores::weight(first_highest, highest.get())
+    const Var total(scores_.op().has_sinks ? Scores::weight(first_max, row_max.get())
                                            : first_total);
     for_each_chunk(query, [&](const Partial& partial, Val rescale) {
-      const Val factor = Scores::weight(k_.load(kFloat, partial.highest), highest.get());
+      const Val factor = Scores::weight(k_.load(kFloat, partial.row_max), row_max.get());
       k_.store(rescale, factor);
       total.set(multiply_add(k_.load(kFloat, partial.total), factor, total.get()));
     });

@@ -7,11 +7,10 @@
 namespace kiln::cpu {
 namespace {
 
-constexpr DType kFloat = DType::F32;
 // Every height of a register tile divides it, and so does every number of lanes.
 constexpr int64_t kKeysInTile = 96;
 // So far below a query's highest score, a weight is 0 whatever its product.
-constexpr double kOutOfSight = 1e30;
+constexpr double kMaskedDistance = 1e30;
 
 // A region is a few panels of one head's queries. All that it keeps is in lines, which have an
 // element for each query of a panel.
@@ -26,7 +25,7 @@ class TiledEmitter final : public Emitter {
         line_bytes_(width_ * kFloatBytes),
         queries_(lines_of_each_panel(round_up(scores_.depth(), lanes_).constant())),
         sums_(lines_of_each_panel(round_up(scores_.width(), lanes_).constant())),
-        highest_(lines_of_each_panel(1)),
+        row_maxima_(lines_of_each_panel(1)),
         totals_(lines_of_each_panel(1)),
         starts_(lines_of_each_panel(2)),
         ends_(lines_of_each_panel(2)),
@@ -69,11 +68,7 @@ class TiledEmitter final : public Emitter {
 
     Val of(Val panel) const { return start + panel * panel_bytes; }
   };
-  // The keys of a tile that a panel's queries may see.
-  struct Keys {
-    Val first;
-    Val count;
-  };
+  using Keys = Scores::Keys;  // that a panel's queries may see
 
   Lines lines_of_each_panel(int64_t count) {
     return {k_.reserve_scratch(config_.panels * count * line_bytes_), count * line_bytes_};
@@ -114,9 +109,9 @@ class TiledEmitter final : public Emitter {
     });
     k_.loop(sums_.panel_bytes / kFloatBytes / lanes_,
             [&](Val i) { store(sums_.of(panel), i, k_.typed(0, kFloat)); });
-    const auto [highest, total] = scores_.initial(corner_);
+    const auto [row_max, total] = scores_.initial(corner_);
     for (int v = 0; v < config_.tile.vectors; ++v) {
-      store(highest_.of(panel), v, highest);
+      store(row_maxima_.of(panel), v, row_max);
       store(totals_.of(panel), v, total);
     }
     list_ranges(panel);
@@ -126,17 +121,17 @@ class TiledEmitter final : public Emitter {
 
   void list_ranges(Val panel) {
     if (!has_ranges()) return;
-    const Var lowest(k_, k_.size(scores_.keys()));
-    const Var highest(k_, 0);
+    const Var first_start(k_, k_.size(scores_.keys()));
+    const Var last_end(k_, 0);
     k_.loop(width_, [&](Val i) {
       const auto [start, end] = scores_.visible_keys(query(panel, i));
       k_.store(starts_.of(panel) + i * kAddressBytes, start);
       k_.store(ends_.of(panel) + i * kAddressBytes, end);
-      lowest.set(no_more_than(lowest.get(), start));
-      highest.set(no_less_than(highest.get(), end));
+      first_start.set(no_more_than(first_start.get(), start));
+      last_end.set(no_less_than(last_end.get(), end));
     });
-    k_.store(ranges_.of(panel), lowest.get());
-    k_.store(ranges_.of(panel) + kAddressBytes, highest.get());
+    k_.store(ranges_.of(panel), first_start.get());
+    k_.store(ranges_.of(panel) + kAddressBytes, last_end.get());
   }
 
   Scores::Range range_of(Val panel) const {
@@ -150,7 +145,7 @@ class TiledEmitter final : public Emitter {
     const Val first = no_less_than(key, start);
     const Keys keys{first, no_more_than(key + kKeysInTile, end) - first};
     k_.when(keys.count > 0, [&] {
-      k_.when(is_in_sight(panel, keys), [&] {
+      k_.when(is_visible(panel, keys), [&] {
         multiply_keys(panel, keys);
         stage_edits(panel, keys);
         k_.loop(config_.tile.vectors, [&](Val vector) { weigh(panel, keys, vector); });
@@ -166,14 +161,14 @@ class TiledEmitter final : public Emitter {
   }
 
   // Whether the edits leave any of these keys a weight. One corner mostly tells.
-  Val is_in_sight(Val panel, const Keys& keys) {
+  Val is_visible(Val panel, const Keys& keys) {
     if (edits_.empty()) return 1;
     const auto shows = [&](Val number, Val key, const Lanes& lanes) {
       const Val offsets = scores_.edited(k_.typed(0, kFloat, lanes.width), [&](size_t edit) {
         return scores_.load_edit(edit, query(panel, number), key, lanes);
       });
-      const Val highest = k_.load(kFloat, highest_.of(panel) + number * kFloatBytes);
-      const Val is_seen = ~(offsets - highest < -kOutOfSight);
+      const Val row_max = k_.load(kFloat, row_maxima_.of(panel) + number * kFloatBytes);
+      const Val is_seen = ~(offsets - row_max < -kMaskedDistance);
       return any(lanes.is_full() ? is_seen : is_seen & k_.mask(lanes));
     };
     const Var found(shows(width_ - 1, keys.first, {}));
@@ -187,27 +182,19 @@ class TiledEmitter final : public Emitter {
     return found.get();
   }
 
-  Val row_of(Attention::Operand operand, Val key) const {
-    return scores_.address(operand, {corner_.batch, corner_.head, key});
-  }
-
   void multiply_keys(Val panel, const Keys& keys) {
     k_.loop(0, keys.count, config_.tile.rows, [&](Val first) {
       std::vector<Val> rows(config_.tile.rows);
       for (int i = 0; i < config_.tile.rows; ++i) {
         const Val key = keys.first + no_more_than(first + i, keys.count - 1);
-        rows[i] = row_of(Attention::kKeys, key);
-        prefetch_row(row_of(Attention::kValues, key), scores_.width());
-        prefetch_row(row_of(Attention::kKeys, key + 2 * config_.tile.rows), scores_.depth());
+        rows[i] = scores_.row(Attention::kKeys, corner_, key);
+        scores_.prefetch_row(Attention::kValues, corner_, key);
+        scores_.prefetch_row(Attention::kKeys, corner_, key + 2 * config_.tile.rows);
       }
       RegisterTile products(k_, Arithmetic::plain(kFloat), config_.tile);
       products.accumulate(rows, queries_.of(panel), line_bytes_, scores_.depth());
       products.store(weights_ + first * line_bytes_, line_bytes_);
     });
-  }
-
-  void prefetch_row(Val row, int64_t count) {
-    for (int64_t i = 0; i < count * kFloatBytes; i += kCacheLineBytes) k_.prefetch(row + i);
   }
 
   // A mask becomes 0 and 1.
@@ -239,7 +226,7 @@ class TiledEmitter final : public Emitter {
     const Attention& op = scores_.op();
     const Val starts = op.has_starts ? bounds(starts_.of(panel), keys, vector) : Val();
     const Val ends = op.has_ends ? bounds(ends_.of(panel), keys, vector) : Val();
-    const Var highest(load(highest_.of(panel), vector));
+    const Var row_max(load(row_maxima_.of(panel), vector));
     k_.loop(keys.count, [&](Val key) {
       const Val line = weights_ + key * line_bytes_;
       Val x = scores_.score(load(line, vector),
@@ -247,28 +234,28 @@ class TiledEmitter final : public Emitter {
       if (op.has_starts) x = select(convert(key, DType::I32) >= starts, x, -HUGE_VAL);
       if (op.has_ends) x = select(convert(key, DType::I32) < ends, x, -HUGE_VAL);
       store(line, vector, x);
-      highest.set(no_less_than(highest.get(), x));
+      row_max.set(no_less_than(row_max.get(), x));
     });
-    return highest.get();
+    return row_max.get();
   }
 
   void weigh(Val panel, const Keys& keys, Val vector) {
-    const Val highest = score(panel, keys, vector);
-    const Val rescale = Scores::weight(load(highest_.of(panel), vector), highest);
+    const Val row_max = score(panel, keys, vector);
+    const Val rescale = Scores::weight(load(row_maxima_.of(panel), vector), row_max);
     const Var total(k_.typed(0, kFloat, lanes_));
     k_.loop(weights_, weights_ + keys.count * line_bytes_, line_bytes_, [&](Val line) {
-      const Val weight = Scores::weight(load(line, vector), highest);
+      const Val weight = Scores::weight(load(line, vector), row_max);
       store(line, vector, weight);
       total.set(total.get() + weight);
     });
     store(totals_.of(panel), vector,
           multiply_add(load(totals_.of(panel), vector), rescale, total.get()));
-    store(highest_.of(panel), vector, highest);
+    store(row_maxima_.of(panel), vector, row_max);
     store(rescales_, vector, rescale);
   }
 
   void add_values(Val panel, const Keys& keys) {
-    const Val values = row_of(Attention::kValues, keys.first);
+    const Val values = scores_.row(Attention::kValues, corner_, keys.first);
     const auto add_columns = [&](Val first, int count) {
       std::vector<Val> columns(count);
       for (int i = 0; i < count; ++i) columns[i] = values + first * kFloatBytes + i * kFloatBytes;
@@ -315,7 +302,7 @@ class TiledEmitter final : public Emitter {
   int64_t line_bytes_;
   Lines queries_;  // a line for each step of the depth
   Lines sums_;     // and for each column of the values
-  Lines highest_;
+  Lines row_maxima_;
   Lines totals_;
   Lines starts_;  // these two are i64
   Lines ends_;

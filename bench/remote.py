@@ -8,12 +8,12 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from bench.worker import Child, EngineError, Worker, status_bytes
+from bench.worker import EngineError, FrozenChild, status_bytes
 
 
-class Remote(Worker):
+class Remote(FrozenChild):
     def __init__(self, engine: str, create: Callable[[], object], cache: Path | None) -> None:
-        Child.__init__(self, _serve, engine, create, cache=cache)
+        super().__init__(_serve, engine, create, cache=cache)
         self.engine = engine
 
     def __enter__(self) -> "Remote":
