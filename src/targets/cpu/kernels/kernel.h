@@ -13,8 +13,8 @@ inline constexpr int64_t kAddressBytes = 8;
 inline constexpr DType kFloat = DType::F32;
 inline constexpr int64_t kFloatBytes = 4;
 inline constexpr int64_t kCacheLineBytes = 64;
-// How far ahead to fetch weights that are read once.
-inline constexpr int64_t kStreamingDistance = 4096;
+// How far ahead to fetch weights that are read once. Zen 4 streams half as fast with 2 KiB or more.
+inline constexpr int64_t kStreamingDistance = 1024;
 
 // The only failure that a kernel reports.
 inline constexpr int kIndexOutOfRange = 1;
