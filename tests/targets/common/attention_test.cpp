@@ -83,6 +83,15 @@ TEST(AttentionKernels, SkipsOnlyWhatABiasPutsOutOfSight) {
   });
 }
 
+TEST(AttentionKernels, HasATileForEachFixedLength) {
+  for (const int64_t queries : {4, 8, 32, 64}) {
+    expect_like_ref([=](Model& m) {
+      return Values{
+          attend(m, {m.input({1, 2, queries, 9}), m.input({1, 2, 11, 9}), m.input({1, 2, 11, 9})})};
+    });
+  }
+}
+
 TEST(AttentionKernels, GivesZerosForNoKeys) {
   expect_like_ref(
       [](Model& m) {

@@ -15,8 +15,8 @@ TileShape best_tile(const Dim& queries, const Machine& machine) {
   constexpr int64_t kRows = 192;  // which every height divides
   constexpr int64_t kLongPrompt = 960;
   const std::vector<TileShape> tiles = machine.vector_registers >= 32
-                                           ? std::vector<TileShape>{{8, 3}, {8, 2}, {6, 4}}
-                                           : std::vector<TileShape>{{4, 3}, {6, 2}};
+                                           ? std::vector<TileShape>{{8, 3}, {8, 2}, {6, 4}, {8, 1}}
+                                           : std::vector<TileShape>{{4, 3}, {6, 2}, {8, 1}};
   const Dim count = queries.is_constant() ? queries : kLongPrompt;
   return std::ranges::min(tiles, {}, [&](TileShape tile) {
     return cycles_for(machine, tile, kRows,
