@@ -83,6 +83,20 @@ TEST(AttentionKernels, SkipsOnlyWhatABiasPutsOutOfSight) {
   });
 }
 
+TEST(AttentionKernels, SeveralPanelsShareInterleavedHeads) {
+  expect_like_ref(
+      [](Model& m) {
+        const auto heads = [&](const char* length) {
+          return split_heads(m, m.input({2, length, 8 * 5}), 8);
+        };
+        AttentionCall call{heads("m"), heads("n"), heads("n")};
+        call.start_at(positions_of(m, call) - 130);
+        call.end_at(positions_of(m, call) + 1);
+        return Values{attend(m, call)};
+      },
+      {{{"m", 250}, {"n", 301}}, {{"m", 30}, {"n", 30}}});
+}
+
 TEST(AttentionKernels, HasATileForEachFixedLength) {
   for (const int64_t queries : {4, 8, 32, 64}) {
     expect_like_ref([=](Model& m) {

@@ -12,7 +12,7 @@ namespace kiln::cpu {
 
 inline constexpr int64_t kWidestHead = 512;
 
-// For many queries, which lie along the lanes. Keys and values are then read where they are, and
+// For many queries, which lie along the lanes. Keys and values then need no transposing, and
 // the softmax needs nothing from another lane.
 struct TiledAttentionConfig {
   TileShape tile;  // its rows are keys, or columns of the values

@@ -9,7 +9,7 @@ namespace {
 // These shape the order of sums, so they must not depend on the number of threads.
 constexpr int64_t kWantedRegions = 16;
 constexpr int64_t kMinKeysInChunk = 128;
-constexpr int64_t kMaxPanels = 4;
+constexpr int64_t kMaxPanels = 8;
 
 TileShape best_tile(const Dim& queries, const Machine& machine) {
   constexpr int64_t kRows = 192;  // which every height divides

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <map>
 
 #include "targets/cpu/kernels/attention/attention.h"
 #include "targets/cpu/kernels/attention/scores.h"
@@ -35,6 +36,11 @@ class TiledEmitter final : public Emitter {
     for (size_t i = 0; i < scores_.op().edits.size(); ++i) {
       edits_.push_back(varies_by_query(i) ? k_.reserve_scratch(kKeysInTile * line_bytes_) : Val());
     }
+    for (const auto operand : {Attention::kKeys, Attention::kValues}) {
+      const View& view = scores_.operand(operand);
+      if (config.panels == 1 || view.strides[2] == view.shape[3]) continue;
+      staged_[operand] = k_.reserve_scratch(kKeysInTile * row_bytes(operand));
+    }
   }
 
   Work work() const override {
@@ -56,8 +62,10 @@ class TiledEmitter final : public Emitter {
       start.set(no_more_than(start.get(), range_of(panel).start));
       end.set(no_less_than(end.get(), range_of(panel).end));
     });
-    k_.loop(start.get(), end.get(), kKeysInTile,
-            [&](Val key) { k_.loop(panels, [&](Val panel) { add_tile(panel, key); }); });
+    k_.loop(start.get(), end.get(), kKeysInTile, [&](Val key) {
+      stage_rows({key, no_more_than(end.get() - key, kKeysInTile)});
+      k_.loop(panels, [&](Val panel) { add_tile(panel, key); });
+    });
     k_.loop(panels, [&](Val panel) { finish_panel(panel); });
   }
 
@@ -140,6 +148,35 @@ class TiledEmitter final : public Emitter {
             k_.load(DType::I64, ranges_.of(panel) + kAddressBytes)};
   }
 
+  int64_t row_bytes(Attention::Operand operand) const {
+    return scores_.operand(operand).shape[3].constant() * kFloatBytes;
+  }
+
+  // Rows that lie among those of other heads fall into a few sets of the cache, and evict each
+  // other.
+  void stage_rows(const Keys& tile) {
+    first_staged_ = tile.first;
+    for (const auto& [operand, start] : staged_) {
+      const Dim& count = scores_.operand(operand).shape[3];
+      k_.loop(tile.first, tile.first + tile.count, 1, [&](Val key) {
+        const Val from = scores_.row(operand, corner_, key);
+        k_.sweep(0, k_.size(count), count, [&](Val i, Lanes lanes) {
+          k_.store(row(operand, key) + i * kFloatBytes,
+                   k_.load(kFloat, from + i * kFloatBytes, lanes), lanes);
+        });
+      });
+    }
+  }
+
+  Val row(Attention::Operand operand, Val key) const {
+    if (!staged_.contains(operand)) return scores_.row(operand, corner_, key);
+    return staged_.at(operand) + (key - first_staged_) * row_bytes(operand);
+  }
+
+  Val row_stride(Attention::Operand operand) const {
+    return staged_.contains(operand) ? row_bytes(operand) : k_.stride(scores_.operand(operand), 2);
+  }
+
   void add_tile(Val panel, Val key) {
     const auto [start, end] = range_of(panel);
     const Val first = no_less_than(key, start);
@@ -187,9 +224,9 @@ class TiledEmitter final : public Emitter {
       std::vector<Val> rows(config_.tile.rows);
       for (int i = 0; i < config_.tile.rows; ++i) {
         const Val key = keys.first + no_more_than(first + i, keys.count - 1);
-        rows[i] = scores_.row(Attention::kKeys, corner_, key);
-        scores_.prefetch_row(Attention::kValues, corner_, key);
-        scores_.prefetch_row(Attention::kKeys, corner_, key + 2 * config_.tile.rows);
+        rows[i] = row(Attention::kKeys, key);
+        for (const auto operand : {Attention::kKeys, Attention::kValues})
+          scores_.prefetch_row(operand, corner_, key + kKeysInTile);
       }
       RegisterTile products(k_, Arithmetic::plain(kFloat), config_.tile);
       products.accumulate(rows, queries_.of(panel), line_bytes_, scores_.depth());
@@ -255,13 +292,13 @@ class TiledEmitter final : public Emitter {
   }
 
   void add_values(Val panel, const Keys& keys) {
-    const Val values = scores_.row(Attention::kValues, corner_, keys.first);
+    const Val values = row(Attention::kValues, keys.first);
     const auto add_columns = [&](Val first, int count) {
       std::vector<Val> columns(count);
       for (int i = 0; i < count; ++i) columns[i] = values + first * kFloatBytes + i * kFloatBytes;
       RegisterTile products(k_, Arithmetic::plain(kFloat), {count, config_.tile.vectors});
-      products.accumulate(columns, k_.stride(scores_.operand(Attention::kValues), 2), weights_,
-                          line_bytes_, keys.count);
+      products.accumulate(columns, row_stride(Attention::kValues), weights_, line_bytes_,
+                          keys.count);
       Val line = sums_.of(panel) + first * line_bytes_;
       for (const std::vector<Val>& row : products.values()) {
         for (int v = 0; v < config_.tile.vectors; ++v)
@@ -309,8 +346,10 @@ class TiledEmitter final : public Emitter {
   Lines ranges_;  // the least start and the greatest end
   Val weights_;   // a line for each key of a tile: first products, then scores
   Val rescales_;
-  std::vector<Val> edits_;  // likewise, of those that vary by query
-  Scores::Query corner_;    // the region's first
+  std::vector<Val> edits_;                    // likewise, of those that vary by query
+  std::map<Attention::Operand, Val> staged_;  // dense copies of a tile
+  Val first_staged_;
+  Scores::Query corner_;  // the region's first
 };
 
 }  // namespace
