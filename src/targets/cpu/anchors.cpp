@@ -49,6 +49,7 @@ class CpuAnchorLowering final : public AnchorLowering {
 
   void lower_attention() override {
     std::vector<View> operands;
+    operands.reserve(anchor_.inputs().size() + 1);
     for (size_t i = 0; i < anchor_.inputs().size(); ++i) {
       operands.push_back(with_contiguous_rows(
           i < Attention::kFirstEdit ? operand(i) : without_repeats(operand(i))));

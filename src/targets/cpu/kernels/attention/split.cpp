@@ -208,7 +208,7 @@ class MergeEmitter final : public Emitter {
   void emit(const Region& region) override {
     const Scores::Query query{region[0], region[1], region[2]};
     const Val total = rescale(query);
-    const Expression row =
+    Expression row =
         Expression(k_, {3}).at({0}, query.batch).at({1}, query.head).at({2}, query.index);
     k_.sweep(0, scores_.width(), scores_.width(), [&](Val column, Lanes lanes) {
       const Var sums(k_.typed(0, kFloat, lanes.width));
