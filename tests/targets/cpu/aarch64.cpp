@@ -59,8 +59,8 @@ class Replay {
                       label_of(*view.buffer), results.back().byte_count(), kWrite);
     }
     write("main.s", format(".globl _start\n_start:\n{}mov x0, 0\nleave: mov x8, {}\nsvc 0\n"
-                           ".data\n{}.balign 64\nscratch: .zero {}\n",
-                           text_, kExit, data_, scratch_bytes_));
+                           "{}.data\n{}.balign 64\nscratch: .zero {}\n",
+                           text_, kExit, libm_stubs(), data_, scratch_bytes_));
     const std::string command = format(
         "cd '{}' && clang-19 --target=aarch64-linux-gnu -nostdlib -static -fuse-ld=lld *.[so] && "
         "qemu-aarch64 a.out > results",
@@ -74,6 +74,14 @@ class Replay {
  private:
   static constexpr int kWrite = 64;  // system calls
   static constexpr int kExit = 93;
+
+  // There is no C library to link, so a kernel that does call one of its functions fails the run.
+  static std::string libm_stubs() {
+    std::string text;
+    for (const char* name : {"sin", "cos", "tan", "fmod"})
+      text += format(".globl {0}\n{0}:\n", name);
+    return text + "mov x0, 1\nb leave\n";
+  }
 
   void write(const std::string& name, std::string_view bytes) const {
     std::ofstream(folder_ / name, std::ios::binary) << bytes;

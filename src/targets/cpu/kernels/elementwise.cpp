@@ -18,6 +18,10 @@ Val transcendental(Fn fn, Val (*inline_f32)(Val), Val x) {
   return x.dtype() == DType::F32 ? inline_f32(x) : through_libm(fn, x);
 }
 
+Val transcendental(Fn fn, Val (*inline_f32)(Val, Val), Val x, Val y) {
+  return x.dtype() == DType::F32 ? inline_f32(x, y) : through_libm(fn, x, y);
+}
+
 Val extreme(Val (*bounded)(Val, Val), Val a, Val b) {
   const Val result = bounded(a, b);
   if (!is_float(a.dtype()) || is_number_constant(b)) return result;
@@ -35,6 +39,11 @@ Val divide(Val a, Val b) {
   if (is_float(a.dtype())) return a / b;
   const Val result = select(b == 0, 0, a / safe_divisor(b));
   return is_signed(a.dtype()) ? select(b == -1, -a, result) : result;
+}
+
+Val remainder(Val a, Val b) {
+  if (!is_float(a.dtype())) return a % safe_divisor(b);
+  return a.dtype() == DType::F32 ? fmod_f32(a, b) : call_libm("fmod", a, b);
 }
 
 Val shift(Fn fn, Val x, Val count) {
@@ -65,9 +74,22 @@ Val apply_function(Fn fn, const std::vector<Val>& operands) {
     case Fn::Round: return round_to_even(a);
     case Fn::Sqrt: return sqrt(a);
     case Fn::Exp: return transcendental(fn, exp_f32, a);
+    case Fn::Expm1: return transcendental(fn, expm1_f32, a);
     case Fn::Log: return transcendental(fn, log_f32, a);
+    case Fn::Log1p: return transcendental(fn, log1p_f32, a);
     case Fn::Tanh: return transcendental(fn, tanh_f32, a);
     case Fn::Erf: return transcendental(fn, erf_f32, a);
+    case Fn::Sin: return transcendental(fn, sin_f32, a);
+    case Fn::Cos: return transcendental(fn, cos_f32, a);
+    case Fn::Tan: return transcendental(fn, tan_f32, a);
+    case Fn::Asin: return transcendental(fn, asin_f32, a);
+    case Fn::Acos: return transcendental(fn, acos_f32, a);
+    case Fn::Atan: return transcendental(fn, atan_f32, a);
+    case Fn::Sinh: return transcendental(fn, sinh_f32, a);
+    case Fn::Cosh: return transcendental(fn, cosh_f32, a);
+    case Fn::Asinh: return transcendental(fn, asinh_f32, a);
+    case Fn::Acosh: return transcendental(fn, acosh_f32, a);
+    case Fn::Atanh: return transcendental(fn, atanh_f32, a);
     case Fn::Sigmoid:
       return a.dtype() == DType::F32 ? sigmoid_f32(a) : 1.0 / (1.0 + through_libm(Fn::Exp, -a));
     case Fn::Not: return ~a;
@@ -75,9 +97,9 @@ Val apply_function(Fn fn, const std::vector<Val>& operands) {
     case Fn::Sub: return a - b;
     case Fn::Mul: return a * b;
     case Fn::Div: return divide(a, b);
-    case Fn::Rem: return is_float(a.dtype()) ? call_libm("fmod", a, b) : a % safe_divisor(b);
-    case Fn::Pow:
-    case Fn::Atan2: return through_libm(fn, a, b);
+    case Fn::Rem: return remainder(a, b);
+    case Fn::Pow: return transcendental(fn, pow_f32, a, b);
+    case Fn::Atan2: return transcendental(fn, atan2_f32, a, b);
     case Fn::Min: return extreme(no_more_than, a, b);
     case Fn::Max: return extreme(no_less_than, a, b);
     case Fn::And: return a & b;
@@ -88,9 +110,9 @@ Val apply_function(Fn fn, const std::vector<Val>& operands) {
     case Fn::Equal: return a == b;
     case Fn::Less: return a < b;
     case Fn::LessEqual: return a <= b;
-    case Fn::Select: return select(a, b, operands[2]);
-    default: return through_libm(fn, a);
+    case Fn::Select: break;
   }
+  return select(a, b, operands[2]);
 }
 
 int instruction_count(Fn fn) {
