@@ -194,7 +194,10 @@ void Expression::hoist(const Values& roots, const Axes& axes) {
 void Expression::store(size_t output) {
   const int stream = static_cast<int>(output);
   const Value value = shared_->fusion.body.outputs()[output];
-  const Val stored = narrow((*this)[value], value.dtype());
+  // A cast to a 16-bit float need not be widened, only to be narrowed again.
+  const Val stored = is_half(value.dtype()) && value.made_by<Cast>()
+                         ? cast_for_storing((*this)[value.node()->input(0)], value.dtype())
+                         : narrow((*this)[value], value.dtype());
   const Val stride = shared_->lane_stride(stream);
   if (stride.is(0)) return shared_->kernel.store(addresses_[stream], lane(stored, 0));
   shared_->kernel.store_strided(addresses_[stream], stride, stored, lanes_);
