@@ -240,7 +240,7 @@ TEST(Math, FunctionsTakeAnyNumberOfLanes) {
       results.insert(results.end(), {m.pointwise(fn, {one, many}), m.pointwise(fn, {many, one}),
                                      m.pointwise(fn, {one, m.scalar(DType::F32, 3)})});
     }
-    for (const Fn fn : {Fn::Sin, Fn::Expm1, Fn::Asinh, Fn::Atan}) {
+    for (const Fn fn : {Fn::Sin, Fn::Expm1, Fn::Asinh, Fn::Atan, Fn::Erf, Fn::Tanh}) {
       const Value product = m.matmul(many, m.weights({24, 24}));
       results.insert(results.end(), {m.pointwise(fn, {one}), m.pointwise(fn, {product})});
     }

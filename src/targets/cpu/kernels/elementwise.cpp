@@ -116,8 +116,9 @@ Val apply_function(Fn fn, const std::vector<Val>& operands) {
 }
 
 int instruction_count(Fn fn) {
-  if (fn >= Fn::Exp && fn <= Fn::Atanh) return 16;
-  if (fn == Fn::Pow || fn == Fn::Atan2 || fn == Fn::Rem) return 32;
+  if (fn == Fn::Pow || fn == Fn::Tan) return 64;
+  if ((fn >= Fn::Sin && fn <= Fn::Atanh) || fn == Fn::Atan2 || fn == Fn::Rem) return 32;
+  if (fn >= Fn::Exp && fn <= Fn::Erf) return 16;
   return fn == Fn::Div || fn == Fn::Sqrt ? 4 : 1;
 }
 

@@ -13,6 +13,8 @@ namespace kiln::cpu {
 namespace {
 
 constexpr int kInstructionsOnBytes = 8;
+// Erf and tanh are long chains that keep only two values alive, so 16 registers hold six of them.
+constexpr int kJoinedSaturatingVectors = 6;
 
 using AxisSet = std::vector<bool>;
 
@@ -22,6 +24,11 @@ bool gains_by_joining(const Node& node) {
   const auto widens = [](const Node* user) { return user->as<DequantizeBytes>() != nullptr; };
   return node.as<Table>() ||
          (node.as<QuantizeSteps>() && std::ranges::none_of(node.output().users(), widens));
+}
+
+bool is_saturating(const Node& node) {
+  const auto* op = node.as<Pointwise>();
+  return op != nullptr && (op->fn == Fn::Erf || op->fn == Fn::Tanh);
 }
 
 bool undoes_quantizing(const Node& node) {
@@ -216,12 +223,12 @@ void Expression::compute_together(std::span<Expression> positions, const Values&
     if (needed.contains(node->output()))
       needed.insert(node->inputs().begin(), node->inputs().end());
   }
+  const size_t step = positions[0].joined_vectors();
   for (const Node& node : nodes) {
     if (!needed.contains(node.output())) continue;
     if (gains_by_joining(node)) {
-      for (size_t i = 0; i < positions.size(); i += kJoinedVectors) {
-        compute_joined(positions.subspan(i, std::min<size_t>(kJoinedVectors, positions.size() - i)),
-                       node);
+      for (size_t i = 0; i < positions.size(); i += step) {
+        compute_joined(positions.subspan(i, std::min(step, positions.size() - i)), node);
       }
     } else if (positions[0].has_bytes()) {
       // Requantising is a long chain too, so the positions take its steps in turn.
@@ -242,6 +249,14 @@ void Expression::compute_joined(std::span<Expression> positions, const Node& nod
   for (size_t i = 0; i < positions.size(); ++i) {
     positions[i].define(node.output(), part(results, static_cast<int>(i) * width, width));
   }
+}
+
+int Expression::joined_vectors() const {
+  const std::list<Node>& nodes = shared_->fusion.body.nodes();
+  const auto saturating = std::ranges::count_if(nodes, is_saturating);
+  const bool has_room =
+      !has_bytes() && saturating == std::ranges::count_if(nodes, gains_by_joining);
+  return saturating > 0 && has_room ? kJoinedSaturatingVectors : kJoinedVectors;
 }
 
 bool Expression::has_bytes() const {

@@ -43,6 +43,7 @@ class Expression {
   void prefetch(const Axes& axes) const;
 
   const Lanes& lanes() const { return lanes_; }
+  int joined_vectors() const;     // kJoinedVectors, or more where that is quicker
   bool has_bytes() const;         // among its values
   int instruction_count() const;  // roughly, for one vector
 

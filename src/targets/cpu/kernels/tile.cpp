@@ -6,7 +6,7 @@ namespace {
 // Enough independent work to hide latencies, and little enough to stay in registers.
 // Quantised values take a quarter of the room.
 int vectors_at_once(const Expression& epilogue) {
-  return Expression::kJoinedVectors * (epilogue.has_bytes() ? 3 : 1);
+  return epilogue.joined_vectors() * (epilogue.has_bytes() ? 3 : 1);
 }
 
 int rows_at_once(int rows, int columns, int vectors) {
