@@ -23,8 +23,11 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::microseconds kSpinWhileInactive{50};
 constexpr std::chrono::microseconds kSpinWhileActive{5000};
 
-// Chunks halve down to this fraction of a share, which bounds both their number and the imbalance.
+// Chunks shrink down to this fraction of a share, which bounds both their number and the imbalance.
 constexpr int64_t kFinestSplit = 16;
+// A chunk is what is left of a share, divided by the members or by this if it is less. An
+// efficiency core that took half of it would still be at work long after the others had finished.
+constexpr int kMaxDivisor = 4;
 
 constexpr int kItemBits = 48;
 
@@ -131,7 +134,8 @@ void WorkerGroup::drain(Share& share, int member) {
   while (items_of(range) > 0 && member < members_of(range)) {
     const int64_t left = items_of(range);
     const int64_t smallest = share.smallest_chunk.load(std::memory_order_relaxed);
-    const int64_t chunk = std::min(left, std::max((left + 1) / 2, smallest));
+    const int divisor = std::min(members_of(range), kMaxDivisor);
+    const int64_t chunk = std::min(left, std::max((left + divisor - 1) / divisor, smallest));
     if (!share.range.compare_exchange_weak(range, range - chunk, std::memory_order_acquire,
                                            std::memory_order_relaxed)) {
       continue;
