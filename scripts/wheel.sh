@@ -10,8 +10,9 @@ compiled_in=(libcli11-dev libfmt-dev libprotozero-dev libstb-dev libxxhash-dev n
   opencl-c-headers)
 debian_headers=(CL CLI fmt nlohmann protozero stb xxhash.h)
 # The other packages whose code is in a wheel: LLVM, and the libraries that auditwheel copies in.
-debian_libraries=(llvm-19-dev libbz2-1.0 libexif12 libisal2 libssl3 libzip4 libzstd1)
-conda_libraries=(llvmdev bzip2 isa-l libexif liblzma libzip openssl zstd)
+debian_libraries=(llvm-19-dev libbz2-1.0 libexif12 libhwloc15 libisal2 libssl3 libudev1 libzip4
+  libzstd1)
+conda_libraries=(llvmdev bzip2 isa-l libexif libhwloc libiconv liblzma libxml2-16 libzip openssl zstd)
 # Each has a module in the portable wheel. The last has the stable ABI, and so serves all later ones.
 pythons=(3.10 3.11 3.12)
 
@@ -36,7 +37,7 @@ copy_common_licences() {
   mkdir -p "$licences"
   copy_debian_licences "${compiled_in[@]}"
   cp /usr/share/common-licenses/Apache-2.0 "$licences/Apache-2.0.txt"  # for LLVM and OpenSSL
-  cp /usr/share/common-licenses/LGPL-2.1 "$licences/LGPL-2.1.txt"  # for libexif
+  cp /usr/share/common-licenses/LGPL-2.1 "$licences/LGPL-2.1.txt"  # for libexif and libudev
   nanobind=$(dirname "$("$python" -m nanobind --include_dir)")
   cp "$nanobind"-*.dist-info/licenses/LICENSE "$licences/nanobind.txt"
   # nanobind's hash table has its licence only as the first comment of its header.
@@ -58,8 +59,9 @@ need_manylinux_tools() {
   local packages family=linux-64 header
   [[ $(uname -m) == x86_64 ]] || family=linux-$(uname -m)
   mapfile -t packages < <(grep -v '^#' "$root/requirements/conda.txt")
-  need_conda_packages tools "${packages[@]}" "sysroot_$family=2.28" \
-    "libgcc-devel_$family=14" "libstdcxx-devel_$family=14"
+  # hwloc links libxml2, whose usual build would bring over 30 MB of ICU into the wheel.
+  MAMBA_PINNED_PACKAGES='icu<0.0a0' need_conda_packages tools "${packages[@]}" \
+    "sysroot_$family=2.28" "libgcc-devel_$family=14" "libstdcxx-devel_$family=14"
   # Debian's own, so that the wheel has the versions that the tests ran with.
   for header in "${debian_headers[@]}"; do
     ln -sfn "/usr/include/$header" "$manylinux/tools/include/$header"

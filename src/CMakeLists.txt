@@ -1,4 +1,5 @@
 find_package(Threads REQUIRED)
+find_library(hwloc_library hwloc REQUIRED)
 find_library(isal_library isal REQUIRED)
 llvm_map_components_to_libnames(llvm_libraries orcjit native)
 
@@ -10,7 +11,7 @@ kiln_layer(kiln_import import/common kiln_compose)
 kiln_layer(kiln_onnx import/onnx kiln_import)
 kiln_layer(kiln_tf import/tf kiln_import "${isal_library}")
 kiln_layer(kiln_passes passes kiln_compose)
-kiln_layer(kiln_runtime runtime kiln_ops)
+kiln_layer(kiln_runtime runtime kiln_ops "${hwloc_library}")
 kiln_layer(kiln_ref targets/ref kiln_runtime)
 
 kiln_layer(kiln_lowering targets/common kiln_passes kiln_runtime)

@@ -32,7 +32,7 @@ struct Port {
 struct Options {
   // Or "cuda", "opencl", "gpu" (the best of those), or "ref", the slow oracle for the others.
   std::string target = "cpu";
-  std::optional<int> threads;     // by default, what the affinity mask and the cgroup quota allow
+  std::optional<int> threads;     // by default, physical cores within the affinity mask and quota
   std::string precision = "f32";  // "bf16", "f16": permission to compute in less
   std::map<std::string, std::vector<Dim>> input_shapes;  // in place of the declared ones
   // Tensor names at which to cut the graph. Empty lists stand for the model's own.

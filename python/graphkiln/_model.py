@@ -196,7 +196,7 @@ def compile(
         source: The model's path, or its contents. The format is told by content.
         target: "cpu", "cuda", "opencl", "gpu" for the best GPU of those two, or "ref" for the
             slow, plain evaluation that others are checked against.
-        threads: By default, what the affinity mask and the cgroup quota allow.
+        threads: By default, the physical cores that the affinity mask and the cgroup quota allow.
         precision: "bf16" or "f16" permits computing in less than "f32". If the target cannot do
             so on this machine, there is a RuntimeWarning, and the model runs in f32.
         input_shapes: Shapes in place of the declared ones: {"images": (1, 3, "height", "width")}.

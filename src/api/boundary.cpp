@@ -33,7 +33,7 @@ std::optional<int> parse_device(const Options& options) {
 }
 
 int parse_threads(std::optional<int> threads) {
-  if (!threads) return kiln::available_threads();
+  if (!threads) return kiln::default_threads();
   if (*threads < 1 || *threads > kMaxThreads) {
     fail("threads must be from 1 to {}, not {}", kMaxThreads, *threads);
   }

@@ -1,21 +1,20 @@
 #include "runtime/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "runtime/quotas.h"
+#include "runtime/topology.h"
 #include "runtime/worker_group.h"
 
 namespace kiln {
 
-// Lends groups to regions, so that all regions together have no more workers than there are cores.
+// Lends groups to regions, so that all regions together have no more workers than processors.
 class ThreadPool {
  public:
   struct Loan {
@@ -26,7 +25,7 @@ class ThreadPool {
   Loan lend(int wanted) {
     const std::lock_guard lock(mutex_);
     // A region on its own gets what it asks for, even if that is more.
-    const int members = std::min(wanted, std::max(cores_, wanted) - busy_workers_);
+    const int members = std::min(wanted, std::max(processors_, wanted) - busy_workers_);
     if (members < 2) return {};
     if (idle_.empty()) idle_.push_back(new WorkerGroup);
     // The group that came back last may still be spinning.
@@ -49,7 +48,7 @@ class ThreadPool {
  private:
   std::mutex mutex_;
   std::vector<WorkerGroup*> idle_;
-  int cores_ = available_threads();
+  int processors_ = available_threads();
   int busy_workers_ = 0;
 };
 
@@ -73,10 +72,15 @@ ThreadPool* process_pool() {
 }  // namespace
 
 int available_threads() {
-  std::array<cpu_set_t, 8> mask{};  // room for as many processors as Linux supports
-  if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) return 1;
-  const int allowed = CPU_COUNT_S(sizeof(mask), mask.data());
+  const int allowed = static_cast<int>(allowed_processors().size());
   return std::min(allowed, cpu_quota().value_or(allowed));
+}
+
+int default_threads() {
+  const int available = available_threads();
+  if (available == 1) return 1;
+  static const std::vector<Processors> kCores = read_cores();
+  return std::min(available, count_cores(allowed_processors(), kCores));
 }
 
 ParallelRegion::ParallelRegion(int size) : size_(std::min(size, WorkerGroup::kMaxMembers)) {}

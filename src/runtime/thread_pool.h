@@ -7,8 +7,10 @@ namespace kiln {
 class WorkerGroup;
 class ThreadPool;
 
-// What the affinity mask and the cgroup quota allow.
+// The logical processors that the affinity mask and the cgroup quota allow.
 int available_threads();
+// Likewise, the physical cores. A core's second thread would share its arithmetic units and caches.
+int default_threads();
 
 // Work made of independent items. `member` is below the region's size, and is that of no other
 // thread at the time. `run` must not throw, nor share work on the region that runs it.

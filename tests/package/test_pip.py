@@ -34,7 +34,13 @@ except ort.capi.onnxruntime_pybind11_state.InvalidArgument:
 # What every manylinux system has.
 SYSTEM_LIBRARIES = {"libc", "libdl", "libgcc_s", "libm", "libpthread", "librt", "libstdc++", "libz"}
 # Of the libraries whose names differ from their packages'.
-CONDA_PACKAGES = {"libbz2": "bzip2", "libcrypto": "openssl", "libisal": "isa-l", "libzstd": "zstd"}
+CONDA_PACKAGES = {
+    "libbz2": "bzip2",
+    "libcrypto": "openssl",
+    "libisal": "isa-l",
+    "libxml2": "libxml2-16",
+    "libzstd": "zstd",
+}
 
 
 @pytest.fixture

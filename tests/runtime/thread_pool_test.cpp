@@ -87,6 +87,22 @@ TEST(ParallelRegion, CallsWithAFewRanges) {
   EXPECT_LE(calls, 12);
 }
 
+TEST(ParallelRegion, OthersTakeOverMostOfASlowMembersShare) {
+  constexpr int64_t kShare = 1024;
+  ParallelRegion region(4);
+  std::atomic<int64_t> claimed = 0;
+  std::atomic<int64_t> by_the_slow = 0;
+  share(region, 4 * kShare, [&](int64_t begin, int64_t end, int member) {
+    claimed += end - begin;
+    if (member == 0) by_the_slow += end - begin;
+    // The others start after the leader, which ends its first chunk only after them.
+    while (member == 0 ? claimed < 4 * kShare : by_the_slow == 0) {
+      std::this_thread::yield();
+    }
+  });
+  EXPECT_EQ(by_the_slow, kShare / 4);
+}
+
 TEST(ParallelRegion, WorksInsideAnotherAndOnManyThreads) {
   const auto run_regions = [] {
     for (int round = 0; round < 100; ++round) {
@@ -141,6 +157,7 @@ TEST(AvailableThreads, FollowsTheAffinityMask) {
     CPU_SET(sched_getcpu(), &one);
     ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
     EXPECT_EQ(available_threads(), 1);
+    EXPECT_EQ(default_threads(), 1);
   }).join();
 }
 
