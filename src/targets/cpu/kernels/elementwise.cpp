@@ -122,15 +122,13 @@ int instruction_count(Fn fn) {
   return fn == Fn::Div || fn == Fn::Sqrt ? 4 : 1;
 }
 
-Val cast_for_storing(Val x, DType to) {
+Val apply_cast(Val x, DType to) {
   if (is_storage_only(x.dtype())) x = decode(x);
   if (to == DType::Bool) return ~(x == 0);
   if (is_float(x.dtype()) && is_integer(to)) x = saturate(x, to);
   if (is_storage_only(to)) return encode(convert(x, is_float(to) ? DType::F32 : DType::I32), to);
-  return narrow(convert(x, widened(to)), to);
+  return widen(narrow(convert(x, widened(to)), to));
 }
-
-Val apply_cast(Val x, DType to) { return widen(cast_for_storing(x, to)); }
 
 Val apply_bitcast(Val x, DType from, DType to) {
   return widen(reinterpret(from == DType::Bool ? convert(x, DType::U8) : narrow(x, from), to));

@@ -14,7 +14,6 @@ int instruction_count(Fn fn);  // roughly
 inline bool is_costly(Fn fn) { return instruction_count(fn) >= 10; }
 
 Val apply_cast(Val x, DType to);
-Val cast_for_storing(Val x, DType to);  // which leaves a 16-bit float as its bits
 Val apply_bitcast(Val x, DType from, DType to);
 Val combine(Reduction reduction, Val accumulated, Val x);
 Val combine_lanes(Reduction reduction, Val vector);

@@ -6,6 +6,7 @@
 #include "ops/indexing.h"
 #include "ops/integer_ops.h"
 #include "targets/cpu/code/formats.h"
+#include "targets/cpu/code/native_f16.h"
 #include "targets/cpu/kernels/elementwise.h"
 #include "targets/cpu/kernels/quantize.h"
 
@@ -201,10 +202,11 @@ void Expression::hoist(const Values& roots, const Axes& axes) {
 void Expression::store(size_t output) {
   const int stream = static_cast<int>(output);
   const Value value = shared_->fusion.body.outputs()[output];
-  // A cast to a 16-bit float need not be widened, only to be narrowed again.
-  const Val stored = is_half(value.dtype()) && value.made_by<Cast>()
-                         ? cast_for_storing((*this)[value.node()->input(0)], value.dtype())
-                         : narrow((*this)[value], value.dtype());
+  // Narrowing rounds as a cast to a 16-bit float does, so that need not be done twice.
+  const Val wide = is_half(value.dtype()) && value.made_by<Cast>()
+                       ? apply_cast((*this)[value.node()->input(0)], DType::F32)
+                       : (*this)[value];
+  const Val stored = narrow_on(shared_->kernel.machine(), wide, value.dtype());
   const Val stride = shared_->lane_stride(stream);
   if (stride.is(0)) return shared_->kernel.store(addresses_[stream], lane(stored, 0));
   shared_->kernel.store_strided(addresses_[stream], stride, stored, lanes_);
