@@ -86,7 +86,7 @@ graphkiln::Model ModelFile::open() const {
     const Progress progress(options_ ? "compiling" : "loading");
     return options_ ? graphkiln::compile(path_, *options_) : graphkiln::load(path_, load_options_);
   }();
-  if (options_ && model.precision() != options_->precision) {
+  if (options_ && model.precision() == "f32" && options_->precision != "f32") {
     note("target \"{}\" has no {} here, so the model runs in f32", options_->target,
          options_->precision);
   }

@@ -94,7 +94,7 @@ class Model:
 
     @property
     def precision(self) -> str:
-        """What its convolutions and products really compute in: "f32", "bf16" or "f16"."""
+        """What its convolutions and products really compute in: "f32", "bf16", "f16" or "i16"."""
         return self._compiled.precision()
 
     @property
@@ -225,7 +225,7 @@ def compile(
         memory_limit=memory_limit,
     )
     model = _open(source, options, _core.compile_file, _core.compile_bytes)
-    if model.precision != options.precision:
+    if model.precision == "f32" != options.precision:
         warnings.warn(
             f'target "{options.target}" has no {precision} here, so the model runs in f32',
             RuntimeWarning,

@@ -52,6 +52,7 @@ bool fails_for_every_input(const Source& source, const Ports& inputs,
 cpu::Options cpu_options(const Options& options) {
   cpu::Machine machine = cpu::host_machine(options.instruction_set);
   machine.multiplies_in_bf16 = options.precision == DType::BF16 && machine.has_bf16();
+  machine.multiplies_in_i16 = options.precision != DType::F32 && machine.has_i16_pairs();
   return {.threads = options.threads,
           .machine = std::move(machine),
           .tuning = options.tuning ? options.tuning : remembered_tuning(),

@@ -5,6 +5,7 @@
 #include "ops/halves.h"
 #include "ops/matmul.h"
 #include "ops/weight_only_matmul.h"
+#include "targets/cpu/kernels/panels.h"
 #include "targets/cpu/kernels/winograd.h"
 
 namespace kiln::cpu {
@@ -35,38 +36,71 @@ class CostModel {
     const Dim& images = gemm.fusion.shape[0];
     const bool has_one_image = gemm.conv && !images.is_constant();
     rows_ = typical(floor_div(rows_of(config, gemm), has_one_image ? images : 1));
-    const Dim depth = is_winograd(config) ? gemm.weights().shape[1] : gemm.right.depth();
-    steps_ = static_cast<double>(typical(depth)) / config.arithmetic.group();
-    if (is_winograd(config)) points_ = (config.m + 2) * (config.m + 2);
+    depth_ = typical(is_winograd(config) ? gemm.weights().shape[1] : gemm.right.depth());
+    if (config.arithmetic.is_scaled()) {
+      blocks_ = static_cast<double>((is_winograd(config) ? winograd_blocks(config, depth_)
+                                                         : DepthBlocks(depth_, kMaxBlockDepth))
+                                        .count);
+    }
+    if (!is_winograd(config)) return;
+    const WinogradTransform transform = transform_of(config);
+    points_ = transform.span() * transform.span();
+    filters_ = transform.filters() * transform.filters();
+    sums_ = transform.sums() * transform.sums();
   }
 
-  // Of one core: the multiply-adds, the transforms, and the reading of the weights, which come from
-  // memory on each run.
+  // Of one core: the multiply-adds, what prepares for them, and the reading of the weights, which
+  // come from memory on each run.
   double cycles(TileShape tile) const {
     constexpr double kBytesInACycle = 4;
-    constexpr double kCyclesToTransformAPoint = 3;
-    const auto columns = static_cast<double>(columns_);
-    // NEON has no instruction for a pair of i16, and takes four.
-    const double effort = config_.arithmetic.left == DType::I16 && machine_.has("neon") ? 4 : 1;
-    const double products = effort * points_ * steps_ * cycles_for(machine_, tile, rows_, columns_);
-    const double transforms = !is_winograd(config_)
-                                  ? 0
-                                  : kCyclesToTransformAPoint * points_ * (steps_ + columns) /
-                                        machine_.lanes() * static_cast<double>(rows_);
-    const double reading = points_ * steps_ * columns *
-                           static_cast<double>(config_.arithmetic.right_group_bytes()) /
+    const double products =
+        effort() * points_ * steps() * cycles_for(machine_, tile, rows_, columns_);
+    const double reading = filters_ * steps() *
+                           static_cast<double>(columns_ * config_.arithmetic.right_group_bytes()) /
                            kBytesInACycle;
     // Prefetching hides most of the shorter of the two.
-    return std::max(products, reading) + 0.3 * std::min(products, reading) + transforms;
+    return std::max(products, reading) + 0.3 * std::min(products, reading) +
+           (transforming() + scaling()) * static_cast<double>(rows_);
   }
 
  private:
+  double steps() const { return static_cast<double>(depth_) / config_.arithmetic.group(); }
+  double vectors(int64_t elements) const {
+    return static_cast<double>(elements) / machine_.lanes();
+  }
+
+  // Of a step, beside a multiply-add of f32.
+  double effort() const {
+    if (config_.arithmetic.left != DType::I16) return 1;
+    if (machine_.has("neon")) return 4;  // instructions, as it has none for a pair
+    const bool adds_apart =
+        config_.arithmetic.is_scaled() && machine_.has("fma") && !machine_.byte_products;
+    return adds_apart ? 1.28 : 1;
+  }
+
+  // These two are for one row.
+  double transforming() const {
+    constexpr double kCyclesForAVector = 3;
+    if (!is_winograd(config_)) return 0;
+    const int group = config_.arithmetic.is_scaled() ? 1 : config_.arithmetic.group();
+    return kCyclesForAVector * (points_ * vectors(depth_) / group + sums_ * vectors(columns_));
+  }
+
+  double scaling() const {
+    if (!config_.arithmetic.is_scaled()) return 0;
+    const double rounding = (is_winograd(config_) ? 2 : 3) * vectors(depth_);
+    return points_ * (rounding + blocks_ * (6 + 1.2 * vectors(columns_)));
+  }
+
   const ProductConfig& config_;
   const Machine& machine_;
   int64_t columns_;
   int64_t rows_;
-  double steps_;
-  double points_ = 1;
+  int64_t depth_;
+  double blocks_ = 0;  // of the depth, each with its scales
+  double points_ = 1;  // these three as in a WinogradTransform, along both axes
+  double filters_ = 1;
+  double sums_ = 1;
 };
 
 bool prefers_dots(const Machine& machine, const Gemm& gemm) {
@@ -84,9 +118,10 @@ bool fits_winograd(const Gemm& gemm, const Arithmetic& direct) {
   const Window& window = gemm.conv->window;
   const bool is_exact =
       is_integer(direct.right) && direct.group() > 1 && gemm.fusion.anchor->inputs().size() == 3;
-  return window.size == Sizes{3, 3} && window.stride == Sizes{1, 1} &&
-         window.dilation == Sizes{1, 1} && gemm.conv->groups == 1 &&
-         weights.shape[1].constant() >= 8 &&
+  const bool has_stride =
+      window.stride == Sizes{1, 1} || (window.stride == Sizes{2, 2} && !is_exact);
+  return window.size == Sizes{3, 3} && has_stride && window.dilation == Sizes{1, 1} &&
+         gemm.conv->groups == 1 && weights.shape[1].constant() >= 8 &&
          (is_exact || (weights.dtype() == DType::F32 && !gemm.conv->is_direct));
 }
 
@@ -96,6 +131,12 @@ bool may_narrow_weights(const Gemm& gemm) {
   const View& weights = gemm.weights();
   return gemm.fusion.anchor->as<MatMul>() && weights.is_constant() &&
          weights.buffer->contents.byte_count() >= kNegligibleWeights;
+}
+
+bool may_scale(const Gemm& gemm, const Machine& machine) {
+  return machine.multiplies_in_i16 && is_worth_rounding(*gemm.fusion.anchor) &&
+         gemm.weights().is_constant() && gemm.weights().dtype() == DType::F32 &&
+         gemm.right.batches() == 1;
 }
 
 // Each algorithm that the sizes and types allow, without a tile.
@@ -110,10 +151,16 @@ Configs algorithms_for(const Gemm& gemm, const Machine& machine) {
     direct.arithmetic.right = narrowest_exact_type(gemm.weights().buffer->contents);
   }
   Configs all{direct};
+  std::vector arithmetics{is_float(gemm.weights().dtype()) ? Arithmetic::plain(DType::F32)
+                                                           : kIntegerPairs};
+  if (may_scale(gemm, machine)) {
+    all.push_back({.conv = gemm.conv, .arithmetic = kScaledPairs});
+    arithmetics.push_back(kScaledPairs);
+  }
   if (!fits_winograd(gemm, direct.arithmetic)) return all;
-  const Arithmetic arithmetic =
-      is_float(gemm.weights().dtype()) ? Arithmetic::plain(DType::F32) : kIntegerPairs;
-  for (const int m : {2, 4}) all.push_back({gemm.conv, Algorithm::Winograd, m, arithmetic});
+  for (const Arithmetic& arithmetic : arithmetics) {
+    for (const int m : {2, 4}) all.push_back({gemm.conv, Algorithm::Winograd, m, arithmetic});
+  }
   return all;
 }
 
@@ -125,7 +172,7 @@ Configs with_tiles(const ProductConfig& algorithm, const Gemm& gemm, const Machi
       gemm.fusion.anchor->as<WeightOnlyMatMul>() ? max(gemm.rows, 6) : rows_of(algorithm, gemm);
   Configs configs;
   for (const TileShape tile :
-       rank_tiles(machine, algorithm.arithmetic.sum, rows, gemm.right.columns())) {
+       rank_tiles(machine, algorithm.arithmetic.accumulator(), rows, gemm.right.columns())) {
     ProductConfig& config = configs.emplace_back(algorithm);
     config.tile = tile;
     config.width = int64_t{tile.vectors} * machine.lanes();
@@ -140,7 +187,6 @@ Configs with_tiles(const ProductConfig& algorithm, const Gemm& gemm, const Machi
 
 // The best few tiles of each algorithm, from the best algorithm on, and then the other tiles.
 Configs rank_configs(const Gemm& gemm, const Machine& machine) {
-  constexpr size_t kLikelyTiles = 3;
   std::vector<Configs> families;
   for (const ProductConfig& algorithm : algorithms_for(gemm, machine)) {
     families.push_back(with_tiles(algorithm, gemm, machine));
@@ -149,11 +195,12 @@ Configs rank_configs(const Gemm& gemm, const Machine& machine) {
     return std::pair(std::ranges::min_element(family, {}, &ProductConfig::cycles)->cycles,
                      family[0].m);
   });
+  const size_t likely_tiles = families.size() <= 3 ? 3 : 2;
   Configs likely;
   Configs others;
   for (Configs& family : families) {
     for (size_t i = 0; i < family.size(); ++i)
-      (i < kLikelyTiles ? likely : others).push_back(std::move(family[i]));
+      (i < likely_tiles ? likely : others).push_back(std::move(family[i]));
   }
   std::ranges::move(others, std::back_inserter(likely));
   return likely;
@@ -162,11 +209,13 @@ Configs rank_configs(const Gemm& gemm, const Machine& machine) {
 // Larger blocks read the weights less often, and smaller ones keep their input in cache.
 int64_t winograd_block_tiles(const ProductConfig& config, const Gemm& gemm,
                              const Machine& machine) {
-  const int64_t point_bytes = int64_t{4} * (config.m + 2) * (config.m + 2);
+  const WinogradTransform transform = transform_of(config);
+  const auto bytes = [](int64_t side) { return side * side * kFloatBytes; };
   const int64_t steps = ceil_div(gemm.weights().shape[1], config.arithmetic.group()).constant();
-  const int64_t tile_bytes = point_bytes * config.tile.rows * (steps + config.width);
+  const int64_t tile_bytes =
+      config.tile.rows * (bytes(transform.span()) * steps + bytes(transform.sums()) * config.width);
   const int64_t weight_bytes =
-      point_bytes * steps * round_up(gemm.right.columns(), config.width).constant();
+      bytes(transform.filters()) * steps * round_up(gemm.right.columns(), config.width).constant();
   const int64_t most = weight_bytes <= machine.l2_bytes / 2
                            ? 1
                            : std::clamp<int64_t>(machine.l2_bytes / 2 / tile_bytes, 3, 5);
@@ -200,7 +249,8 @@ Dim block_tiles(const ProductConfig& config, const Gemm& gemm, const Machine& ma
 const ProductConfig& pick(const Configs& configs, const Gemm& gemm,
                           const Preferences& preferences) {
   const auto suits = [&](const ProductConfig& config) {
-    return !is_winograd(config) || suits_winograd(config.m, gemm.weights());
+    if (is_winograd(config)) return suits_winograd(config.m, gemm.weights());
+    return !config.arithmetic.is_scaled() || depth_shares(gemm.right).has_value();
   };
   if (const std::optional<size_t> tuned = preferences.tuned(configs);
       tuned && suits(configs[*tuned])) {

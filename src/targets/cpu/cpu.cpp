@@ -89,7 +89,10 @@ class CpuTarget final : public Target {
     return std::make_unique<CpuPlan>(*graph, shared_);
   }
   DType precision() const override {
-    return shared_.options.machine.multiplies_in_bf16 ? DType::BF16 : DType::F32;
+    const Machine& machine = shared_.options.machine;
+    return machine.multiplies_in_bf16  ? DType::BF16
+           : machine.multiplies_in_i16 ? DType::I16
+                                       : DType::F32;
   }
   bool release_idle_memory() override {
     return shared_.results.clear() || shared_.workspaces.clear();

@@ -11,7 +11,8 @@ namespace {
 
 std::string digest_of(const Machine& machine) {
   // This stops compiling when a member is added, so that none is left out of the key.
-  const auto& [triple, cpu, features, vector_bytes, registers, l1, l2, bytes, bf16] = machine;
+  const auto& [triple, cpu, features, vector_bytes, registers, l1, l2, bytes, bf16,
+               only_for_choosing] = machine;
   return Digest()
       .add(format("{} {} {} {} {} {} {} {} {}", triple, cpu, features, vector_bytes, registers, l1,
                   l2, bytes ? name(*bytes) : "", bf16))

@@ -22,9 +22,12 @@ struct Machine {
   std::optional<DType> byte_products;
   // Whether large f32 products round their operands to bf16. It needs has_bf16().
   bool multiplies_in_bf16 = false;
+  // Whether they may scale them to i16, where that is quicker.
+  bool multiplies_in_i16 = false;
 
   bool has(std::string_view feature) const;
   bool has_bf16() const { return has("avx512bf16") || has("bf16"); }
+  bool has_i16_pairs() const { return has("sse2"); }  // NEON multiplies i16 no faster than f32
   // Fused expressions give all their values the lanes of f32, whatever their types.
   int lanes() const { return vector_bytes / 4; }
   // Registers that one such value of `dtype` takes.

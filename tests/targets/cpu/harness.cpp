@@ -19,6 +19,22 @@ Target on_cpu(cpu::Options options) {
           }};
 }
 
+std::vector<Target> preferring(const std::string& start, bool multiplies_in_i16) {
+  const auto tuning = [start](const std::string& /*layer*/,
+                              const std::vector<std::string>& configs) -> std::optional<size_t> {
+    const auto found = std::ranges::find_if(
+        configs, [&](const std::string& config) { return config.starts_with(start); });
+    return found != configs.end() ? std::optional(found - configs.begin()) : std::nullopt;
+  };
+  std::vector<Target> targets;
+  for (cpu::Options& options : every_vector_width()) {
+    options.machine.multiplies_in_i16 = multiplies_in_i16;
+    options.tuning = tuning;
+    targets.push_back(on_cpu(options));
+  }
+  return targets;
+}
+
 Generated::Generated(const Recipe& recipe, const cpu::Options& options)
     : model(recipe), jit(options.machine, options.kernels) {
   fuse(model.graph(), cpu::passes());

@@ -11,6 +11,9 @@ namespace kiln::testing {
 // program has met before.
 Target on_cpu(cpu::Options options);
 
+// Targets of every vector width that take the best config whose text starts so, if there is one.
+std::vector<Target> preferring(const std::string& start, bool multiplies_in_i16 = false);
+
 // A recipe's steps, weights and object files, for a processor that may not be the host's.
 struct Generated {
   Generated(const Recipe& recipe, const cpu::Options& options);

@@ -52,13 +52,28 @@ TEST(Winograd, TakesAnySizePaddingAndChannelCount) {
   }
 }
 
+std::vector<Target> with_side(int side) { return preferring(format("winograd {}", side)); }
+
+TEST(Winograd, TakesAStrideOfTwo) {
+  for (const Window& window :
+       {square_window(3, 2, 1), Window{{3, 3}, {2, 2}, {1, 1}, {0, 2}, {1, 0}}}) {
+    const Recipe recipe = layer({"n", 19, "h", "w"}, 43, window);
+    EXPECT_EQ(side_of(recipe), 4);
+    const std::vector<SymbolValues> sizes{{{"n", 1}, {"h", 3}, {"w", 3}},
+                                          {{"n", 3}, {"h", 14}, {"w", 9}},
+                                          {{"n", 1}, {"h", 32}, {"w", 41}}};
+    expect_like_ref(recipe, sizes);
+    expect_on(with_side(2), recipe, random_examples(recipe, sizes));
+  }
+}
+
 TEST(Winograd, SpoilsOnlyWhatADirectConvolutionWould) {
-  const auto pruned_layer = [](const Sizes& input) -> Recipe {
+  const auto pruned_layer = [](const Sizes& input, int64_t stride = 1) -> Recipe {
     return [=](Model& m) {
       Tensor weights = random_tensor(DType::F32, {input[1] + 3, input[1], 3, 3}, 1);
       for (int64_t i = 0; i < weights.count(); i += 7) weights.mutable_data<float>()[i] = 0;
       const Value x = m.input({input[0], input[1], input[2], input[3]});
-      return Values{m.conv(x, m.constant(weights), square_window(3, 1, 1), 1)};
+      return Values{m.conv(x, m.constant(weights), square_window(3, stride, 1), 1)};
     };
   };
   for (const auto& [sizes, side] : {std::pair{Sizes{1, 32, 23, 26}, 4}, {Sizes{1, 64, 7, 7}, 2}}) {
@@ -69,11 +84,14 @@ TEST(Winograd, SpoilsOnlyWhatADirectConvolutionWould) {
       x.mutable_data<float>()[i * sizes[2] * sizes[3] + pixel] = specials[i % 3];
     }
     expect_like_ref_on(pruned_layer(sizes), {x});
+    const Recipe strided = pruned_layer(sizes, 2);
+    expect_on(with_side(side), strided, {{{x}, Model(strided).run_ref({x})}});
   }
 }
 
 TEST(Winograd, LeavesOtherConvolutionsAlone) {
-  EXPECT_EQ(side_of(layer({1, 32, 24, 24}, 32, square_window(3, 2, 1))), 0);
+  EXPECT_EQ(side_of(layer({1, 32, 24, 24}, 32, square_window(3, 3, 1))), 0);
+  EXPECT_EQ(side_of(layer({1, 32, 24, 24}, 32, {{3, 3}, {1, 2}, {1, 1}, {0, 0}, {0, 0}})), 0);
   EXPECT_EQ(side_of(layer({1, 32, 24, 24}, 32, {{3, 3}, {1, 1}, {2, 2}, {0, 0}, {0, 0}})), 0);
   EXPECT_EQ(side_of(layer({1, 3, 24, 24}, 32, square_window(3, 1, 1))), 0);
   EXPECT_EQ(side_of(layer({1, 64, 3, 3}, 64, square_window(3))), 0);
@@ -95,22 +113,23 @@ Tensor patterned(const Sizes& sizes, const Pattern& pattern) {
 
 Tensor magnitudes(const Tensor& tensor) { return evaluated(Pointwise{Fn::Abs}, {tensor}); }
 
-Recipe layer_with(const Tensor& weights, const std::vector<InputSize>& input) {
+Recipe layer_with(const Tensor& weights, const std::vector<InputSize>& input, int64_t stride = 1) {
   return [=](Model& m) {
-    return Values{m.conv(m.input(input), m.constant(weights), square_window(3, 1, 1), 1)};
+    return Values{m.conv(m.input(input), m.constant(weights), square_window(3, stride, 1), 1)};
   };
 }
 
 // Each error must be small beside its own window's pixels, each times the largest of its channel's
 // nine weights. So it is 0 for a window of zeros.
 void expect_local_errors(const Tensor& weights, const std::vector<InputSize>& input,
-                         const Tensors& images) {
-  const Recipe recipe = layer_with(weights, input);
+                         const Tensors& images, int64_t stride = 1,
+                         const std::vector<Target>& targets = every_target()) {
+  const Recipe recipe = layer_with(weights, input, stride);
   const Tensor peaks =
       evaluated(Pool{Reduction::Max, square_window(5, 1, 2)}, {magnitudes(weights)});
-  const Model sizes_of_terms(layer_with(peaks, input));
+  const Model sizes_of_terms(layer_with(peaks, input, stride));
   std::deque<Compiled> plans;
-  for (const Target& target : every_target()) plans.emplace_back(recipe, target);
+  for (const Target& target : targets) plans.emplace_back(recipe, target);
   for (size_t image = 0; image < images.size(); ++image) {
     const std::vector<double> wanted = Model(recipe).run_ref({images[image]})[0].doubles();
     const std::vector<double> terms =
@@ -151,6 +170,8 @@ TEST(Winograd, KeepsEachErrorWithinItsOwnWindow) {
   Tensors images = uneven_images({2, 19, 21, 22});
   images.push_back(uneven_images({1, 19, 7, 8})[2]);
   expect_local_errors(weights, {"n", 19, "h", "w"}, images);
+  for (const int side : {2, 4})
+    expect_local_errors(weights, {"n", 19, "h", "w"}, images, 2, with_side(side));
 
   const Tensor larger = random_tensor(DType::F32, {64, 64, 3, 3}, 1);
   EXPECT_EQ(side_of(layer_with(larger, {1, 64, 7, 7})), 2);

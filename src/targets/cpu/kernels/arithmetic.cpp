@@ -5,11 +5,11 @@
 #include "targets/cpu/code/narrow.h"
 
 namespace kiln::cpu {
-namespace {
 
 // A shallow or narrow product gains little, and is often arithmetic on boxes or positions.
 bool is_worth_rounding(const Node& anchor) {
   constexpr int64_t kLeast = 16;
+  if (anchor.output().dtype() != DType::F32) return false;
   const Shape& right = anchor.input(1).shape();
   if (const auto* conv = anchor.as<Conv>()) {
     return element_count(Shape(right.begin() + 1, right.end())).upper() >= kLeast &&
@@ -18,15 +18,13 @@ bool is_worth_rounding(const Node& anchor) {
   return anchor.as<MatMul>() && right.end()[-2].upper() >= kLeast && right.back().upper() >= kLeast;
 }
 
-}  // namespace
-
 bool is_given_zero_point(const Node& anchor, size_t operand) {
   return anchor.as<IntegerProduct>() && operand + 2 < anchor.inputs().size();
 }
 
 Arithmetic choose_arithmetic(const Machine& machine, const Node& anchor) {
   const Value result = anchor.output();
-  if (machine.multiplies_in_bf16 && result.dtype() == DType::F32 && is_worth_rounding(anchor)) {
+  if (machine.multiplies_in_bf16 && is_worth_rounding(anchor)) {
     return {DType::BF16, DType::BF16, DType::F32};
   }
   if (!anchor.as<IntegerProduct>()) return Arithmetic::plain(result.dtype());

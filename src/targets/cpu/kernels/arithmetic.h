@@ -14,6 +14,8 @@ struct Arithmetic {
 
   static Arithmetic plain(DType dtype) { return {dtype, dtype, dtype}; }
   int group() const { return static_cast<int>(size_of(sum) / size_of(left)); }
+  bool is_scaled() const { return left == DType::I16 && sum == DType::F32; }
+  DType accumulator() const { return is_scaled() ? DType::I32 : sum; }
   bool widens_floats() const { return left == DType::F32 && right != left; }
   int64_t right_group_bytes() const { return group() * size_of(right); }
 };
@@ -21,6 +23,11 @@ struct Arithmetic {
 // Every machine can multiply quantised values in this way, once they are centred.
 inline constexpr Arithmetic kIntegerPairs{DType::I16, DType::I16, DType::I32};
 
+// Floats that are scaled to integers, as scaled/weights.h describes.
+inline constexpr Arithmetic kScaledPairs{DType::I16, DType::I16, DType::F32};
+
+// Whether it is a product of f32 that is large enough to take less precision, if that is permitted.
+bool is_worth_rounding(const Node& anchor);
 bool is_given_zero_point(const Node& anchor, size_t operand);
 
 // For a convolution or a matmul.

@@ -5,11 +5,18 @@
 #include "targets/cpu/code/narrow.h"
 #include "targets/cpu/kernels/panels.h"
 #include "targets/cpu/kernels/quantized_panels.h"
+#include "targets/cpu/kernels/scaled/gemm_rows.h"
 #include "targets/cpu/kernels/staged_rows.h"
 #include "targets/cpu/kernels/tile.h"
 
 namespace kiln::cpu {
 namespace {
+
+// Of a panel.
+Dim lines_of(const Gemm& gemm, const Arithmetic& arithmetic) {
+  if (!arithmetic.is_scaled()) return ceil_div(gemm.right.depth(), arithmetic.group());
+  return DepthBlocks(gemm.right.depth().constant(), kMaxBlockDepth).lines();
+}
 
 class GemmEmitter final : public BlockEmitter {
  public:
@@ -20,7 +27,7 @@ class GemmEmitter final : public BlockEmitter {
         dtype_(arithmetic_.sum),
         left_encoding_(kernel, 0),
         right_encoding_(kernel, 1),
-        steps_(ceil_div(gemm_.right.depth(), arithmetic_.group())),
+        steps_(lines_of(gemm_, arithmetic_)),
         columns_(gemm_.right.columns()),
         is_prepacked_(config.is_packed),
         tile_(config.tile),
@@ -33,7 +40,10 @@ class GemmEmitter final : public BlockEmitter {
         table_(kernel, gemm_, block_tiles_ * tile_.rows),
         right_(is_prepacked_ ? address_of(ProductConfig::kPacked)
                              : k_.reserve_scratch(panel_bytes_)) {
-    if (arithmetic_.group() > 1) {
+    if (arithmetic_.is_scaled()) {
+      scaled_.emplace(kernel, gemm_, table_, address_of(ProductConfig::kPerChannel),
+                      block_tiles_ * tile_.rows);
+    } else if (arithmetic_.group() > 1) {
       staged_.emplace(kernel, gemm_, left_encoding_, arithmetic_.left, block_tiles_ * tile_.rows);
     }
     if (arithmetic_.widens_floats()) widened_ = k_.reserve_scratch(steps_ * width_ * kFloatBytes);
@@ -59,6 +69,7 @@ class GemmEmitter final : public BlockEmitter {
     const Val tiles = quotient(block_.rows + (tile_.rows - 1), tile_.rows);
     table_.fill(block_.batch, block_.first_row, block_.rows, tiles * tile_.rows);
     if (staged_) staged_->fill(table_, block_.rows);
+    if (scaled_) scaled_->fill(tiles * tile_.rows);
   }
 
   void emit(Val panel) override {
@@ -122,8 +133,9 @@ class GemmEmitter final : public BlockEmitter {
       RegisterTile sums(k_, arithmetic, {rows, static_cast<int>(columns.size())});
       rows > 1 && !has_one_tile() ? prefetch_operands(sums, panel, right, row)
                                   : stream_weights(sums, right);
-      multiply(sums, row, rows, widened.value_or(right), width_ * arithmetic.right_group_bytes());
-      const Tile tile{results(sums, number), valid_rows, first_column, columns};
+      const TileValues products =
+          multiply(sums, row, widened.value_or(right), width_ * arithmetic.right_group_bytes());
+      const Tile tile{less_zero_point(products, number), valid_rows, first_column, columns};
       finish_tile(k_, tile, gemm_.result(), typical(steps_), at_row);
     };
     const auto whole_tiles = [&] {
@@ -160,8 +172,7 @@ class GemmEmitter final : public BlockEmitter {
   }
 
   // Bytes are multiplied with their zero point still in them.
-  std::vector<std::vector<Val>> results(const RegisterTile& sums, Val panel_number) const {
-    std::vector<std::vector<Val>> values = sums.values();
+  TileValues less_zero_point(TileValues values, Val panel_number) const {
     if (!column_sums_) return values;
     const int lanes = k_.machine().lanes();
     const Val zero =
@@ -208,15 +219,19 @@ class GemmEmitter final : public BlockEmitter {
     }
   }
 
-  void multiply(RegisterTile& sums, Val first_row, int row_count, Val panel, int64_t panel_stride) {
+  TileValues multiply(RegisterTile& sums, Val first_row, Val panel, int64_t panel_stride) {
+    if (scaled_) return scaled_->multiply(sums, first_row, panel, panel_stride);
+    const int row_count = sums.shape().rows;
     if (staged_) {
-      return sums.accumulate(staged_->addresses(first_row, row_count), panel, panel_stride, steps_);
+      sums.accumulate(staged_->addresses(first_row, row_count), panel, panel_stride, steps_);
+      return sums.values();
     }
     k_.loop(gemm_.taps, [&](Val tap) {
       sums.accumulate(table_.addresses(first_row, row_count, tap),
                       panel + tap * k_.size(gemm_.tap_depth * panel_stride), panel_stride,
                       gemm_.tap_depth);
     });
+    return sums.values();
   }
 
   Kernel& k_;
@@ -240,6 +255,7 @@ class GemmEmitter final : public BlockEmitter {
   Val widened_;
   std::optional<QuantizedPanels> quantized_;
   std::optional<StagedRows> staged_;
+  std::optional<ScaledGemmRows> scaled_;
   std::optional<Val> column_sums_;
   Block block_;
 };

@@ -92,4 +92,12 @@ void Kernel::repeat(int64_t count, const std::function<void(Val)>& body) {
   for (int64_t i = 0; i < count; ++i) body(i);
 }
 
+void Kernel::unrolled_loop(int64_t end, int64_t step, const std::function<void(Val)>& body) {
+  int64_t turns = 4;
+  while (end % (turns * step) != 0 && turns > 1) --turns;
+  loop(0, end, turns * step, [&](Val first) {
+    for (int64_t i = 0; i < turns; ++i) body(first + i * step);
+  });
+}
+
 }  // namespace kiln::cpu

@@ -64,6 +64,8 @@ class Kernel : public Code {
              const std::function<void(Val, Lanes)>& body);
   // A loop that is written out if it is very short.
   void repeat(int64_t count, const std::function<void(Val)>& body);
+  // for (i = 0; i < end; i += step), with a few turns written out if their number allows.
+  void unrolled_loop(int64_t end, int64_t step, const std::function<void(Val)>& body);
 
  private:
   Val pass(const Argument& argument);

@@ -14,7 +14,8 @@ using Algorithm = ProductConfig::Algorithm;
 std::string ProductConfig::text() const {
   if (algorithm == Algorithm::Dots) return "dot products";
   return format("{}{}{}x{}", algorithm == Algorithm::Winograd ? format("winograd {}, ", m) : "",
-                arithmetic.group() > 1       ? format("{}, ", name(arithmetic.left))
+                arithmetic.is_scaled()       ? "scaled i16, "
+                : arithmetic.group() > 1     ? format("{}, ", name(arithmetic.left))
                 : arithmetic.widens_floats() ? format("{} weights, ", name(arithmetic.right))
                                              : "",
                 tile.rows, width);
@@ -47,7 +48,8 @@ Work product_work(const Gemm& gemm, Shape grid, int group, int lanes) {
 }
 
 std::vector<View> pack_weights(const ProductConfig& config, const Gemm& gemm) {
-  if (config.algorithm == Algorithm::Winograd) return pack_winograd(config, gemm.weights());
+  if (config.algorithm == Algorithm::Winograd) return pack_winograd(config, gemm);
+  if (config.arithmetic.is_scaled()) return pack_scaled_panels(gemm.right, config.width);
   if (gemm.fusion.anchor->as<WeightOnlyMatMul>())
     return {pack_quantized_panels(gemm.fusion, config.width)};
   if (!config.is_packed) return {};

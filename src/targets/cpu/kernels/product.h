@@ -14,7 +14,8 @@ struct ProductConfig {
     Winograd,
   };
   // Its operands: the left one, and then what pack_weights() gives.
-  enum Operand : uint8_t { kLeft, kPacked, kPerChannel };
+  // The last two are Winograd's, in scaled i16.
+  enum Operand : uint8_t { kLeft, kPacked, kPerChannel, kEqualizer, kFilters };
 
   std::optional<Conv> conv;  // as in its Gemm
   Algorithm algorithm = Algorithm::Tiles;

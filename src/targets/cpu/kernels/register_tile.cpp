@@ -82,11 +82,72 @@ TileVars tile_vars(int rows, int vectors, const std::function<Val(int row, int v
   return all;
 }
 
+TileValues tile_values(TileShape shape, const std::function<Val(int row, int vector)>& value) {
+  TileValues all(shape.rows, std::vector<Val>(shape.vectors));
+  for (int r = 0; r < shape.rows; ++r) {
+    for (int v = 0; v < shape.vectors; ++v) all[r][v] = value(r, v);
+  }
+  return all;
+}
+
+void store_tile(Kernel& k, const TileValues& values, Val address, int64_t row_stride) {
+  const int lanes = k.machine().lanes();
+  for (const std::vector<Val>& row : values) {
+    for (int64_t v = 0; v < std::ssize(row); ++v) {
+      k.store(address + v * lanes * size_of(row[v].dtype()), row[v], {lanes});
+    }
+    address = address + row_stride;
+  }
+}
+
+ParkedTile::ParkedTile(Kernel& kernel, TileShape shape, DType dtype)
+    : k_(kernel),
+      shape_(shape),
+      dtype_(dtype),
+      vector_bytes_(kernel.machine().lanes() * size_of(dtype)),
+      start_(kernel.stack(vector_bytes_ * shape.rows * shape.vectors)) {}
+
+Val ParkedTile::address(Val row, Val vector) const {
+  return start_ + row * (shape_.vectors * vector_bytes_) + vector * vector_bytes_;
+}
+
+void ParkedTile::clear() const {
+  store(tile_values(shape_, [&](int, int) { return k_.typed(0, dtype_); }));
+}
+
+void ParkedTile::store(const TileValues& values) const {
+  store_tile(k_, values, start_, shape_.vectors * vector_bytes_);
+}
+
+void ParkedTile::store(Val row, Val vector, Val value) const {
+  k_.store(address(row, vector), value, {k_.machine().lanes()});
+}
+
+TileValues ParkedTile::load() const {
+  return tile_values(shape_, [&](int r, int v) { return load(r, v); });
+}
+
+Val ParkedTile::load(Val row, Val vector) const {
+  return k_.load(dtype_, address(row, vector), {k_.machine().lanes()});
+}
+
 RegisterTile::RegisterTile(Kernel& kernel, const Arithmetic& arithmetic, TileShape shape)
-    : k_(kernel), arithmetic_(arithmetic), dtype_(arithmetic.sum), sets_(sets_of_sums(shape)) {
+    : k_(kernel),
+      arithmetic_(arithmetic),
+      shape_(shape),
+      dtype_(arithmetic.accumulator()),
+      sets_(sets_of_sums(shape)) {
   for (Sums& sums : sets_) {
     sums = tile_vars(shape.rows, shape.vectors,
                      [&](int, int) { return k_.typed(0, dtype_, k_.machine().lanes()); });
+  }
+}
+
+void RegisterTile::clear() {
+  for (const Sums& sums : sets_) {
+    for (const std::vector<Var>& row : sums) {
+      for (const Var& sum : row) sum.set(0);
+    }
   }
 }
 
@@ -158,24 +219,12 @@ void RegisterTile::accumulate(const std::vector<Val>& rows, Val row_step, Val pa
   });
 }
 
-std::vector<std::vector<Val>> RegisterTile::values() const {
-  std::vector<std::vector<Val>> totals(sets_[0].size(), std::vector<Val>(sets_[0][0].size()));
-  for (const Sums& sums : sets_) {
-    for (size_t r = 0; r < sums.size(); ++r) {
-      for (size_t v = 0; v < sums[r].size(); ++v) totals[r][v] = totals[r][v] + sums[r][v].get();
-    }
-  }
-  return totals;
-}
-
-void RegisterTile::store(Val address, int64_t row_stride) const {
-  const int lanes = k_.machine().lanes();
-  for (const std::vector<Val>& row : values()) {
-    for (int64_t v = 0; v < std::ssize(row); ++v) {
-      k_.store(address + v * lanes * size_of(dtype_), row[v], {lanes});
-    }
-    address = address + row_stride;
-  }
+TileValues RegisterTile::values() const {
+  return tile_values(shape_, [&](int r, int v) {
+    Val total = 0;
+    for (const Sums& sums : sets_) total = total + sums[r][v].get();
+    return total;
+  });
 }
 
 }  // namespace kiln::cpu

@@ -24,6 +24,31 @@ Dim even_block_tiles(const Dim& rows, int tile_rows, int64_t max_tiles);
 using TileVars = std::vector<std::vector<Var>>;  // by row and vector
 TileVars tile_vars(int rows, int vectors, const std::function<Val(int row, int vector)>& initial);
 
+using TileValues = std::vector<std::vector<Val>>;  // likewise
+TileValues tile_values(TileShape shape, const std::function<Val(int row, int vector)>& value);
+void store_tile(Kernel& k, const TileValues& values, Val address, int64_t row_stride);
+
+// A tile on the stack, where a loop can index it.
+class ParkedTile {
+ public:
+  ParkedTile(Kernel& kernel, TileShape shape, DType dtype);
+
+  void clear() const;
+  void store(const TileValues& values) const;
+  void store(Val row, Val vector, Val value) const;
+  TileValues load() const;
+  Val load(Val row, Val vector) const;
+
+ private:
+  Val address(Val row, Val vector) const;
+
+  Kernel& k_;
+  TileShape shape_;
+  DType dtype_;
+  int64_t vector_bytes_;
+  Val start_;
+};
+
 // Running sums for one tile.
 class RegisterTile {
  public:
@@ -31,6 +56,9 @@ class RegisterTile {
   static constexpr int kUnroll = 4;
 
   RegisterTile(Kernel& kernel, const Arithmetic& arithmetic, TileShape shape);
+
+  TileShape shape() const { return shape_; }
+  void clear();
 
   // From now on, each turn of the loop prefetches `start`, which then advances by `step` bytes.
   void prefetch_ahead(Val start, Val step);
@@ -44,8 +72,10 @@ class RegisterTile {
   void accumulate(const std::vector<Val>& rows, Val row_step, Val panel, int64_t panel_stride,
                   Val depth);
 
-  std::vector<std::vector<Val>> values() const;
-  void store(Val address, int64_t row_stride) const;
+  TileValues values() const;
+  void store(Val address, int64_t row_stride) const {
+    store_tile(k_, values(), address, row_stride);
+  }
 
  private:
   using Sums = TileVars;
@@ -56,6 +86,7 @@ class RegisterTile {
 
   Kernel& k_;
   Arithmetic arithmetic_;
+  TileShape shape_;
   DType dtype_;  // of the sums, and of a group of narrow operands
   // A tile too small to hide the latency of a multiply-add has several sets, used in turn.
   std::vector<Sums> sets_;

@@ -20,18 +20,18 @@ DirectTile::DirectTile(Kernel& kernel, const WinogradTransform& transform, int64
       transform_(transform),
       channels_(channels),
       panel_stride_(width * size_of(DType::F32)),
-      matrix_bytes_(channels * panel_stride_),
-      filters_(kernel.reserve_scratch(9 * matrix_bytes_)) {}
+      matrix_bytes_(channels * panel_stride_) {}
 
-void DirectTile::recover_filters(Val panel) const {
+Val DirectTile::recover_filters(Val panel) const {
+  const Val filters = k_.reserve_scratch(9 * matrix_bytes_);
   const Lanes whole{k_.machine().lanes()};
   k_.loop(9, [&](Val tap) {
     const Val row = quotient(tap, 3);
     std::vector<std::pair<Val, Val>> terms;  // each matrix, and its factor
     for (const auto& down : transform_.terms_of(row)) {
       for (const auto& across : transform_.terms_of(tap - row * 3)) {
-        const Val point = down.point * transform_.points() + across.point;
-        terms.emplace_back(panel + point * matrix_bytes_, down.factor * across.factor);
+        const Val filter = down.filter * transform_.filters() + across.filter;
+        terms.emplace_back(panel + filter * matrix_bytes_, down.factor * across.factor);
       }
     }
     k_.loop(0, matrix_bytes_, k_.machine().vector_bytes, [&](Val offset) {
@@ -43,13 +43,15 @@ void DirectTile::recover_filters(Val panel) const {
         magnitude = magnitude + abs(term);
       }
       // What only rounding left was a zero, which an infinity must turn into NaN.
-      k_.store(filters_ + tap * matrix_bytes_ + offset,
+      k_.store(filters + tap * matrix_bytes_ + offset,
                select(abs(sum) <= magnitude * 0x1p-22, 0.0, sum), whole);
     });
   });
+  return filters;
 }
 
-void DirectTile::convolve(const PixelTable& pixels, Val destination, int64_t stride) const {
+void DirectTile::convolve(const PixelTable& pixels, Val filters, Val destination,
+                          int64_t stride) const {
   const int m = transform_.outputs();
   const int64_t vector_bytes = k_.machine().vector_bytes;
   const int vectors = tile_vectors(panel_stride_ / vector_bytes);
@@ -59,10 +61,10 @@ void DirectTile::convolve(const PixelTable& pixels, Val destination, int64_t str
       const Val down = quotient(tap, 3);
       std::vector<Val> rows(kTileRows);
       for (int r = 0; r < kTileRows; ++r) {
-        rows[r] = pixels.address(line + down + r / m, tap - down * 3 + r % m);
+        rows[r] = pixels.address((line + r / m) * transform_.stride() + down,
+                                 r % m * transform_.stride() + tap - down * 3);
       }
-      sums.accumulate(rows, filters_ + tap * matrix_bytes_ + column_bytes, panel_stride_,
-                      channels_);
+      sums.accumulate(rows, filters + tap * matrix_bytes_ + column_bytes, panel_stride_, channels_);
     });
     sums.store(destination + line * (m * stride) + column_bytes, stride);
   };

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kTaps = 9;
 
-// Of a tile's energy to a block's. In an even tile of 6x6 it is 9.
+// Of a tile's energy to a block's. In an even tile of 6x6 it is 9, and in one of 9x9, 20.
 constexpr double kMaxEnergyRatio = 0x1p8;
 // Well above all that a tile can lose where squares underflow.
 constexpr double kMinEnergy = 0x1p-100;
@@ -109,9 +109,10 @@ std::optional<Tensor> channel_shares(const View& weights) {
   return shares.count() > 0 ? std::optional(shares) : std::nullopt;
 }
 
-TileGuard::TileGuard(Kernel& kernel, int m, const View& channel_shares)
+TileGuard::TileGuard(Kernel& kernel, int m, int stride, const View& channel_shares)
     : k_(kernel),
-      blocks_(m / 2),
+      stride_(stride),
+      blocks_(m * stride / 2),
       shares_(kernel.address(channel_shares)),
       cells_(kernel.stack(int64_t{blocks_ + 2} * blocks_ * kernel.machine().vector_bytes)),
       sides_(kernel.typed(0, DType::F32, kernel.machine().lanes())) {}
@@ -134,7 +135,9 @@ Val TileGuard::shares_from(Val channel, const Lanes& lanes) const {
 
 void TileGuard::add_line(Val line, const std::vector<Val>& pixels, Val shares) const {
   const Lanes whole{k_.machine().lanes()};
-  sides_.set(multiply_add(energy_of(pixels.front(), pixels.back()), shares, sides_.get()));
+  const Val border =
+      stride_ == 1 ? energy_of(pixels.front(), pixels.back()) : pixels.front() * pixels.front();
+  sides_.set(multiply_add(border, shares, sides_.get()));
   for (int column = 0; column < blocks_; ++column) {
     const Val address = cell((line + 1) >> 1, column);
     const Val energy = energy_of(pixels[2 * column + 1], pixels[2 * column + 2]);
@@ -156,8 +159,8 @@ Val TileGuard::is_even(Val rows, Val columns) const {
     const int column = i % blocks_;
     const Val block = combine_lanes(Reduction::Sum, energy(1 + row, column));
     // Past the edge of the result, no window needs this block.
-    weakest =
-        select((2 * row < rows) & (2 * column < columns), no_more_than(weakest, block), weakest);
+    const Val is_needed = (2 * row / stride_ < rows) & (2 * column / stride_ < columns);
+    weakest = select(is_needed, no_more_than(weakest, block), weakest);
   }
   return (combine_lanes(Reduction::Sum, total) + kMinEnergy) * (1 / kMaxEnergyRatio) < weakest;
 }

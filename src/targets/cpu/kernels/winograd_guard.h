@@ -17,10 +17,11 @@ std::optional<Tensor> channel_shares(const View& weights);
 // Code that finds out whether one tile is even enough for Winograd.
 //
 // Leave out the tile's border, and cut the rest into blocks of 2x2 pixels. Each window then holds
-// one whole block, so the weakest block bounds every window from below.
+// one whole block, so the weakest block bounds every window from below. At stride 2, the border is
+// only the first line and the first column.
 class TileGuard {
  public:
-  TileGuard(Kernel& kernel, int m, const View& channel_shares);
+  TileGuard(Kernel& kernel, int m, int stride, const View& channel_shares);
 
   void start_tile() const;
   Val shares_from(Val channel, const Lanes& lanes) const;
@@ -34,6 +35,7 @@ class TileGuard {
   Val cell(Val row, int column) const;
 
   Kernel& k_;
+  int stride_;
   int blocks_;  // along each axis
   Val shares_;
   // Vectors of energies. The first and the last row of cells are the border's lines.

@@ -37,17 +37,44 @@ Val every_other(const std::vector<Val>& pixels, size_t first, const std::vector<
   return sum;
 }
 
-// For each point, what the three taps are multiplied by: the point's powers, divided by the product
-// of its distances to the other finite points.
-std::vector<Taps> filter_matrix(const std::vector<double>& pairs, int factor, int last_factor) {
-  std::vector<double> points{0};
-  for (const double p : pairs) points.insert(points.end(), {p, -p});
+// At +p and -p for each pair, from the pixels that start at `first`.
+std::vector<Val> at_pairs(const std::vector<Val>& pixels, size_t first,
+                          const std::vector<double>& pairs) {
+  std::vector<Val> result;
+  for (const double p : pairs) {
+    std::vector<double> others = pairs;
+    std::erase(others, p);
+    const Val odd = every_other(pixels, first, others);
+    const Val even = every_other(pixels, first + 1, others);
+    result.insert(result.end(), {scale_and_add(p, odd, even), scale_and_add(-p, odd, even)});
+  }
+  return result;
+}
+
+struct Point {
+  double x;
+  double weight;  // 1 over the product of its distances to the others
+};
+
+std::vector<Point> finite_points(const std::vector<double>& pairs, int stride) {
+  std::vector<Point> points;
+  if (stride == 1) points.push_back({0, 1});
+  for (const double p : pairs) points.insert(points.end(), {{p, 1}, {-p, 1}});
+  for (Point& point : points) {
+    for (const Point& other : points) point.weight /= other.x == point.x ? 1 : point.x - other.x;
+  }
+  return points;
+}
+
+// For each transformed tap, what the three taps are multiplied by: a point's powers and its weight.
+std::vector<Taps> filter_matrix(const std::vector<double>& pairs, int stride, int factor,
+                                int last_factor) {
   std::vector<Taps> matrix;
-  for (const double x : points) {
-    double scale = factor;
-    for (const double other : points) scale /= other == x ? 1 : x - other;
-    matrix.push_back({static_cast<float>(scale), static_cast<float>(scale * x),
-                      static_cast<float>(scale * x * x)});
+  if (stride == 2) matrix.push_back({0, 1, 0});
+  for (const auto [x, weight] : finite_points(pairs, stride)) {
+    const auto power = [&](int n) { return static_cast<float>(factor * weight * std::pow(x, n)); };
+    matrix.push_back(stride == 1 ? Taps{power(0), power(1), power(2)}
+                                 : Taps{power(0), 0, power(1)});
   }
   matrix.push_back({0, 0, static_cast<float>(last_factor)});
   return matrix;
@@ -97,8 +124,9 @@ void load_filters(const View& weights, int64_t first, int64_t channel,
 
 }  // namespace
 
-WinogradTransform::WinogradTransform(int outputs, bool is_integer)
+WinogradTransform::WinogradTransform(int outputs, int stride, bool is_integer)
     : outputs_(outputs),
+      stride_(stride),
       is_integer_(is_integer),
       pairs_(pairs_for(outputs, is_integer)),
       scale_(!is_integer    ? 1
@@ -106,26 +134,41 @@ WinogradTransform::WinogradTransform(int outputs, bool is_integer)
                             : 24),
       last_scale_(is_integer && outputs == 4 ? 2 : 1) {}
 
+Val WinogradTransform::products_in(Val sum) const {
+  return stride_ == 1 ? 1 : select(sum < outputs_, 2, 1);
+}
+
+WinogradTransform::Product WinogradTransform::product(Val sum, Val number) const {
+  if (stride_ == 1) return {sum, sum};
+  return {sum + number * sums(), select(number == 0, sum + 1, 0)};
+}
+
 std::vector<Val> WinogradTransform::input(const std::vector<Val>& pixels) const {
-  std::vector<Val> result{every_other(pixels, 0, pairs_)};
-  for (const double p : pairs_) {
-    std::vector<double> others = pairs_;
-    std::erase(others, p);
-    const Val odd = every_other(pixels, 1, others);
-    const Val even = every_other(pixels, 2, others);
-    result.insert(result.end(), {scale_and_add(p, odd, even), scale_and_add(-p, odd, even)});
+  if (stride_ == 1) {
+    std::vector<Val> result = at_pairs(pixels, 1, pairs_);
+    result.insert(result.begin(), every_other(pixels, 0, pairs_));
+    result.push_back(every_other(pixels, 1, pairs_));
+    return result;
   }
-  result.push_back(every_other(pixels, 1, pairs_));
+  std::array<std::vector<Val>, 2> phases;
+  for (size_t i = 0; i < pixels.size(); ++i) phases[i % 2].push_back(pixels[i]);
+  std::vector<Val> result = at_pairs(phases[0], 0, pairs_);
+  result.push_back(every_other(phases[0], 0, pairs_));
+  // The weights are applied here, so that all points share the middle tap as it is.
+  const std::vector<Point> points = finite_points(pairs_, stride_);
+  const std::vector<Val> odd = at_pairs(phases[1], 0, pairs_);
+  for (size_t i = 0; i < odd.size(); ++i) result.push_back(odd[i] * points[i].weight);
   return result;
 }
 
 std::vector<Val> WinogradTransform::output(const std::vector<Val>& products) const {
   std::vector<Val> result(outputs_, 0);
-  result.front() = products.front();
+  const size_t first = stride_ == 1 ? 1 : 0;  // of the pairs
+  if (stride_ == 1) result.front() = products.front();
   result.back() = products.back() * last_scale_;
   for (size_t pair = 0; pair < pairs_.size(); ++pair) {
-    const Val sum = products[1 + 2 * pair] + products[2 + 2 * pair];
-    const Val difference = products[1 + 2 * pair] - products[2 + 2 * pair];
+    const Val sum = products[first + 2 * pair] + products[first + 2 * pair + 1];
+    const Val difference = products[first + 2 * pair] - products[first + 2 * pair + 1];
     for (int i = 0; i < outputs_; ++i) {
       result[i] =
           scale_and_add(std::pow(pairs_[pair], i), i % 2 == 0 ? sum : difference, result[i]);
@@ -143,18 +186,20 @@ Val WinogradTransform::unscaled(Val result) const {
          2 * std::countr_zero(static_cast<unsigned>(scale_));
 }
 
-// The first and the last point hold one tap each, and only the middle tap tells +p from -p.
+// The first and the last transformed tap are one tap each. The remaining one, which is the middle
+// tap or at stride 2 the first, makes the difference between +p and -p.
 std::array<WinogradTransform::Term, 2> WinogradTransform::terms_of(Val tap) const {
-  const std::vector<Taps> matrix = filter_matrix(pairs_, 1, 1);
-  const auto by_tap = [&](DType dtype, Val first, Val middle, Val last) {
+  const std::vector<Taps> matrix = filter_matrix(pairs_, stride_, 1, 1);
+  const int remaining = 2 - stride_;
+  const auto by_tap = [&](DType dtype, Val in_first, Val in_pair, Val in_last) {
     Code& code = tap.code();
-    return select(tap == 1, code.typed(middle, dtype),
-                  select(tap == 0, code.typed(first, dtype), code.typed(last, dtype)));
+    return select(tap == remaining, code.typed(in_pair, dtype),
+                  select(tap == 2, code.typed(in_last, dtype), code.typed(in_first, dtype)));
   };
-  const double middle = 0.5 / matrix[1][1];
-  return {Term{by_tap(DType::I64, 0, 1, points() - 1),
-               by_tap(DType::F32, 1.0 / matrix[0][0], middle, 1.0)},
-          Term{2, by_tap(DType::F32, 0.0, -middle, 0.0)}};
+  const double half = 0.5 / matrix[1][remaining];
+  return {Term{by_tap(DType::I64, 0, 1, filters() - 1),
+               by_tap(DType::F32, 1.0 / matrix[0][1 - remaining], half, 1.0)},
+          Term{2, by_tap(DType::F32, 0.0, -half, 0.0)}};
 }
 
 bool WinogradTransform::is_exact_for(const View& weights) const {
@@ -180,20 +225,20 @@ bool WinogradTransform::is_exact_for(const View& weights) const {
 
 void WinogradTransform::pack(const View& weights, int64_t width, Tensor& packed) const {
   const FloatMode mode(Denormals::Flushed);
-  const std::vector<Taps> matrix = filter_matrix(pairs_, scale_, scale_ / last_scale_);
+  const std::vector<Taps> matrix = filter_matrix(pairs_, stride_, scale_, scale_ / last_scale_);
   const int64_t channels = weights.shape[1].constant();
   const int64_t group = is_integer_ ? 2 : 1;
   const int64_t steps = (channels + group - 1) / group;
   if (channels % group != 0) std::fill_n(packed.mutable_data(), packed.byte_count(), std::byte{});
-  std::vector<float> filters(9 * width);
+  std::vector<float> taps(9 * width);
   std::vector<float> row(3 * width);
   std::vector<float> line(width);
   for (int64_t panel = 0; panel * width < weights.shape[0].constant(); ++panel) {
     for (int64_t channel = 0; channel < channels; ++channel) {
-      load_filters(weights, panel * width, channel, filters);
-      int64_t place = (panel * points() * points() * steps + channel / group) * width;
+      load_filters(weights, panel * width, channel, taps);
+      int64_t place = (panel * filters() * filters() * steps + channel / group) * width;
       for (const Taps& down : matrix) {
-        mix(down, filters.data(), 3 * width, row.data());
+        mix(down, taps.data(), 3 * width, row.data());
         for (const Taps& across : matrix) {
           mix(across, row.data(), width,
               is_integer_ ? line.data() : packed.mutable_data<float>() + place);

@@ -280,10 +280,19 @@ class TiledEmitter final : public Emitter {
     const Val row_max = score(panel, keys, vector);
     const Val rescale = Scores::weight(load(row_maxima_.of(panel), vector), row_max);
     const Var total(k_.typed(0, kFloat, lanes_));
-    k_.loop(weights_, weights_ + keys.count * line_bytes_, line_bytes_, [&](Val line) {
-      const Val weight = Scores::weight(load(line, vector), row_max);
-      store(line, vector, weight);
-      total.set(total.get() + weight);
+    // Several keys at once hide the latency of exp(). Those past the last get no weight.
+    constexpr int kAtOnce = Expression::kJoinedVectors;
+    const Val end = weights_ + keys.count * line_bytes_;
+    k_.loop(end, weights_ + quotient(keys.count + (kAtOnce - 1), kAtOnce) * (kAtOnce * line_bytes_),
+            line_bytes_, [&](Val line) { store(line, vector, k_.typed(-HUGE_VAL, kFloat)); });
+    k_.loop(weights_, end, kAtOnce * line_bytes_, [&](Val line) {
+      std::vector<Val> scores(kAtOnce);
+      for (int i = 0; i < kAtOnce; ++i) scores[i] = load(line + i * line_bytes_, vector);
+      const Val weights = Scores::weight(joined(scores), joined(std::vector(kAtOnce, row_max)));
+      for (int i = 0; i < kAtOnce; ++i) {
+        store(line + i * line_bytes_, vector, part(weights, i * lanes_, lanes_));
+        total.set(total.get() + part(weights, i * lanes_, lanes_));
+      }
     });
     store(totals_.of(panel), vector,
           multiply_add(load(totals_.of(panel), vector), rescale, total.get()));
