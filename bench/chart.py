@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
-from bench.measure import Comparison
+from bench.measure import Comparison, engines_in
 
 COLOURS = ("#2a6fb0", "#e08a2c", "#4a9a5b")
 LABELS, PANEL, TOP, BAR, GAP = 120, 300, 56, 13, 12  # In pixels.
@@ -12,7 +12,7 @@ LABELS, PANEL, TOP, BAR, GAP = 120, 300, 56, 13, 12  # In pixels.
 def chart(by_threads: Mapping[int, Sequence[Comparison]]) -> str:
     comparisons = [comparison for group in by_threads.values() for comparison in group]
     models = list(dict.fromkeys(comparison.model for comparison in comparisons))
-    subject, *rivals = comparisons[0].timings
+    subject, *rivals = engines_in(comparisons)
     longest = max((ratio for c in comparisons for ratio in c.speedups().values()), default=1)
     scale = (PANEL - 60) / max(longest, 1)
     pitch = len(rivals) * BAR + GAP
@@ -22,7 +22,8 @@ def chart(by_threads: Mapping[int, Sequence[Comparison]]) -> str:
         yield _text(left, TOP - 10, f"{threads} thread{'s' * (threads > 1)}")
         for comparison in group:
             for index, rival in enumerate(rivals):
-                ratio = comparison.speedups()[rival]
+                if not (ratio := comparison.speedups().get(rival)):
+                    continue
                 top = TOP + pitch * models.index(comparison.model) + BAR * index
                 yield _box(left, top, ratio * scale, BAR - 1, COLOURS[index])
                 yield _text(left + ratio * scale + 4, top + BAR - 3, f"{ratio:.2f}x")

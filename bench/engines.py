@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
+
 from bench.arrays import Array
 from bench.models import outputs_of
 
@@ -86,6 +88,33 @@ class OpenVino:
         return lambda inputs: list(request.infer(inputs, share_inputs=True).to_tuple())
 
 
+class Ncnn:
+    """It runs the files that bench.ncnn_models has left beside the model."""
+
+    def __init__(self) -> None:
+        import ncnn
+
+        self.library = ncnn
+        self.version: str = ncnn.__version__
+
+    def load(self, model: Path, threads: int) -> Runner:
+        net = self.library.Net()
+        net.opt.num_threads = threads
+        for setting in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage"):
+            setattr(net.opt, f"use_{setting}", False)
+        net.load_param(str(model.with_suffix(".ncnn.param")))
+        net.load_model(str(model.with_suffix(".ncnn.bin")))
+
+        def run(inputs: dict[str, Array]) -> list[Array]:
+            # Its tensors have no batch axis.
+            with net.create_extractor() as extractor:
+                for name, x in zip(net.input_names(), inputs.values(), strict=True):
+                    extractor.input(name, self.library.Mat(x[0]))
+                return [np.array(extractor.extract(name)[1])[None] for name in net.output_names()]
+
+        return run
+
+
 class TensorFlow:
     def __init__(self) -> None:
         os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
@@ -116,13 +145,15 @@ ENGINES: dict[str, Callable[[], Engine]] = {
     "graphkiln": Graphkiln,
     "onnxruntime": OnnxRuntime,
     "openvino": OpenVino,
+    "ncnn": Ncnn,
     "tensorflow": TensorFlow,
+    "graphkiln-f16": partial(Graphkiln, "f16"),
     "graphkiln-bf16": partial(Graphkiln, "bf16"),
     "openvino-bf16": partial(OpenVino, "bf16"),
 }
 
 # By the suffix of a model's file.
 DEFAULT_ENGINES = {
-    ".onnx": ["graphkiln", "onnxruntime", "openvino"],
+    ".onnx": ["graphkiln", "onnxruntime", "openvino", "ncnn"],
     ".pb": ["graphkiln", "tensorflow"],
 }

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.arrays import TOLERANCE, relative_error
+from bench import ncnn_models
+from bench.arrays import TOLERANCE, load_arrays, relative_error
 from bench.worker import BLOCK_SECONDS, Block, EngineError, Start, Worker, median_latency
 
 
@@ -45,11 +46,29 @@ class Comparison:
         return ratios
 
 
+def engines_in(comparisons: Sequence[Comparison]) -> list[str]:
+    return list(dict.fromkeys(engine for c in comparisons for engine in c.timings))
+
+
 def compare(
     model: Path, engines: Sequence[str], threads: int, rounds: int, block_seconds: float
 ) -> Comparison:
-    entrants = {engine: (engine, model) for engine in engines}
-    timings = race(entrants, check_agreement, threads, rounds, block_seconds)
+    """ncnn is left out where it cannot run the model."""
+    entrants = {engine: (engine, model) for engine in engines if engine != "ncnn"}
+    if "ncnn" in engines and (part := ncnn_models.find(model)):
+        entrants["ncnn"] = ("ncnn", part)
+
+    def check(starts: dict[str, Start]) -> dict[str, float]:
+        errors = check_agreement({name: s for name, s in starts.items() if name != "ncnn"})
+        if "ncnn" in starts:
+            expected = load_arrays(ncnn_models.expected_path(entrants["ncnn"][1]))
+            reference = Start("", 0, list(expected.values()))
+            errors["ncnn"] = check_agreement({"onnxruntime": reference, "ncnn": starts["ncnn"]})[
+                "ncnn"
+            ]
+        return errors
+
+    timings = race(entrants, check, threads, rounds, block_seconds)
     return Comparison(model.stem, threads, timings)
 
 

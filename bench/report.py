@@ -5,11 +5,11 @@ import os
 import platform
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from bench.measure import Comparison
+from bench.measure import Comparison, engines_in
 
 
 def describe_cpu() -> str:
@@ -20,10 +20,11 @@ def describe_cpu() -> str:
 
 
 def geometric_means(comparisons: Sequence[Comparison]) -> dict[str, float]:
+    """Each over the models that the rival ran."""
     speedups = [comparison.speedups() for comparison in comparisons]
     return {
-        rival: statistics.geometric_mean(ratios[rival] for ratios in speedups)
-        for rival in speedups[0]
+        rival: statistics.geometric_mean(ratios[rival] for ratios in speedups if rival in ratios)
+        for rival in max(speedups, key=len)
     }
 
 
@@ -72,30 +73,36 @@ class Report:
 
 
 def _speed_table(group: Sequence[Comparison], shares: Sequence[str]) -> str:
-    engines, means = list(group[0].timings), geometric_means(group)
+    engines, means = engines_in(group), geometric_means(group)
     rows = [
         ["model", *(f"{e} ms" for e in engines), *(f"vs {rival}" for rival in means), "of peak"]
     ]
     for comparison, share in zip(group, shares, strict=True):
-        latencies = [f"{timing.latency_ms:#.4g}" for timing in comparison.timings.values()]
-        rows.append([comparison.model, *latencies, *_ratios(comparison.speedups()), share])
+        latencies = _cells(
+            {e: t.latency_ms for e, t in comparison.timings.items()}, engines, "#.4g"
+        )
+        ratios = _cells(comparison.speedups(), means, ".2f", "x")
+        rows.append([comparison.model, *latencies, *ratios, share])
     if means:
-        rows.append(["geometric mean", *[""] * len(engines), *_ratios(means), ""])
+        rows.append(["geometric mean", *[""] * len(engines), *_cells(means, means, ".2f", "x"), ""])
     return table(rows if any(shares) else [row[:-1] for row in rows])
 
 
 def _cost_table(group: Sequence[Comparison]) -> str:
-    engines = list(group[0].timings)
+    engines = engines_in(group)
     rows = [["model", *(f"{e} start s" for e in engines), *(f"{e} MiB" for e in engines)]]
     for comparison in group:
-        timings = comparison.timings.values()
-        starts = [f"{timing.start_s:.2f}" for timing in timings]
-        rows.append([comparison.model, *starts, *(f"{t.peak_mib:.0f}" for t in timings)])
+        timings = comparison.timings.items()
+        starts = _cells({e: t.start_s for e, t in timings}, engines, ".2f")
+        peaks = _cells({e: t.peak_mib for e, t in timings}, engines, ".0f")
+        rows.append([comparison.model, *starts, *peaks])
     return table(rows)
 
 
-def _ratios(speedups: dict[str, float]) -> list[str]:
-    return [f"{ratio:.2f}x" for ratio in speedups.values()]
+def _cells(
+    values: dict[str, float], columns: Iterable[str], form: str, unit: str = ""
+) -> list[str]:
+    return [f"{values[name]:{form}}{unit}" if name in values else "" for name in columns]
 
 
 def table(rows: list[list[str]]) -> str:
