@@ -23,7 +23,7 @@ SUBCOMMANDS = {
     "decode": "time language models beside onnxruntime-genai and llama.cpp",
     "gpu": "time graphkiln beside PyTorch on an NVIDIA GPU",
     "growth": "measure how compile time and memory grow with a graph",
-    "narrow": "time int8, bf16 and f16 beside f32 and other engines",
+    "narrow": "time int8 and bf16 beside f32 and other engines",
     "rounding": "compare the error of f16 with that of rounding operands, on trained models",
     "sizes": "measure what inputs of varying size cost",
     "soak": "check results and memory over many runs and compilations",

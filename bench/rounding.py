@@ -1,4 +1,4 @@
-"""Compare the error of precision="f16" with that of rounding operands to f16, on trained weights."""
+"""Compare the error of precision="f16" with that of rounding operands, on trained weights."""
 
 import argparse
 import sys
@@ -89,7 +89,7 @@ def cases(picture: Image.Image, yolox: Path | None) -> Iterator[tuple[str, Path,
 
 
 def errors(path: Path, feed: Feed) -> tuple[float, float]:
-    """Of graphkiln and of rounding: the 2-norm of the first output's error, as a share of its own."""
+    """Of graphkiln and of rounding: the relative 2-norm of the first output's error."""
     oracle = OnnxRuntime()
     exact = oracle.load(path, 2, optimise=False)(feed)[0]
     rounded = oracle.load(with_rounded_operands(path), 2, optimise=False)(feed)[0]

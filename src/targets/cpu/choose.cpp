@@ -71,6 +71,7 @@ class CostModel {
 
   // Of a step, beside a multiply-add of f32.
   double effort() const {
+    if (config_.arithmetic.has_small_right) return 1.6;
     if (config_.arithmetic.left != DType::I16) return 1;
     if (machine_.has("neon")) return 4;  // instructions, as it has none for a pair
     const bool adds_apart =
@@ -133,6 +134,17 @@ bool may_narrow_weights(const Gemm& gemm) {
          weights.buffer->contents.byte_count() >= kNegligibleWeights;
 }
 
+// As a quantiser's reduce_range makes them. x86 then multiplies bytes by bytes and cannot saturate.
+bool has_small_bytes(const Gemm& gemm, const Arithmetic& arithmetic, const Machine& machine) {
+  const auto are_small = [](const Tensor& piece) {
+    return std::all_of(piece.data<int8_t>(), piece.data<int8_t>() + piece.count(),
+                       [](int8_t x) { return x >= -64 && x <= 64; });
+  };
+  return machine.has("ssse3") && arithmetic.left == DType::I16 && arithmetic.right == DType::I8 &&
+         gemm.weights().is_constant() &&
+         holds_throughout("has 7 bits", gemm.weights().buffer->contents, are_small);
+}
+
 bool may_scale(const Gemm& gemm, const Machine& machine) {
   return machine.multiplies_in_i16 && is_worth_rounding(*gemm.fusion.anchor) &&
          gemm.weights().is_constant() && gemm.weights().dtype() == DType::F32 &&
@@ -144,6 +156,8 @@ Configs algorithms_for(const Gemm& gemm, const Machine& machine) {
   const Node& anchor = *gemm.fusion.anchor;
   ProductConfig direct{.conv = gemm.conv, .arithmetic = choose_arithmetic(machine, anchor)};
   direct.is_packed = gemm.right.view.is_constant() && !is_given_zero_point(anchor, 1);
+  if (has_small_bytes(gemm, direct.arithmetic, machine))
+    direct.arithmetic = {DType::U8, DType::I8, DType::I32, /*has_small_right=*/true};
   if (direct.arithmetic.group() == 1 && prefers_dots(machine, gemm))
     direct.algorithm = Algorithm::Dots;
   if (direct.algorithm == Algorithm::Tiles && direct.arithmetic.right == DType::F32 &&

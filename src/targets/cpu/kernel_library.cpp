@@ -11,11 +11,10 @@ namespace {
 
 std::string digest_of(const Machine& machine) {
   // This stops compiling when a member is added, so that none is left out of the key.
-  const auto& [triple, cpu, features, vector_bytes, registers, l1, l2, bytes, bf16,
-               only_for_choosing] = machine;
+  const auto& [triple, cpu, features, vector_bytes, registers, l1, l2, bytes, bf16, i16] = machine;
   return Digest()
-      .add(format("{} {} {} {} {} {} {} {} {}", triple, cpu, features, vector_bytes, registers, l1,
-                  l2, bytes ? name(*bytes) : "", bf16))
+      .add(format("{} {} {} {} {} {} {} {} {} {}", triple, cpu, features, vector_bytes, registers,
+                  l1, l2, bytes ? name(*bytes) : "", bf16, i16))
       .bytes();
 }
 

@@ -22,7 +22,7 @@ struct Machine {
   std::optional<DType> byte_products;
   // Whether large f32 products round their operands to bf16. It needs has_bf16().
   bool multiplies_in_bf16 = false;
-  // Whether they may scale them to i16, where that is quicker.
+  // Whether they may scale them to i16, where that is quicker, and take a rough SiLU.
   bool multiplies_in_i16 = false;
 
   bool has(std::string_view feature) const;

@@ -65,6 +65,22 @@ TEST(IntegerProduct, NothingSaturates) {
   expect_exact(recipe, inputs);
 }
 
+TEST(IntegerProduct, MultipliesBytesByBytesOnlyIfTheWeightsCannotSaturate) {
+  for (const auto& [weight, expected] :
+       {std::pair{64, "u8"}, {-64, "u8"}, {65, "i16"}, {-65, "i16"}}) {
+    for (const DType dtype : {U8, I8}) {
+      const Recipe recipe =
+          integer_conv({1, 67, 3, 5}, dtype, 3, all(weight, I8, {19, 67, 1, 1}), square_window(1));
+#ifdef __x86_64__
+      EXPECT_EQ(method(recipe), expected);
+#endif
+      expect_exact(recipe);
+      expect_exact(recipe,
+                   {all(static_cast<double>(highest_integer(dtype)), dtype, {1, 67, 3, 5})});
+    }
+  }
+}
+
 TEST(IntegerProduct, PadsWithTheZeroPoint) {
   expect_exact(integer_conv({2, 3, 9, 11}, U8, 201, random_quants(I8, {20, 3, 3, 3}),
                             square_window(3, 2, 1)));

@@ -161,6 +161,23 @@ TEST(ScaledI16, RunsWinogradWithEachTileAndStride) {
   }
 }
 
+TEST(ScaledI16, TakesARoughSiluButNoRoughSigmoid) {
+  std::vector<double> values{-HUGE_VAL, HUGE_VAL, std::nan(""), 0, 1e-30, -1e30, 1e30};
+  for (int i = -6000; i < 3000; ++i) values.push_back(i * 0.0137);
+  const Tensor x = Tensor::from_doubles(DType::F32, {std::ssize(values), 1}, values);
+  for (const bool is_silu : {true, false}) {
+    const Recipe recipe = [=](Model& m) {
+      const Value y = m.matmul(m.input({"n", 1}), filled(m, {1, 8}, 1, DType::F32));
+      const Value gate = m.pointwise(Fn::Sigmoid, {y});
+      return Values{is_silu ? m.pointwise(Fn::Mul, {y, gate}) : gate};
+    };
+    for (const Target& target : scaling_targets("none")) {
+      expect_each_close(Compiled(recipe, target).run({x}), {{x}, Model(recipe).run_ref({x})},
+                        is_silu ? 1e-4 : 5e-7);
+    }
+  }
+}
+
 bool chooses_scaling(const Layer& layer, const std::string& preferred = "none") {
   return is_scaled(Compiled(layer.recipe(), scaling_targets(preferred)[1]));
 }

@@ -10,6 +10,7 @@ namespace kiln::cpu {
 Val exp_f32(Val x);
 Val expm1_f32(Val x);
 Val sigmoid_f32(Val x);
+Val rough_sigmoid_f32(Val x);  // within 1e-4, relatively
 Val sinh_f32(Val x);
 Val cosh_f32(Val x);
 

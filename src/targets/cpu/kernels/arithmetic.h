@@ -11,6 +11,7 @@ struct Arithmetic {
   DType left;
   DType right;  // if narrower than `left`, it is widened as it is loaded
   DType sum;
+  bool has_small_right = false;  // bytes of at most 64, so that two products fit an i16
 
   static Arithmetic plain(DType dtype) { return {dtype, dtype, dtype}; }
   int group() const { return static_cast<int>(size_of(sum) / size_of(left)); }

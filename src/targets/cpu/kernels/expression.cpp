@@ -6,6 +6,7 @@
 #include "ops/indexing.h"
 #include "ops/integer_ops.h"
 #include "targets/cpu/code/formats.h"
+#include "targets/cpu/code/math.h"
 #include "targets/cpu/code/native_f16.h"
 #include "targets/cpu/kernels/elementwise.h"
 #include "targets/cpu/kernels/quantize.h"
@@ -30,6 +31,19 @@ bool gains_by_joining(const Node& node) {
 bool is_saturating(const Node& node) {
   const auto* op = node.as<Pointwise>();
   return op != nullptr && (op->fn == Fn::Erf || op->fn == Fn::Tanh);
+}
+
+// Whether it is the sigmoid of x * sigmoid(x), and nothing else reads it.
+bool is_gate_of_silu(const Node& node, const Graph& body) {
+  const auto is = [](const Node& n, Fn fn) {
+    return n.as<Pointwise>() && n.as<Pointwise>()->fn == fn;
+  };
+  const Value gate = node.output();
+  if (!is(node, Fn::Sigmoid) || gate.dtype() != DType::F32 || gate.users().size() != 1 ||
+      std::ranges::count(body.outputs(), gate) > 0)
+    return false;
+  const Node& user = *gate.users()[0];
+  return is(user, Fn::Mul) && std::ranges::count(user.inputs(), node.input(0)) == 1;
 }
 
 bool undoes_quantizing(const Node& node) {
@@ -58,6 +72,10 @@ struct Expression::Shared {
       return quantize_steps(operands[0], operands[1], op->may_be_nan);
     if (node.as<DequantizeBytes>()) return dequantize_bytes(operands[0], operands[1], operands[2]);
     if (node.as<Table>()) return look_up(kernel, tables.at(&node), operands[0], dtype);
+    // Where a layer's products may round to 16 bits, so may its activation.
+    if (kernel.machine().multiplies_in_i16 && fusion.anchor != nullptr &&
+        is_gate_of_silu(node, fusion.body))
+      return rough_sigmoid_f32(operands[0]);
     return apply_function(node.as<Pointwise>()->fn, operands);
   }
 

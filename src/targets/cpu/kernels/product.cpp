@@ -25,9 +25,9 @@ void ProductConfig::fields(Fields& f) const {
   // This stops compiling when a member is added, so that none is left out of the key.
   [[maybe_unused]] const auto& [_1, _2, _3, _4, _5, _6, _7, _8, not_in_code] = *this;
   if (conv) conv->fields(f);
-  f.add("config", format("{} {} {} {} {} {} {} {} {}", static_cast<int>(algorithm), m,
+  f.add("config", format("{} {} {} {} {} {} {} {} {} {}", static_cast<int>(algorithm), m,
                          name(arithmetic.left), name(arithmetic.right), name(arithmetic.sum),
-                         is_packed, tile.rows, tile.vectors, width));
+                         arithmetic.has_small_right, is_packed, tile.rows, tile.vectors, width));
   f.add("block_tiles", block_tiles);
 }
 

@@ -157,7 +157,10 @@ void RegisterTile::prefetch_ahead(Val start, Val step) {
 
 Val RegisterTile::add_products(Val sums, Val left, Val right) const {
   if (arithmetic_.group() == 1) return multiply_add(left, right, sums);
-  return dot_product(k_.machine(), sums, regrouped(left, arithmetic_.left), right);
+  left = regrouped(left, arithmetic_.left);
+  if (!arithmetic_.has_small_right) return dot_product(k_.machine(), sums, left, right);
+  const Val pairs = byte_pair_products(k_.machine(), left, right);
+  return dot_product(k_.machine(), sums, pairs, k_.typed(1, DType::I16, pairs.lanes()));
 }
 
 Val RegisterTile::load_right(Val address) const {
