@@ -10,6 +10,8 @@ from bench import ncnn_models
 from bench.arrays import TOLERANCE, load_arrays, relative_error
 from bench.worker import BLOCK_SECONDS, Block, EngineError, Start, Worker, median_latency
 
+F16_TOLERANCE = 4e-3  # As in `graphkiln verify --fp16`.
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -41,8 +43,9 @@ class Comparison:
         """How many times faster the first engine is than each rival, and than the best of them."""
         (_, subject), *rivals = self.timings.items()
         ratios = {name: subject.speedup_over(timing) for name, timing in rivals}
-        if len(ratios) > 1:
-            ratios["best rival"] = min(ratios.values())
+        others = [ratio for name, ratio in ratios.items() if not name.startswith("graphkiln")]
+        if len(others) > 1:
+            ratios["best rival"] = min(others)
         return ratios
 
 
@@ -112,10 +115,11 @@ def check_agreement(starts: dict[str, Start]) -> dict[str, float]:
     want = starts[reference].outputs
     errors = {engine: relative_error(start.outputs, want) for engine, start in starts.items()}
     for engine, error in errors.items():
-        if error > TOLERANCE:
+        limit = F16_TOLERANCE if engine.endswith("-f16") else TOLERANCE
+        if error > limit:
             raise EngineError(
                 f"{engine} differs from {reference} by {error:.2g} of the largest output; "
-                f"the limit is {TOLERANCE}"
+                f"the limit is {limit}"
             )
     return errors
 

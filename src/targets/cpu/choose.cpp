@@ -5,8 +5,9 @@
 #include "ops/halves.h"
 #include "ops/matmul.h"
 #include "ops/weight_only_matmul.h"
-#include "targets/cpu/kernels/panels.h"
-#include "targets/cpu/kernels/winograd.h"
+#include "targets/cpu/cost_model.h"
+#include "targets/cpu/kernels/scaled/gemm_weights.h"
+#include "targets/cpu/kernels/winograd/winograd.h"
 
 namespace kiln::cpu {
 namespace {
@@ -20,89 +21,6 @@ using Configs = std::vector<ProductConfig>;
 constexpr double kToleratedSlowdown = 1.1;
 constexpr double kToleratedShareOfOtherUse = 0.3;
 constexpr int64_t kNegligibleWeights = 16 << 10;
-
-bool is_winograd(const ProductConfig& config) { return config.algorithm == Algorithm::Winograd; }
-
-Dim rows_of(const ProductConfig& config, const Gemm& gemm) {
-  return is_winograd(config) ? element_count(tile_grid(gemm.fusion.shape, config.m)) : gemm.rows;
-}
-
-// The matrix products that an algorithm makes of a layer, at likely sizes.
-class CostModel {
- public:
-  CostModel(const ProductConfig& config, const Gemm& gemm, const Machine& machine)
-      : config_(config), machine_(machine), columns_(typical(gemm.right.columns())) {
-    // A batch of images that may vary is most often one.
-    const Dim& images = gemm.fusion.shape[0];
-    const bool has_one_image = gemm.conv && !images.is_constant();
-    rows_ = typical(floor_div(rows_of(config, gemm), has_one_image ? images : 1));
-    depth_ = typical(is_winograd(config) ? gemm.weights().shape[1] : gemm.right.depth());
-    if (config.arithmetic.is_scaled()) {
-      blocks_ = static_cast<double>((is_winograd(config) ? winograd_blocks(config, depth_)
-                                                         : DepthBlocks(depth_, kMaxBlockDepth))
-                                        .count);
-    }
-    if (!is_winograd(config)) return;
-    const WinogradTransform transform = transform_of(config);
-    points_ = transform.span() * transform.span();
-    filters_ = transform.filters() * transform.filters();
-    sums_ = transform.sums() * transform.sums();
-  }
-
-  // Of one core: the multiply-adds, what prepares for them, and the reading of the weights, which
-  // come from memory on each run.
-  double cycles(TileShape tile) const {
-    constexpr double kBytesInACycle = 4;
-    const double products =
-        effort() * points_ * steps() * cycles_for(machine_, tile, rows_, columns_);
-    const double reading = filters_ * steps() *
-                           static_cast<double>(columns_ * config_.arithmetic.right_group_bytes()) /
-                           kBytesInACycle;
-    // Prefetching hides most of the shorter of the two.
-    return std::max(products, reading) + 0.3 * std::min(products, reading) +
-           (transforming() + scaling()) * static_cast<double>(rows_);
-  }
-
- private:
-  double steps() const { return static_cast<double>(depth_) / config_.arithmetic.group(); }
-  double vectors(int64_t elements) const {
-    return static_cast<double>(elements) / machine_.lanes();
-  }
-
-  // Of a step, beside a multiply-add of f32.
-  double effort() const {
-    if (config_.arithmetic.has_small_right) return 1.6;
-    if (config_.arithmetic.left != DType::I16) return 1;
-    if (machine_.has("neon")) return 4;  // instructions, as it has none for a pair
-    const bool adds_apart =
-        config_.arithmetic.is_scaled() && machine_.has("fma") && !machine_.byte_products;
-    return adds_apart ? 1.28 : 1;
-  }
-
-  // These two are for one row.
-  double transforming() const {
-    constexpr double kCyclesForAVector = 3;
-    if (!is_winograd(config_)) return 0;
-    const int group = config_.arithmetic.is_scaled() ? 1 : config_.arithmetic.group();
-    return kCyclesForAVector * (points_ * vectors(depth_) / group + sums_ * vectors(columns_));
-  }
-
-  double scaling() const {
-    if (!config_.arithmetic.is_scaled()) return 0;
-    const double rounding = (is_winograd(config_) ? 2 : 3) * vectors(depth_);
-    return points_ * (rounding + blocks_ * (6 + 1.2 * vectors(columns_)));
-  }
-
-  const ProductConfig& config_;
-  const Machine& machine_;
-  int64_t columns_;
-  int64_t rows_;
-  int64_t depth_;
-  double blocks_ = 0;  // of the depth, each with its scales
-  double points_ = 1;  // these three as in a WinogradTransform, along both axes
-  double filters_ = 1;
-  double sums_ = 1;
-};
 
 bool prefers_dots(const Machine& machine, const Gemm& gemm) {
   if (!gemm.right.view.is_constant() || gemm.right.columns().constant() > machine.lanes() / 2) {
@@ -180,7 +98,6 @@ Configs algorithms_for(const Gemm& gemm, const Machine& machine) {
 
 // The algorithm with each of its tiles, best first.
 Configs with_tiles(const ProductConfig& algorithm, const Gemm& gemm, const Machine& machine) {
-  const CostModel model(algorithm, gemm, machine);
   // Decoding takes registers, and so needs the narrow panels of a tall tile.
   const Dim rows =
       gemm.fusion.anchor->as<WeightOnlyMatMul>() ? max(gemm.rows, 6) : rows_of(algorithm, gemm);
@@ -190,7 +107,7 @@ Configs with_tiles(const ProductConfig& algorithm, const Gemm& gemm, const Machi
     ProductConfig& config = configs.emplace_back(algorithm);
     config.tile = tile;
     config.width = int64_t{tile.vectors} * machine.lanes();
-    config.cycles = model.cycles(tile);
+    config.cycles = estimated_cycles(config, gemm, machine);
     if (algorithm.algorithm != Algorithm::Dots) continue;
     const int64_t max_rows = std::max<int64_t>(8 / gemm.right.columns().constant(), 2);
     config.tile.rows = static_cast<int>(std::clamp<int64_t>(typical(gemm.rows), 1, max_rows));
@@ -256,14 +173,14 @@ int64_t max_tiles_in_block(const ProductConfig& config, const Gemm& gemm, const 
 
 // Blocks of equal size, so that none is left with too few tiles to prefetch for.
 Dim block_tiles(const ProductConfig& config, const Gemm& gemm, const Machine& machine) {
-  if (is_winograd(config)) return winograd_block_tiles(config, gemm, machine);
+  if (config.is_winograd()) return winograd_block_tiles(config, gemm, machine);
   return even_block_tiles(gemm.rows, config.tile.rows, max_tiles_in_block(config, gemm, machine));
 }
 
 const ProductConfig& pick(const Configs& configs, const Gemm& gemm,
                           const Preferences& preferences) {
   const auto suits = [&](const ProductConfig& config) {
-    if (is_winograd(config)) return suits_winograd(config.m, gemm.weights());
+    if (config.is_winograd()) return suits_winograd(config.m, gemm.weights());
     return !config.arithmetic.is_scaled() || depth_shares(gemm.right).has_value();
   };
   if (const std::optional<size_t> tuned = preferences.tuned(configs);

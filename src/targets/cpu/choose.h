@@ -2,7 +2,7 @@
 
 #include "targets/cpu/kernels/product.h"
 
-// The cost model of convolutions and matmuls.
+// The choice of a kernel for a convolution or a matmul, by the cost model.
 namespace kiln::cpu {
 
 // What may overrule it.

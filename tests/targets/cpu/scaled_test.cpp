@@ -152,11 +152,12 @@ TEST(ScaledI16, RunsWinogradWithEachTileAndStride) {
     for (const auto& [channels, stride] :
          {std::pair<int64_t, int64_t>{19, 1}, {300, 1}, {19, 2}, {300, 2}}) {
       const Tensor plain = random({1, channels, 11, 13}, 2);
+      const Tensor huge = changed(plain, [](int64_t, double x) { return x * 3e17; });
       const Tensor uneven = changed(plain, [](int64_t i, double x) {
         return i == 20 ? HUGE_VAL : i == 131 ? 1e6 : i % 143 < 39 && i % 13 < 3 ? 0 : x;
       });
       expect_scaled({{"n", channels, "h", "w"}, random({21, channels, 3, 3}), stride}, config,
-                    {plain, uneven}, 3 * kLikeF16);
+                    {plain, uneven, huge}, 3 * kLikeF16);
     }
   }
 }

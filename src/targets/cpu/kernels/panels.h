@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/deferred.h"
 #include "targets/common/contraction.h"
 #include "targets/cpu/kernels/arithmetic.h"
 
@@ -10,14 +11,7 @@ namespace kiln::cpu {
 // A constant operand as [batch x panel, step, `width`, group], with zeros past the last column and
 // past the depth. This and the next are deferred.
 View pack_panels(const RightOperand& operand, int64_t width, const Arithmetic& arithmetic);
-
-// For each position along the depth of one constant f32 matrix, its share of a column's energy, on
-// average. There are none if the weights are not finite, or pick or count their terms rather than
-// mix them: the error of a scaled row would then not be small beside each result.
-std::optional<Tensor> depth_shares(const RightOperand& operand);
-
-// A matrix that has such shares, as scaled panels and their equalizer.
-std::vector<View> pack_scaled_panels(const RightOperand& operand, int64_t width);
+Recipe panels_recipe(const RightOperand& operand, int64_t width, const Arithmetic& arithmetic);
 
 // The sum of each column of a constant i8 or i16 operand, as i32 [batch, panel, `width`].
 View column_sums(const RightOperand& operand, int64_t width);

@@ -5,7 +5,8 @@
 #include "targets/cpu/kernels/dots.h"
 #include "targets/cpu/kernels/panels.h"
 #include "targets/cpu/kernels/quantized_panels.h"
-#include "targets/cpu/kernels/winograd.h"
+#include "targets/cpu/kernels/scaled/gemm_weights.h"
+#include "targets/cpu/kernels/winograd/winograd.h"
 
 namespace kiln::cpu {
 
@@ -13,7 +14,7 @@ using Algorithm = ProductConfig::Algorithm;
 
 std::string ProductConfig::text() const {
   if (algorithm == Algorithm::Dots) return "dot products";
-  return format("{}{}{}x{}", algorithm == Algorithm::Winograd ? format("winograd {}, ", m) : "",
+  return format("{}{}{}x{}", is_winograd() ? format("winograd {}, ", m) : "",
                 arithmetic.is_scaled()       ? "scaled i16, "
                 : arithmetic.group() > 1     ? format("{}, ", name(arithmetic.left))
                 : arithmetic.widens_floats() ? format("{} weights, ", name(arithmetic.right))
@@ -37,8 +38,7 @@ Gemm ProductConfig::gemm_of(const Kernel& k) const {
 
 AnyEmitter ProductConfig::emitter(Kernel& k) const {
   if (algorithm == Algorithm::Dots) return dots_emitter(k, *this);
-  return algorithm == Algorithm::Winograd ? winograd_emitter(k, *this)
-                                          : blocked_gemm_emitter(k, *this);
+  return is_winograd() ? winograd_emitter(k, *this) : blocked_gemm_emitter(k, *this);
 }
 
 Work product_work(const Gemm& gemm, Shape grid, int group, int lanes) {
@@ -48,7 +48,7 @@ Work product_work(const Gemm& gemm, Shape grid, int group, int lanes) {
 }
 
 std::vector<View> pack_weights(const ProductConfig& config, const Gemm& gemm) {
-  if (config.algorithm == Algorithm::Winograd) return pack_winograd(config, gemm);
+  if (config.is_winograd()) return pack_winograd(config, gemm);
   if (config.arithmetic.is_scaled()) return pack_scaled_panels(gemm.right, config.width);
   if (gemm.fusion.anchor->as<WeightOnlyMatMul>())
     return {pack_quantized_panels(gemm.fusion, config.width)};

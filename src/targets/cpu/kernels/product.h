@@ -27,6 +27,7 @@ struct ProductConfig {
   Dim block_tiles;  // how many register tiles of rows a block has
   double cycles;    // by the cost model
 
+  bool is_winograd() const { return algorithm == Algorithm::Winograd; }
   // For profiles and tuning: "winograd 4, 6x16".
   std::string text() const;
 

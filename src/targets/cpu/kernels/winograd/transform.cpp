@@ -1,4 +1,4 @@
-#include "targets/cpu/kernels/winograd_transform.h"
+#include "targets/cpu/kernels/winograd/transform.h"
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "targets/cpu/kernels/pixel_table.h"
-#include "targets/cpu/kernels/winograd_transform.h"
+#include "targets/cpu/kernels/winograd/transform.h"
 
 namespace kiln::cpu {
 

@@ -25,7 +25,7 @@ class WinogradTransform {
   int stride() const { return stride_; }
   int span() const {
     return (outputs_ - 1) * stride_ + 3;
-  }                                                    // pixels, and what input() makes of them
+  }  // pixels, and what input() makes of them
   int filters() const { return outputs_ + 2; }         // transformed taps
   int sums() const { return outputs_ + 3 - stride_; }  // what output() takes
 

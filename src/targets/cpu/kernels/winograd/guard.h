@@ -28,7 +28,7 @@ class TileGuard {
   // Takes in some channels of one line of the tile.
   void add_line(Val line, const std::vector<Val>& pixels, Val shares) const;
   // Whether its first `rows` by `columns` outputs will be accurate. It is false for a NaN, and for
-  // values whose squares overflow or vanish.
+  // huge or vanishing values.
   Val is_even(Val rows, Val columns) const;
 
  private:

@@ -1,4 +1,4 @@
-#include "targets/cpu/kernels/winograd_guard.h"
+#include "targets/cpu/kernels/winograd/guard.h"
 
 #include <algorithm>
 #include <array>
@@ -18,6 +18,8 @@ constexpr int kTaps = 9;
 constexpr double kMaxEnergyRatio = 0x1p8;
 // Well above all that a tile can lose where squares underflow.
 constexpr double kMinEnergy = 0x1p-100;
+// Far enough below the largest f32 that the squares of the transformed pixels are finite too.
+constexpr double kMaxEnergy = 0x1p96;
 // Pixels whose squares are finite cannot then overflow a sum.
 constexpr double kMaxFilterEnergy = 0x1p80;
 
@@ -162,7 +164,8 @@ Val TileGuard::is_even(Val rows, Val columns) const {
     const Val is_needed = (2 * row / stride_ < rows) & (2 * column / stride_ < columns);
     weakest = select(is_needed, no_more_than(weakest, block), weakest);
   }
-  return (combine_lanes(Reduction::Sum, total) + kMinEnergy) * (1 / kMaxEnergyRatio) < weakest;
+  total = combine_lanes(Reduction::Sum, total);
+  return ((total + kMinEnergy) * (1 / kMaxEnergyRatio) < weakest) & (total < kMaxEnergy);
 }
 
 }  // namespace kiln::cpu

@@ -1,4 +1,4 @@
-#include "targets/cpu/kernels/winograd_direct.h"
+#include "targets/cpu/kernels/winograd/direct.h"
 
 #include "targets/cpu/kernels/register_tile.h"
 

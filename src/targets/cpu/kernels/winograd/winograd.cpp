@@ -1,0 +1,72 @@
+#include "targets/cpu/kernels/winograd/winograd.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "ir/deferred.h"
+#include "targets/cpu/kernels/panels.h"
+#include "targets/cpu/kernels/winograd/guard.h"
+
+namespace kiln::cpu {
+
+Shape tile_grid(const Shape& result, int m) {
+  return {result[0], ceil_div(result[2], m), ceil_div(result[3], m)};
+}
+
+WinogradTransform transform_of(const ProductConfig& config) {
+  return {config.m, static_cast<int>(config.conv.value().window.stride[0]),
+          is_integer(config.arithmetic.sum)};
+}
+
+DepthBlocks winograd_blocks(const ProductConfig& config, int64_t channels) {
+  return {channels, kMaxBlockDepth / config.m};
+}
+
+int64_t winograd_lines(const ProductConfig& config, int64_t channels) {
+  return config.arithmetic.is_scaled() ? winograd_blocks(config, channels).lines()
+                                       : ceil_div(channels, config.arithmetic.group()).constant();
+}
+
+bool suits_winograd(int m, const View& weights) {
+  if (is_float(weights.dtype())) return channel_shares(weights).has_value();
+  return is_remembered_true(format("exact in Winograd {}: {}", m, spell_layout(weights)),
+                            weights.buffer->contents, [&] {
+                              return WinogradTransform(m, /*stride=*/1, /*is_integer=*/true)
+                                  .is_exact_for(read_all(weights));
+                            });
+}
+
+std::vector<View> pack_winograd(const ProductConfig& config, const Gemm& gemm) {
+  const WinogradTransform transform = transform_of(config);
+  const View& weights = gemm.weights();
+  const int64_t outputs = weights.shape[0].constant();
+  const int64_t width = config.width;
+  const auto write = [=](const Part& panels, Tensor& out) {
+    const int64_t first = panels.start * width;
+    transform.pack(read_slice(weights, 0, first, std::min(panels.count * width, outputs - first)),
+                   width, out);
+  };
+  Recipe recipe{
+      format("Winograd panels at stride {} of {}", transform.stride(), spell_layout(weights)),
+      {weights.buffer->contents},
+      write,
+      Recipe::Parts::Leading};
+  const int64_t channels = weights.shape[1].constant();
+  Sizes sizes{ceil_div(outputs, width).constant(),
+              int64_t{transform.filters()} * transform.filters(), channels, width};
+  if (!is_float(weights.dtype())) {
+    sizes[2] = winograd_lines(config, channels);
+    sizes.push_back(2);
+    return {constant_view(deferred(DType::I16, sizes, std::move(recipe)))};
+  }
+  const Tensor shares = channel_shares(weights).value();
+  if (!config.arithmetic.is_scaled())
+    return {constant_view(deferred(kFloat, sizes, std::move(recipe))), constant_view(shares)};
+  // Rounding has taken too much from the filters to recover them.
+  const Tensor factors = equalizer(shares);
+  return {scaled_panels(std::move(recipe), sizes, factors, winograd_blocks(config, channels)),
+          constant_view(shares), constant_view(factors),
+          pack_panels(gemm.right, width, Arithmetic::plain(kFloat))};
+}
+
+}  // namespace kiln::cpu
