@@ -72,22 +72,25 @@ def size_of_terms(node, x, w, *others):
 
 
 def may_use_winograd(node, x):
-    return (
-        node.op in ("Conv", "ConvTranspose")
-        and x.shape[1] >= 8
-        and node.attributes["kernel_shape"] == [3, 3]
-        and node.attributes["strides"] == node.attributes["dilations"] == [1, 1]
-        and node.attributes["group"] == 1
+    if node.op not in ("Conv", "ConvTranspose") or x.shape[1] < 8 or node.attributes["group"] != 1:
+        return False
+    size, strides, dilations = (
+        node.attributes[a] for a in ("kernel_shape", "strides", "dilations")
     )
+    if size == [3, 3] and dilations == [1, 1]:
+        return strides == [1, 1] or (strides == [2, 2] and node.op == "Conv")
+    return strides == [1] and size[0] in range(5, 25)
 
 
 def bound_of_winograd(node, x, w):
     """Its transforms mix the taps of a window, so a weight of 0 does not hide a large pixel."""
     squares = np.square(finite_size(x), dtype=np.float64).mean(1, keepdims=True)
-    taps = np.square(finite_size(w), dtype=np.float64).sum((2, 3))
+    spatial = tuple(range(2, w.ndim))
+    taps = np.square(finite_size(w), dtype=np.float64).sum(spatial)
     filters = taps.sum(1 if node.op == "Conv" else 0)
-    windows = evaluate(replace(node, inputs=node.inputs[:2]), squares, np.full((1, 1, 3, 3), 1 / 9))
-    return WINOGRAD * np.sqrt(windows * filters[:, None, None])
+    mean = np.full((1, 1, *w.shape[2:]), 1 / w[0, 0].size)
+    windows = evaluate(replace(node, inputs=node.inputs[:2]), squares, mean)
+    return WINOGRAD * np.sqrt(windows * np.expand_dims(filters, (0, *spatial)))
 
 
 def bound_of_product(node, y, x, w, *others, is_compared):

@@ -93,9 +93,9 @@ def image(g, x, make):
     return g.input([1, g.pick(16, 16, 19, 24), *sizes, g.between(9, 18)], make)
 
 
-def conv_3x3(g, x, weights, *bias):
-    ones = [1, 1]
-    attributes = {"kernel_shape": [3, 3], "strides": ones, "dilations": ones, "group": 1}
+def conv_3x3(g, x, weights, *bias, stride=1):
+    ones, strides = [1, 1], [stride, stride]
+    attributes = {"kernel_shape": [3, 3], "strides": strides, "dilations": ones, "group": 1}
     return g.op("Conv", x, weights, *bias, pads=[g.pick(0, 1, 1)] * 4, **attributes)
 
 
@@ -106,7 +106,17 @@ def uneven_conv(g, x):
     weights = g.normal(outputs, channels, 3, 3) / np.float32(math.sqrt(9 * channels))
     if g.chance(0.2):  # a blur, which is never negative
         return g.op("Sqrt", conv_3x3(g, g.op("Abs", x), np.abs(weights)))
-    return conv_3x3(g, x, weights, *([g.normal(outputs)] if g.chance(0.5) else []))
+    bias = [g.normal(outputs)] if g.chance(0.5) else []
+    return conv_3x3(g, x, weights, *bias, stride=g.pick(1, 1, 2))
+
+
+def uneven_signal(g, _x):
+    """A long filter of one axis, over the rows of an uneven image."""
+    taps = g.between(5, 12)
+    x = g.input([1, 24, 120], lambda *shape: uneven(g, 1, 24, 10, 12).reshape(shape))
+    weights = g.normal(32, 24, taps) / np.float32(math.sqrt(24 * taps))
+    attributes = {"kernel_shape": [taps], "strides": [1], "dilations": [g.pick(1, 1, 3)]}
+    return g.op("Conv", x, weights, pads=[g.between(0, taps)] * 2, group=1, **attributes)
 
 
 def count_in_mask(g, _x):
@@ -125,5 +135,5 @@ def count_in_mask(g, _x):
 
 MOTIFS = (
     *(guard, guard, cancellation, cancellation, denormals, outliers),
-    *(uneven_conv, uneven_conv, count_in_mask),
+    *(uneven_conv, uneven_conv, uneven_signal, count_in_mask),
 )

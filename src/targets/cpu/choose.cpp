@@ -31,17 +31,26 @@ bool prefers_dots(const Machine& machine, const Gemm& gemm) {
   return (vectors + 8) * gemm.right.columns().constant() + vectors < gemm.right.depth().constant();
 }
 
+// A short filter of one axis gains little, and often meets only a few samples of a stream.
+bool is_long_filter(const Window& window) {
+  return window.stride == Sizes{1} && window.size[0] >= 5 && window.size[0] <= 24;
+}
+
+bool is_3x3(const Window& window, int64_t stride) {
+  return window.size == Sizes{3, 3} && window.stride == Sizes{stride, stride} &&
+         window.dilation == Sizes{1, 1};
+}
+
 bool fits_winograd(const Gemm& gemm, const Arithmetic& direct) {
   const View& weights = gemm.weights();
   if (!gemm.conv || !weights.is_constant()) return false;
   const Window& window = gemm.conv->window;
   const bool is_exact =
       is_integer(direct.right) && direct.group() > 1 && gemm.fusion.anchor->inputs().size() == 3;
-  const bool has_stride =
-      window.stride == Sizes{1, 1} || (window.stride == Sizes{2, 2} && !is_exact);
-  return window.size == Sizes{3, 3} && has_stride && window.dilation == Sizes{1, 1} &&
-         gemm.conv->groups == 1 && weights.shape[1].constant() >= 8 &&
-         (is_exact || (weights.dtype() == DType::F32 && !gemm.conv->is_direct));
+  if (gemm.conv->groups != 1 || weights.shape[1].constant() < 8) return false;
+  if (is_exact) return is_3x3(window, 1);
+  return weights.dtype() == DType::F32 && !gemm.conv->is_direct &&
+         (is_3x3(window, 1) || is_3x3(window, 2) || is_long_filter(window));
 }
 
 // A matmul of few rows only waits for its weights. Those of any other are narrowed too, so that all
@@ -91,7 +100,9 @@ Configs algorithms_for(const Gemm& gemm, const Machine& machine) {
   }
   if (!fits_winograd(gemm, direct.arithmetic)) return all;
   for (const Arithmetic& arithmetic : arithmetics) {
-    for (const int m : {2, 4}) all.push_back({gemm.conv, Algorithm::Winograd, m, arithmetic});
+    if (gemm.conv->window.rank() == 2)
+      all.push_back({gemm.conv, Algorithm::Winograd, 2, arithmetic});
+    all.push_back({gemm.conv, Algorithm::Winograd, 4, arithmetic});
   }
   return all;
 }
@@ -140,13 +151,12 @@ Configs rank_configs(const Gemm& gemm, const Machine& machine) {
 // Larger blocks read the weights less often, and smaller ones keep their input in cache.
 int64_t winograd_block_tiles(const ProductConfig& config, const Gemm& gemm,
                              const Machine& machine) {
-  const WinogradTransform transform = transform_of(config);
-  const auto bytes = [](int64_t side) { return side * side * kFloatBytes; };
+  const WinogradTile tile = tile_of(config);
   const int64_t steps = ceil_div(gemm.weights().shape[1], config.arithmetic.group()).constant();
   const int64_t tile_bytes =
-      config.tile.rows * (bytes(transform.span()) * steps + bytes(transform.sums()) * config.width);
-  const int64_t weight_bytes =
-      bytes(transform.filters()) * steps * round_up(gemm.right.columns(), config.width).constant();
+      config.tile.rows * kFloatBytes * (tile.points() * steps + tile.sums() * config.width);
+  const int64_t weight_bytes = kFloatBytes * tile.filters() * steps *
+                               round_up(gemm.right.columns(), config.width).constant();
   const int64_t most = weight_bytes <= machine.l2_bytes / 2
                            ? 1
                            : std::clamp<int64_t>(machine.l2_bytes / 2 / tile_bytes, 3, 5);

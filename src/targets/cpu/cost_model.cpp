@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "targets/cpu/kernels/winograd/grid.h"
 #include "targets/cpu/kernels/winograd/winograd.h"
 
 namespace kiln::cpu {
@@ -23,10 +24,10 @@ class CostModel {
                                         .count);
     }
     if (!config.is_winograd()) return;
-    const WinogradTransform transform = transform_of(config);
-    points_ = transform.span() * transform.span();
-    filters_ = transform.filters() * transform.filters();
-    sums_ = transform.sums() * transform.sums();
+    const WinogradTile tile = tile_of(config);
+    points_ = static_cast<double>(tile.points());
+    filters_ = static_cast<double>(tile.filters());
+    sums_ = static_cast<double>(tile.sums());
   }
 
   // Of one core: the multiply-adds, what prepares for them, and the reading of the weights, which
@@ -79,7 +80,7 @@ class CostModel {
   int64_t rows_;
   int64_t depth_;
   double blocks_ = 0;  // of the depth, each with its scales
-  double points_ = 1;  // these three as in a WinogradTransform, along both axes
+  double points_ = 1;  // these three as in a WinogradTile
   double filters_ = 1;
   double sums_ = 1;
 };
@@ -87,7 +88,9 @@ class CostModel {
 }  // namespace
 
 Dim rows_of(const ProductConfig& config, const Gemm& gemm) {
-  return config.is_winograd() ? element_count(tile_grid(gemm.fusion.shape, config.m)) : gemm.rows;
+  return config.is_winograd()
+             ? element_count(tile_grid(gemm.fusion.shape, gemm.conv->window, config.m))
+             : gemm.rows;
 }
 
 double estimated_cycles(const ProductConfig& config, const Gemm& gemm, const Machine& machine) {

@@ -67,6 +67,32 @@ TEST(Winograd, TakesAStrideOfTwo) {
   }
 }
 
+Recipe filter_of_one_axis(int64_t taps, int64_t dilation, int64_t stride = 1) {
+  return [=](Model& m) {
+    const Window window{{taps}, {stride}, {dilation}, {(taps - 1) * dilation - 1}, {1}};
+    const Value y = m.conv(m.input({"n", 35, "w"}), m.weights({43, 35, taps}), window, 1);
+    return Values{m.pointwise(Fn::Add, {y, m.weights({43, 1})})};
+  };
+}
+
+TEST(Winograd, TakesLongFiltersOfOneAxis) {
+  for (const auto& [taps, dilation] : {std::pair{5, 1}, {7, 3}, {9, 2}, {11, 5}, {24, 1}}) {
+    const Recipe recipe = filter_of_one_axis(taps, dilation);
+    EXPECT_EQ(side_of(recipe), 4);
+    std::vector<Example> examples = random_examples(
+        recipe, {{{"n", 1}, {"w", 1}}, {{"n", 2}, {"w", 22}}, {{"n", 1}, {"w", 200}}});
+    // The taps that fill up the last line must not meet these.
+    Tensor x = random_tensor(DType::F32, {1, 35, 200}, 2);
+    x.mutable_data<float>()[70] = INFINITY;
+    x.mutable_data<float>()[371] = NAN;
+    examples.push_back({{x}, Model(recipe).run_ref({x})});
+    expect_everywhere(recipe, examples, 1e-5);
+    expect_on(preferring("winograd 4, scaled", /*multiplies_in_i16=*/true), recipe, examples, 1e-3);
+  }
+  EXPECT_EQ(side_of(filter_of_one_axis(3, 1)), 0);
+  EXPECT_EQ(side_of(filter_of_one_axis(7, 1, 2)), 0);
+}
+
 TEST(Winograd, SpoilsOnlyWhatADirectConvolutionWould) {
   const auto pruned_layer = [](const Sizes& input, int64_t stride = 1) -> Recipe {
     return [=](Model& m) {

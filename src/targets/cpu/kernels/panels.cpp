@@ -10,21 +10,6 @@
 namespace kiln::cpu {
 namespace {
 
-// The offset of each position along `axes`, in row-major order.
-Sizes offsets_along(const View& view, const Axes& axes) {
-  Sizes offsets{0};
-  for (const int axis : axes) {
-    Sizes finer;
-    for (const int64_t offset : offsets) {
-      for (int64_t i = 0; i < view.shape[axis].constant(); ++i) {
-        finer.push_back(offset + i * view.strides[axis].constant());
-      }
-    }
-    offsets = std::move(finer);
-  }
-  return offsets;
-}
-
 // Calls `visit` for each panel in turn, with each position along the depth, the address of the
 // panel's first element there, and its number of columns.
 template <class Element, class Visit>
@@ -112,6 +97,20 @@ Val paired(Val low, Val high) {
 }
 
 }  // namespace
+
+Sizes offsets_along(const View& view, const Axes& axes) {
+  Sizes offsets{0};
+  for (const int axis : axes) {
+    Sizes finer;
+    for (const int64_t offset : offsets) {
+      for (int64_t i = 0; i < view.shape[axis].constant(); ++i) {
+        finer.push_back(offset + i * view.strides[axis].constant());
+      }
+    }
+    offsets = std::move(finer);
+  }
+  return offsets;
+}
 
 Recipe panels_recipe(const RightOperand& operand, int64_t width, const Arithmetic& arithmetic) {
   constexpr int64_t kMinRunOfColumns = 256;  // worth reading from a row of the file

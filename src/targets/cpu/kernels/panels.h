@@ -8,6 +8,9 @@
 // tile reads from start to end.
 namespace kiln::cpu {
 
+// The offset of each position along `axes` of a constant view, in row-major order.
+Sizes offsets_along(const View& view, const Axes& axes);
+
 // A constant operand as [batch x panel, step, `width`, group], with zeros past the last column and
 // past the depth. This and the next are deferred.
 View pack_panels(const RightOperand& operand, int64_t width, const Arithmetic& arithmetic);

@@ -14,23 +14,22 @@ int tile_vectors(int64_t panel_vectors) {
 
 }  // namespace
 
-DirectTile::DirectTile(Kernel& kernel, const WinogradTransform& transform, int64_t channels,
-                       int64_t width)
+DirectTile::DirectTile(Kernel& kernel, const WinogradTile& tile, int64_t channels, int64_t width)
     : k_(kernel),
-      transform_(transform),
+      tile_(tile),
       channels_(channels),
       panel_stride_(width * size_of(DType::F32)),
       matrix_bytes_(channels * panel_stride_) {}
 
 Val DirectTile::recover_filters(Val panel) const {
-  const Val filters = k_.reserve_scratch(9 * matrix_bytes_);
+  const Val filters = k_.reserve_scratch(tile_.taps * matrix_bytes_);
   const Lanes whole{k_.machine().lanes()};
-  k_.loop(9, [&](Val tap) {
+  k_.loop(tile_.taps, [&](Val tap) {
     const Val row = quotient(tap, 3);
     std::vector<std::pair<Val, Val>> terms;  // each matrix, and its factor
-    for (const auto& down : transform_.terms_of(row)) {
-      for (const auto& across : transform_.terms_of(tap - row * 3)) {
-        const Val filter = down.filter * transform_.filters() + across.filter;
+    for (const auto& down : tile_.down.terms_of(row)) {
+      for (const auto& across : tile_.across.terms_of(tap - row * 3)) {
+        const Val filter = down.filter * tile_.across.filters() + across.filter;
         terms.emplace_back(panel + filter * matrix_bytes_, down.factor * across.factor);
       }
     }
@@ -52,24 +51,25 @@ Val DirectTile::recover_filters(Val panel) const {
 
 void DirectTile::convolve(const PixelTable& pixels, Val filters, Val destination,
                           int64_t stride) const {
-  const int m = transform_.outputs();
+  const int m = tile_.across.outputs();
+  const int step = tile_.across.stride();
   const int64_t vector_bytes = k_.machine().vector_bytes;
   const int vectors = tile_vectors(panel_stride_ / vector_bytes);
   const auto emit_tile = [&](Val line, Val column_bytes) {
     RegisterTile sums(k_, Arithmetic::plain(DType::F32), {kTileRows, vectors});
-    k_.loop(9, [&](Val tap) {
+    k_.loop(tile_.taps, [&](Val tap) {
       const Val down = quotient(tap, 3);
       std::vector<Val> rows(kTileRows);
       for (int r = 0; r < kTileRows; ++r) {
-        rows[r] = pixels.address((line + r / m) * transform_.stride() + down,
-                                 r % m * transform_.stride() + tap - down * 3);
+        rows[r] = pixels.address((line + r / m) * step + down, r % m * step + tap - down * 3);
       }
       sums.accumulate(rows, filters + tap * matrix_bytes_ + column_bytes, panel_stride_, channels_);
     });
     sums.store(destination + line * (m * stride) + column_bytes, stride);
   };
   k_.loop(0, panel_stride_, vectors * vector_bytes, [&](Val column_bytes) {
-    k_.loop(0, m, kTileRows / m, [&](Val line) { emit_tile(line, column_bytes); });
+    k_.loop(0, tile_.down.outputs(), kTileRows / m,
+            [&](Val line) { emit_tile(line, column_bytes); });
   });
 }
 

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "targets/cpu/kernels/pixel_table.h"
-#include "targets/cpu/kernels/winograd/transform.h"
+#include "targets/cpu/kernels/winograd/tile.h"
 
 namespace kiln::cpu {
 
 // Code that convolves a tile of a Winograd layer directly, with one panel of its f32 filters.
 class DirectTile {
  public:
-  DirectTile(Kernel& kernel, const WinogradTransform& transform, int64_t channels, int64_t width);
+  DirectTile(Kernel& kernel, const WinogradTile& tile, int64_t channels, int64_t width);
 
   // Gets the filters back from a transformed f32 panel, [filter, channel, width], and gives their
   // address. Keeping the originals would cost up to half as much memory again.
@@ -20,7 +20,7 @@ class DirectTile {
 
  private:
   Kernel& k_;
-  const WinogradTransform& transform_;
+  const WinogradTile& tile_;
   int64_t channels_;
   int64_t panel_stride_;
   int64_t matrix_bytes_;  // of one tap

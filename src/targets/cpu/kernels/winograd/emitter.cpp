@@ -4,6 +4,7 @@
 #include "targets/cpu/kernels/pixel_table.h"
 #include "targets/cpu/kernels/tile.h"
 #include "targets/cpu/kernels/winograd/direct.h"
+#include "targets/cpu/kernels/winograd/grid.h"
 #include "targets/cpu/kernels/winograd/guard.h"
 #include "targets/cpu/kernels/winograd/products.h"
 
@@ -12,7 +13,7 @@ namespace {
 
 constexpr int64_t kBytes = 4;  // of a sum, and of one step of an operand
 
-// The image is cut into square tiles. At each point of the transform, the convolution is a matrix
+// The image is cut into tiles. At each point of the transform, the convolution is a matrix
 // product with a row for each tile. The panels of a block of tiles share its transformed input.
 // With floats, a tile that its guard finds uneven is convolved directly instead.
 class WinogradEmitter final : public BlockEmitter {
@@ -21,38 +22,37 @@ class WinogradEmitter final : public BlockEmitter {
       : k_(kernel),
         arithmetic_(config.arithmetic),
         encoding_(kernel, 0),
-        transform_(transform_of(config)),
+        tile_(tile_of(config)),
         window_(window),
         result_(kernel.fusion().anchor->output()),
         shape_(kernel.fusion().shape),
-        span_(transform_.span()),
+        span_(tile_.across.span()),
 
-        sums_(transform_.sums()),
+        sums_(tile_.across.sums()),
         lanes_(kernel.machine().lanes()),
         channels_(kernel.fusion().anchor_input(1).shape[1].constant()),
 
         outputs_(kernel.fusion().anchor_input(1).shape[0]),
-        grid_(tile_grid(shape_, config.m)),
-        tiles_(element_count(grid_)),
+        tiles_(element_count(tile_grid(shape_, window, config.m))),
         register_tile_(config.tile),
         width_(config.width),
         panels_(ceil_div(outputs_, width_).constant()),
         products_(kernel, config, channels_),
         block_rows_(products_.block_rows()),
         start_(kernel, {1}),
-        pixels_(kernel, operand(ProductConfig::kLeft), span_, first_integers(span_),
-                encoding_.zero()),
-        halfway_(kernel.stack(span_ * span_ * lanes_ * kBytes)) {
+        pixels_(kernel, operand(ProductConfig::kLeft), tile_.down.span(),
+                TilePlace::pixel_columns(window, tile_), encoding_.zero()),
+        halfway_(kernel.stack(tile_.points() * lanes_ * kBytes)) {
     if (is_integer(arithmetic_.sum)) return;
-    guard_.emplace(kernel, config.m, transform_.stride(), operand(ProductConfig::kPerChannel));
-    direct_.emplace(kernel, transform_, channels_, width_);
+    guard_.emplace(kernel, tile_, operand(ProductConfig::kPerChannel));
+    direct_.emplace(kernel, tile_, channels_, width_);
     uneven_ = kernel.reserve_scratch((block_rows_ + 1) * kAddressBytes);
   }
 
   Work work() const override {
     return {{ceil_div(tiles_, block_rows_)},
-            tiles_ * (span_ * span_ * products_.steps() * panels_ * register_tile_.vectors),
-            element_count(shape_) * (channels_ * 2 * 9)};
+            tiles_ * (tile_.points() * products_.steps() * panels_ * register_tile_.vectors),
+            element_count(shape_) * (channels_ * 2 * tile_.taps)};
   }
 
   Dim panels() const override { return panels_; }
@@ -62,7 +62,7 @@ class WinogradEmitter final : public BlockEmitter {
     count_ = no_more_than(block_rows_, k_.size(tiles_) - first_);
   }
 
-  void stage() override { transform_block(first_, count_); }
+  void stage() override { transform_block(count_); }
 
   void emit(Val panel) override {
     k_.when(guard_ ? uneven_before(count_) < count_ : 1, [&] {
@@ -70,12 +70,14 @@ class WinogradEmitter final : public BlockEmitter {
         products_.multiply(panel, count_, static_cast<int>(columns.size()));
       });
     });
-    if (guard_)
-      k_.rarely(uneven_before(count_) > 0, [&] { convolve_uneven(first_, count_, panel); });
+    if (guard_) k_.rarely(uneven_before(count_) > 0, [&] { convolve_uneven(count_, panel); });
     const Val first_output = panel * width_;
     const Val last_output = no_more_than(first_output + width_, k_.size(outputs_));
-    k_.loop(count_,
-            [&](Val row) { transform_output(first_ + row, row, first_output, last_output); });
+    k_.loop(count_, [&](Val row) {
+      const TilePlace place = place_of(row);
+      const Val has_outputs = window_.dilation[0] == 1 ? 1 : place.columns() > 0;
+      k_.when(has_outputs, [&] { transform_output(place, row, first_output, last_output); });
+    });
   }
 
  private:
@@ -83,10 +85,7 @@ class WinogradEmitter final : public BlockEmitter {
 
   Val address_of(ProductConfig::Operand index) const { return k_.address(operand(index)); }
 
-  static Sizes first_integers(int64_t count) {
-    const Axes axes = all_axes(static_cast<int>(count));
-    return {axes.begin(), axes.end()};
-  }
+  TilePlace place_of(Val row) const { return {k_, window_, tile_, first_ + row}; }
 
   Val halfway(Val down, Val across) const {
     return halfway_ + down * (span_ * lanes_ * kBytes) + across * (lanes_ * kBytes);
@@ -118,33 +117,18 @@ class WinogradEmitter final : public BlockEmitter {
       k_.store(address(i), values[i], {values[i].lanes()});
   }
 
-  // Points the table at the input of the tile at `place` in the grid.
-  void find_pixels(const std::vector<Val>& place) {
-    const int advance = transform_.outputs() * transform_.stride();
-    const Val top = place[1] * advance - k_.size(window_.pad_before[0]);
-    const Val left = place[2] * advance - k_.size(window_.pad_before[1]);
-    k_.loop(span_, [&](Val line) { pixels_.set_line(line, {place[0], top + line, left}); });
-  }
-
-  // How many of that tile's outputs exist, along a spatial axis of the result.
-  Val outputs_along(int axis, const std::vector<Val>& place) {
-    const int m = transform_.outputs();
-    if (floor_mod(shape_[axis], m) == 0) return m;
-    return no_more_than(k_.size(shape_[axis]) - place[axis - 1] * m, m);
-  }
-
   Val uneven_before(Val row) { return k_.load(DType::I64, uneven_ + row * kAddressBytes); }
   Val is_uneven(Val row) { return uneven_before(row) < uneven_before(row + 1); }
 
-  void transform_block(Val first, Val count) {
+  void transform_block(Val count) {
     if (guard_) k_.store(uneven_, k_.typed(0, DType::I64));
     k_.loop(count, [&](Val row) {
-      const std::vector<Val> place = k_.coordinates(first + row, grid_);
-      find_pixels(place);
+      const TilePlace place = place_of(row);
+      place.find_pixels(pixels_);
       if (guard_) guard_->start_tile();
       products_.set_input(row, [&](const WinogradProducts::Points& to) { transform_input(to); });
       if (!guard_) return;
-      const Val is_even = guard_->is_even(outputs_along(2, place), outputs_along(3, place));
+      const Val is_even = guard_->is_even(place.rows(), place.columns());
       k_.store(uneven_ + (row + 1) * kAddressBytes,
                uneven_before(row) + convert(~is_even, DType::I64));
     });
@@ -160,40 +144,38 @@ class WinogradEmitter final : public BlockEmitter {
           arithmetic_.is_scaled()
               ? k_.load(kFloat, address_of(ProductConfig::kEqualizer) + channel * kBytes, lanes)
               : 1;
-      k_.loop(span_, [&](Val line) {
+      k_.loop(tile_.down.span(), [&](Val line) {
         std::vector<Val> pixels = load_pixels(line, channel, lanes);
         if (guard_) guard_->add_line(line, pixels, shares);
         for (Val& pixel : pixels) pixel = pixel * factors;
-        store_all(transform_.input(pixels), [&](int64_t i) { return halfway(line, i); });
+        store_all(tile_.across.input(pixels), [&](int64_t i) { return halfway(line, i); });
       });
       k_.loop(span_, [&](Val across) {
         const Val column = to.start + channel * size_of(dtype) + across * to.stride;
-        store_all(transform_.input(
-                      load_line(dtype, span_, [&](int64_t i) { return halfway(i, across); })),
+        store_all(tile_.down.input(load_line(dtype, tile_.down.span(),
+                                             [&](int64_t i) { return halfway(i, across); })),
                   [&](int64_t i) { return column + i * span_ * to.stride; });
       });
     });
   }
 
   // The results of an uneven tile take the places of its first sums.
-  void convolve_uneven(Val first, Val count, Val panel) {
-    const Val filters =
-        arithmetic_.is_scaled()
-            ? address_of(ProductConfig::kFilters) + panel * (9 * channels_ * width_ * kBytes)
-            : direct_->recover_filters(products_.filters(panel));
+  void convolve_uneven(Val count, Val panel) {
+    const Val filters = arithmetic_.is_scaled()
+                            ? address_of(ProductConfig::kFilters) +
+                                  panel * (tile_.taps * channels_ * width_ * kBytes)
+                            : direct_->recover_filters(products_.filters(panel));
     k_.loop(count, [&](Val row) {
       k_.when(is_uneven(row), [&] {
-        find_pixels(k_.coordinates(first + row, grid_));
+        place_of(row).find_pixels(pixels_);
         const WinogradProducts::Points to = products_.sums(row);
         direct_->convolve(pixels_, filters, to.start, to.stride);
       });
     });
   }
 
-  void transform_output(Val winograd_tile, Val row, Val first_output, Val last_output) {
-    const int m = transform_.outputs();
-    const std::vector<Val> place = k_.coordinates(winograd_tile, grid_);
-    const Expression corner = start_.at({0}, place[0]).at({2}, place[1] * m).at({3}, place[2] * m);
+  void transform_output(const TilePlace& place, Val row, Val first_output, Val last_output) {
+    const int m = tile_.across.outputs();
     const Val is_direct = guard_ ? is_uneven(row) : Val();
     const WinogradProducts::Points all = products_.sums(row);
     k_.sweep(first_output, last_output, outputs_, [&](Val output, Lanes lanes) {
@@ -201,18 +183,18 @@ class WinogradEmitter final : public BlockEmitter {
       k_.loop(sums_, [&](Val across) {
         const Val column = source + across * all.stride;
         const auto product = [&](int64_t i) { return column + i * sums_ * all.stride; };
-        store_all(transform_.output(load_line(arithmetic_.sum, sums_, product)),
+        store_all(tile_.down.output(load_line(arithmetic_.sum, tile_.down.sums(), product)),
                   [&](int64_t i) { return halfway(i, across); });
       });
-      k_.loop(outputs_along(2, place), [&](Val down) {
-        std::vector<Val> sums = transform_.output(
+      k_.loop(place.rows(), [&](Val down) {
+        std::vector<Val> sums = tile_.across.output(
             load_line(arithmetic_.sum, sums_, [&](int64_t i) { return halfway(down, i); }));
         if (guard_) sums = or_direct(sums, is_direct, {source + down * m * all.stride, all.stride});
-        Tile tile{{}, outputs_along(3, place), output, {lanes}};
-        for (const Val sum : sums) tile.values.push_back({transform_.unscaled(sum)});
-        const Expression line = corner.at({2}, down);
+        Tile tile{{}, place.columns(), output, {lanes}};
+        for (const Val sum : sums) tile.values.push_back({tile_.across.unscaled(sum)});
+
         finish_tile(k_, tile, result_, /*steps=*/sums_,
-                    [&](Val pixel) { return line.at({3}, pixel); });
+                    [&](Val pixel) { return place.output(start_, down, pixel); });
       });
     });
   }
@@ -233,18 +215,17 @@ class WinogradEmitter final : public BlockEmitter {
   Kernel& k_;
   Arithmetic arithmetic_;
   Encoding encoding_;  // of the input
-  WinogradTransform transform_;
+  WinogradTile tile_;
   const Window& window_;
   Value result_;
   const Shape& shape_;
-  int64_t span_;  // of a tile's input
-
-  int64_t sums_;  // along one axis
+  int64_t span_;  // these two across a tile
+  int64_t sums_;
   int lanes_;
   int64_t channels_;
 
   Dim outputs_;
-  Shape grid_;
+
   Dim tiles_;
   TileShape register_tile_;
   int64_t width_;  // of a panel

@@ -1,7 +1,7 @@
 #include "targets/cpu/kernels/winograd/guard.h"
 
 #include <algorithm>
-#include <array>
+
 #include <cmath>
 #include <numeric>
 
@@ -11,8 +11,6 @@
 
 namespace kiln::cpu {
 namespace {
-
-constexpr int kTaps = 9;
 
 // Of a tile's energy to a block's. In an even tile of 6x6 it is 9, and in one of 9x9, 20.
 constexpr double kMaxEnergyRatio = 0x1p8;
@@ -26,7 +24,8 @@ constexpr double kMaxFilterEnergy = 0x1p80;
 // What matters about a layer's filters, leaving out those that are all zero.
 class FilterSurvey {
  public:
-  explicit FilterSurvey(const View& weights) : shares_(weights.shape[1].constant()) {
+  explicit FilterSurvey(const View& weights)
+      : taps_(std::ssize(tap_offsets(weights))), shares_(weights.shape[1].constant()) {
     constexpr int64_t kAtOnce = 256;
     const int64_t outputs = weights.shape[0].constant();
     for (int64_t first = 0; first < outputs; first += kAtOnce) {
@@ -43,7 +42,7 @@ class FilterSurvey {
   // outlier would then hide in the part of a window that is skipped.
   bool is_sparse() const {
     const int64_t channels = std::ranges::count_if(shares_, [](double x) { return x > 0; });
-    return 16 * live_taps_ < 15 * kTaps * filters_ || 4 * live_channels_ < 3 * channels * filters_;
+    return 16 * live_taps_ < 15 * taps_ * filters_ || 4 * live_channels_ < 3 * channels * filters_;
   }
 
   Tensor shares() const {
@@ -55,21 +54,20 @@ class FilterSurvey {
  private:
   void add_filters(const View& weights) {
     const auto stride = [&](int axis) { return weights.strides[axis].constant(); };
-    std::array<int64_t, kTaps> taps{};
-    for (int tap = 0; tap < kTaps; ++tap) taps[tap] = tap / 3 * stride(2) + tap % 3 * stride(3);
+    const Sizes taps = tap_offsets(weights);
     const float* first = weights.buffer->contents.data<float>() + weights.offset.constant();
     for (int64_t output = 0; output < weights.shape[0].constant(); ++output) {
       add_filter(first + output * stride(0), stride(1), taps);
     }
   }
 
-  void add_filter(const float* filter, int64_t stride, const std::array<int64_t, kTaps>& taps) {
+  void add_filter(const float* filter, int64_t stride, const Sizes& taps) {
     std::vector<double> by_channel(shares_.size());
-    std::array<double, kTaps> by_tap{};
+    std::vector<double> by_tap(taps_);
     double lowest = 0;
     double highest = 0;
     for (double& energy : by_channel) {
-      for (int tap = 0; tap < kTaps; ++tap) {
+      for (int64_t tap = 0; tap < taps_; ++tap) {
         const double weight = filter[taps[tap]];
         energy += weight * weight;
         by_tap[tap] += weight * weight;
@@ -83,11 +81,12 @@ class FilterSurvey {
     has_mixed_signs_ = has_mixed_signs_ || (lowest < 0 && highest > 0);
     if (total == 0) return;
     ++filters_;
-    live_taps_ += kTaps - std::ranges::count(by_tap, 0.0);
+    live_taps_ += taps_ - std::ranges::count(by_tap, 0.0);
     live_channels_ += std::ssize(by_channel) - std::ranges::count(by_channel, 0.0);
     for (size_t i = 0; i < shares_.size(); ++i) shares_[i] += by_channel[i] * (1 / total);
   }
 
+  int64_t taps_;
   std::vector<double> shares_;  // these four are summed over the filters
   int64_t filters_ = 0;
   int64_t live_taps_ = 0;
@@ -111,23 +110,24 @@ std::optional<Tensor> channel_shares(const View& weights) {
   return shares.count() > 0 ? std::optional(shares) : std::nullopt;
 }
 
-TileGuard::TileGuard(Kernel& kernel, int m, int stride, const View& channel_shares)
+TileGuard::TileGuard(Kernel& kernel, const WinogradTile& tile, const View& channel_shares)
     : k_(kernel),
-      stride_(stride),
-      blocks_(m * stride / 2),
+      tile_(tile),
+      rows_((tile.down.outputs() * tile.down.stride() + 1) / 2),
+      columns_(tile.across.outputs() * tile.across.stride() / 2),
       shares_(kernel.address(channel_shares)),
-      cells_(kernel.stack(int64_t{blocks_ + 2} * blocks_ * kernel.machine().vector_bytes)),
+      cells_(kernel.stack(int64_t{rows_ + 2} * columns_ * kernel.machine().vector_bytes)),
       sides_(kernel.typed(0, DType::F32, kernel.machine().lanes())) {}
 
 Val TileGuard::cell(Val row, int column) const {
   const int bytes = k_.machine().vector_bytes;
-  return cells_ + row * (blocks_ * bytes) + column * bytes;
+  return cells_ + row * (columns_ * bytes) + column * bytes;
 }
 
 void TileGuard::start_tile() const {
   sides_.set(0);
-  for (int i = 0; i < (blocks_ + 2) * blocks_; ++i) {
-    k_.store(cell(i / blocks_, i % blocks_), sides_.get(), {k_.machine().lanes()});
+  for (int i = 0; i < (rows_ + 2) * columns_; ++i) {
+    k_.store(cell(i / columns_, i % columns_), sides_.get(), {k_.machine().lanes()});
   }
 }
 
@@ -137,11 +137,12 @@ Val TileGuard::shares_from(Val channel, const Lanes& lanes) const {
 
 void TileGuard::add_line(Val line, const std::vector<Val>& pixels, Val shares) const {
   const Lanes whole{k_.machine().lanes()};
-  const Val border =
-      stride_ == 1 ? energy_of(pixels.front(), pixels.back()) : pixels.front() * pixels.front();
+  const Val row = tile_.down.is_direct() ? select(line < tile_.taps / 3, 1, 0) : (line + 1) >> 1;
+  const Val border = tile_.across.stride() == 1 ? energy_of(pixels.front(), pixels.back())
+                                                : pixels.front() * pixels.front();
   sides_.set(multiply_add(border, shares, sides_.get()));
-  for (int column = 0; column < blocks_; ++column) {
-    const Val address = cell((line + 1) >> 1, column);
+  for (int column = 0; column < columns_; ++column) {
+    const Val address = cell(row, column);
     const Val energy = energy_of(pixels[2 * column + 1], pixels[2 * column + 2]);
     k_.store(address, multiply_add(energy, shares, k_.load(DType::F32, address, whole)), whole);
   }
@@ -152,16 +153,17 @@ Val TileGuard::is_even(Val rows, Val columns) const {
     return k_.load(DType::F32, cell(row, column), {k_.machine().lanes()});
   };
   Val total = sides_.get();
-  for (int i = 0; i < (blocks_ + 2) * blocks_; ++i)
-    total = total + energy(i / blocks_, i % blocks_);
+  for (int i = 0; i < (rows_ + 2) * columns_; ++i)
+    total = total + energy(i / columns_, i % columns_);
 
   Val weakest = combine_lanes(Reduction::Sum, energy(1, 0));
-  for (int i = 1; i < blocks_ * blocks_; ++i) {
-    const int row = i / blocks_;
-    const int column = i % blocks_;
+  for (int i = 1; i < rows_ * columns_; ++i) {
+    const int row = i / columns_;
+    const int column = i % columns_;
     const Val block = combine_lanes(Reduction::Sum, energy(1 + row, column));
     // Past the edge of the result, no window needs this block.
-    const Val is_needed = (2 * row / stride_ < rows) & (2 * column / stride_ < columns);
+    const Val is_needed =
+        (2 * row / tile_.across.stride() < rows) & (2 * column / tile_.across.stride() < columns);
     weakest = select(is_needed, no_more_than(weakest, block), weakest);
   }
   total = combine_lanes(Reduction::Sum, total);

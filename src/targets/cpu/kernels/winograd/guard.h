@@ -1,6 +1,7 @@
 #pragma once
 
 #include "targets/cpu/kernels/kernel.h"
+#include "targets/cpu/kernels/winograd/tile.h"
 
 // What keeps Winograd in f32 as accurate as a direct convolution, within a small factor.
 //
@@ -10,7 +11,7 @@
 // compiling, and each tile as it is transformed.
 namespace kiln::cpu {
 
-// For constant weights [outputs, channels, 3, 3], each channel's share of a filter's energy, on
+// For constant weights [outputs, channels, taps...], each channel's share of a filter's energy, on
 // average. There is none if these filters must be applied directly.
 std::optional<Tensor> channel_shares(const View& weights);
 
@@ -18,10 +19,11 @@ std::optional<Tensor> channel_shares(const View& weights);
 //
 // Leave out the tile's border, and cut the rest into blocks of 2x2 pixels. Each window then holds
 // one whole block, so the weakest block bounds every window from below. At stride 2, the border is
-// only the first line and the first column.
+// only the first line and the first column. With one axis, a block is two pixels of each line that
+// has three taps.
 class TileGuard {
  public:
-  TileGuard(Kernel& kernel, int m, int stride, const View& channel_shares);
+  TileGuard(Kernel& kernel, const WinogradTile& tile, const View& channel_shares);
 
   void start_tile() const;
   Val shares_from(Val channel, const Lanes& lanes) const;
@@ -35,8 +37,9 @@ class TileGuard {
   Val cell(Val row, int column) const;
 
   Kernel& k_;
-  int stride_;
-  int blocks_;  // along each axis
+  const WinogradTile& tile_;
+  int rows_;  // of blocks
+  int columns_;
   Val shares_;
   // Vectors of energies. The first and the last row of cells are the border's lines.
   Val cells_;

@@ -33,7 +33,7 @@ class WinogradProducts {
  private:
   using Product = WinogradTransform::Product;
 
-  int64_t tile_scales_bytes() const { return points_ * scaler_->scales_bytes(); }
+  int64_t tile_scales_bytes() const { return tile_.points() * scaler_->scales_bytes(); }
   Product product_of(const std::vector<Val>& place, Val number) const;
   void prefetch_filters(RegisterTile& tile, Val panel, Val rows_done) const;
   TileValues add_products(RegisterTile& tile, Val first_row, Val panel, Val count,
@@ -41,8 +41,7 @@ class WinogradProducts {
 
   Kernel& k_;
   Arithmetic arithmetic_;
-  WinogradTransform transform_;
-  int64_t points_;  // of the input
+  WinogradTile tile_;
   int tile_rows_;
   int64_t block_rows_;
   int64_t steps_;

@@ -1,18 +1,15 @@
 #include "targets/cpu/kernels/winograd/transform.h"
 
 #include <algorithm>
-#include <array>
+
 #include <bit>
 #include <cmath>
 #include <numbers>
 
-#include "runtime/float_mode.h"
 #include "targets/cpu/code/code.h"
 
 namespace kiln::cpu {
 namespace {
-
-using Taps = std::array<float, 3>;
 
 // factor * a + b
 Val scale_and_add(double factor, Val a, Val b) {
@@ -66,60 +63,12 @@ std::vector<Point> finite_points(const std::vector<double>& pairs, int stride) {
   return points;
 }
 
-// For each transformed tap, what the three taps are multiplied by: a point's powers and its weight.
-std::vector<Taps> filter_matrix(const std::vector<double>& pairs, int stride, int factor,
-                                int last_factor) {
-  std::vector<Taps> matrix;
-  if (stride == 2) matrix.push_back({0, 1, 0});
-  for (const auto [x, weight] : finite_points(pairs, stride)) {
-    const auto power = [&](int n) { return static_cast<float>(factor * weight * std::pow(x, n)); };
-    matrix.push_back(stride == 1 ? Taps{power(0), power(1), power(2)}
-                                 : Taps{power(0), 0, power(1)});
-  }
-  matrix.push_back({0, 0, static_cast<float>(last_factor)});
-  return matrix;
-}
-
-// Three lines of `width` elements, which follow each other, weighted and summed.
-void mix(const Taps& taps, const float* lines, int64_t width, float* __restrict out) {
-  for (int64_t i = 0; i < width; ++i) {
-    out[i] = taps[0] * lines[i] + taps[1] * lines[width + i] + taps[2] * lines[2 * width + i];
-  }
-}
-
 // In f32, points whose product is 1 keep the transforms' entries small, and so their rounding
 // errors.
 std::vector<double> pairs_for(int outputs, bool is_integer) {
   if (outputs == 2) return {1};
   if (is_integer) return {1, 2};
   return {1 / std::numbers::sqrt2, std::numbers::sqrt2};
-}
-
-// Calls `use` with a constant view's first element, as f32, i8 or i16.
-template <class Use>
-auto with_elements(const View& view, Use use) {
-  const Tensor& contents = view.buffer->contents;
-  const int64_t offset = view.offset.constant();
-  if (view.dtype() == DType::I8) return use(contents.data<int8_t>() + offset);
-  if (view.dtype() == DType::I16) return use(contents.data<int16_t>() + offset);
-  return use(contents.data<float>() + offset);
-}
-
-// Fills `filters`, as [row, column, output], for one channel and a panel of outputs from `first`.
-void load_filters(const View& weights, int64_t first, int64_t channel,
-                  std::vector<float>& filters) {
-  const int64_t width = std::ssize(filters) / 9;
-  const int64_t count = std::min(width, weights.shape[0].constant() - first);
-  const auto stride = [&](int axis) { return weights.strides[axis].constant(); };
-  const std::array strides{stride(0), stride(1), stride(2), stride(3)};
-  if (count < width) std::ranges::fill(filters, 0);
-  with_elements(weights, [&](const auto* source) {
-    for (int tap = 0; tap < 9; ++tap) {
-      const auto* taps = source + first * strides[0] + channel * strides[1] + tap / 3 * strides[2] +
-                         tap % 3 * strides[3];
-      for (int64_t i = 0; i < count; ++i) filters[tap * width + i] = taps[i * strides[0]];
-    }
-  });
 }
 
 }  // namespace
@@ -134,16 +83,42 @@ WinogradTransform::WinogradTransform(int outputs, int stride, bool is_integer)
                             : 24),
       last_scale_(is_integer && outputs == 4 ? 2 : 1) {}
 
+WinogradTransform WinogradTransform::direct(int taps) {
+  WinogradTransform none(/*outputs=*/1, /*stride=*/1, /*is_integer=*/false);
+  none.taps_ = taps;
+  return none;
+}
+
+// Each is a point's powers times its weight.
+std::vector<WinogradTransform::Taps> WinogradTransform::filter_matrix() const {
+  std::vector<Taps> matrix;
+  if (is_direct()) {
+    for (int i = 0; i < taps_; ++i) matrix.emplace_back(taps_)[i] = 1;
+    return matrix;
+  }
+  if (stride_ == 2) matrix.push_back({0, 1, 0});
+  for (const auto [x, weight] : finite_points(pairs_, stride_)) {
+    const auto power = [&](int n) { return static_cast<float>(scale_ * weight * std::pow(x, n)); };
+    matrix.push_back(stride_ == 1 ? Taps{power(0), power(1), power(2)}
+                                  : Taps{power(0), 0, power(1)});
+  }
+  matrix.push_back({0, 0, static_cast<float>(scale_) / static_cast<float>(last_scale_)});
+  return matrix;
+}
+
 Val WinogradTransform::products_in(Val sum) const {
+  if (is_direct()) return taps_;
   return stride_ == 1 ? 1 : select(sum < outputs_, 2, 1);
 }
 
 WinogradTransform::Product WinogradTransform::product(Val sum, Val number) const {
+  if (is_direct()) return {number, number};
   if (stride_ == 1) return {sum, sum};
   return {sum + number * sums(), select(number == 0, sum + 1, 0)};
 }
 
 std::vector<Val> WinogradTransform::input(const std::vector<Val>& pixels) const {
+  if (is_direct()) return pixels;
   if (stride_ == 1) {
     std::vector<Val> result = at_pairs(pixels, 1, pairs_);
     result.insert(result.begin(), every_other(pixels, 0, pairs_));
@@ -162,6 +137,7 @@ std::vector<Val> WinogradTransform::input(const std::vector<Val>& pixels) const 
 }
 
 std::vector<Val> WinogradTransform::output(const std::vector<Val>& products) const {
+  if (is_direct()) return products;
   std::vector<Val> result(outputs_, 0);
   const size_t first = stride_ == 1 ? 1 : 0;  // of the pairs
   if (stride_ == 1) result.front() = products.front();
@@ -188,8 +164,9 @@ Val WinogradTransform::unscaled(Val result) const {
 
 // The first and the last transformed tap are one tap each. The remaining one, which is the middle
 // tap or at stride 2 the first, makes the difference between +p and -p.
-std::array<WinogradTransform::Term, 2> WinogradTransform::terms_of(Val tap) const {
-  const std::vector<Taps> matrix = filter_matrix(pairs_, stride_, 1, 1);
+std::vector<WinogradTransform::Term> WinogradTransform::terms_of(Val tap) const {
+  if (is_direct()) return {Term{tap, tap.code().typed(1, DType::F32)}};
+  const std::vector<Taps> matrix = filter_matrix();
   const int remaining = 2 - stride_;
   const auto by_tap = [&](DType dtype, Val in_first, Val in_pair, Val in_last) {
     Code& code = tap.code();
@@ -221,36 +198,6 @@ bool WinogradTransform::is_exact_for(const View& weights) const {
     }
     return true;
   });
-}
-
-void WinogradTransform::pack(const View& weights, int64_t width, Tensor& packed) const {
-  const FloatMode mode(Denormals::Flushed);
-  const std::vector<Taps> matrix = filter_matrix(pairs_, stride_, scale_, scale_ / last_scale_);
-  const int64_t channels = weights.shape[1].constant();
-  const int64_t group = is_integer_ ? 2 : 1;
-  const int64_t steps = (channels + group - 1) / group;
-  if (channels % group != 0) std::fill_n(packed.mutable_data(), packed.byte_count(), std::byte{});
-  std::vector<float> taps(9 * width);
-  std::vector<float> row(3 * width);
-  std::vector<float> line(width);
-  for (int64_t panel = 0; panel * width < weights.shape[0].constant(); ++panel) {
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      load_filters(weights, panel * width, channel, taps);
-      int64_t place = (panel * filters() * filters() * steps + channel / group) * width;
-      for (const Taps& down : matrix) {
-        mix(down, taps.data(), 3 * width, row.data());
-        for (const Taps& across : matrix) {
-          mix(across, row.data(), width,
-              is_integer_ ? line.data() : packed.mutable_data<float>() + place);
-          if (is_integer_) {
-            int16_t* out = packed.mutable_data<int16_t>() + 2 * place + channel % 2;
-            for (int64_t i = 0; i < width; ++i) out[2 * i] = static_cast<int16_t>(line[i]);
-          }
-          place += steps * width;
-        }
-      }
-    }
-  }
 }
 
 }  // namespace kiln::cpu

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "ops/view.h"
@@ -19,17 +18,22 @@ namespace kiln::cpu {
 // operands stay within i16, and the filter is scaled to integers. The i32 sums may wrap on the way.
 class WinogradTransform {
  public:
-  WinogradTransform(int outputs, int stride, bool is_integer);
+  using Taps = std::vector<float>;
 
+  WinogradTransform(int outputs, int stride, bool is_integer);
+  // None: one output, from a product for each of so many taps.
+  static WinogradTransform direct(int taps);
+
+  bool is_direct() const { return outputs_ == 1; }
   int outputs() const { return outputs_; }
   int stride() const { return stride_; }
-  int span() const {
-    return (outputs_ - 1) * stride_ + 3;
-  }  // pixels, and what input() makes of them
-  int filters() const { return outputs_ + 2; }         // transformed taps
-  int sums() const { return outputs_ + 3 - stride_; }  // what output() takes
+  int taps() const { return taps_; }
+  // How many there are of pixels and transformed pixels, of transformed taps, and of their sums.
+  int span() const { return (outputs_ - 1) * stride_ + taps_; }
+  int filters() const { return outputs_ + taps_ - 1; }
+  int sums() const { return is_direct() ? 1 : outputs_ + 3 - stride_; }
 
-  // A sum has one or two products, each of an input and a filter.
+  // Each product in a sum is that of an input and a filter.
   struct Product {
     Val input;
     Val filter;
@@ -42,26 +46,36 @@ class WinogradTransform {
   // The sum that a result of output() along both axes stands for.
   Val unscaled(Val result) const;
 
-  // In f32, tap 0, 1 or 2 of a filter is the sum of two of the transformed ones, scaled.
+  // For each transformed tap, what the taps are multiplied by.
+  std::vector<Taps> filter_matrix() const;
+  // In f32, a tap of a filter is the sum of one or two of the transformed ones, scaled.
   struct Term {
     Val filter;
     Val factor;
   };
-  std::array<Term, 2> terms_of(Val tap) const;
+  std::vector<Term> terms_of(Val tap) const;
 
   // Whether these constant integer weights [outputs, channels, 3, 3] are exact for every input.
   bool is_exact_for(const View& weights) const;
-  // Writes them, transformed along both axes, as f32 [panel, filter, channel, `width`] or as i16
-  // [panel, filter, pair of channels, `width`, 2], with zeros past the last output and channel.
-  void pack(const View& weights, int64_t width, Tensor& packed) const;
 
  private:
   int outputs_;
   int stride_;
+  int taps_ = 3;
   bool is_integer_;
   std::vector<double> pairs_;  // each p
   int scale_;                  // of the filter along one axis
   int last_scale_;             // the part of that which output() applies, at the last point
 };
+
+// Calls `use` with a constant view's first element, as f32, i8 or i16.
+template <class Use>
+auto with_elements(const View& view, Use use) {
+  const Tensor& contents = view.buffer->contents;
+  const int64_t offset = view.offset.constant();
+  if (view.dtype() == DType::I8) return use(contents.data<int8_t>() + offset);
+  if (view.dtype() == DType::I16) return use(contents.data<int16_t>() + offset);
+  return use(contents.data<float>() + offset);
+}
 
 }  // namespace kiln::cpu

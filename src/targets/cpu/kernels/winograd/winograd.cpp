@@ -9,13 +9,8 @@
 
 namespace kiln::cpu {
 
-Shape tile_grid(const Shape& result, int m) {
-  return {result[0], ceil_div(result[2], m), ceil_div(result[3], m)};
-}
-
-WinogradTransform transform_of(const ProductConfig& config) {
-  return {config.m, static_cast<int>(config.conv.value().window.stride[0]),
-          is_integer(config.arithmetic.sum)};
+WinogradTile tile_of(const ProductConfig& config) {
+  return {config.conv.value().window, config.m, is_integer(config.arithmetic.sum)};
 }
 
 DepthBlocks winograd_blocks(const ProductConfig& config, int64_t channels) {
@@ -37,23 +32,22 @@ bool suits_winograd(int m, const View& weights) {
 }
 
 std::vector<View> pack_winograd(const ProductConfig& config, const Gemm& gemm) {
-  const WinogradTransform transform = transform_of(config);
+  const WinogradTile tile = tile_of(config);
   const View& weights = gemm.weights();
   const int64_t outputs = weights.shape[0].constant();
   const int64_t width = config.width;
   const auto write = [=](const Part& panels, Tensor& out) {
     const int64_t first = panels.start * width;
-    transform.pack(read_slice(weights, 0, first, std::min(panels.count * width, outputs - first)),
-                   width, out);
+    tile.pack(read_slice(weights, 0, first, std::min(panels.count * width, outputs - first)), width,
+              out);
   };
   Recipe recipe{
-      format("Winograd panels at stride {} of {}", transform.stride(), spell_layout(weights)),
+      format("Winograd panels at stride {} of {}", tile.across.stride(), spell_layout(weights)),
       {weights.buffer->contents},
       write,
       Recipe::Parts::Leading};
   const int64_t channels = weights.shape[1].constant();
-  Sizes sizes{ceil_div(outputs, width).constant(),
-              int64_t{transform.filters()} * transform.filters(), channels, width};
+  Sizes sizes{ceil_div(outputs, width).constant(), tile.filters(), channels, width};
   if (!is_float(weights.dtype())) {
     sizes[2] = winograd_lines(config, channels);
     sizes.push_back(2);

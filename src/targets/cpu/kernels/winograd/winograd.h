@@ -2,15 +2,12 @@
 
 #include "targets/cpu/kernels/product.h"
 #include "targets/cpu/kernels/scaled/weights.h"
-#include "targets/cpu/kernels/winograd/transform.h"
+#include "targets/cpu/kernels/winograd/tile.h"
 
-// 3x3 convolutions of stride 1 or 2, by Winograd's F(m x m, 3 x 3).
+// 3x3 convolutions of stride 1 or 2, and long ones of one axis, by Winograd's F(m, 3).
 namespace kiln::cpu {
 
-// The tiles of a result: along the batch, down and across.
-Shape tile_grid(const Shape& result, int m);
-
-WinogradTransform transform_of(const ProductConfig& config);
+WinogradTile tile_of(const ProductConfig& config);
 // Of the channels, in scaled i16. The output transform magnifies errors, so these are short.
 DepthBlocks winograd_blocks(const ProductConfig& config, int64_t channels);
 
