@@ -77,7 +77,10 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     suffix, *others = {models.path_of(name, options.folder).suffix for name in options.models}
     if others:
         parser.error("ONNX and TensorFlow models have different rivals; time them separately")
-    options.engines = options.engines or DEFAULT_ENGINES[suffix]
+    if not options.engines:
+        # pnnx cannot be trusted with just any model.
+        are_standard = set(options.models) <= set(models.STANDARD)
+        options.engines = DEFAULT_ENGINES[suffix] + ["ncnn"] * are_standard
     if len(set(options.engines)) < len(options.engines):
         parser.error("--engines names an engine twice")
     return options

@@ -154,6 +154,6 @@ ENGINES: dict[str, Callable[[], Engine]] = {
 
 # By the suffix of a model's file.
 DEFAULT_ENGINES = {
-    ".onnx": ["graphkiln", "onnxruntime", "openvino", "ncnn"],
+    ".onnx": ["graphkiln", "onnxruntime", "openvino"],
     ".pb": ["graphkiln", "tensorflow"],
 }

@@ -127,7 +127,7 @@ GRAPHKILN_API const graphkiln_port* graphkiln_model_input(const graphkiln_model*
 GRAPHKILN_API const graphkiln_port* graphkiln_model_output(const graphkiln_model* model,
                                                            size_t index);
 GRAPHKILN_API int64_t graphkiln_model_compile_count(const graphkiln_model* model);
-// What it really computes in: "f32", "bf16" or "f16". The text is never freed.
+// What it really computes in: "f32", "bf16", "f16" or "i16". The text is never freed.
 GRAPHKILN_API const char* graphkiln_model_precision(const graphkiln_model* model);
 
 // Ports. A type or a rank that only a run can tell is -1. A sequence has those of its tensors.

@@ -86,8 +86,8 @@ class GRAPHKILN_API Model {
   // How often it has been compiled or specialised: 0 while that waits for the first run.
   int64_t compile_count() const;
 
-  // That of its convolutions and products: the one that the options permit if the target gains by
-  // it on this machine, and otherwise "f32".
+  // That of its convolutions and products: the "bf16", "f16" or "i16" that serves the options'
+  // permission on this machine, and otherwise "f32".
   std::string_view precision() const;
 
   // Writes all that load() needs into one file, which is replaced whole or not at all.

@@ -51,6 +51,16 @@ def test_a_wrong_result_is_not_timed():
         check_agreement(starts(10.02))
 
 
+def test_f16_has_a_limit_of_its_own():
+    def starts(value):
+        outputs = {"graphkiln-f16": value, "onnxruntime": 10.0}
+        return {name: Start("", 0, [np.array([x])]) for name, x in outputs.items()}
+
+    assert check_agreement(starts(10.03))["graphkiln-f16"] == pytest.approx(3e-3)
+    with pytest.raises(EngineError, match=r"the limit is 0\.004"):
+        check_agreement(starts(10.05))
+
+
 def test_a_damaged_model_fails_the_run_but_the_others_are_timed(model, tmp_path):
     (tmp_path / "damaged.onnx").write_bytes(model.read_bytes()[:1000])
     shutil.copy(model.with_suffix(".npz"), tmp_path / "damaged.npz")

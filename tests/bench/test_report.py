@@ -3,7 +3,7 @@ import json
 import pytest
 
 from bench.measure import Comparison, Timing
-from bench.report import Report
+from bench.report import Report, geometric_means
 
 
 def comparison(model, **blocks_ms):
@@ -49,3 +49,14 @@ def test_json(report):
 def test_one_engine_has_no_ratios():
     rows = cells(Report("Some CPU", 1, [comparison("m", a=[3])]))
     assert [rows[0], rows[2]] == [["model", "a ms"], ["m", "3.000"]]
+
+
+def test_a_rival_that_skips_a_model_has_the_mean_of_the_others():
+    def comparison(model, **times):
+        return Comparison(model, 1, {name: Timing("1", 0, 0, 0, [t]) for name, t in times.items()})
+
+    ours = {"graphkiln-f16": 1, "graphkiln": 1.5}
+    group = [comparison("a", **ours, x=8, y=9), comparison("b", **ours, x=8, y=9, ncnn=2)]
+    means = {"graphkiln": 1.5, "x": 8, "y": 9, "ncnn": 2, "best rival": 4}
+    assert geometric_means(group) == pytest.approx(means)
+    assert "| vs ncnn |" in Report("cpu", 1, group).markdown()

@@ -78,7 +78,12 @@ def test_an_everyday_line_with_the_model_first(program):
     line = "time --onnx m.onnx --cpu --fp16 --enable-offload-copy -O --input-dim @a 1 3 @b 1 3 -n 5"
     result = program.call_with(*line.split())
     assert float(re.search(r"^Total time: ([\d.]+)ms$", result.stdout, re.M)[1]) > 0
-    assert 'target "cpu" has no f16 here, so the model runs in f32' in result.stderr
+
+
+def test_a_precision_that_the_target_lacks_is_noted(program):
+    Path("m.onnx").write_bytes(PAIR)
+    result = program.call_with(*["run", "m.onnx", "--ref", "--fp16", "--input-dim", "@a", "1", "3", "@b", "1", "3"])
+    assert 'target "ref" has no f16 here, so the model runs in f32' in result.stderr
 
 
 def test_ref(program):

@@ -1,5 +1,6 @@
 import gzip
 import pickle
+import platform
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from tests import small_models as models
 from tests.small_models import node, tensor
 
 F32 = np.dtype(np.float32)
+
+IS_X86 = platform.machine() == "x86_64"
 
 
 @pytest.mark.parametrize("form", [bytes, bytearray, memoryview])
@@ -56,7 +59,7 @@ def test_cuts_the_graph():
 
 
 @pytest.mark.parametrize(
-    ("target", "precision"), [("cpu", "f16"), ("ref", "bf16"), ("ref", "f16"), ("opencl", "bf16")]
+    ("target", "precision"), [("ref", "bf16"), ("ref", "f16"), ("opencl", "bf16")]
 )
 def test_a_precision_that_the_machine_lacks_is_named(target, precision):
     with pytest.warns(RuntimeWarning, match=f'"{target}" has no {precision} here.* in f32'):
@@ -76,10 +79,24 @@ def test_a_model_computes_in_the_precision_that_it_tells(tmp_path, recwarn):
     path.write_bytes(models.dense_layer(np.ones((32, 32), np.float32)))
     has_bf16 = bool({"avx512_bf16", "bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
     model = graphkiln.compile(path, precision="bf16")
-    assert len(recwarn) == (0 if has_bf16 else 1)
-    assert model.precision == ("bf16" if has_bf16 else "f32")
+    assert model.precision == ("bf16" if has_bf16 else "i16" if IS_X86 else "f32")
+    assert len(recwarn) == (model.precision == "f32")
     y = model.run({"x": np.full((1, 32), 257, np.float32)})["y"]
     assert y.tolist() == [[32 * (256 if has_bf16 else 257)] * 32]
+
+
+@pytest.mark.skipif(not IS_X86, reason="only x86 multiplies i16 faster than f32")
+@pytest.mark.filterwarnings("error")
+def test_f16_is_scaled_i16_on_the_cpu_and_lasts_through_saving(tmp_path):
+    weights, x = np.random.default_rng(0).standard_normal((2, 256, 256), np.float32)
+    model = graphkiln.compile(models.dense_layer(weights), precision="f16")
+    model.save(tmp_path / "model.kiln")
+    exact = x.astype(np.float64) @ weights
+    rounded = x.astype(np.float16).astype(np.float64) @ weights.astype(np.float16)
+    for each in model, graphkiln.load(tmp_path / "model.kiln"):
+        assert each.precision == "i16"
+        error = np.linalg.norm(each.run({"x": x})["y"] - exact)
+        assert 0.1 < error / np.linalg.norm(rounded - exact) < 1
 
 
 @pytest.mark.parametrize(

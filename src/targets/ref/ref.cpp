@@ -180,6 +180,7 @@ class RefTarget final : public Target {
     std::deque<ConstantNode> constants;
     find_constants(*graph, constants);
     std::vector<Tensor*> values;
+    values.reserve(constants.size());
     for (ConstantNode& constant : constants) values.push_back(&constant.value);
     parallel_for(weights_.place(values), threads_);
     for (auto& [owner, node, value] : constants) {
