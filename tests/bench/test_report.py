@@ -52,11 +52,9 @@ def test_one_engine_has_no_ratios():
 
 
 def test_a_rival_that_skips_a_model_has_the_mean_of_the_others():
-    def comparison(model, **times):
-        return Comparison(model, 1, {name: Timing("1", 0, 0, 0, [t]) for name, t in times.items()})
 
-    ours = {"graphkiln-f16": 1, "graphkiln": 1.5}
-    group = [comparison("a", **ours, x=8, y=9), comparison("b", **ours, x=8, y=9, ncnn=2)]
+    ours = {"graphkiln-f16": [1], "graphkiln": [1.5], "x": [8], "y": [9]}
+    group = [comparison("a", **ours), comparison("b", **ours, ncnn=[2])]
     means = {"graphkiln": 1.5, "x": 8, "y": 9, "ncnn": 2, "best rival": 4}
     assert geometric_means(group) == pytest.approx(means)
     assert "| vs ncnn |" in Report("cpu", 1, group).markdown()

@@ -82,7 +82,8 @@ def test_an_everyday_line_with_the_model_first(program):
 
 def test_a_precision_that_the_target_lacks_is_noted(program):
     Path("m.onnx").write_bytes(PAIR)
-    result = program.call_with(*["run", "m.onnx", "--ref", "--fp16", "--input-dim", "@a", "1", "3", "@b", "1", "3"])
+    line = "run m.onnx --ref --fp16 --input-dim @a 1 3 @b 1 3"
+    result = program.call_with(*line.split())
     assert 'target "ref" has no f16 here, so the model runs in f32' in result.stderr
 
 

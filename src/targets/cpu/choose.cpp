@@ -137,7 +137,8 @@ Configs rank_configs(const Gemm& gemm, const Machine& machine) {
     return std::pair(std::ranges::min_element(family, {}, &ProductConfig::cycles)->cycles,
                      family[0].m);
   });
-  const size_t likely_tiles = families.size() <= 3 ? 3 : 2;
+  constexpr size_t kLikelyConfigs = 9;  // which is how many tuning tries
+  const size_t likely_tiles = std::min<size_t>(kLikelyConfigs / families.size(), 3);
   Configs likely;
   Configs others;
   for (Configs& family : families) {

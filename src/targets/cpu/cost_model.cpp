@@ -18,11 +18,8 @@ class CostModel {
     const bool has_one_image = gemm.conv && !images.is_constant();
     rows_ = typical(floor_div(rows_of(config, gemm), has_one_image ? images : 1));
     depth_ = typical(config.is_winograd() ? gemm.weights().shape[1] : gemm.right.depth());
-    if (config.arithmetic.is_scaled()) {
-      blocks_ = static_cast<double>((config.is_winograd() ? winograd_blocks(config, depth_)
-                                                          : DepthBlocks(depth_, kMaxBlockDepth))
-                                        .count);
-    }
+    if (config.arithmetic.is_scaled())
+      blocks_ = static_cast<double>(depth_blocks(config, depth_).count);
     if (!config.is_winograd()) return;
     const WinogradTile tile = tile_of(config);
     points_ = static_cast<double>(tile.points());

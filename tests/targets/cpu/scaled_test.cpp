@@ -190,6 +190,14 @@ TEST(ScaledI16, IsChosenOnlyWhereItIsPermittedAndQuicker) {
   EXPECT_FALSE(chooses_scaling({{600, 16}, random({16, 16})}));
 }
 
+TEST(ScaledI16, IsTunedApartFromF32) {
+  const Recipe recipe = Layer{{64, 256}, random({256, 256})}.recipe();
+  cpu::Options options;
+  const std::string in_f32 = Compiled(recipe, on_cpu(options)).profile()[0].layer;
+  options.machine.multiplies_in_i16 = true;
+  EXPECT_NE(Compiled(recipe, on_cpu(options)).profile()[0].layer, in_f32);
+}
+
 TEST(ScaledI16, LeavesWeightsAloneThatCountOrPickOrAreNotFinite) {
   const auto scales = [](const std::function<double(int64_t, double)>& change) {
     return chooses_scaling({{64, 64}, changed(random({64, 64}), change)}, "scaled");

@@ -12,12 +12,6 @@
 namespace kiln::cpu {
 namespace {
 
-// Of a panel.
-Dim lines_of(const Gemm& gemm, const Arithmetic& arithmetic) {
-  if (!arithmetic.is_scaled()) return ceil_div(gemm.right.depth(), arithmetic.group());
-  return DepthBlocks(gemm.right.depth().constant(), kMaxBlockDepth).lines();
-}
-
 class GemmEmitter final : public BlockEmitter {
  public:
   GemmEmitter(Kernel& kernel, const ProductConfig& config)
@@ -27,13 +21,13 @@ class GemmEmitter final : public BlockEmitter {
         dtype_(arithmetic_.sum),
         left_encoding_(kernel, 0),
         right_encoding_(kernel, 1),
-        steps_(lines_of(gemm_, arithmetic_)),
+        lines_(panel_lines(config, gemm_.right.depth())),
         columns_(gemm_.right.columns()),
         is_prepacked_(config.is_packed),
         tile_(config.tile),
         width_(config.width),
         panels_(ceil_div(columns_, width_)),
-        panel_bytes_(steps_ * width_ * arithmetic_.right_group_bytes()),
+        panel_bytes_(lines_ * width_ * arithmetic_.right_group_bytes()),
         block_tiles_(config.block_tiles),
         blocks_(ceil_div(ceil_div(gemm_.rows, tile_.rows), block_tiles_)),
         start_(kernel, {gemm_.column_axis}),
@@ -46,7 +40,7 @@ class GemmEmitter final : public BlockEmitter {
     } else if (arithmetic_.group() > 1) {
       staged_.emplace(kernel, gemm_, left_encoding_, arithmetic_.left, block_tiles_ * tile_.rows);
     }
-    if (arithmetic_.widens_floats()) widened_ = k_.reserve_scratch(steps_ * width_ * kFloatBytes);
+    if (arithmetic_.widens_floats()) widened_ = k_.reserve_scratch(lines_ * width_ * kFloatBytes);
     if (size_of(arithmetic_.left) == 1) column_sums_ = address_of(ProductConfig::kPerChannel);
     if (kernel.fusion().anchor->as<WeightOnlyMatMul>())
       quantized_.emplace(kernel, address_of(ProductConfig::kPacked), width_);
@@ -136,7 +130,7 @@ class GemmEmitter final : public BlockEmitter {
       const TileValues products =
           multiply(sums, row, widened.value_or(right), width_ * arithmetic.right_group_bytes());
       const Tile tile{less_zero_point(products, number), valid_rows, first_column, columns};
-      finish_tile(k_, tile, gemm_.result(), typical(steps_), at_row);
+      finish_tile(k_, tile, gemm_.result(), typical(lines_), at_row);
     };
     const auto whole_tiles = [&] {
       const std::optional<Val> widened = widen_panel(right);
@@ -157,7 +151,7 @@ class GemmEmitter final : public BlockEmitter {
   std::optional<Val> widen_panel(Val panel) {
     if (!arithmetic_.widens_floats() || has_one_tile()) return std::nullopt;
     const int lanes = k_.machine().lanes();
-    k_.loop(0, k_.size(steps_ * width_), lanes, [&](Val i) {
+    k_.loop(0, k_.size(lines_ * width_), lanes, [&](Val i) {
       const Val x = k_.load(arithmetic_.right, panel + i * size_of(arithmetic_.right), {lanes});
       k_.store(widened_ + i * kFloatBytes, to_f32(k_.machine(), x), {lanes});
     });
@@ -223,7 +217,7 @@ class GemmEmitter final : public BlockEmitter {
     if (scaled_) return scaled_->multiply(sums, first_row, panel, panel_stride);
     const int row_count = sums.shape().rows;
     if (staged_) {
-      sums.accumulate(staged_->addresses(first_row, row_count), panel, panel_stride, steps_);
+      sums.accumulate(staged_->addresses(first_row, row_count), panel, panel_stride, lines_);
       return sums.values();
     }
     k_.loop(gemm_.taps, [&](Val tap) {
@@ -240,7 +234,7 @@ class GemmEmitter final : public BlockEmitter {
   DType dtype_;  // of the sums
   Encoding left_encoding_;
   Encoding right_encoding_;
-  Dim steps_;  // of the depth
+  Dim lines_;  // of a panel
   Dim columns_;
   bool is_prepacked_;
   TileShape tile_;

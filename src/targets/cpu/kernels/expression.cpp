@@ -5,6 +5,7 @@
 
 #include "ops/indexing.h"
 #include "ops/integer_ops.h"
+#include "ops/matmul.h"
 #include "targets/cpu/code/formats.h"
 #include "targets/cpu/code/math.h"
 #include "targets/cpu/code/native_f16.h"
@@ -31,6 +32,10 @@ bool gains_by_joining(const Node& node) {
 bool is_saturating(const Node& node) {
   const auto* op = node.as<Pointwise>();
   return op != nullptr && (op->fn == Fn::Erf || op->fn == Fn::Tanh);
+}
+
+bool is_float_product(const Node* anchor) {
+  return anchor != nullptr && (anchor->as<Conv>() || anchor->as<MatMul>());
 }
 
 // Whether it is the sigmoid of x * sigmoid(x), and nothing else reads it.
@@ -73,7 +78,7 @@ struct Expression::Shared {
     if (node.as<DequantizeBytes>()) return dequantize_bytes(operands[0], operands[1], operands[2]);
     if (node.as<Table>()) return look_up(kernel, tables.at(&node), operands[0], dtype);
     // Where a layer's products may round to 16 bits, so may its activation.
-    if (kernel.machine().multiplies_in_i16 && fusion.anchor != nullptr &&
+    if (kernel.machine().multiplies_in_i16 && is_float_product(fusion.anchor) &&
         is_gate_of_silu(node, fusion.body))
       return rough_sigmoid_f32(operands[0]);
     return apply_function(node.as<Pointwise>()->fn, operands);

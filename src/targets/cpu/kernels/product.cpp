@@ -41,6 +41,16 @@ AnyEmitter ProductConfig::emitter(Kernel& k) const {
   return is_winograd() ? winograd_emitter(k, *this) : blocked_gemm_emitter(k, *this);
 }
 
+// Winograd's output transform magnifies errors, so its blocks are shorter.
+DepthBlocks depth_blocks(const ProductConfig& config, int64_t depth) {
+  return {depth, kMaxBlockDepth / config.m};
+}
+
+Dim panel_lines(const ProductConfig& config, const Dim& depth) {
+  if (config.arithmetic.is_scaled()) return depth_blocks(config, depth.constant()).lines();
+  return ceil_div(depth, config.arithmetic.group());
+}
+
 Work product_work(const Gemm& gemm, Shape grid, int group, int lanes) {
   const Dim terms = gemm.right.batches() * gemm.rows * gemm.right.depth();  // of one column
   const Dim& columns = gemm.right.columns();

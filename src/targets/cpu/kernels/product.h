@@ -3,6 +3,7 @@
 #include "targets/cpu/kernels/emitter.h"
 #include "targets/cpu/kernels/gemm.h"
 #include "targets/cpu/kernels/register_tile.h"
+#include "targets/cpu/kernels/scaled/weights.h"
 
 namespace kiln::cpu {
 
@@ -14,8 +15,10 @@ struct ProductConfig {
     Winograd,
   };
   // Its operands: the left one, and then what pack_weights() gives.
-  // The last two are Winograd's, in scaled i16.
-  enum Operand : uint8_t { kLeft, kPacked, kPerChannel, kEqualizer, kFilters };
+  // kPerChannel is the sums of integer columns, or the equalizer of floats. The last two are
+  // Winograd's.
+
+  enum Operand : uint8_t { kLeft, kPacked, kPerChannel, kShares, kFilters };
 
   std::optional<Conv> conv;  // as in its Gemm
   Algorithm algorithm = Algorithm::Tiles;
@@ -36,6 +39,10 @@ struct ProductConfig {
   Gemm gemm_of(const Kernel& k) const;
   AnyEmitter emitter(Kernel& k) const;
 };
+
+// These take the depth of one matrix, which in Winograd is the channels.
+DepthBlocks depth_blocks(const ProductConfig& config, int64_t depth);  // in scaled i16
+Dim panel_lines(const ProductConfig& config, const Dim& depth);        // its steps, and any scales
 
 // Of a direct product that takes `group` terms in each of `lanes` at once.
 Work product_work(const Gemm& gemm, Shape grid, int group, int lanes);

@@ -75,7 +75,7 @@ Val ScaledGemmRows::multiply_in_f32(Val row, Val columns, int64_t panel_stride) 
   return sum.get();
 }
 
-// A NaN spreads by its scale. An infinity, or a huge number, takes the slow way to what f32 gives.
+// A NaN spreads by its scale. A row with an infinity, or with a huge number, is multiplied in f32.
 TileValues ScaledGemmRows::multiply(RegisterTile& tile, Val first_row, Val panel,
                                     int64_t panel_stride) const {
   const TileValues products =

@@ -25,7 +25,7 @@ struct ShareSurvey {
       }
     }
     for (double& energy : energies) {
-      is_bounded = is_bounded && energy <= 0x1p80;
+      is_bounded = is_bounded && energy <= kMaxFilterEnergy;
       columns += energy > 0;
       energy = energy > 0 ? 1 / energy : 0;
     }

@@ -17,6 +17,10 @@ inline constexpr double kColumnNorm = 65500;
 // The relative error of a sum grows as the root of a block's depth. At this one it is that of f16.
 inline constexpr int64_t kMaxBlockDepth = 512;
 
+// Of a filter or a column of weights. Activations whose squares are finite cannot then overflow a
+// sum.
+inline constexpr double kMaxFilterEnergy = 0x1p80;
+
 struct DepthBlocks {
   static constexpr int kGranule = 16;  // so many elements of a row are rounded at once
 

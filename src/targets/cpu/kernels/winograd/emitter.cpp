@@ -27,11 +27,9 @@ class WinogradEmitter final : public BlockEmitter {
         result_(kernel.fusion().anchor->output()),
         shape_(kernel.fusion().shape),
         span_(tile_.across.span()),
-
         sums_(tile_.across.sums()),
         lanes_(kernel.machine().lanes()),
         channels_(kernel.fusion().anchor_input(1).shape[1].constant()),
-
         outputs_(kernel.fusion().anchor_input(1).shape[0]),
         tiles_(element_count(tile_grid(shape_, window, config.m))),
         register_tile_(config.tile),
@@ -44,7 +42,7 @@ class WinogradEmitter final : public BlockEmitter {
                 TilePlace::pixel_columns(window, tile_), encoding_.zero()),
         halfway_(kernel.stack(tile_.points() * lanes_ * kBytes)) {
     if (is_integer(arithmetic_.sum)) return;
-    guard_.emplace(kernel, tile_, operand(ProductConfig::kPerChannel));
+    guard_.emplace(kernel, tile_, operand(ProductConfig::kShares));
     direct_.emplace(kernel, tile_, channels_, width_);
     uneven_ = kernel.reserve_scratch((block_rows_ + 1) * kAddressBytes);
   }
@@ -142,7 +140,7 @@ class WinogradEmitter final : public BlockEmitter {
       const Val shares = guard_ ? guard_->shares_from(channel, lanes) : Val();
       const Val factors =
           arithmetic_.is_scaled()
-              ? k_.load(kFloat, address_of(ProductConfig::kEqualizer) + channel * kBytes, lanes)
+              ? k_.load(kFloat, address_of(ProductConfig::kPerChannel) + channel * kBytes, lanes)
               : 1;
       k_.loop(tile_.down.span(), [&](Val line) {
         std::vector<Val> pixels = load_pixels(line, channel, lanes);
@@ -223,7 +221,6 @@ class WinogradEmitter final : public BlockEmitter {
   int64_t sums_;
   int lanes_;
   int64_t channels_;
-
   Dim outputs_;
 
   Dim tiles_;

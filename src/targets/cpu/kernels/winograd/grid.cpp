@@ -4,7 +4,7 @@ namespace kiln::cpu {
 
 Shape tile_grid(const Shape& result, const Window& window, int m) {
   return {result[0], ceil_div(result[2], m * window.dilation[0]),
-          window.rank() == 1 ? Dim(window.dilation[0]) : ceil_div(result[3], m)};
+          window.rank() == 1 ? min(result[2], window.dilation[0]) : ceil_div(result[3], m)};
 }
 
 TilePlace::TilePlace(Kernel& kernel, const Window& window, const WinogradTile& tile, Val number)

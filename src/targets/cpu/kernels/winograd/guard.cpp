@@ -1,13 +1,13 @@
 #include "targets/cpu/kernels/winograd/guard.h"
 
 #include <algorithm>
-
 #include <cmath>
 #include <numeric>
 
 #include "ir/deferred.h"
 #include "passes/rules/rounding.h"
 #include "targets/cpu/kernels/elementwise.h"
+#include "targets/cpu/kernels/scaled/weights.h"
 
 namespace kiln::cpu {
 namespace {
@@ -18,8 +18,6 @@ constexpr double kMaxEnergyRatio = 0x1p8;
 constexpr double kMinEnergy = 0x1p-100;
 // Far enough below the largest f32 that the squares of the transformed pixels are finite too.
 constexpr double kMaxEnergy = 0x1p96;
-// Pixels whose squares are finite cannot then overflow a sum.
-constexpr double kMaxFilterEnergy = 0x1p80;
 
 // What matters about a layer's filters, leaving out those that are all zero.
 class FilterSurvey {
@@ -167,7 +165,9 @@ Val TileGuard::is_even(Val rows, Val columns) const {
     weakest = select(is_needed, no_more_than(weakest, block), weakest);
   }
   total = combine_lanes(Reduction::Sum, total);
-  return ((total + kMinEnergy) * (1 / kMaxEnergyRatio) < weakest) & (total < kMaxEnergy);
+  const Val is_even =
+      ((total + kMinEnergy) * (1 / kMaxEnergyRatio) < weakest) & (total < kMaxEnergy);
+  return is_even | (columns == 0);
 }
 
 }  // namespace kiln::cpu

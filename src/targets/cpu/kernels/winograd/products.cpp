@@ -20,14 +20,14 @@ WinogradProducts::WinogradProducts(Kernel& kernel, const ProductConfig& config, 
       block_rows_(config.block_tiles.constant() * tile_rows_),
       steps_(ceil_div(channels, arithmetic_.group()).constant()),
       line_bytes_(config.width * size_of(arithmetic_.sum)),
-      matrix_bytes_(winograd_lines(config, channels) * line_bytes_),
+      matrix_bytes_(panel_lines(config, channels).constant() * line_bytes_),
       panel_bytes_(tile_.filters() * matrix_bytes_),
       sum_bytes_(odd_lines(block_rows_ * line_bytes_)),
       weights_(kernel.address(kernel.operands().views[ProductConfig::kPacked])) {
   const int vector_bytes = kernel.machine().vector_bytes;
   input_row_bytes_ = round_up(steps_ * size_of(arithmetic_.sum), vector_bytes).constant();
   if (arithmetic_.is_scaled()) {
-    scaler_.emplace(kernel, winograd_blocks(config, channels), channels, tile_.points());
+    scaler_.emplace(kernel, depth_blocks(config, channels), channels, tile_.points());
     input_row_bytes_ = scaler_->row_bytes();
     scales_ = kernel.reserve_scratch(block_rows_ * tile_scales_bytes() + vector_bytes);
   }

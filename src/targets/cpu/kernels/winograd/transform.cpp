@@ -1,7 +1,6 @@
 #include "targets/cpu/kernels/winograd/transform.h"
 
 #include <algorithm>
-
 #include <bit>
 #include <cmath>
 #include <numbers>

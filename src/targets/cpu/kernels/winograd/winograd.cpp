@@ -13,15 +13,6 @@ WinogradTile tile_of(const ProductConfig& config) {
   return {config.conv.value().window, config.m, is_integer(config.arithmetic.sum)};
 }
 
-DepthBlocks winograd_blocks(const ProductConfig& config, int64_t channels) {
-  return {channels, kMaxBlockDepth / config.m};
-}
-
-int64_t winograd_lines(const ProductConfig& config, int64_t channels) {
-  return config.arithmetic.is_scaled() ? winograd_blocks(config, channels).lines()
-                                       : ceil_div(channels, config.arithmetic.group()).constant();
-}
-
 bool suits_winograd(int m, const View& weights) {
   if (is_float(weights.dtype())) return channel_shares(weights).has_value();
   return is_remembered_true(format("exact in Winograd {}: {}", m, spell_layout(weights)),
@@ -49,17 +40,18 @@ std::vector<View> pack_winograd(const ProductConfig& config, const Gemm& gemm) {
   const int64_t channels = weights.shape[1].constant();
   Sizes sizes{ceil_div(outputs, width).constant(), tile.filters(), channels, width};
   if (!is_float(weights.dtype())) {
-    sizes[2] = winograd_lines(config, channels);
+    sizes[2] = panel_lines(config, channels).constant();
     sizes.push_back(2);
     return {constant_view(deferred(DType::I16, sizes, std::move(recipe)))};
   }
   const Tensor shares = channel_shares(weights).value();
-  if (!config.arithmetic.is_scaled())
-    return {constant_view(deferred(kFloat, sizes, std::move(recipe))), constant_view(shares)};
-  // Rounding has taken too much from the filters to recover them.
   const Tensor factors = equalizer(shares);
-  return {scaled_panels(std::move(recipe), sizes, factors, winograd_blocks(config, channels)),
-          constant_view(shares), constant_view(factors),
+  if (!config.arithmetic.is_scaled())
+    return {constant_view(deferred(kFloat, sizes, std::move(recipe))), constant_view(factors),
+            constant_view(shares)};
+  // Rounding has taken too much from the filters to recover them.
+  return {scaled_panels(std::move(recipe), sizes, factors, depth_blocks(config, channels)),
+          constant_view(factors), constant_view(shares),
           pack_panels(gemm.right, width, Arithmetic::plain(kFloat))};
 }
 

@@ -1,18 +1,12 @@
 #pragma once
 
 #include "targets/cpu/kernels/product.h"
-#include "targets/cpu/kernels/scaled/weights.h"
 #include "targets/cpu/kernels/winograd/tile.h"
 
 // 3x3 convolutions of stride 1 or 2, and long ones of one axis, by Winograd's F(m, 3).
 namespace kiln::cpu {
 
 WinogradTile tile_of(const ProductConfig& config);
-// Of the channels, in scaled i16. The output transform magnifies errors, so these are short.
-DepthBlocks winograd_blocks(const ProductConfig& config, int64_t channels);
-
-// Of one panel of one transformed tap.
-int64_t winograd_lines(const ProductConfig& config, int64_t channels);
 
 // Whether it is as accurate as it must be with these constant weights.
 bool suits_winograd(int m, const View& weights);
