@@ -61,6 +61,17 @@ def test_roi_align(check, how):
     check.op("RoiAlign", X, BOXES, IMAGES, **BINS, **how)
 
 
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_regions_of_very_different_sizes(check, mode):
+    x = rand(2, 11, 40, 50)
+    large = [[0, 0, 99, 79], [2, 30, 95, 33], [40, -9, 44, 90]]
+    boxes = np.float32([*BOXES, *large, *BOXES + 20, *BOXES + 31])
+    images = np.arange(len(boxes)) % 2
+    check.op("RoiAlign", x, boxes, images, mode=mode, **BINS)
+    regions = np.column_stack([images, boxes]).astype(np.float32)
+    check.op("MaxRoiPool", x, regions, pooled_shape=[2, 3], spatial_scale=0.5)
+
+
 def test_roi_align_forms(check):
     check.op("RoiAlign", X, BOXES[:0], IMAGES[:0], want=np.zeros((0, 3, 2, 3), "f"), **BINS)
     check.refuses("a region is too large", "RoiAlign", X, BOXES * 1e20, IMAGES)
