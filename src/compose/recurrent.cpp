@@ -41,30 +41,97 @@ Value within_lengths(Builder& b, const Recurrence& layer) {
   return positions(b, layer.input.dim(0), 0, 3) < lengths;
 }
 
-RecurrenceResult recur(Builder& b, const Recurrence& layer, Value bias, const Cell& cell) {
-  const auto in_order = [&](Value x) { return layer.is_reversed ? reverse(b, x, 0) : x; };
-  const Dim time = layer.input.dim(0);
-  const Value projected = Expr(b, b.matmul(in_order(layer.input), layer.input_weights)) + bias;
-  const Value is_within = layer.lengths ? within_lengths(b, layer) : Value();
-  const Value is_active = is_within ? in_order(is_within) : Value();
+// The steps of a layer, in the order in which they are taken.
+struct Steps {
+  const Recurrence& layer;
+  const Cell& cell;
+  Value projected;
+  Value is_active;  // or null
 
-  const auto body = [&](Builder& inner, Value iteration, const Values& states) {
-    Values next = cell({inner, layer, projected, iteration, states});
+  // Takes `count` groups of `size` steps from `first`, with one iteration of a loop for each.
+  RecurrenceResult take(Builder& b, const Values& start, const Dim& first, const Dim& count,
+                        int64_t size) const {
+    const auto grouped = [&](Value x) {
+      return b.reshape(b.slice(x, 0, first, count * size), {count, size, x.dim(1), x.dim(2)});
+    };
+    const Steps groups{layer, cell, grouped(projected), is_active ? grouped(is_active) : Value()};
+    const auto body = [&](Builder& inner, Value iteration, Values states) {
+      Values outputs;
+      for (int64_t i = 0; i < size; ++i) {
+        states = groups.member(inner, i).take_one(inner, iteration, states);
+        outputs.push_back(states[0]);
+      }
+      return LoopState{
+          {}, states, layer.keeps_outputs ? Values{inner.concat(outputs, 0)} : Values{}};
+    };
+    RecurrenceResult result = {{}, loop(b, count, {{}, start}, body)};
+    if (!layer.keeps_outputs) return result;
+    result.outputs = b.reshape(result.states.back(), joined({count * size}, start[0].shape()));
+    result.states.pop_back();
+    return result;
+  }
+
+  // Step `i` of each group.
+  Steps member(Builder& b, int64_t i) const {
+    const auto of = [&](Value x) { return x ? squeeze(b, b.slice(x, 1, i, 1), {1}) : x; };
+    return {layer, cell, of(projected), of(is_active)};
+  }
+
+  Values take_one(Builder& b, Value iteration, const Values& states) const {
+    Values next = cell({b, layer, projected, iteration, states});
     for (size_t i = 0; i < next.size(); ++i) {
       if (is_active) {
-        const Value mask = inner.broadcast(is_active, {time, next[i].dim(1), next[i].dim(2)});
-        next[i] = select(Expr(inner, slice_at(inner, mask, iteration)), next[i], states[i]);
+        const Value mask =
+            b.broadcast(is_active, {is_active.dim(0), next[i].dim(1), next[i].dim(2)});
+        next[i] = select(Expr(b, slice_at(b, mask, iteration)), next[i], states[i]);
       }
-      next[i] = inner.reshape(next[i], states[i].shape());
+      next[i] = b.reshape(next[i], states[i].shape());
     }
-    return LoopState{{}, next, layer.keeps_outputs ? Values{next[0]} : Values{}};
-  };
-  RecurrenceResult result = {{}, loop(b, time, {{}, layer.states}, body)};
-  if (layer.keeps_outputs) {
-    result.outputs = in_order(result.states.back());
-    result.states.pop_back();
-    if (is_within)
-      result.outputs = select(Expr(b, unsqueeze(b, is_within, {1})), result.outputs, 0);
+    return next;
+  }
+};
+
+// A small layer's step takes less time than the loop around it, and so is unrolled.
+int64_t steps_in_an_iteration(const Recurrence& layer) {
+  constexpr int64_t kUnrolled = 4;
+  constexpr int64_t kFewWeights = 1 << 14;
+  const bool is_small = element_count(layer.hidden_weights.shape()).upper() <= kFewWeights;
+  return is_small && layer.input.dim(0).upper() >= 4 * kUnrolled ? kUnrolled : 1;
+}
+
+RecurrenceResult take_all_steps(Builder& b, const Recurrence& layer, Value bias, const Cell& cell) {
+  const auto in_order = [&](Value x) { return layer.is_reversed ? reverse(b, x, 0) : x; };
+  const Value projected = Expr(b, b.matmul(in_order(layer.input), layer.input_weights)) + bias;
+  const Value is_within = layer.lengths ? within_lengths(b, layer) : Value();
+  const Steps steps{layer, cell, projected, is_within ? in_order(is_within) : Value()};
+
+  const Dim time = layer.input.dim(0);
+  const int64_t size = steps_in_an_iteration(layer);
+  const Dim groups = floor_div(time, size);
+  RecurrenceResult result = steps.take(b, layer.states, 0, groups, size);
+  if (const Dim left = time - groups * size; left != 0) {
+    const RecurrenceResult rest = steps.take(b, result.states, groups * size, left, 1);
+    result.states = rest.states;
+    if (layer.keeps_outputs) result.outputs = b.concat({result.outputs, rest.outputs}, 0);
+  }
+  if (!layer.keeps_outputs) return result;
+  result.outputs = in_order(result.outputs);
+  if (is_within) result.outputs = select(Expr(b, unsqueeze(b, is_within, {1})), result.outputs, 0);
+  return result;
+}
+
+// Stops at the end of the longest sequence.
+RecurrenceResult recur(Builder& b, const Recurrence& layer, Value bias, const Cell& cell) {
+  if (!layer.lengths) return take_all_steps(b, layer, bias, cell);
+  const Dim time = layer.input.dim(0);
+  const Dim longest = only_element_of(b, b.reduce(Reduction::Max, layer.lengths, {0}));
+  const Dim steps = min(max(longest, 0), time);
+  Recurrence shortened = layer;
+  shortened.input = b.slice(layer.input, 0, 0, steps);
+  RecurrenceResult result = take_all_steps(b, shortened, bias, cell);
+  if (const Value outputs = result.outputs) {
+    result.outputs =
+        b.pad(outputs, Shape(4, 0), {time - steps, 0, 0, 0}, b.scalar(outputs.dtype(), 0));
   }
   return result;
 }

@@ -36,6 +36,28 @@ def test_directions_and_lengths(check, op, direction, lengths):
     check.op(op, *given, **settings(op, direction=direction))
 
 
+# Unrolled steps, with and without some left over, and sequences that all end early.
+@pytest.mark.parametrize(
+    ("op", "time", "lengths"),
+    [
+        ("LSTM", 16, None),
+        ("GRU", 19, None),
+        ("LSTM", 19, [7, 0, 14]),
+        ("GRU", 19, [2, 1, 3]),
+        ("RNN", 19, [0, 0, 0]),
+    ],
+)
+def test_long_sequences(check, op, time, lengths):
+    given = operands(op, time, directions=2, lengths=lengths)
+    check.op(op, *given, **settings(op, direction="bidirectional"))
+
+
+def test_constant_lengths(check):
+    given = operands("LSTM", 20, lengths=[17, 3, 9])
+    given[4] = Const(given[4])
+    check.op("LSTM", *given, **settings("LSTM"))
+
+
 @pytest.mark.parametrize(
     ("op", "attributes"),
     [
