@@ -33,3 +33,12 @@ def test_col2im(check):
     check.op("Col2Im", rand(2, 12, 9), np.array([5, 8]), ints(3, 2), **window)
     check.op("Col2Im", rand(1, 4, 12), ints(3, 3, 3), ints(2, 1, 2))
     check.refuses(r"must have \[1, 4, 4\]", "Col2Im", rand(1, 4, 5), ints(3, 3), ints(2, 2))
+
+
+@pytest.mark.parametrize("taps", [1, 3, 17])
+def test_col2im_with_a_stride_of_one(check, taps):
+    windows = 4 * (40 + 3 - 2 * (taps - 1))
+    x = rand(2, 2 * 2 * taps, windows)
+    x[0, 0, 0], x[1, -1, -1] = np.nan, np.inf
+    check.op("Col2Im", x, np.array([4, 40]), ints(2, taps), dilations=[1, 2], pads=[1, 3, 0, 0])
+    check.op("Col2Im", rand(1, 2 * taps, 21 - taps), ints(20), ints(taps))

@@ -56,42 +56,64 @@ Value center_crop_pad(const Node& node, Builder& b) {
   return b.pad(y, before, after, b.scalar(x.dtype(), 0));
 }
 
-// Each pixel gathers from the windows that may cover it. The columns are split as
-// [batch, channels, taps..., windows...], and what is gathered is [batch, channels, covers...,
-// pixels...].
+// These two add up the windows along spatial axis `i` of [batch, channels, taps..., windows...],
+// which leaves it one tap and `size` pixels. Here each pixel gathers from those that may cover it.
+Expr fold_by_gathering(const Expr& x, const Window& window, int i, const Dim& size) {
+  Builder& b = x.builder();
+  const int taps = 2 + i;
+  const int windows = taps + window.rank();
+  const Dim stride = window.stride[i];
+  const Dim dilation = window.dilation[i];
+  const Expr pixel = positions(b, size, windows, x.rank()) + window.pad_before[i];
+  const Expr cover =
+      pixel / stride - positions(b, ceil_div(window.extent(i), stride), taps, x.rank());
+  const Expr offset = pixel - cover * stride;
+  const Expr tap = min(offset / dilation, Dim(window.size[i] - 1));
+  const Expr nearest = clamp(cover, 0, x.dim(windows) - 1);
+  const Expr parts = widened({b, b.gather(x, {taps, windows}, {tap, nearest})});
+  return sum(select(equal(cover, nearest) & equal(offset, tap * dilation), parts, 0), {taps});
+}
+
+// With a stride of 1, each tap is a shifted slice.
+Expr fold_by_shifting(const Expr& x, const Window& window, int i, const Dim& size) {
+  Builder& b = x.builder();
+  const int windows = 2 + i + window.rank();
+  Shape margins(x.rank(), 0);
+  margins[windows] = window.extent(i) - 1;
+  const Value padded = b.pad(x, margins, margins, x.like(0.0));
+  const auto shifted = [&](int64_t tap) {
+    const Dim start = margins[windows] + window.pad_before[i] - tap * window.dilation[i];
+    return widened({b, b.slice(b.slice(padded, 2 + i, tap, 1), windows, start, size)});
+  };
+  Expr total = shifted(0);
+  for (int64_t tap = 1; tap < window.size[i]; ++tap) total = total + shifted(tap);
+  return total;
+}
+
+// The last axis is folded last, when least is left, since only a gather along it reads no rows.
 Value col2im(const Node& node, Builder& b) {
   const Expr x(b, node.input(0));
   if (x.rank() != 3) fail("the input has shape {}, but needs 3 axes", to_string(x.shape()));
   const Shape image = node.dims(b, "image_shape", 1);
   require_non_negative(b, "image_shape", image);
   const int count = static_cast<int>(image.size());
-  const int rank = 2 + 2 * count;
   const Window window = stated_window(node, node.known(b, "block_shape", 2), count);
 
   Shape windows;
-  Values indices(size_t{2} * count);
-  Expr is_covered(b, b.scalar(DType::Bool, 1));
   for (int i = 0; i < count; ++i) {
     windows.push_back(window.output_size(i, image[i]));
     b.require(at_least(windows[i], 1), "no block fits into image axis {}, of size {}",
               {i, image[i]});
-    const Dim stride = window.stride[i];
-    const Dim dilation = window.dilation[i];
-    const Expr pixel = positions(b, image[i], 2 + count + i, rank) + window.pad_before[i];
-    const Expr cover =
-        pixel / stride - positions(b, ceil_div(window.extent(i), stride), 2 + i, rank);
-    const Expr offset = pixel - cover * stride;
-    indices[i] = min(offset / dilation, Dim(window.size[i] - 1));
-    indices[count + i] = clamp(cover, 0, windows[i] - 1);
-    is_covered = is_covered &
-                 (equal(cover, indices[count + i]) & equal(offset, Expr(b, indices[i]) * dilation));
   }
   const int64_t area = element_count(window.size);
   const Shape leading = {x.dim(0), floor_div(x.dim(1), area)};
   require_shape(b, "the input", x, {x.dim(0), leading[1] * area, element_count(windows)});
-  const Value columns = x.reshape(joined(joined(leading, to_shape(window.size)), windows));
-  const Expr parts = widened({b, b.gather(columns, axis_range(2, rank), indices)});
-  const Expr total = sum(select(is_covered, parts, 0), axis_range(2, 2 + count));
+  Expr total = x.reshape(joined(joined(leading, to_shape(window.size)), windows));
+  for (int i = 0; i < count; ++i) {
+    constexpr int64_t kMaxShifts = 16;  // each is spelled out
+    const bool shifts = i == count - 1 && window.stride[i] == 1 && window.size[i] <= kMaxShifts;
+    total = (shifts ? fold_by_shifting : fold_by_gathering)(total, window, i, image[i]);
+  }
   return total.cast(x.dtype()).reshape(joined(leading, image));
 }
 
