@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "compose/indexing.h"
+#include "compose/math.h"
+#include "compose/selection.h"
 #include "compose/shapes.h"
 
 namespace kiln {
@@ -27,10 +29,15 @@ Expr draw_classes(const Expr& logits, const Dim& samples,
   const Dim rows = logits.dim(0);
   const Dim classes = logits.dim(1);
   b.require(at_least(classes, 1), "there is no class to draw");
-  const Expr x = logits.cast(DType::F64).reshape({rows, 1, classes});
-  const Value ends = cumulate(b, Reduction::Sum, exp(x - x.reduce(Reduction::Max, {2})), 2);
-  const Expr point = uniform({DType::F64, {rows, samples, 1}}) * b.slice(ends, 2, classes - 1, 1);
-  return (ends <= point).cast(DType::I64).reduce(Reduction::Sum, {2}).reshape({rows, samples});
+  const Expr x = logits.cast(DType::F64);
+  const Value ends = cumulate(b, Reduction::Sum, exp(x - x.reduce(Reduction::Max, {1})), 1);
+  const Expr points = uniform({DType::F64, {rows, samples}}) * b.slice(ends, 1, classes - 1, 1);
+  // A search takes a step for each bit of the count, which pays only for many samples.
+  constexpr int64_t kFewSamples = 16;
+  if (samples.upper() > kFewSamples)
+    return select(is_nan(points), 0, search_sorted(b, ends, points, /*after_equals=*/true));
+  const Expr is_past = unsqueeze(b, ends, {1}) <= points.reshape({rows, samples, 1});
+  return is_past.cast(DType::I64).reduce(Reduction::Sum, {2}).reshape({rows, samples});
 }
 
 }  // namespace kiln

@@ -124,6 +124,16 @@ def test_multinomial(check):
     np.testing.assert_allclose(shares, [[0.25, 0, 0.75], [0, 1, 0]], rtol=0.05)
 
 
+@pytest.mark.parametrize("samples", [16, 17, 300])
+def test_multinomial_inverts_the_distribution(check, samples):
+    logits = rand(3, 111) * 3
+    logits[2, 5] = np.nan
+    ends = np.exp(logits.astype(np.float64)).cumsum(1)
+    points = np.random.RandomState(4).uniform(size=(3, samples)) * ends[:, -1:]
+    want = (ends[:, None] <= points[..., None]).sum(2, dtype=np.int32)
+    check.op("Multinomial", logits, sample_size=samples, seed=4.0, want=want)
+
+
 def test_dropout_in_training(check):
     kept = np.random.RandomState(3).uniform(size=X.shape) >= 0.75
     training = scalar(True, bool)
