@@ -27,8 +27,11 @@ Expr cosines(Builder& b, const Dim& count, const Dim& period, double harmonic = 
 // that a large one loses nothing.
 Expr wave(const Expr& phase, const Dim& period, const Expr::Operand& quarters, DType dtype) {
   Builder& b = phase.builder();
-  const Expr circle = cosines(b, 4 * period, 4 * period).cast(dtype);
-  return {b, take(b, circle, (phase * 4 + phase.like(quarters) * period) % (4 * period), 0)};
+  const Dim finer = floor_mod(period, 4) == 0 ? 1 : 4;  // so that a quarter is whole steps
+  const Dim steps = finer * period;
+  const Expr circle = cosines(b, steps, steps).cast(dtype);
+  const Expr step = phase * finer + phase.like(quarters) * floor_div(steps, 4);
+  return {b, take(b, circle, step % steps, 0)};
 }
 
 // Multiplies complex numbers by exp(2 pi i * phase / period).
@@ -120,8 +123,19 @@ Expr by_convolution(const Expr& x, const Dim& bins, int sign) {
 
 Expr transform(const Expr& x, const Dim& bins, int sign) {
   const Dim table = x.dim(1).is_constant() ? longest_table(x.dim(1).constant()) : x.dim(1);
-  const bool fits = !table.from_inputs() || x.builder().decide(at_most(table, kLongestTable), true);
+  // Few rows do not repay the making of a long table, unless that is a constant.
+  const Dim rows = table.is_constant() || !x.dim(0).from_inputs() ? kLongestTable : x.dim(0);
+  const Dim longest = min(max(16 * rows, kShort), kLongestTable);
+  const bool fits = !table.from_inputs() || x.builder().decide(at_most(table, longest), true);
   return fits ? by_factors(x, bins, sign) : by_convolution(x, bins, sign);
+}
+
+// With a fixed length the tables are constants, and making them takes longer than the transform of
+// a row. Powers of two are the usual lengths, and so few that each can have a specialisation.
+Dim fixed_if_power_of_two(Builder& b, const Dim& length) {
+  if (!length.from_inputs()) return length;
+  const Dim misfit = floor_mod(kMaxSize, max(length, 1)) + max(kShort / 2 - length, 0);
+  return b.decide(equal(misfit, 0), false) ? b.known(length) : length;
 }
 
 // The upper bins of a real signal are the conjugates of the lower ones.
@@ -136,7 +150,8 @@ Expr whole_spectrum(const Expr& half, const Dim& length) {
 
 }  // namespace
 
-Value fourier_transform(Builder& b, Value x, int axis, const Dim& length, Fourier kind) {
+Value fourier_transform(Builder& b, Value x, int axis, const Dim& samples, Fourier kind) {
+  const Dim length = fixed_if_power_of_two(b, samples);
   const int last = x.rank() - 1;
   if (axis == last) fail("the last axis holds the parts of complex numbers, and has no transform");
   const Dim parts = x.dim(last);

@@ -13,8 +13,8 @@ enum class Fourier : uint8_t {
   FromHalf,  // the inverse of that, whose result is real
 };
 
-// `axis` is first cut, or padded with zeros, to what a transform of `length` samples takes.
-Value fourier_transform(Builder& b, Value x, int axis, const Dim& length, Fourier kind);
+// `axis` is first cut, or padded with zeros, to what a transform of so many samples takes.
+Value fourier_transform(Builder& b, Value x, int axis, const Dim& samples, Fourier kind);
 
 // Replaces `axis` with two: the frames, which start `step` apart, and their elements.
 Value frames_of(Builder& b, Value x, int axis, const Dim& length, const Dim& step);

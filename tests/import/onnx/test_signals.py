@@ -26,6 +26,22 @@ def test_long_transforms(check, length):
         assert_same(check.compile(model).run({"x": x}), [want])
 
 
+def test_powers_of_two_are_specialised_on(check):
+    compiled = check.compile(parse("(float[1, n, 2] x) => (y) { y = DFT(x) }"))
+    for length, compilations in [
+        (100, 1),
+        (32, 1),
+        (256, 2),
+        (512, 3),
+        (256, 3),
+        (384, 4),
+        (999, 4),
+    ]:
+        x = rand(1, length, 2) / np.float32(length**0.5)
+        assert_same(compiled.run({"x": x}), [parts(np.fft.fft(complex_of(x)))])
+        assert compiled.compile_count == compilations
+
+
 def test_a_long_length_may_be_an_input(check):
     x, length = rand(1, 20, 1) / 10, 20011
     check.op("DFT", x, np.array(length), want=parts(np.fft.fft(complex_of(x), length)))
