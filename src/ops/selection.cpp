@@ -5,6 +5,7 @@
 #include <bit>
 #include <numeric>
 #include <span>
+#include <utility>
 
 #include "base/error.h"
 #include "ir/condition.h"
@@ -48,31 +49,76 @@ void load_keys(const Tensor& x, int64_t offset, int64_t stride, int64_t count, u
 
 using Ranked = std::pair<uint64_t, int64_t>;  // a key and its position
 
-// Puts the `k` least keys, each xor `flip`, at the front of `best`, in order. Most keys cost one
-// comparison, with the worst of those that were the best when `best` was last full.
-void find_least(std::span<const uint64_t> keys, uint64_t flip, int64_t k,
-                std::vector<Ranked>& best) {
+// The elements along the axis of a TopK.
+struct Line {
+  const Tensor& x;
+  int64_t offset;
+  int64_t stride;
+  int64_t count;
+  bool largest;
+
+  uint64_t flip() const { return largest ? UINT64_MAX : 0; }  // makes the best key the least
+
+  // Gives `take` each element that may beat the one whose position it last returned, if not -1. So
+  // most elements cost one comparison, and need no key.
+  template <class Wide, class Take>
+  void sift(Take take) const {
+    std::array<Wide, kChunk> values;
+    int64_t bar = -1;
+    Wide worst{};
+    for (int64_t done = 0; done < count; done += kChunk) {
+      const int64_t length = std::min(kChunk, count - done);
+      load(x, offset + done * stride, stride, length, values.data());
+      for (int64_t i = 0; i < length; ++i) {
+        if (bar >= 0 && (largest ? values[i] <= worst : values[i] >= worst)) continue;
+        const int64_t moved = take(Ranked(key_of(values[i]) ^ flip(), done + i));
+        if (std::exchange(bar, moved) == moved) continue;
+        worst = bar >= done ? values[bar - done] : element<Wide>(x, offset + bar * stride);
+      }
+    }
+  }
+};
+
+// These two put the `k` best at the front of `best`, in order. This one keeps them in order.
+template <class Wide>
+void find_by_insertion(const Line& line, int64_t k, std::vector<Ranked>& best) {
+  best.resize(k + 1);
+  int64_t count = 0;
+  line.sift<Wide>([&](const Ranked& next) {
+    int64_t place = count;
+    for (; place > 0 && next.first < best[place - 1].first; --place) best[place] = best[place - 1];
+    best[place] = next;
+    count = std::min(count + 1, k);
+    return count == k ? best[k - 1].second : -1;
+  });
+}
+
+// This one collects candidates, and drops all but `k` whenever it has twice as many.
+template <class Wide>
+void find_by_selection(const Line& line, int64_t k, std::vector<Ranked>& best) {
+  int64_t bar = -1;
   const auto trim = [&] {
     std::nth_element(best.begin(), best.begin() + k - 1, best.end());
     best.resize(k);
-    return best.back().first;
+    bar = best.back().second;
   };
-  const int64_t room = std::min(2 * k + 16, std::ssize(keys));
   best.clear();
-  for (int64_t i = 0; i < room; ++i) best.emplace_back(keys[i] ^ flip, i);
-  uint64_t bar = trim();
-  for (int64_t i = room; i < std::ssize(keys); ++i) {
-    if ((keys[i] ^ flip) >= bar) continue;
-    best.emplace_back(keys[i] ^ flip, i);
-    if (std::ssize(best) == room) bar = trim();
-  }
+  line.sift<Wide>([&](const Ranked& next) {
+    best.push_back(next);
+    if (std::ssize(best) == 2 * k) trim();
+    return bar;
+  });
+  if (std::ssize(best) > k) trim();
   std::sort(best.begin(), best.end());
 }
 
-// The same keys, for `k` below their number, left in a heap with the worst on top. Nothing
+// The same elements, for `k` below their number, left in a heap with the worst on top. Nothing
 // specifies this order, but it is the one that TensorFlow's users see.
-void find_least_unsorted(std::span<const uint64_t> keys, uint64_t flip, int64_t k,
-                         std::vector<Ranked>& best) {
+void find_unsorted(const Line& line, int64_t k, std::vector<Ranked>& best) {
+  Scratch<uint64_t> storage({line.count});
+  load_keys(line.x, line.offset, line.stride, line.count, storage.data());
+  const std::span<const uint64_t> keys(storage.data(), line.count);
+  const uint64_t flip = line.flip();
   best.clear();
   for (int64_t i = 0; i <= k; ++i) best.emplace_back(keys[i] ^ flip, i);
   std::make_heap(best.begin(), best.end());
@@ -84,6 +130,13 @@ void find_least_unsorted(std::span<const uint64_t> keys, uint64_t flip, int64_t 
     best.back() = {keys[i] ^ flip, i};
     std::push_heap(best.begin(), best.end());
   }
+}
+
+void find_sorted(const Line& line, int64_t k, std::vector<Ranked>& best) {
+  constexpr int64_t kMaxInserted = 64;
+  with_wide_type(line.x.dtype(), [&]<class Wide>(Wide) {
+    (k <= kMaxInserted ? find_by_insertion<Wide> : find_by_selection<Wide>)(line, k, best);
+  });
 }
 
 // The rows of a matrix in rising order, and where in that order each group of equal ones starts.
@@ -149,13 +202,11 @@ void TopK::evaluate(Evaluation& e) const {
   const int64_t size = x.sizes()[axis];
   const int64_t inner = row_major_strides(x.sizes())[axis];
   const int64_t lines = x.count() / size;
-  Scratch<uint64_t> keys({size});
   std::vector<Ranked> best;
   for (int64_t line = 0; line < lines; ++line) {
     const int64_t outer = line / inner;
-    load_keys(x, outer * size * inner + line % inner, inner, size, keys.data());
-    (sorted || taken == size ? find_least : find_least_unsorted)(
-        {keys.data(), static_cast<size_t>(size)}, largest ? UINT64_MAX : 0, taken, best);
+    (sorted || taken == size ? find_sorted : find_unsorted)(
+        {x, outer * size * inner + line % inner, inner, size, largest}, taken, best);
     int64_t* positions = result.mutable_data<int64_t>() + outer * taken * inner + line % inner;
     for (int64_t i = 0; i < taken; ++i) positions[i * inner] = best[i].second;
   }

@@ -19,6 +19,17 @@ def test_top_k(check, k, largest):
     check.op("TopK", TIES, np.array([k]), axis=1, largest=largest, outputs=2)
 
 
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("k", [3, 64, 65, 300])
+def test_top_k_of_a_long_line_with_ties_and_nan(check, k, largest):
+    x = rand(2, 1500).round(1)
+    x[0, 700:800:9] = x[1, :400] = np.nan
+    keys = np.nan_to_num(x, nan=np.inf)
+    order = np.argsort(-keys if largest else keys, kind="stable")[:, :k]
+    want = [np.take_along_axis(x, order, 1), order]
+    check.op("TopK", x, ints(k), largest=largest, outputs=2, want=want)
+
+
 def test_top_k_edges(check):
     check.op("TopK", TIES, k=2, opset=1, outputs=2)
     rising = np.arange(500, dtype=np.float16)
