@@ -6,6 +6,7 @@
 #include "passes/expand_quantized.h"
 #include "passes/rewrite.h"
 #include "passes/roles.h"
+#include "passes/split_depth.h"
 
 namespace kiln {
 namespace {
@@ -73,21 +74,31 @@ Value expand_resize(Node& node, Builder& b) {
     }
     return b.add(Gather{resize->axes}, inputs);
   }
+  const auto along = [&](size_t i, auto combine_taps) {
+    x = combine_taps(b, x, resize->axes[i], node.input(1 + 2 * i), node.input(2 + 2 * i));
+  };
+  const auto has_few_taps = [&](size_t i) {
+    const Dim& taps = node.input(1 + 2 * i).dim(1);
+    return taps.is_constant() && taps.constant() >= 1 && taps.constant() <= 4;
+  };
+  // Gathers along an inner axis are the slow ones, so they come where the image is smallest: after
+  // the axes with many taps, which shrink, and before the others.
+  for (size_t i = 0; i < resize->axes.size(); ++i) {
+    if (!has_few_taps(i)) along(i, reduction_of_taps);
+  }
   for (size_t i = resize->axes.size(); i-- > 0;) {
-    const Value positions = node.input(1 + 2 * i);
-    const Dim& taps = positions.dim(1);
-    const bool is_short = taps.is_constant() && taps.constant() >= 1 && taps.constant() <= 4;
-    x = (is_short ? sum_of_taps : reduction_of_taps)(b, x, resize->axes[i], positions,
-                                                     node.input(2 + 2 * i));
+    if (has_few_taps(i)) along(i, sum_of_taps);
   }
   return x;
 }
 
 }  // namespace
 
-void expand_to_kernels(Graph& graph, bool pools_bytes) {
-  apply_rules(graph, {pools_bytes ? widen_unless_pooling_bytes : widen_anchor, expand_quantized,
-                      expand_resize});
+void expand_to_kernels(Graph& graph, bool pools_bytes, bool splits_depth) {
+  std::vector<Rule> rules{pools_bytes ? widen_unless_pooling_bytes : widen_anchor, expand_quantized,
+                          expand_resize};
+  if (splits_depth) rules.push_back(split_depth);
+  apply_rules(graph, rules);
 }
 
 }  // namespace kiln
