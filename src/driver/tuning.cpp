@@ -62,7 +62,8 @@ std::map<std::string, double> time_layers(const std::function<Profile()>& profil
   }
   std::map<std::string, double> seconds;
   for (const StepProfile& step : best) {
-    if (!step.layer.empty()) seconds[step.layer] += step.seconds;
+    // A layer that was skipped at these sizes has only noise to tell.
+    if (!step.layer.empty() && step.flops > 0) seconds[step.layer] += step.seconds;
   }
   return seconds;
 }

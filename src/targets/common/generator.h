@@ -22,7 +22,7 @@ class Generator {
   // walk the axes, outermost first.
   virtual void loops(ProgramBuilder& steps, std::string description, const Fusion& fusion,
                      const Axes& order) = 0;
-  // The outputs of a window are channels-last, and those of any other anchor row-major.
+  // The outputs of a window are channels-last unless it is planar, and all others row-major.
   virtual void anchored(ProgramBuilder& steps, const Fusion& fusion) = 0;
   virtual void sizes(ProgramBuilder& steps, const DimTensor& op, const View& result) = 0;
   virtual void scan(ProgramBuilder& steps, const Scan& op, const View& x, const View& result) = 0;
@@ -38,6 +38,8 @@ class Generator {
 
   // Whether sizes(), scan() or scatter() takes this node. If not, it runs on the host.
   virtual bool has_kernel(const Node& /*node*/) const { return true; }
+  // Whether a window's outputs, which have no memory yet, are to be row-major.
+  virtual bool is_planar(const Fusion& /*fusion*/, bool /*is_returned*/) const { return false; }
   // The type in which to store those f32 values that an anchor takes as operands.
   virtual DType operand_type() const { return DType::F32; }
 };

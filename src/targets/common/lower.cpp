@@ -133,7 +133,9 @@ class Lowering {
     };
     if (const Node* anchor = fusion.anchor) {
       fusion.shape = anchor->output().shape();
-      place_outputs((slides(*anchor) ? channels_last : all_axes)(anchor->output().rank()), false);
+      const bool is_row_major =
+          !slides(*anchor) || generator_.is_planar(fusion, node.output(0).is_output());
+      place_outputs((is_row_major ? all_axes : channels_last)(anchor->output().rank()), false);
       if (element_count(fusion.shape) != 0) generator_.anchored(steps_, fusion);
       return fusion.outputs;
     }

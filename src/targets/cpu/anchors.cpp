@@ -6,10 +6,14 @@
 #include "base/format.h"
 #include "ops/attention.h"
 #include "ops/integer_ops.h"
+#include "ops/matmul.h"
 #include "targets/common/anchor_lowering.h"
 #include "targets/cpu/choose.h"
+#include "targets/cpu/denormals.h"
 #include "targets/cpu/kernels/attention/attention.h"
 #include "targets/cpu/kernels/block_matmul.h"
+#include "targets/cpu/kernels/matvec.h"
+#include "targets/cpu/kernels/planar_window.h"
 #include "targets/cpu/kernels/window.h"
 
 namespace kiln::cpu {
@@ -38,8 +42,22 @@ class CpuAnchorLowering final : public AnchorLowering {
   View with_contiguous_rows(const View& x) { return steps_.contiguous(x, all_axes(x.rank())); }
 
   void lower_matmul() override {
+    const Dim is_left = 1 - add_matvec();
+    if (is_left == 0) return;
     add_product(description("matmul"),
-                as_gemm(fusion_, std::nullopt, with_contiguous_rows(operand(0))));
+                as_gemm(fusion_, std::nullopt, with_contiguous_rows(operand(0))), is_left);
+  }
+
+  // Gives 1 for the runs that the kernel takes, if there is one, and otherwise 0.
+  Dim add_matvec() {
+    const auto choice =
+        anchor_.as<MatMul>() ? choose_matvec(fusion_, options_.machine) : std::nullopt;
+    if (!choice) return 0;
+    const View vectors =
+        choice->config.takes_dots ? with_contiguous_rows(choice->vectors) : choice->vectors;
+    generator_.add_kernel(steps_, {description("matmul") + " [matvec]"}, choice->config, fusion_,
+                          {choice->matrix, vectors}, choice->is_taken);
+    return choice->is_taken;
   }
 
   void lower_weight_only_matmul(const WeightOnlyMatMul& op) override {
@@ -75,6 +93,7 @@ class CpuAnchorLowering final : public AnchorLowering {
   }
 
   void lower_conv(const Conv& given) override {
+    if (is_planar()) return add_planar_window(description("conv", &given.window));
     Conv conv = given;
     const bool has_few_channels = conv.groups == 1 && operand(1).shape[1].upper() <= 4;
     const View x = has_few_channels && conv.window.size.back() > 1
@@ -84,6 +103,7 @@ class CpuAnchorLowering final : public AnchorLowering {
   }
 
   void lower_depthwise(const Conv& conv) override {
+    if (is_planar()) return add_planar_window(description("depthwise", &conv.window));
     const bool has_many_terms = element_count(conv.window.size) > kMaxDepthwiseTerms;
     if (anchor_.as<IntegerProduct>() && (is_given_zero_point(anchor_, 1) || has_many_terms))
       return lower_conv(conv);
@@ -100,12 +120,27 @@ class CpuAnchorLowering final : public AnchorLowering {
   }
 
   void lower_pool(const Pool& pool) override {
+    if (is_planar()) return add_planar_window(description(pool));
     generator_.add_kernel(steps_, {description(pool)},
                           choose_window(pool.window, pool.reduction, fusion_, options_.machine),
                           fusion_, {with_contiguous_channels(operand(0))});
   }
 
-  void add_product(const std::string& what, const Gemm& gemm) {
+  // The layout of the result tells what was chosen, unless it has only one channel.
+  bool is_planar() const {
+    if (fusion_.shape[1] == 1) return generator_.is_planar(fusion_, /*is_returned=*/false);
+    return !fusion_.outputs[0].is_contiguous(1);
+  }
+
+  void add_planar_window(const std::string& what) {
+    std::vector<View> operands{with_contiguous_rows(operand(0))};
+    if (anchor_.as<Conv>()) operands.push_back(flushed(with_contiguous_rows(operand(1))));
+    generator_.add_kernel(steps_, {what + " [planar]"},
+                          choose_planar_window(fusion_, options_.machine).value(), fusion_,
+                          std::move(operands));
+  }
+
+  void add_product(const std::string& what, const Gemm& gemm, const Dim& is_taken = 1) {
     const std::string layer = layer_name(what, gemm);
     double unshared = 0;
     double& costliest_use =
@@ -117,7 +152,7 @@ class CpuAnchorLowering final : public AnchorLowering {
     if (!operands.empty()) generator_.note_weights(operands[0]);
     operands.insert(operands.begin(), gemm.left);
     generator_.add_kernel(steps_, {format("{} [{}]", what, config.text()), layer}, config, fusion_,
-                          std::move(operands));
+                          std::move(operands), is_taken);
   }
 
   std::string layer_name(const std::string& what, const Gemm& gemm) const {

@@ -1,10 +1,14 @@
 #include "targets/cpu/generator.h"
 
+#include <algorithm>
+
+#include "ir/condition.h"
 #include "ops/integer_ops.h"
 #include "targets/cpu/anchors.h"
 #include "targets/cpu/denormals.h"
 #include "targets/cpu/kernels/attention/attention.h"
 #include "targets/cpu/kernels/loops.h"
+#include "targets/cpu/kernels/planar_window.h"
 #include "targets/cpu/kernels/quantize.h"
 #include "targets/cpu/kernels/scan.h"
 #include "targets/cpu/kernels/scatter.h"
@@ -12,10 +16,56 @@
 
 namespace kiln::cpu {
 
+namespace {
+
+// An operand that only gathers read, with lanes that share their indices but lie far apart along
+// `axis`; or null.
+Value gathered_across(const Fusion& fusion, int axis) {
+  const auto is_gather_across = [&](const Node* user) {
+    const auto* gather = user->as<Gather>();
+    const auto stays = [&](Value index) { return index.dim(axis) == 1; };
+    return gather != nullptr && std::ranges::count(gather->axes, axis) == 0 &&
+           std::all_of(user->inputs().begin() + 1, user->inputs().end(), stays);
+  };
+  for (const Value x : fusion.body.parameters()) {
+    if (x.is_output() || !std::ranges::all_of(x.users(), is_gather_across)) continue;
+    if (const Dim& stride = fusion.input(x).strides[axis]; stride != 0 && stride != 1) return x;
+  }
+  return {};
+}
+
+// A copy with `axis` innermost, which takes no time or memory in runs where `is_taken` is 0.
+View transposed_if(ProgramBuilder& steps, const View& view, int axis, const Dim& is_taken) {
+  Axes order = view.order();
+  std::ranges::stable_partition(order, [&](int other) { return other != axis; });
+  const int outermost = innermost(view.shape, {order.rbegin(), order.rend()});
+  View copy = steps.copied(sliced(view, outermost, 0, view.shape[outermost] * is_taken), order);
+  copy.shape = view.shape;
+  return copy;
+}
+
+}  // namespace
+
 void CpuGenerator::loops(ProgramBuilder& steps, std::string description, const Fusion& fusion,
                          const Axes& order) {
-  add_kernel(steps, {std::move(description)}, choose_loops(fusion, order, options_.machine),
-             fusion);
+  const LoopsConfig config = choose_loops(fusion, order, options_.machine);
+  const Value data =
+      config.vector.empty() ? Value() : gathered_across(fusion, config.vector.back());
+  Dim transposes = 0;
+  if (data) {
+    // A copy in which the lanes are neighbours pays if its elements are read twice on average.
+    const Dim reads = element_count(fusion.shape) * static_cast<int64_t>(data.use_count());
+    transposes = at_least(reads, 2 * element_count(data.shape())).indicator();
+  }
+  if (transposes != 0) {
+    Fusion on_copy = fusion;
+    View& view = on_copy.inputs[data.index()];
+    view = transposed_if(steps, view, config.vector.back(), transposes);
+    add_kernel(steps, {description}, choose_loops(on_copy, order, options_.machine), on_copy, {},
+               transposes);
+  }
+  if (transposes != 1)
+    add_kernel(steps, {std::move(description)}, config, fusion, {}, 1 - transposes);
 }
 
 void CpuGenerator::anchored(ProgramBuilder& steps, const Fusion& fusion) {
@@ -44,6 +94,10 @@ void CpuGenerator::update_cache(ProgramBuilder& steps, const std::vector<View>& 
   add_kernel(steps, {"update cache"}, UpdateCacheConfig{}, {no_body_}, std::move(operands));
 }
 
+bool CpuGenerator::is_planar(const Fusion& fusion, bool is_returned) const {
+  return prefers_planar_window(fusion, is_returned, options_.machine);
+}
+
 bool CpuGenerator::has_weights(const View& packed) const {
   const std::string name = identity(packed.buffer->contents);
   return packed_.contains(name) || weights_.holds(name);
@@ -63,11 +117,13 @@ std::vector<View> CpuGenerator::tables_of(const Fusion& fusion) {
 }
 
 void CpuGenerator::add_call(ProgramBuilder& steps, Names names, const Fusion& fusion,
-                            std::optional<KernelCall> call) {
+                            const Dim& is_taken, std::optional<KernelCall> call) {
   if (!call) return;
   call->launch.description = std::move(names.description);
   call->launch.layer = std::move(names.layer);
   call->launch.denormals = denormals_of(fusion);
+  call->launch.items *= is_taken;
+  call->launch.flops *= is_taken;
   steps.add_kernel(std::move(*call));
 }
 

@@ -26,6 +26,8 @@ class CpuGenerator final : public Generator {
   void update_cache(ProgramBuilder& steps, const std::vector<View>& inputs,
                     const View& result) override;
 
+  bool is_planar(const Fusion& fusion, bool is_returned) const override;
+
   const Options& options() const { return options_; }
   const KernelLibrary& library() const { return library_; }
 
@@ -35,14 +37,15 @@ class CpuGenerator final : public Generator {
     std::string layer;
   };
 
+  // The kernel is skipped in runs where `is_taken` is 0.
   template <class Config>
   void add_kernel(ProgramBuilder& steps, Names names, const Config& config, const Fusion& fusion,
-                  std::vector<View> operands = {}) {
+                  std::vector<View> operands = {}, const Dim& is_taken = 1) {
     Fields fields;
     config.fields(fields);
     const KernelKey key(Config::kName, std::move(fields),
                         {fusion, std::move(operands), tables_of(fusion)});
-    add_call(steps, std::move(names), fusion,
+    add_call(steps, std::move(names), fusion, is_taken,
              library_.call(key, [&](Kernel& k) { return config.emitter(k); }));
   }
 
@@ -57,7 +60,7 @@ class CpuGenerator final : public Generator {
  private:
   static std::vector<View> tables_of(const Fusion& fusion);
   static void add_call(ProgramBuilder& steps, Names names, const Fusion& fusion,
-                       std::optional<KernelCall> call);
+                       const Dim& is_taken, std::optional<KernelCall> call);
 
   const Options& options_;
   const WeightStore& weights_;

@@ -1,3 +1,4 @@
+#include "ops/view.h"
 #include "targets/common/harness.h"
 
 namespace kiln::testing {
@@ -15,10 +16,9 @@ const std::vector<SymbolValues> kSizes = {{{"n", 1}, {"h", 5}, {"w", 5}},
                                           {{"n", 2}, {"h", 13}, {"w", 18}},
                                           {{"n", 1}, {"h", 24}, {"w", 7}}};
 
-Value convolve(Model& m, const ConvCase& c) {
+Value convolve(Model& m, Value x, const ConvCase& c) {
   Sizes sizes{c.outputs, *c.input[1].number / c.groups};
   sizes.insert(sizes.end(), c.window.size.begin(), c.window.size.end());
-  const Value x = m.input(c.input);
   return m.conv(x, m.weights(sizes), c.window, c.groups);
 }
 
@@ -27,11 +27,25 @@ class ConvKernel : public ::testing::TestWithParam<ConvCase> {};
 TEST_P(ConvKernel, MatchesRefWithBiasAndRelu) {
   expect_like_ref(
       [](Model& m) {
-        const Value y = convolve(m, GetParam());
+        const Value y = convolve(m, m.input(GetParam().input), GetParam());
         Sizes bias(y.rank(), 1);
         bias[1] = GetParam().outputs;
         const Value biased = m.pointwise(Fn::Add, {y, m.weights(bias)});
         return Values{m.pointwise(Fn::Max, {biased, m.scalar(DType::F32, 0)})};
+      },
+      kSizes);
+}
+
+// As inside a network, which a target may give another kernel.
+TEST_P(ConvKernel, MatchesRefInChannelsLast) {
+  expect_like_ref(
+      [](Model& m) {
+        const ConvCase& c = GetParam();
+        const Axes order = channels_last(static_cast<int>(c.input.size()));
+        std::vector<InputSize> stored;
+        for (const int axis : order) stored.push_back(c.input[axis]);
+        const Value x = m.transpose(m.input(stored), inverse(order));
+        return Values{m.transpose(convolve(m, x, c), order)};
       },
       kSizes);
 }
@@ -106,7 +120,10 @@ TEST(PoolKernel, MatchesRef) {
     expect_like_ref(
         [&](Model& m) {
           const Value x = m.input({"n", 19, "h", "w"});
-          return Values{m.pool(Reduction::Max, x, window), m.pool(Reduction::Sum, x, window)};
+          const Value interleaved = m.transpose(m.input({"n", "h", "w", 32}), {0, 3, 1, 2});
+          return Values{m.pool(Reduction::Max, x, window), m.pool(Reduction::Sum, x, window),
+                        m.transpose(m.pool(Reduction::Max, interleaved, window), {0, 2, 3, 1}),
+                        m.transpose(m.pool(Reduction::Sum, interleaved, window), {0, 2, 3, 1})};
         },
         kSizes);
   }

@@ -90,7 +90,8 @@ Profile Compiled::profile(const SymbolValues& symbols) const {
 std::string Compiled::steps(const SymbolValues& symbols) const {
   Profile steps = profile(symbols);
   std::erase_if(steps, [](const StepProfile& step) {
-    return step.kernel == "upload" || step.kernel == "download";
+    const bool is_skipped = step.kernel.ends_with("[matvec]") && step.flops == 0;
+    return is_skipped || step.kernel == "upload" || step.kernel == "download";
   });
   return join(
       steps, [](const StepProfile& step) { return step.kernel.substr(0, step.kernel.find(" [")); },

@@ -115,6 +115,7 @@ class LoopEmitter final : public Emitter {
       return emit_rows({row}, std::pair(from, to));
     }
     // Each lane is a row of its own.
+    if (config_.streams) return emit_streamed(row, from, to);
     const int64_t chunk = *config_.chunk;
     const auto whole_chunk = [&] {
       std::vector<Expression> rows;
@@ -128,6 +129,38 @@ class LoopEmitter final : public Emitter {
     if (length_.upper() < chunk) return last_chunk();
     if (floor_mod(length_, chunk) == 0) return whole_chunk();
     k_.when(from + chunk <= to, whole_chunk, last_chunk);
+  }
+
+  void emit_streamed(const Expression& row, Val from, Val to) {
+    constexpr int kStepsAtOnce = 4;
+    const Node& reduce = *passes_[0].reductions[0];
+    const DType dtype = total_type(reduce);
+    const Val totals = k_.filled_scratch(convert(identity(reduce), dtype), *config_.chunk);
+    const auto slot = [&](Val i) { return totals + (i - from) * size_of(dtype); };
+    const auto take_steps = [&](Val first, int count) {
+      std::vector<Expression> lines;
+      for (int step = 0; step < count; ++step) {
+        lines.push_back(row.at(config_.inner, first + step));
+        lines.back().hoist(passes_[0].roots, config_.vector);
+      }
+      k_.sweep(from, to, length_, [&](Val i, Lanes lanes) {
+        const std::vector<Var> total{Var(k_.load(dtype, slot(i), {width_}))};
+        for (const Expression& line : lines) {
+          Expression here = line.across(i, lanes);
+          emit_vector(passes_[0], here, total);
+        }
+        k_.store(slot(i), total[0].get(), {width_});
+      });
+    };
+    const Val whole = k_.size(floor_div(size(config_.inner), kStepsAtOnce) * kStepsAtOnce);
+    k_.loop(0, whole, kStepsAtOnce, [&](Val first) { take_steps(first, kStepsAtOnce); });
+    k_.loop(whole, k_.size(size(config_.inner)), 1, [&](Val first) { take_steps(first, 1); });
+    k_.sweep(from, to, length_, [&](Val i, Lanes lanes) {
+      Expression here = row.across(i, lanes);
+      const Val total = k_.load(dtype, slot(i), {width_});
+      here.define(reduce.output(), convert(total, widened(reduce.output().dtype())));
+      for (const size_t output : row_outputs_) here.store(output);
+    });
   }
 
   void emit_rows(std::vector<Expression> rows, const Range& range) {

@@ -14,6 +14,8 @@ struct LoopsConfig {
   Axes vector;  // and covers a chunk of these with its lanes
   bool reduces_lanes = false;
   std::optional<int64_t> chunk;  // all, if there is none
+  // The one reduction keeps a long chunk of totals in scratch, so that memory is read in order.
+  bool streams = false;
 
   static constexpr std::string_view kName = "loops";
   void fields(Fields& f) const;

@@ -90,10 +90,39 @@ class Scheduler {
   std::vector<Axes> runs_;  // neighbouring axes that every stream walks as one
 };
 
+// Walking down a few columns of a large tensor takes one piece from each page, which the processor
+// cannot foresee. Chunks are as long as still leaves several for threads to share.
+std::optional<int64_t> streamed_chunk(const Fusion& fusion, const LoopsConfig& config,
+                                      const Machine& machine) {
+  constexpr int64_t kShortest = 256;
+  constexpr int64_t kLongest = 1024;
+  constexpr int64_t kFewestRegions = 4;
+  const auto size = [&](const Axes& axes) {
+    return typical(element_count(permuted(fusion.shape, axes)));
+  };
+  const auto is_reduction = [](const Node& node) { return node.as<Reduce>() != nullptr; };
+  const auto is_per_row = [&](const View& output) {
+    return element_count(permuted(output.shape, config.reduced)) == 1;
+  };
+  const auto is_large = [&](const View& x) {
+    return x.shape == fusion.shape &&
+           typical(element_count(x.shape)) * size_of(x.dtype()) > 2 * machine.l2_bytes;
+  };
+  if (config.reduces_lanes || config.inner.empty() || size(config.vector) < kShortest ||
+      std::ranges::count_if(fusion.body.nodes(), is_reduction) != 1 ||
+      !std::ranges::all_of(fusion.outputs, is_per_row) ||
+      std::ranges::none_of(fusion.inputs, is_large)) {
+    return std::nullopt;
+  }
+  const int64_t share = typical(element_count(fusion.outputs[0].shape)) / kFewestRegions;
+  if (share < kShortest) return std::nullopt;
+  return std::min(share / kShortest * kShortest, kLongest);
+}
+
 }  // namespace
 
 void LoopsConfig::fields(Fields& f) const {
-  [[maybe_unused]] const auto& [_1, _2, _3, _4, _5, _6] =
+  [[maybe_unused]] const auto& [_1, _2, _3, _4, _5, _6, _7] =
       *this;  // so that a new member is not left out
   f.add("reduced", reduced);
   f.add("outer", outer);
@@ -101,10 +130,16 @@ void LoopsConfig::fields(Fields& f) const {
   f.add("vector", vector);
   f.add("reduces_lanes", int64_t{reduces_lanes});
   f.add("chunk", chunk.value_or(0));
+  f.add("streams", int64_t{streams});
 }
 
 LoopsConfig choose_loops(const Fusion& fusion, const Axes& order, const Machine& machine) {
-  return Scheduler(fusion, order, machine.lanes()).schedule();
+  LoopsConfig config = Scheduler(fusion, order, machine.lanes()).schedule();
+  if (const std::optional<int64_t> chunk = streamed_chunk(fusion, config, machine)) {
+    config.chunk = chunk;
+    config.streams = true;
+  }
+  return config;
 }
 
 }  // namespace kiln::cpu

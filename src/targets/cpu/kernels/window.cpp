@@ -13,8 +13,6 @@
 namespace kiln::cpu {
 namespace {
 
-constexpr int64_t kWidestLine = 7;
-
 // A region is a few neighbouring pixels of one output row, in all channels. It takes the window
 // a line at a time, and loads each input pixel of that line once for all the outputs that use it.
 class WindowEmitter final : public Emitter {

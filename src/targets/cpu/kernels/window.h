@@ -8,6 +8,9 @@ namespace kiln::cpu {
 // f32 holds every sum of so many products of quantised values.
 inline constexpr int64_t kMaxDepthwiseTerms = (1 << 24) / (255 * 255);
 
+// The taps of a line up to this wide are written out, and share their loads.
+inline constexpr int64_t kWidestLine = 7;
+
 // A window that keeps its channels apart: a pool, or a depthwise convolution.
 struct WindowConfig {
   // The channels of the image are contiguous. A convolution also has what pack_depthwise() gives.
