@@ -24,6 +24,7 @@ SUBCOMMANDS = {
     "gpu": "time graphkiln beside PyTorch on an NVIDIA GPU",
     "growth": "measure how compile time and memory grow with a graph",
     "narrow": "time int8 and bf16 beside f32 and other engines",
+    "operators": "time single operators beside ONNX Runtime",
     "rounding": "compare the error of f16 with that of rounding operands, on trained models",
     "sizes": "measure what inputs of varying size cost",
     "soak": "check results and memory over many runs and compilations",
