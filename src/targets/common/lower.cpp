@@ -62,7 +62,7 @@ class Lowering {
         if (--values_.at(input).uses_left == 0) values_.erase(input);
       }
     }
-    for (const Value output : graph_.outputs()) program.results.push_back(as_result(output));
+    for (const Value output : graph_.outputs()) steps_.add_result(as_result(output));
     return std::move(program);
   }
 

@@ -27,11 +27,27 @@ void ProgramBuilder::add_check(const Check& check) {
   program_.segments.back().checks.emplace_back(check, origin_);
 }
 
+// Placing a program's constants points them at memory that is still to be filled. The recipes that
+// fill it may read the same constants through views, which therefore must not share those buffers.
+void ProgramBuilder::take_over(std::shared_ptr<Buffer>& buffer) {
+  if (!buffer || buffer->kind != Buffer::Kind::Constant) return;
+  std::shared_ptr<Buffer>& own = own_constants_[buffer];
+  if (!own) own = std::make_shared<Buffer>(*buffer);
+  buffer = own;
+}
+
+void ProgramBuilder::add_result(View result) {
+  take_over(result.buffer);
+  program_.results.push_back(std::move(result));
+}
+
 void ProgramBuilder::add_kernel(KernelCall call) {
+  for (Argument& argument : call.launch.arguments) take_over(argument.buffer);
   program_.segments.back().steps.push_back({origin_, std::move(call)});
 }
 
 void ProgramBuilder::add_host_call(HostCall call) {
+  for (View& input : call.inputs) take_over(input.buffer);
   const bool is_last = ends_segment(call.op);
   program_.segments.back().steps.push_back({origin_, std::move(call)});
   if (is_last) program_.segments.emplace_back();

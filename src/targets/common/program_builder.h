@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "targets/common/generator.h"
 #include "targets/common/program.h"
 
@@ -16,6 +18,7 @@ class ProgramBuilder {
   void add_check(const Check& check);
   void add_kernel(KernelCall call);
   void add_host_call(HostCall call);
+  void add_result(View result);
 
   // One of the two may be a narrower float than the other.
   void copy(const View& from, const View& to, std::string description = "copy");
@@ -29,9 +32,12 @@ class ProgramBuilder {
   void pad(const View& x, const Shape& before, const View& fill, View whole);
 
  private:
+  void take_over(std::shared_ptr<Buffer>& buffer);
+
   Generator& generator_;
   Program program_;
   Origin origin_;
+  std::unordered_map<std::shared_ptr<Buffer>, std::shared_ptr<Buffer>> own_constants_;
 };
 
 }  // namespace kiln

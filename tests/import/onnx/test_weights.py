@@ -195,3 +195,15 @@ def test_an_initializer_that_is_also_an_input(check):
     with pytest.raises(graphkiln.Error, match=r'"w" has a value in the model.*option "inputs"'):
         check.compile(model).run({"x": X, "w": -W})
     assert_same(check.compile(model, inputs=["x", "w"]).run({"x": X, "w": -W}), [X - W])
+
+
+def test_weights_that_are_both_packed_and_read_as_they_are(check, tmp_path):
+    model = parse("""(float[128, 128] x) => (y, z) {
+        y = MatMul(x, w)
+        z = Add(x, w)
+    }""")
+    x, w = rand(128, 128), rand(128, 128, seed=1) / 16
+    model.graph.initializer.append(numpy_helper.from_array(w, "w"))
+    onnx.save(model, tmp_path / "model.onnx")
+    compiled = graphkiln.compile(tmp_path / "model.onnx", target=check.target, threads=1)
+    assert_same(compiled.run({"x": x}), [x.astype(np.float64).dot(w).astype(np.float32), x + w])
