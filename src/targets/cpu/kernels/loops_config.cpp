@@ -105,7 +105,7 @@ std::optional<int64_t> streamed_chunk(const Fusion& fusion, const LoopsConfig& c
     return element_count(permuted(output.shape, config.reduced)) == 1;
   };
   const auto is_large = [&](const View& x) {
-    return x.shape == fusion.shape &&
+    return x.shape == fusion.shape && x.strides[config.vector.back()] == 1 &&
            typical(element_count(x.shape)) * size_of(x.dtype()) > 2 * machine.l2_bytes;
   };
   if (config.reduces_lanes || config.inner.empty() || size(config.vector) < kShortest ||
