@@ -133,7 +133,7 @@ void find_unsorted(const Line& line, int64_t k, std::vector<Ranked>& best) {
 }
 
 void find_sorted(const Line& line, int64_t k, std::vector<Ranked>& best) {
-  constexpr int64_t kMaxInserted = 64;
+  constexpr int64_t kMaxInserted = 16;  // since rising elements would each shift all the others
   with_wide_type(line.x.dtype(), [&]<class Wide>(Wide) {
     (k <= kMaxInserted ? find_by_insertion<Wide> : find_by_selection<Wide>)(line, k, best);
   });

@@ -6,7 +6,6 @@
 #include "passes/expand_quantized.h"
 #include "passes/rewrite.h"
 #include "passes/roles.h"
-#include "passes/split_depth.h"
 
 namespace kiln {
 namespace {
@@ -94,11 +93,9 @@ Value expand_resize(Node& node, Builder& b) {
 
 }  // namespace
 
-void expand_to_kernels(Graph& graph, bool pools_bytes, bool splits_depth) {
-  std::vector<Rule> rules{pools_bytes ? widen_unless_pooling_bytes : widen_anchor, expand_quantized,
-                          expand_resize};
-  if (splits_depth) rules.push_back(split_depth);
-  apply_rules(graph, rules);
+void expand_to_kernels(Graph& graph, bool pools_bytes) {
+  apply_rules(graph, {pools_bytes ? widen_unless_pooling_bytes : widen_anchor, expand_quantized,
+                      expand_resize});
 }
 
 }  // namespace kiln

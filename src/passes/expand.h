@@ -5,8 +5,7 @@
 namespace kiln {
 
 // Spells Quantize, Dequantize and Resize in the primitives that have kernels. Anchors get elements
-// of 32 bits or more, except for max pools of bytes if the target `pools_bytes`. It applies
-// split_depth() if it `splits_depth`, which a target whose kernels do so themselves does not need.
-void expand_to_kernels(Graph& graph, bool pools_bytes, bool splits_depth = true);
+// of 32 bits or more, except for max pools of bytes if the target `pools_bytes`.
+void expand_to_kernels(Graph& graph, bool pools_bytes);
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 
 #include "ops/constant.h"
 #include "ops/matmul.h"
+#include "passes/rewrite.h"
 
 namespace kiln {
 namespace {
@@ -18,9 +19,7 @@ Value cut(Builder& b, Value x, int axis, int64_t parts) {
   return b.reshape(b.slice(x, axis, 0, parts * kPart), shape);
 }
 
-}  // namespace
-
-Value split_depth(Node& node, Builder& b) {
+Value split(Node& node, Builder& b) {
   if (!node.as<MatMul>() || constant_of(node.input(1)) != nullptr) return {};
   const Value left = node.input(0);
   const Value right = node.input(1);
@@ -43,5 +42,9 @@ Value split_depth(Node& node, Builder& b) {
                                       b.slice(right, last - 1, parts * kPart, rest)});
   return b.add(Pointwise{Fn::Add}, {total, more});
 }
+
+}  // namespace
+
+void split_depth(Graph& graph) { apply_rules(graph, {split}); }
 
 }  // namespace kiln

@@ -1,6 +1,5 @@
 #include "passes/split_depth.h"
 
-#include "passes/rewrite.h"
 #include "passes/simplified.h"
 
 namespace kiln::testing {
@@ -10,7 +9,7 @@ namespace {
 std::string split(const Recipe& recipe) {
   const Model original(recipe);
   const Model model(recipe);
-  apply_rules(model.graph(), {split_depth});
+  split_depth(model.graph());
   verify(model.graph());
   const Tensors plain = original.random_inputs({{"n", 3}});
   for (const Tensors& inputs : {plain, with_special_values(plain)})

@@ -17,6 +17,7 @@ struct Fusion {
   std::vector<View> outputs;
   Shape shape;  // of the space that the kernel walks
   const Node* anchor = nullptr;
+  bool is_planar = false;  // a window whose outputs are row-major
 
   const View& input(Value parameter) const { return inputs[parameter.index()]; }
   const View& anchor_input(size_t index) const { return input(anchor->input(index)); }

@@ -133,8 +133,9 @@ class Lowering {
     };
     if (const Node* anchor = fusion.anchor) {
       fusion.shape = anchor->output().shape();
-      const bool is_row_major =
-          !slides(*anchor) || generator_.is_planar(fusion, node.output(0).is_output());
+      fusion.is_planar =
+          slides(*anchor) && generator_.is_planar(fusion, node.output(0).is_output());
+      const bool is_row_major = !slides(*anchor) || fusion.is_planar;
       place_outputs((is_row_major ? all_axes : channels_last)(anchor->output().rank()), false);
       if (element_count(fusion.shape) != 0) generator_.anchored(steps_, fusion);
       return fusion.outputs;

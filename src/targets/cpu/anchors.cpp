@@ -15,6 +15,7 @@
 #include "targets/cpu/kernels/matvec.h"
 #include "targets/cpu/kernels/planar_window.h"
 #include "targets/cpu/kernels/window.h"
+#include "targets/cpu/transposes.h"
 
 namespace kiln::cpu {
 namespace {
@@ -39,13 +40,19 @@ class CpuAnchorLowering final : public AnchorLowering {
     return steps_.contiguous(x, channels_last(x.rank()));
   }
 
-  View with_contiguous_rows(const View& x) { return steps_.contiguous(x, all_axes(x.rank())); }
+  // For a kernel that is skipped in runs where `is_taken` is 0.
+  View with_contiguous_rows(const View& x, const Dim& is_taken = 1) {
+    if (is_taken == 1 || x.is_constant() || x.is_contiguous(x.rank() - 1))
+      return steps_.contiguous(x, all_axes(x.rank()));
+    return transposed_if(steps_, x, x.rank() - 1, is_taken);
+  }
 
   void lower_matmul() override {
-    const Dim is_left = 1 - add_matvec();
-    if (is_left == 0) return;
+    const Dim takes_gemm = 1 - add_matvec();
+    if (takes_gemm == 0) return;
     add_product(description("matmul"),
-                as_gemm(fusion_, std::nullopt, with_contiguous_rows(operand(0))), is_left);
+                as_gemm(fusion_, std::nullopt, with_contiguous_rows(operand(0), takes_gemm)),
+                takes_gemm);
   }
 
   // Gives 1 for the runs that the kernel takes, if there is one, and otherwise 0.
@@ -53,8 +60,9 @@ class CpuAnchorLowering final : public AnchorLowering {
     const auto choice =
         anchor_.as<MatMul>() ? choose_matvec(fusion_, options_.machine) : std::nullopt;
     if (!choice) return 0;
-    const View vectors =
-        choice->config.takes_dots ? with_contiguous_rows(choice->vectors) : choice->vectors;
+    const View vectors = choice->config.takes_dots
+                             ? with_contiguous_rows(choice->vectors, choice->is_taken)
+                             : choice->vectors;
     generator_.add_kernel(steps_, {description("matmul") + " [matvec]"}, choice->config, fusion_,
                           {choice->matrix, vectors}, choice->is_taken);
     return choice->is_taken;
@@ -93,7 +101,7 @@ class CpuAnchorLowering final : public AnchorLowering {
   }
 
   void lower_conv(const Conv& given) override {
-    if (is_planar()) return add_planar_window(description("conv", &given.window));
+    if (fusion_.is_planar) return add_planar_window(description("conv", &given.window));
     Conv conv = given;
     const bool has_few_channels = conv.groups == 1 && operand(1).shape[1].upper() <= 4;
     const View x = has_few_channels && conv.window.size.back() > 1
@@ -103,7 +111,7 @@ class CpuAnchorLowering final : public AnchorLowering {
   }
 
   void lower_depthwise(const Conv& conv) override {
-    if (is_planar()) return add_planar_window(description("depthwise", &conv.window));
+    if (fusion_.is_planar) return add_planar_window(description("depthwise", &conv.window));
     const bool has_many_terms = element_count(conv.window.size) > kMaxDepthwiseTerms;
     if (anchor_.as<IntegerProduct>() && (is_given_zero_point(anchor_, 1) || has_many_terms))
       return lower_conv(conv);
@@ -120,16 +128,10 @@ class CpuAnchorLowering final : public AnchorLowering {
   }
 
   void lower_pool(const Pool& pool) override {
-    if (is_planar()) return add_planar_window(description(pool));
+    if (fusion_.is_planar) return add_planar_window(description(pool));
     generator_.add_kernel(steps_, {description(pool)},
                           choose_window(pool.window, pool.reduction, fusion_, options_.machine),
                           fusion_, {with_contiguous_channels(operand(0))});
-  }
-
-  // The layout of the result tells what was chosen, unless it has only one channel.
-  bool is_planar() const {
-    if (fusion_.shape[1] == 1) return generator_.is_planar(fusion_, /*is_returned=*/false);
-    return !fusion_.outputs[0].is_contiguous(1);
   }
 
   void add_planar_window(const std::string& what) {
@@ -148,6 +150,14 @@ class CpuAnchorLowering final : public AnchorLowering {
     const ProductConfig config = choose_product(
         gemm, options_.machine, {tuning_of(layer), layout_test(gemm), costliest_use});
     costliest_use = std::max(costliest_use, config.cycles);
+    const std::optional<TinyMapChoice> tiny = choose_for_tiny_maps(config, gemm, options_.machine);
+    if (tiny) add_product_kernel(what, "", gemm, tiny->config, is_taken * tiny->is_taken);
+    add_product_kernel(what, layer, gemm, config,
+                       tiny ? is_taken * (1 - tiny->is_taken) : is_taken);
+  }
+
+  void add_product_kernel(const std::string& what, const std::string& layer, const Gemm& gemm,
+                          const ProductConfig& config, const Dim& is_taken) {
     std::vector<View> operands = pack_weights(config, gemm);
     if (!operands.empty()) generator_.note_weights(operands[0]);
     operands.insert(operands.begin(), gemm.left);
@@ -159,7 +169,10 @@ class CpuAnchorLowering final : public AnchorLowering {
     const Machine& machine = options_.machine;
     return format("{}, {} lanes, {} threads: {} of {} and {}{}", machine.cpu, machine.lanes(),
                   options_.threads, what, to_string(anchor_.input(0).type()),
-                  to_string(gemm.weights().shape), machine.multiplies_in_bf16 ? " in bf16" : "");
+                  to_string(gemm.weights().shape),
+                  machine.multiplies_in_bf16  ? " in bf16"
+                  : machine.multiplies_in_i16 ? " in i16"
+                                              : "");
   }
 
   decltype(Preferences::tuned) tuning_of(const std::string& layer) const {

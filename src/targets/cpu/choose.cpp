@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/condition.h"
 #include "ops/halves.h"
 #include "ops/matmul.h"
 #include "ops/weight_only_matmul.h"
@@ -217,6 +218,23 @@ ProductConfig choose_product(const Gemm& gemm, const Machine& machine,
   ProductConfig config = pick(rank_configs(gemm, machine), gemm, preferences);
   config.block_tiles = block_tiles(config, gemm, machine);
   return config;
+}
+
+std::optional<TinyMapChoice> choose_for_tiny_maps(const ProductConfig& usual, const Gemm& gemm,
+                                                  const Machine& machine) {
+  constexpr int64_t kMinWeightBytes = 8 << 20;
+  constexpr int64_t kMaxPixels = 36;
+  if (usual.m != 4 || usual.arithmetic.right != DType::F32 ||
+      gemm.weights().buffer->contents.byte_count() < kMinWeightBytes)
+    return std::nullopt;
+  const Dim is_taken = at_most(gemm.rows, kMaxPixels).indicator();
+  if (is_taken.is_constant() ||
+      element_count(Shape(gemm.fusion.shape.begin() + 2, gemm.fusion.shape.end())).is_constant())
+    return std::nullopt;
+  ProductConfig direct =
+      with_tiles({.conv = gemm.conv, .arithmetic = usual.arithmetic}, gemm, machine)[0];
+  direct.block_tiles = block_tiles(direct, gemm, machine);
+  return TinyMapChoice{direct, is_taken};
 }
 
 }  // namespace kiln::cpu

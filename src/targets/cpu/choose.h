@@ -17,4 +17,15 @@ struct Preferences {
 ProductConfig choose_product(const Gemm& gemm, const Machine& machine,
                              const Preferences& preferences);
 
+// A direct kernel, and 1 in the runs that it is to take.
+struct TinyMapChoice {
+  ProductConfig config;
+  Dim is_taken;
+};
+
+// For a layer whose size varies, and whose `usual` config has so many transformed weights that a
+// few pixels would only wait for them.
+std::optional<TinyMapChoice> choose_for_tiny_maps(const ProductConfig& usual, const Gemm& gemm,
+                                                  const Machine& machine);
+
 }  // namespace kiln::cpu

@@ -9,6 +9,7 @@
 #include "passes/merge_products.h"
 #include "passes/quantized/quantized.h"
 #include "passes/simplify.h"
+#include "passes/split_depth.h"
 #include "passes/widen_halves.h"
 #include "targets/common/lower.h"
 #include "targets/cpu/frame.h"
@@ -114,6 +115,7 @@ Passes passes() {
       {"merge products", merge_products},
       {"absorb norms", absorb_norms},
       {"expand", [](Graph& graph) { expand_to_kernels(graph, /*pools_bytes=*/true); }},
+      {"split depth", split_depth},
       {"repeat dequantizing", repeat_dequantizing},
       {"group", [](Graph& graph) { group(graph, {.role = usual_role, .max_nodes = 48}); }},
   };

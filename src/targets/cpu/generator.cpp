@@ -1,7 +1,5 @@
 #include "targets/cpu/generator.h"
 
-#include <algorithm>
-
 #include "ir/condition.h"
 #include "ops/integer_ops.h"
 #include "targets/cpu/anchors.h"
@@ -13,38 +11,9 @@
 #include "targets/cpu/kernels/scan.h"
 #include "targets/cpu/kernels/scatter.h"
 #include "targets/cpu/kernels/sizes.h"
+#include "targets/cpu/transposes.h"
 
 namespace kiln::cpu {
-
-namespace {
-
-// An operand that only gathers read, with lanes that share their indices but lie far apart along
-// `axis`; or null.
-Value gathered_across(const Fusion& fusion, int axis) {
-  const auto is_gather_across = [&](const Node* user) {
-    const auto* gather = user->as<Gather>();
-    const auto stays = [&](Value index) { return index.dim(axis) == 1; };
-    return gather != nullptr && std::ranges::count(gather->axes, axis) == 0 &&
-           std::all_of(user->inputs().begin() + 1, user->inputs().end(), stays);
-  };
-  for (const Value x : fusion.body.parameters()) {
-    if (x.is_output() || !std::ranges::all_of(x.users(), is_gather_across)) continue;
-    if (const Dim& stride = fusion.input(x).strides[axis]; stride != 0 && stride != 1) return x;
-  }
-  return {};
-}
-
-// A copy with `axis` innermost, which takes no time or memory in runs where `is_taken` is 0.
-View transposed_if(ProgramBuilder& steps, const View& view, int axis, const Dim& is_taken) {
-  Axes order = view.order();
-  std::ranges::stable_partition(order, [&](int other) { return other != axis; });
-  const int outermost = innermost(view.shape, {order.rbegin(), order.rend()});
-  View copy = steps.copied(sliced(view, outermost, 0, view.shape[outermost] * is_taken), order);
-  copy.shape = view.shape;
-  return copy;
-}
-
-}  // namespace
 
 void CpuGenerator::loops(ProgramBuilder& steps, std::string description, const Fusion& fusion,
                          const Axes& order) {

@@ -120,10 +120,7 @@ Passes passes(const Machine& machine) {
       {"fuse attention", [=](Graph& graph) { fuse_attention(graph, widest_head(machine)); }},
       {"expand caches", expand_caches},
       {"expand block products", expand_block_products},
-      {"expand",
-       [](Graph& graph) {
-         expand_to_kernels(graph, /*pools_bytes=*/false, /*splits_depth=*/false);
-       }},
+      {"expand", [](Graph& graph) { expand_to_kernels(graph, /*pools_bytes=*/false); }},
       {"merge products", merge_products},
       {"group", [=](Graph& graph) { group_for(machine, graph); }},
   };

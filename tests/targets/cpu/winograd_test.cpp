@@ -93,6 +93,22 @@ TEST(Winograd, TakesLongFiltersOfOneAxis) {
   EXPECT_EQ(side_of(filter_of_one_axis(7, 1, 2)), 0);
 }
 
+TEST(Winograd, LeavesTinyMapsOfAWideLayerToADirectKernel) {
+  const Recipe recipe = layer({"n", 512, "h", "w"}, 512, square_window(3, 1, 1));
+  const Compiled plan(recipe);
+  const auto takes_winograd = [&](int64_t side) {
+    return std::ranges::any_of(
+        plan.profile({{"n", 1}, {"h", side}, {"w", side}}),
+        [](const StepProfile& step) { return has(step.kernel, "winograd") && step.flops > 0; });
+  };
+  EXPECT_FALSE(takes_winograd(2));
+  EXPECT_TRUE(takes_winograd(7));
+  for (const auto& [inputs, expected] :
+       random_examples(recipe, {{{"n", 1}, {"h", 1}, {"w", 2}}, {{"n", 1}, {"h", 1}, {"w", 37}}})) {
+    EXPECT_TRUE(is_close(plan.run(inputs), expected));
+  }
+}
+
 TEST(Winograd, SpoilsOnlyWhatADirectConvolutionWould) {
   const auto pruned_layer = [](const Sizes& input, int64_t stride = 1) -> Recipe {
     return [=](Model& m) {
