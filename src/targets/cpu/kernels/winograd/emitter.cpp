@@ -68,7 +68,8 @@ class WinogradEmitter final : public BlockEmitter {
         products_.multiply(panel, count_, static_cast<int>(columns.size()));
       });
     });
-    if (guard_) k_.rarely(uneven_before(count_) > 0, [&] { convolve_uneven(count_, panel); });
+    // In a branch that is marked as rare, LLVM would spill the sums.
+    if (guard_) k_.when(uneven_before(count_) > 0, [&] { convolve_uneven(count_, panel); });
     const Val first_output = panel * width_;
     const Val last_output = no_more_than(first_output + width_, k_.size(outputs_));
     k_.loop(count_, [&](Val row) {
