@@ -31,8 +31,10 @@ class CostModel {
   // come from memory on each run.
   double cycles(TileShape tile) const {
     constexpr double kBytesInACycle = 4;
+    // At stride 2, the four phases of the input crowd the cache.
+    const double crowding = config_.is_winograd() && config_.conv->window.stride[0] == 2 ? 1.08 : 1;
     const double products =
-        effort() * points_ * steps() * cycles_for(machine_, tile, rows_, columns_);
+        crowding * effort() * points_ * steps() * cycles_for(machine_, tile, rows_, columns_);
     const double reading = filters_ * steps() *
                            static_cast<double>(columns_ * config_.arithmetic.right_group_bytes()) /
                            kBytesInACycle;
