@@ -127,11 +127,11 @@ TEST(Attention, ALayerTakesThreeLaunchesAndNoCopy) {
 
 TEST(Attention, ReadsTransposedOperandsAndTakesAnEpilogue) {
   const Recipe recipe = [](Model& m) {
-    const Value queries = m.transpose(m.input({2, 12, 20}), {0, 2, 1});
-    const Value products = m.matmul(queries, m.input({2, 12, 40}));
+    const Value queries = m.transpose(m.input({2, 3, 12, 20}), {0, 1, 3, 2});
+    const Value products = m.matmul(queries, m.input({2, 3, 12, 40}));
     const Value scaled = m.pointwise(Fn::Div, {products, m.scalar(DType::F32, -4)});
-    const Value weights = softmax(m, m.pointwise(Fn::Add, {m.weights({20, 40}), scaled}), {2});
-    const Value y = m.matmul(weights, m.transpose(m.input({2, 12, 40}), {0, 2, 1}));
+    const Value weights = softmax(m, m.pointwise(Fn::Add, {m.weights({20, 40}), scaled}), {3});
+    const Value y = m.matmul(weights, m.transpose(m.input({2, 3, 12, 40}), {0, 1, 3, 2}));
     return Values{y, m.pointwise(Fn::Add, {y, queries})};
   };
   EXPECT_TRUE(has(describe(lowered(recipe)), "| attention + add"));

@@ -72,7 +72,9 @@ TEST(ScatterKernel, FailsOnAnIndexOutOfRange) {
 }
 
 TEST(ScatterKernel, CopiesAndThenUpdates) {
-  EXPECT_EQ(Compiled(scatter_rows(DType::F32, {})).steps(kSizes[1]), "rem | copy cache | scatter");
+  const std::string steps = Compiled(scatter_rows(DType::F32, {})).steps(kSizes[1]);
+  // A target with sessions names the copy that they can skip.
+  EXPECT_TRUE(steps == "rem | copy | scatter" || steps == "rem | copy cache | scatter") << steps;
 }
 
 }  // namespace
