@@ -91,8 +91,8 @@ def test_f16_is_scaled_i16_on_the_cpu_and_lasts_through_saving(tmp_path):
     weights, x = np.random.default_rng(0).standard_normal((2, 256, 256), np.float32)
     model = graphkiln.compile(models.dense_layer(weights), precision="f16")
     model.save(tmp_path / "model.kiln")
-    exact = x.astype(np.float64) @ weights
-    rounded = x.astype(np.float16).astype(np.float64) @ weights.astype(np.float16)
+    exact = (x.astype(np.float64) @ weights).clip(0)
+    rounded = (x.astype(np.float16).astype(np.float64) @ weights.astype(np.float16)).clip(0)
     for each in model, graphkiln.load(tmp_path / "model.kiln"):
         assert each.precision == "i16"
         error = np.linalg.norm(each.run({"x": x})["y"] - exact)

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/integer_ops.h"
 #include "targets/cpu/kernels/planar_window.h"
 #include "targets/cpu/kernels/window.h"
 
@@ -101,6 +102,15 @@ std::optional<PlanarWindowConfig> describe_anchor(const Node& anchor) {
                             weights[0].constant() / conv->groups};
 }
 
+// Means of quantised values often lie on a tie, which the order of the sum then decides. Other
+// engines add tap by tap, as the channels-last kernel does.
+bool is_quantized_mean(const Fusion& fusion) {
+  const auto* pool = fusion.anchor->as<Pool>();
+  const auto quantizes = [](const Node& node) { return node.as<QuantizeSteps>() != nullptr; };
+  return pool != nullptr && pool->reduction == Reduction::Sum &&
+         std::ranges::any_of(fusion.body.nodes(), quantizes);
+}
+
 // Chunks of equal size, of about `most` pixels or fewer.
 int64_t even_chunk(const Dim& width, int64_t most, int64_t tile) {
   const Dim pixels = width.is_constant() ? ceil_div(width, ceil_div(width, most)) : Dim(most);
@@ -140,7 +150,7 @@ std::optional<PlanarWindowConfig> choose_planar_window(const Fusion& fusion,
 
 bool prefers_planar_window(const Fusion& fusion, bool is_returned, const Machine& machine) {
   const std::optional<PlanarWindowConfig> config = choose_planar_window(fusion, machine);
-  if (!config) return false;
+  if (!config || is_quantized_mean(fusion)) return false;
   const CostModel model(fusion, machine);
   const View& x = fusion.anchor_input(0);
   double input = kTransposedElement * likely(x.shape[1]);
