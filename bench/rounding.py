@@ -44,7 +44,7 @@ def with_rounded_operands(path: Path) -> bytes:
     graph = model.graph
     rebuilt = helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer)
     graph.CopyFrom(rebuilt)
-    return model.SerializeToString()
+    return bytes(model.SerializeToString())
 
 
 def exported(name: str, repository: str, x: Array) -> tuple[str, Path, Feed]:
