@@ -35,8 +35,8 @@ class GemmEmitter final : public BlockEmitter {
         right_(is_prepacked_ ? address_of(ProductConfig::kPacked)
                              : k_.reserve_scratch(panel_bytes_)) {
     if (arithmetic_.is_scaled()) {
-      scaled_.emplace(kernel, gemm_, table_, address_of(ProductConfig::kPerChannel),
-                      block_tiles_ * tile_.rows);
+      scaled_.emplace(kernel, gemm_, table_, depth_blocks(config, gemm_.right.depth().constant()),
+                      address_of(ProductConfig::kPerChannel), block_tiles_ * tile_.rows);
     } else if (arithmetic_.group() > 1) {
       staged_.emplace(kernel, gemm_, left_encoding_, arithmetic_.left, block_tiles_ * tile_.rows);
     }

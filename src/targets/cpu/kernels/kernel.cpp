@@ -87,9 +87,15 @@ void Kernel::sweep(Val from, Val to, const Dim& count, int width,
   if (left_over != 0) when(whole < to, [&] { body(whole, {width, size(left_over)}); });
 }
 
-void Kernel::repeat(int64_t count, const std::function<void(Val)>& body) {
-  if (count > 3) return loop(count, body);
+void Kernel::repeat(int64_t count, const std::function<void(Val)>& body, int64_t max_written_out) {
+  if (count > max_written_out) return loop(count, body);
   for (int64_t i = 0; i < count; ++i) body(i);
+}
+
+void Kernel::in_groups(const Dim& count, int group, const std::function<void(Val, int)>& body) {
+  const Val whole = size(floor_div(count, group) * group);
+  loop(0, whole, group, [&](Val first) { body(first, group); });
+  loop(whole, size(count), 1, [&](Val first) { body(first, 1); });
 }
 
 void Kernel::unrolled_loop(int64_t end, int64_t step, const std::function<void(Val)>& body) {

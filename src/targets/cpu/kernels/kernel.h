@@ -63,7 +63,10 @@ class Kernel : public Code {
   void sweep(Val from, Val to, const Dim& count, int width,
              const std::function<void(Val, Lanes)>& body);
   // A loop that is written out if it is very short.
-  void repeat(int64_t count, const std::function<void(Val)>& body);
+  void repeat(int64_t count, const std::function<void(Val)>& body, int64_t max_written_out = 3);
+  // Visits `count` steps in groups of `group`, and then those that are left one by one.
+  void in_groups(const Dim& count, int group,
+                 const std::function<void(Val first, int steps)>& body);
   // for (i = 0; i < end; i += step), with a few turns written out if their number allows.
   void unrolled_loop(int64_t end, int64_t step, const std::function<void(Val)>& body);
 

@@ -152,9 +152,7 @@ class LoopEmitter final : public Emitter {
         k_.store(slot(i), total[0].get(), {width_});
       });
     };
-    const Val whole = k_.size(floor_div(size(config_.inner), kStepsAtOnce) * kStepsAtOnce);
-    k_.loop(0, whole, kStepsAtOnce, [&](Val first) { take_steps(first, kStepsAtOnce); });
-    k_.loop(whole, k_.size(size(config_.inner)), 1, [&](Val first) { take_steps(first, 1); });
+    k_.in_groups(size(config_.inner), kStepsAtOnce, take_steps);
     k_.sweep(from, to, length_, [&](Val i, Lanes lanes) {
       Expression here = row.across(i, lanes);
       const Val total = k_.load(dtype, slot(i), {width_});

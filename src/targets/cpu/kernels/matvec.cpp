@@ -125,9 +125,7 @@ class MatvecEmitter final : public Emitter {
         k_.store(totals_of(vector) + i * bytes_, k_.typed(0, dtype_), {lanes_});
       });
     });
-    const Val whole = k_.size(floor_div(depth_, kStepsAtOnce) * kStepsAtOnce);
-    k_.loop(0, whole, kStepsAtOnce, [&](Val step) { add_steps(step, kStepsAtOnce); });
-    k_.loop(whole, k_.size(depth_), 1, [&](Val step) { add_steps(step, 1); });
+    k_.in_groups(depth_, kStepsAtOnce, add_steps);
     for_each_vector([&](Val vector) {
       k_.sweep(part.from, part.to, length_, [&](Val i, const Lanes& lanes) {
         finish(part, vector, i, lanes, k_.load(dtype_, totals_of(vector) + i * bytes_, {lanes_}));

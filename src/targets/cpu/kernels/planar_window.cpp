@@ -147,8 +147,7 @@ class PlanarWindowEmitter final : public Emitter {
   }
 
   void unrolled(int64_t count, const std::function<void(Val)>& body) {
-    if (count > kMaxUnrolled) return k_.loop(count, body);
-    for (int64_t i = 0; i < count; ++i) body(i);
+    k_.repeat(count, body, kMaxUnrolled);
   }
 
   // One tap of a vector of neighbouring windows.

@@ -59,7 +59,9 @@ Work product_work(const Gemm& gemm, Shape grid, int group, int lanes) {
 
 std::vector<View> pack_weights(const ProductConfig& config, const Gemm& gemm) {
   if (config.is_winograd()) return pack_winograd(config, gemm);
-  if (config.arithmetic.is_scaled()) return pack_scaled_panels(gemm.right, config.width);
+  if (config.arithmetic.is_scaled())
+    return pack_scaled_panels(gemm.right, config.width,
+                              depth_blocks(config, gemm.right.depth().constant()));
   if (gemm.fusion.anchor->as<WeightOnlyMatMul>())
     return {pack_quantized_panels(gemm.fusion, config.width)};
   if (!config.is_packed) return {};

@@ -1,5 +1,7 @@
 #include "targets/cpu/kernels/tile.h"
 
+#include "targets/cpu/kernels/register_tile.h"
+
 namespace kiln::cpu {
 namespace {
 
@@ -37,17 +39,8 @@ class TileFinisher {
   }
 
   void through_memory() {
-    const DType dtype = tile_.values[0][0].dtype();
-    const int64_t vector_bytes = width_ * size_of(dtype);
-    const Val parked = k_.stack(vector_bytes * rows_ * columns_);
-    const auto place = [&](Val row, int column) {
-      return parked + row * (columns_ * vector_bytes) + column * vector_bytes;
-    };
-    for (int row = 0; row < rows_; ++row) {
-      for (int column = 0; column < columns_; ++column) {
-        k_.store(place(row, column), tile_.values[row][column], {width_});
-      }
-    }
+    const ParkedTile parked(k_, {rows_, columns_}, tile_.values[0][0].dtype());
+    parked.store(tile_.values);
     const int step = rows_at_once(rows_, columns_, at_once_);
     const Val valid = no_more_than(tile_.valid_rows, rows_);
     const bool is_even = valid.integer() && *valid.integer() % step == 0;
@@ -55,7 +48,7 @@ class TileFinisher {
       for (int i = 0; i < step; ++i) {
         // Past the end, the last row is stored again.
         const Val row = is_even || i == 0 ? first + i : no_more_than(first + i, valid - 1);
-        add_row(row, [&](int column) { return k_.load(dtype, place(row, column), {width_}); });
+        add_row(row, [&](int column) { return parked.load(row, column); });
       }
       flush();
     });

@@ -6,15 +6,14 @@
 namespace kiln::cpu {
 
 ScaledGemmRows::ScaledGemmRows(Kernel& kernel, const Gemm& gemm, const RowTable& table,
-                               Val equalizer, const Dim& capacity)
+                               const DepthBlocks& blocks, Val equalizer, const Dim& capacity)
     : k_(kernel),
       gemm_(gemm),
       table_(table),
       equalizer_(equalizer),
       tap_depth_(gemm.tap_depth.constant()),
       rows_at_once_(std::max<int64_t>(2048 / (gemm.taps * tap_depth_), 2)),  // to stay in L1
-      scaler_(kernel, {gemm.taps * tap_depth_, kMaxBlockDepth}, gemm.taps * tap_depth_,
-              rows_at_once_),
+      scaler_(kernel, blocks, gemm.taps * tap_depth_, rows_at_once_),
       rows_{
           kernel.reserve_scratch(capacity * scaler_.row_bytes()), scaler_.row_bytes(),
           kernel.reserve_scratch(capacity * scaler_.scales_bytes() + kernel.machine().vector_bytes),

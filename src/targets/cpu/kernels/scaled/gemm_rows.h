@@ -8,8 +8,8 @@ namespace kiln::cpu {
 // A block of a direct product's rows in scaled i16, which all panels then use.
 class ScaledGemmRows {
  public:
-  ScaledGemmRows(Kernel& kernel, const Gemm& gemm, const RowTable& table, Val equalizer,
-                 const Dim& capacity);
+  ScaledGemmRows(Kernel& kernel, const Gemm& gemm, const RowTable& table, const DepthBlocks& blocks,
+                 Val equalizer, const Dim& capacity);
 
   void fill(Val count) const;  // from the table's first rows
   TileValues multiply(RegisterTile& tile, Val first_row, Val panel, int64_t panel_stride) const;

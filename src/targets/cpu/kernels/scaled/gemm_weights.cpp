@@ -69,11 +69,12 @@ std::optional<Tensor> depth_shares(const RightOperand& operand) {
   return shares.count() > 0 ? std::optional(shares) : std::nullopt;
 }
 
-std::vector<View> pack_scaled_panels(const RightOperand& operand, int64_t width) {
+std::vector<View> pack_scaled_panels(const RightOperand& operand, int64_t width,
+                                     const DepthBlocks& blocks) {
   const Tensor factors = equalizer(depth_shares(operand).value());
   const Shape shape{ceil_div(operand.columns(), width), operand.depth(), width};
   return {scaled_panels(panels_recipe(operand, width, Arithmetic::plain(DType::F32)),
-                        to_sizes(shape), factors, {factors.count(), kMaxBlockDepth}),
+                        to_sizes(shape), factors, blocks),
           constant_view(factors)};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "targets/common/contraction.h"
+#include "targets/cpu/kernels/scaled/weights.h"
 
 namespace kiln::cpu {
 
@@ -10,6 +11,7 @@ namespace kiln::cpu {
 std::optional<Tensor> depth_shares(const RightOperand& operand);
 
 // A matrix that has such shares, as scaled panels and their equalizer.
-std::vector<View> pack_scaled_panels(const RightOperand& operand, int64_t width);
+std::vector<View> pack_scaled_panels(const RightOperand& operand, int64_t width,
+                                     const DepthBlocks& blocks);
 
 }  // namespace kiln::cpu
