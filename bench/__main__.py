@@ -29,6 +29,7 @@ SUBCOMMANDS = {
     "sizes": "measure what inputs of varying size cost",
     "soak": "check results and memory over many runs and compilations",
     "starts": "time cold, warm and saved starts",
+    "tflite": "time TensorFlow Lite files beside LiteRT",
     "weights": "time and weigh products with 4-bit and 8-bit weights",
 }
 

@@ -12,8 +12,8 @@ void print_markdown() {
   print(
       "`graphkiln ops --markdown > docs/operators.md` writes this page. Each ONNX operator is "
       "supported");
-  print("from the opset shown. [ONNX models](onnx.md) and [TensorFlow models](tensorflow.md) say");
-  print("what is refused.");
+  print("from the opset shown. The pages on [ONNX](onnx.md), [TensorFlow](tensorflow.md) and");
+  print("[TensorFlow Lite](tflite.md) say what is refused.");
   std::optional<std::string> section;
   for (const auto& [domain, name, since] : graphkiln::debug::onnx_operators()) {
     if (std::exchange(section, domain) != domain) {
@@ -23,6 +23,8 @@ void print_markdown() {
   }
   print("\n## TensorFlow\n");
   for (const std::string& name : graphkiln::debug::tensorflow_operators()) print("- {}", name);
+  print("\n## TensorFlow Lite\n");
+  for (const std::string& name : graphkiln::debug::tflite_operators()) print("- {}", name);
 }
 
 }  // namespace
@@ -34,6 +36,7 @@ void ops_command(const Arguments& arguments) {
   }
   for (const std::string& name : graphkiln::debug::tensorflow_operators())
     print("tensorflow.{}", name);
+  for (const std::string& name : graphkiln::debug::tflite_operators()) print("tflite.{}", name);
 }
 
 }  // namespace kiln::cli

@@ -26,7 +26,8 @@ endfunction()
 macro(kiln_find_dependencies)
   set(kiln_missing)
 
-  foreach(header CL/cl.h CLI/App.hpp fmt/core.h hwloc.h isa-l/crc.h libexif/exif-data.h
+  foreach(header CL/cl.h CLI/App.hpp flatbuffers/flatbuffers.h fmt/core.h
+ hwloc.h isa-l/crc.h libexif/exif-data.h
                  nlohmann/json.hpp protozero/pbf_reader.hpp stb/stb_image.h xxhash.h
                  zip.h zlib.h zstd.h)
     unset(kiln_folder)

@@ -6,9 +6,9 @@ licences=$stage/graphkiln/licenses
 manylinux=$root/build/manylinux
 
 # The Debian packages that are compiled into either wheel, and what the portable one takes of them.
-compiled_in=(libcli11-dev libfmt-dev libprotozero-dev libstb-dev libxxhash-dev nlohmann-json3-dev
-  opencl-c-headers)
-debian_headers=(CL CLI fmt nlohmann protozero stb xxhash.h)
+compiled_in=(libcli11-dev libflatbuffers-dev libfmt-dev libprotozero-dev libstb-dev libxxhash-dev
+  nlohmann-json3-dev opencl-c-headers)
+debian_headers=(CL CLI flatbuffers fmt nlohmann protozero stb xxhash.h)
 # The other packages whose code is in a wheel: LLVM, and the libraries that auditwheel copies in.
 debian_libraries=(llvm-19-dev libbz2-1.0 libexif12 libhwloc15 libisal2 libssl3 libudev1 libzip4
   libzstd1)

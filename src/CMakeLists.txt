@@ -10,6 +10,9 @@ kiln_layer(kiln_compose compose kiln_ops)
 kiln_layer(kiln_import import/common kiln_compose)
 kiln_layer(kiln_onnx import/onnx kiln_import)
 kiln_layer(kiln_tf import/tf kiln_import "${isal_library}")
+kiln_layer(kiln_tflite import/tflite kiln_tf)
+# With this, FlatBuffers is only headers.
+target_compile_definitions(kiln_tflite PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 kiln_layer(kiln_passes passes kiln_compose)
 kiln_layer(kiln_runtime runtime kiln_ops "${hwloc_library}")
 kiln_layer(kiln_ref targets/ref kiln_runtime)
@@ -21,7 +24,7 @@ kiln_layer(kiln_cpu targets/cpu kiln_lowering)
 target_include_directories(kiln_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(kiln_cpu PRIVATE ${llvm_libraries})
 
-kiln_layer(kiln_driver driver kiln_onnx kiln_tf kiln_passes kiln_ref kiln_cpu kiln_gpu)
+kiln_layer(kiln_driver driver kiln_onnx kiln_tflite kiln_passes kiln_ref kiln_cpu kiln_gpu)
 
 # The one shared library, and so the one copy of LLVM, behind the Python module and the program.
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)

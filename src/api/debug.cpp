@@ -5,6 +5,7 @@
 #include "driver/saved_model.h"
 #include "import/onnx/onnx.h"
 #include "import/tf/tf.h"
+#include "import/tflite/tflite.h"
 #include "ir/print.h"
 #include "passes/simplify.h"
 
@@ -94,5 +95,7 @@ std::optional<std::string> bisect(const Model& model, const Values& inputs,
 std::vector<kiln::onnx::OperatorInfo> onnx_operators() { return kiln::onnx::supported_operators(); }
 
 std::vector<std::string> tensorflow_operators() { return kiln::tf::supported_operators(); }
+
+std::vector<std::string> tflite_operators() { return kiln::tflite::supported_operators(); }
 
 }  // namespace graphkiln::debug

@@ -44,5 +44,6 @@ GRAPHKILN_API std::optional<std::string> bisect(const Model& model, const Values
 
 GRAPHKILN_API std::vector<kiln::onnx::OperatorInfo> onnx_operators();
 GRAPHKILN_API std::vector<std::string> tensorflow_operators();
+GRAPHKILN_API std::vector<std::string> tflite_operators();
 
 }  // namespace graphkiln::debug

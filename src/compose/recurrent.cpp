@@ -2,12 +2,17 @@
 
 #include "compose/control.h"
 #include "compose/indexing.h"
+#include "compose/reductions.h"
 #include "compose/shapes.h"
 
 namespace kiln {
 namespace {
 
-const Dim& hidden_size(const Recurrence& layer) { return layer.hidden_weights.dim(0); }
+const Dim& hidden_size(const Recurrence& layer) { return layer.states.back().dim(2); }
+
+Expr clipped(const Expr& x, std::optional<double> bound) {
+  return bound ? clamp(x, -*bound, *bound) : x;
+}
 
 // The part of the last axis that belongs to `count` gates.
 Expr gates(Builder& b, const Recurrence& layer, Value x, int first, int count = 1) {
@@ -29,7 +34,7 @@ struct Step {
   Expr input(int index) const { return {b, slice_at(b, gate(projected, index), iteration)}; }
 
   Expr activate(size_t activation, const Expr& x) const {
-    return layer.activations[activation](layer.clip ? clamp(x, -*layer.clip, *layer.clip) : x);
+    return layer.activations[activation](clipped(x, layer.clip));
   }
 };
 
@@ -179,17 +184,29 @@ RecurrenceResult gru(Builder& b, const Recurrence& layer, bool linear_before_res
   return linear_before_reset ? gru_resetting_product(b, layer) : gru_resetting_state(b, layer);
 }
 
-RecurrenceResult lstm(Builder& b, const Recurrence& layer, Value peepholes, bool is_coupled) {
+RecurrenceResult lstm(Builder& b, const Recurrence& layer, Value peepholes, bool is_coupled,
+                      const LstmExtras& extras) {
   return recur(b, layer, both_biases(b, layer), [&](const Step& s) -> Values {
     const Value product = s.b.matmul(s.state(0), layer.hidden_weights);
     const auto sum = [&](int gate) { return s.input(gate) + s.gate(product, gate); };
+    const auto normalized = [&](int gate, const Expr& x) {
+      constexpr double kEpsilon = 1e-8;
+      if (!extras.norm_gains) return x;
+      return standardize(x, {2}, kEpsilon).value * s.gate(extras.norm_gains, gate) +
+             s.gate(extras.norm_bias, gate);
+    };
     const auto opening = [&](int gate, const Expr& cell) {
-      return s.activate(0, peepholes ? sum(gate) + s.gate(peepholes, gate) * cell : sum(gate));
+      return s.activate(
+          0, normalized(gate, peepholes ? sum(gate) + s.gate(peepholes, gate) * cell : sum(gate)));
     };
     const Expr input = opening(0, s.state(1));
     const Expr forget = is_coupled ? 1 - input : opening(2, s.state(1));
-    const Expr cell = forget * s.state(1) + input * s.activate(1, sum(3));
-    return {opening(1, cell) * layer.activations[2](cell), cell};
+    const Expr cell = clipped(forget * s.state(1) + input * s.activate(1, normalized(3, sum(3))),
+                              extras.cell_clip);
+    const Expr hidden = opening(1, cell) * layer.activations[2](cell);
+    if (!extras.projection) return {hidden, cell};
+    const Expr projected(s.b, s.b.matmul(hidden, extras.projection));
+    return {clipped(projected + extras.projection_bias, extras.projection_clip), cell};
   });
 }
 

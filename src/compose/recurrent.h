@@ -37,8 +37,19 @@ RecurrenceResult simple_rnn(Builder& b, const Recurrence& layer);
 // Gates: update, reset, new. Activations: for the first two, and for the third.
 RecurrenceResult gru(Builder& b, const Recurrence& layer, bool linear_before_reset);
 
+// The less usual parts of an LSTM. Those that it lacks are null.
+struct LstmExtras {
+  std::optional<double> cell_clip;
+  Value norm_gains;  // [gates * hidden], for the sums of each gate once they are standardised
+  Value norm_bias;
+  Value projection;  // [hidden, outputs]; the hidden state is then `outputs` wide
+  Value projection_bias;
+  std::optional<double> projection_clip;
+};
+
 // Gates: input, output, forget, new. Activations: for the first three, the fourth, and the cell.
 // `peepholes` is null, or [3 * hidden]. If coupled, the forget gate is 1 - the input gate.
-RecurrenceResult lstm(Builder& b, const Recurrence& layer, Value peepholes, bool is_coupled);
+RecurrenceResult lstm(Builder& b, const Recurrence& layer, Value peepholes, bool is_coupled,
+                      const LstmExtras& extras = {});
 
 }  // namespace kiln

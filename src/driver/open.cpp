@@ -9,6 +9,7 @@
 #include "driver/saved_model.h"
 #include "import/onnx/onnx.h"
 #include "import/tf/tf.h"
+#include "import/tflite/tflite.h"
 
 namespace kiln::driver {
 namespace {
@@ -38,8 +39,7 @@ constexpr auto kLookalikes = std::to_array<Lookalike>({
     {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint", kExport},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model", kExportKeras},
     {0, "GGUF", "a GGUF file", kExport},
-    {4, "TFL3", "a TensorFlow Lite model",
-     "use the SavedModel or frozen graph that it was converted from"},
+
     {0, "node {", "a TensorFlow graph in text format", kWriteBinary},
     {0, "node: {", "a TensorFlow graph in text format", kWriteBinary},
     {0, "saved_model_schema_version", "a SavedModel in text format", "save it with as_text=False"},
@@ -62,15 +62,34 @@ char first_inner_byte(std::string_view bytes) {
 }
 
 // Both a node and a MetaGraphDef start with a field 1 that has a length, and so with kNodeTag.
-std::optional<tf::Format> tensorflow_format(std::string_view bytes) {
-  if (bytes.starts_with(kNodeTag) && first_inner_byte(bytes) == kNodeTag) {
-    return tf::Format::GraphDef;
-  }
-  if (bytes.starts_with("\x08\x01\x12") && first_inner_byte(bytes.substr(2)) == kNodeTag) {
-    return tf::Format::SavedModel;
-  }
-  return std::nullopt;
+bool is_graph_def(std::string_view bytes) {
+  return bytes.starts_with(kNodeTag) && first_inner_byte(bytes) == kNodeTag;
 }
+
+bool is_tensorflow_saved_model(std::string_view bytes) {
+  return bytes.starts_with("\x08\x01\x12") && first_inner_byte(bytes.substr(2)) == kNodeTag;
+}
+
+template <tf::Format kFormat>
+std::unique_ptr<Source> open_tensorflow(std::shared_ptr<ModelFiles> files, const Cut& cut) {
+  return tf::open(kFormat, std::move(files), cut);
+}
+
+struct Format {
+  std::string_view name;
+  bool (*matches)(std::string_view bytes);
+  std::unique_ptr<Source> (*open)(std::shared_ptr<ModelFiles>, const Cut&);
+  bool has_signatures = false;
+};
+
+constexpr auto kFormats = std::to_array<Format>({
+    {"TensorFlow Lite", tflite::is_model, tflite::open, true},
+    {"TensorFlow", is_graph_def, open_tensorflow<tf::Format::GraphDef>},
+    {"TensorFlow", is_tensorflow_saved_model, open_tensorflow<tf::Format::SavedModel>, true},
+});
+
+// It has no mark of its own, and so is what remains.
+constexpr Format kOnnx{"ONNX", nullptr, onnx::open};
 
 // Without the white space and the comments that a text may start with.
 std::string_view text_in(std::string_view bytes) {
@@ -113,12 +132,14 @@ void reject_lookalikes(std::string_view bytes) {
   }
 }
 
-// Nothing stands for ONNX. Throws for what is no model.
-std::optional<tf::Format> format_of(std::string_view bytes) {
+// Throws for what is no model.
+const Format& format_of(std::string_view bytes) {
   reject_failed_download(bytes);  // first, since a page's blank lines look like a GraphDef's tags
-  const std::optional<tf::Format> format = tensorflow_format(bytes);
-  if (!format) reject_lookalikes(bytes);
-  return format;
+  for (const Format& format : kFormats) {
+    if (format.matches(bytes)) return format;
+  }
+  reject_lookalikes(bytes);
+  return kOnnx;
 }
 
 std::string model_file(const std::string& path) {
@@ -143,11 +164,11 @@ std::shared_ptr<ModelFiles> files_in(std::span<const std::byte> bytes) {
 }
 
 std::unique_ptr<Source> open_model(std::shared_ptr<ModelFiles> files, const Cut& cut) {
-  const std::optional<tf::Format> format = format_of(files->model().view());
-  if (!cut.signature.empty() && format != tf::Format::SavedModel) {
-    fail("only a TensorFlow SavedModel has signatures; leave that option out");
+  const Format& format = format_of(files->model().view());
+  if (!cut.signature.empty() && !format.has_signatures) {
+    fail("only a SavedModel or a TensorFlow Lite model has signatures; leave that option out");
   }
-  return format ? tf::open(*format, std::move(files), cut) : onnx::open(std::move(files), cut);
+  return format.open(std::move(files), cut);
 }
 
 std::unique_ptr<Source> open_file(const std::string& path, const Cut& cut) {
@@ -155,8 +176,8 @@ std::unique_ptr<Source> open_file(const std::string& path, const Cut& cut) {
 }
 
 onnx::Description describe_onnx(std::shared_ptr<ModelFiles> files) {
-  if (format_of(files->model().view())) {
-    fail("this is a TensorFlow model, not an ONNX one; use graphkiln.compile");
+  if (const Format& format = format_of(files->model().view()); &format != &kOnnx) {
+    fail("this is a {} model, not an ONNX one; use graphkiln.compile", format.name);
   }
   return onnx::describe(std::move(files));
 }

@@ -55,11 +55,8 @@ Attribute decode_attribute(std::string_view bytes, Storage& storage) {
 void add_node(UnlinkedGraph& graph, std::string_view bytes, Storage& storage) {
   Node node{std::string(field_of(bytes, 1)), std::string(field_of(bytes, 2))};
   if (node.name.empty() || node.op.empty()) fail("a node has no name or no operator");
-  for (const std::string_view entry : all_of_field(bytes, 5)) {
-    node.attributes[std::string(field_of(entry, kKey))] =
-        with_context([&] { return format("node \"{}\"", node.name); },
-                     [&] { return decode_attribute(field_of(entry, kValue), storage); });
-  }
+  node.attributes = with_context([&] { return format("node \"{}\"", node.name); },
+                                 [&] { return decode_attributes(bytes, storage); });
   graph.graph.nodes.push_back(std::move(node));
   graph.inputs.push_back(all_of_field(bytes, 3));
 }
@@ -129,6 +126,14 @@ int64_t integer_field_of(std::string_view message, uint32_t field) {
     }
   }
   return value;
+}
+
+Attributes decode_attributes(std::string_view node, Storage& storage) {
+  Attributes attributes;
+  for (const std::string_view entry : all_of_field(node, 5))
+    attributes[std::string(field_of(entry, kKey))] =
+        decode_attribute(field_of(entry, kValue), storage);
+  return attributes;
 }
 
 Model decode_graph(std::string_view bytes, Storage& storage) {

@@ -9,6 +9,8 @@ namespace kiln::tf::proto {
 // Large tensors stay in `storage`, of which `bytes` are a part.
 Model decode_graph(std::string_view bytes, Storage& storage);
 
+Attributes decode_attributes(std::string_view node, Storage& storage);  // of a NodeDef
+
 // A StoredTensor or, for a tensor of strings, a List.
 Attribute decode_tensor(std::string_view bytes, Storage& storage);
 PartialShape decode_shape(std::string_view bytes);

@@ -23,6 +23,13 @@ Items lower(const proto::Model& model, Builder& b, const RandomStreams& streams,
   throw;
 }
 
+Items lower_alone(const proto::Node& node, Builder& b, const RandomStreams& streams,
+                  const Items& inputs) {
+  if (!callees(node).empty() || node.op == "Assert") fail("it needs a whole TensorFlow graph");
+  const proto::Model none;
+  return Scope(none, none.graph, b, streams, "").apply(node, inputs);
+}
+
 Scope::Scope(const proto::Model& model, const proto::Graph& graph, Builder& b,
              RandomStreams streams, std::string path)
     : model_(model), graph_(graph), b_(b), streams_(std::move(streams)), path_(std::move(path)) {}
@@ -118,12 +125,16 @@ void Scope::import_all(const std::vector<int>& nodes) {
   }
 }
 
-void Scope::import(int index) {
-  const proto::Node& node = graph_.nodes[index];
+Items Scope::apply(const proto::Node& node, Items inputs) {
   const Operator* op = find_operator(node.op);
   if (op == nullptr) fail("the operator is not supported");
+  return op->import(Node(node, std::move(inputs), *this), b_);
+}
+
+void Scope::import(int index) {
+  const proto::Node& node = graph_.nodes[index];
   const std::span<const proto::Endpoint> inputs = inputs_read_by(node);
-  const Items results = op->import(Node(node, items({inputs.begin(), inputs.end()}), *this), b_);
+  const Items results = apply(node, items({inputs.begin(), inputs.end()}));
   for (int i = 0; i < results.size(); ++i) define({index, i}, results[i]);
 }
 

@@ -14,6 +14,10 @@ Items lower(const proto::Model& model, Builder& b, const RandomStreams& streams,
             const proto::Endpoints& inputs, const Items& arguments,
             const proto::Endpoints& outputs);
 
+// Builds one node that belongs to no graph, for a format whose operators are TensorFlow's.
+Items lower_alone(const proto::Node& node, Builder& b, const RandomStreams& streams,
+                  const Items& inputs);
+
 // The values of the main graph, of one call of a function, or of a branch or a loop in either,
 // while its nodes are imported.
 class Scope {
@@ -27,6 +31,9 @@ class Scope {
   // Imports `nodes`, which are a schedule, and returns `outputs`.
   Items build(const std::vector<int>& nodes, const proto::Endpoints& inputs, const Items& arguments,
               const proto::Endpoints& outputs);
+
+  // The results of a node's operator.
+  Items apply(const proto::Node& node, Items inputs);
 
   // Builds a function for the node that is being imported: see Node::call.
   Items call(std::string_view name, Builder& b, const Items& arguments);

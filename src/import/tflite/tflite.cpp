@@ -1,0 +1,119 @@
+#include "import/tflite/tflite.h"
+
+#include "compose/shapes.h"
+#include "import/tf/data_type.h"
+#include "import/tflite/decode.h"
+#include "import/tflite/ports.h"
+#include "import/tflite/quantization.h"
+#include "import/tflite/registry.h"
+#include "import/tflite/survey.h"
+
+namespace kiln::tflite {
+namespace {
+
+// What the variables hold before the first run.
+struct Start {
+  std::map<std::string, Tensor> values;
+  std::set<std::string> changing;  // those that a run may change
+};
+
+// A variable tensor starts as zeros, and a resource as the model's initializers leave it.
+Start start_of(const schema::Model& model, const Survey& found) {
+  Graph graph;
+  Guards guards;
+  Builder b(graph, guards);
+  Variables variables;
+  Start start;
+  for (const int subgraph : found.subgraphs) {
+    const std::vector<schema::Tensor>& tensors = model.subgraphs[subgraph].tensors;
+    for (int i = 0; i < std::ssize(tensors); ++i) {
+      if (!tensors[i].is_variable) continue;
+      const DType dtype = tensors[i].quantization ? DType::F32 : tf::to_dtype(tensors[i].type);
+      const std::string name = variable_name(model, subgraph, i);
+      variables[name] =
+          fill(b, to_stored(b, b.scalar(dtype, 0), tensors[i]), to_shape(tensors[i].shape));
+      start.changing.insert(name);
+    }
+  }
+  for (const int subgraph : found.initializers)
+    Scope(model, schedule(model, subgraph), b, variables, {}).build({});
+  for (const auto& [name, value] : variables) {
+    start.values[name] = with_context([&] { return format("variable \"{}\"", name); },
+                                      [&] { return b.known(value); });
+    if (found.assigns) start.changing.insert(name);
+  }
+  return start;
+}
+
+struct Decoded {
+  schema::Model model;
+  Entry entry;
+  Start start;
+
+  Decoded(Storage& storage, const Cut& cut)
+      : model(decode_model(storage)),
+        entry(find_entry(model, cut)),
+        start(start_of(model, survey(model, entry.schedule))) {}
+};
+
+class LiteSource final : public Source {
+ public:
+  // `state` names the variables that are further inputs and outputs.
+  LiteSource(std::shared_ptr<const Decoded> decoded, std::set<std::string> state)
+      : decoded_(std::move(decoded)),
+        state_(std::move(state)),
+        inputs_(decoded_->entry.inputs),
+        outputs_(decoded_->entry.outputs) {
+    for (const std::string& name : state_) {
+      const Tensor& first = decoded_->start.values.at(name);
+      Port port{name, first.dtype(), std::vector<Guards::DeclaredSize>()};
+      for (const int64_t size : first.sizes()) port.shape->push_back({size});
+      inputs_.push_back(port);
+      outputs_.push_back(port);
+    }
+  }
+
+  const std::vector<Port>& inputs() const override { return inputs_; }
+  const std::vector<Port>& outputs() const override { return outputs_; }
+  std::set<std::string> constant_inputs() const override { return {}; }
+
+  Flattened<Value> lower(Builder& b, const Flattened<Value>& inputs,
+                         const RandomStreams& streams) const override {
+    const auto& [model, entry, start] = *decoded_;
+    auto next = inputs.tensors.begin() + std::ssize(entry.inputs);
+    const Items arguments(inputs.tensors.begin(), next);
+    Variables variables;
+    for (const auto& [name, first] : start.values)
+      variables[name] = state_.contains(name) ? *next++ : b.constant(first);
+
+    Flattened<Value> results;
+    for (const Item& item : Scope(model, entry.schedule, b, variables, streams).build(arguments))
+      results.add({item.tensor()}, false);
+    for (const std::string& name : state_) results.add({variables.at(name)}, false);
+    return results;
+  }
+
+  // STATEFUL
+ private:
+  std::shared_ptr<const Decoded> decoded_;
+  std::set<std::string> state_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+};
+
+}  // namespace
+
+bool is_model(std::string_view bytes) { return bytes.size() >= 8 && bytes.substr(4, 4) == "TFL3"; }
+
+std::unique_ptr<Source> open(std::shared_ptr<ModelFiles> files, const Cut& cut) {
+  Storage storage(std::move(files));
+  return std::make_unique<LiteSource>(std::make_shared<Decoded>(storage, cut),
+                                      std::set<std::string>());
+}
+
+std::vector<std::string> supported_operators() {
+  const std::vector<std::string_view> names = operator_names();
+  return {names.begin(), names.end()};
+}
+
+}  // namespace kiln::tflite
