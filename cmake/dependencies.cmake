@@ -26,10 +26,9 @@ endfunction()
 macro(kiln_find_dependencies)
   set(kiln_missing)
 
-  foreach(header CL/cl.h CLI/App.hpp flatbuffers/flatbuffers.h fmt/core.h
- hwloc.h isa-l/crc.h libexif/exif-data.h
-                 nlohmann/json.hpp protozero/pbf_reader.hpp stb/stb_image.h xxhash.h
-                 zip.h zlib.h zstd.h)
+  foreach(header CL/cl.h CLI/App.hpp flatbuffers/flatbuffers.h fmt/core.h hwloc.h isa-l/crc.h
+                 libexif/exif-data.h nlohmann/json.hpp protozero/pbf_reader.hpp re2/re2.h
+                 stb/stb_image.h xxhash.h zip.h zlib.h zstd.h)
     unset(kiln_folder)
     find_path(kiln_folder "${header}" NO_CACHE)
     if(NOT kiln_folder)

@@ -1,11 +1,13 @@
 #include "arrays.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <array>
 
 #include "interpreter.h"
+#include "text.h"
 
 namespace graphkiln {
 namespace {
@@ -33,7 +35,21 @@ Tensor to_tensor(const Py_buffer& view, DType dtype, bool is_output) {
                    : Tensor::view(dtype, std::move(shape), view.buf);
 }
 
+Tensor from_strings(std::vector<int64_t> shape, const std::vector<nb::bytes>& strings) {
+  std::vector<std::string_view> views;
+  views.reserve(strings.size());
+  for (const nb::bytes& string : strings) views.emplace_back(string.c_str(), string.size());
+  return Tensor::from_strings(std::move(shape), views);
+}
+
+nb::object to_objects(const Tensor& tensor) {
+  nb::list strings;
+  for (const std::string_view string : tensor.strings()) strings.append(to_exact_str(string));
+  return call_python(helper("object_array"), strings, tensor.shape());
+}
+
 nb::object to_array(const Tensor& tensor) {
+  if (tensor.dtype() == DType::String) return to_objects(tensor);
   if (tensor.cuda_device()) {
     return call_python(nb::module_::import_("graphkiln._cuda").attr("CudaArray"), Tensor(tensor));
   }
@@ -46,8 +62,9 @@ nb::object to_array(const Tensor& tensor) {
 }
 
 int export_tensor(PyObject* self, Py_buffer* view, int flags) {
-  if (nb::inst_ptr<Tensor>(self)->cuda_device()) {
-    PyErr_SetString(PyExc_BufferError, "it is on a CUDA device");
+  if (nb::inst_ptr<Tensor>(self)->cuda_device() ||
+      nb::inst_ptr<Tensor>(self)->dtype() == DType::String) {
+    PyErr_SetString(PyExc_BufferError, "it is on a CUDA device, or holds strings");
     return -1;
   }
   const std::span<std::byte> bytes = nb::inst_ptr<Tensor>(self)->mutable_bytes();
@@ -113,6 +130,11 @@ Tensor Loans::converted(nb::handle pair, bool is_output) {
 Value Loans::input(nb::handle name, nb::handle given) {
   if (std::optional<Tensor> tensor = as_it_is(given, /*is_output=*/false)) return *tensor;
   if (given.is_none()) return Value::none();
+  if (nb::isinstance<nb::dict>(given)) {
+    const nb::object parts = call_python(helper("keys_and_values"), name, given);
+    return Value::map(converted(parts[0], /*is_output=*/false),
+                      converted(parts[1], /*is_output=*/false));
+  }
   const nb::object dense = call_python(helper("readable"), name, given);
   if (!nb::isinstance<nb::list>(dense)) return converted(dense, /*is_output=*/false);
   std::vector<Tensor> tensors;
@@ -128,6 +150,8 @@ Tensor Loans::output(nb::handle name, nb::handle given) {
 nb::object to_python(const Value& value) {
   if (value.is_tensor()) return to_array(value.tensor());
   if (value.is_none()) return nb::none();
+  if (value.is_map())
+    return call_python(helper("zipped"), to_array(value.map_keys()), to_array(value.map_values()));
   nb::list arrays;
   for (const Tensor& tensor : value.tensors()) arrays.append(to_array(tensor));
   return arrays;
@@ -163,12 +187,14 @@ void bind_arrays(nb::module_& m) {
       .value("int4", DType::I4)
       .value("uint4", DType::U4)
       .value("int2", DType::I2)
-      .value("uint2", DType::U2);
+      .value("uint2", DType::U2)
+      .value("object", DType::String);
 
   static const std::array<PyType_Slot, 2> slots{
       {{Py_bf_getbuffer, reinterpret_cast<void*>(export_tensor)}, {0, nullptr}}};
   nb::class_<Tensor> tensor(m, "Tensor", nb::type_slots(slots.data()));
   bind_cuda_arrays(m, tensor);
+  m.def("from_strings", from_strings);
   m.def("open_dlpack", open_dlpack);
 }
 

@@ -44,7 +44,8 @@ class Loans {
   std::vector<nb::object> cuda_arrays_;
 };
 
-// An array over the tensor's own memory, a list of them, or None.
+// An array over the tensor's own memory, a list of them, or None. Strings are copied into an array
+// of objects, and maps into dicts.
 nb::object to_python(const Value& value);
 
 void bind_arrays(nb::module_& m);

@@ -34,7 +34,7 @@ nb::list describe(const std::vector<Port>& ports) {
     }
     result.append(nb::make_tuple(to_str(port.name), port.dtype,
                                  port.shape ? nb::object(nb::tuple(shape)) : nb::none(),
-                                 port.is_sequence, port.is_optional));
+                                 port.is_sequence, port.is_optional, port.key_dtype));
   }
   return result;
 }
@@ -252,12 +252,14 @@ struct Samples {
 Value copy_of(const Value& value) {
   if (value.is_none()) return value;
   const auto copy = [](const Tensor& view) {
-    if (view.cuda_device()) return view;  // which the library refuses
+    if (view.cuda_device()) return view;             // which the library refuses
+    if (view.dtype() == DType::String) return view;  // which is a copy already
     Tensor tensor(view.dtype(), view.shape());
     std::ranges::copy(view.bytes(), tensor.mutable_bytes().begin());
     return tensor;
   };
   if (value.is_tensor()) return copy(value.tensor());
+  if (value.is_map()) return Value::map(copy(value.map_keys()), copy(value.map_values()));
   std::vector<Tensor> tensors = value.tensors();
   std::ranges::transform(tensors, tensors.begin(), copy);
   return Value::sequence(std::move(tensors));

@@ -1,9 +1,10 @@
 find_package(Threads REQUIRED)
 find_library(hwloc_library hwloc REQUIRED)
 find_library(isal_library isal REQUIRED)
+find_library(re2_library re2 REQUIRED)
 llvm_map_components_to_libnames(llvm_libraries orcjit native)
 
-kiln_layer(kiln_base base Threads::Threads)
+kiln_layer(kiln_base base Threads::Threads "${re2_library}")
 kiln_layer(kiln_ir ir kiln_base)
 kiln_layer(kiln_ops ops kiln_ir)
 kiln_layer(kiln_compose compose kiln_ops)

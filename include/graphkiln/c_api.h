@@ -21,7 +21,7 @@ typedef struct graphkiln_run_options graphkiln_run_options;
 typedef struct graphkiln_model graphkiln_model;      // any number of threads may use one at once
 typedef struct graphkiln_session graphkiln_session;  // serves one thread at a time
 typedef struct graphkiln_port graphkiln_port;        // an input or output, owned by its model
-typedef struct graphkiln_value graphkiln_value;      // a tensor, or a sequence of tensors
+typedef struct graphkiln_value graphkiln_value;      // a tensor, a sequence of tensors, or a map
 
 typedef int32_t graphkiln_status;
 enum {
@@ -58,6 +58,7 @@ enum {
   GRAPHKILN_U4,
   GRAPHKILN_I2,
   GRAPHKILN_U2,
+  GRAPHKILN_STRING,
 };
 
 // A size in a model's shape. If it varies between runs it has a name, and `size` means nothing.
@@ -65,6 +66,12 @@ typedef struct graphkiln_dim {
   int64_t size;
   const char* name;
 } graphkiln_dim;
+
+// Any bytes, with no zero after them.
+typedef struct graphkiln_string {
+  const char* data;
+  size_t size;
+} graphkiln_string;
 
 GRAPHKILN_API const char* graphkiln_version(void);
 
@@ -130,10 +137,12 @@ GRAPHKILN_API int64_t graphkiln_model_compile_count(const graphkiln_model* model
 // What it really computes in: "f32", "bf16", "f16" or "i16". The text is never freed.
 GRAPHKILN_API const char* graphkiln_model_precision(const graphkiln_model* model);
 
-// Ports. A type or a rank that only a run can tell is -1. A sequence has those of its tensors.
+// Ports. A type or a rank that only a run can tell is -1. A sequence has those of its tensors, and
+// a map those of its values.
 
 GRAPHKILN_API const char* graphkiln_port_name(const graphkiln_port* port);
 GRAPHKILN_API graphkiln_dtype graphkiln_port_dtype(const graphkiln_port* port);
+GRAPHKILN_API graphkiln_dtype graphkiln_port_key_dtype(const graphkiln_port* port);  // -1: no map
 GRAPHKILN_API int64_t graphkiln_port_rank(const graphkiln_port* port);
 GRAPHKILN_API graphkiln_dim graphkiln_port_dim(const graphkiln_port* port, size_t axis);
 GRAPHKILN_API bool graphkiln_port_is_sequence(const graphkiln_port* port);
@@ -151,9 +160,20 @@ GRAPHKILN_API graphkiln_status graphkiln_tensor_view(graphkiln_dtype dtype, cons
 GRAPHKILN_API graphkiln_status graphkiln_tensor_mutable_view(graphkiln_dtype dtype,
                                                              const int64_t* shape, size_t rank,
                                                              void* data, graphkiln_value** tensor);
+// A read-only tensor with copies of `count` strings, which are as many as the shape has elements.
+GRAPHKILN_API graphkiln_status graphkiln_tensor_from_strings(const int64_t* shape, size_t rank,
+                                                             const graphkiln_string* strings,
+                                                             size_t count,
+                                                             graphkiln_value** tensor);
 // The sequence shares the tensors' elements, and may outlive their handles.
 GRAPHKILN_API graphkiln_status graphkiln_sequence_create(graphkiln_value* const* tensors,
                                                          size_t count, graphkiln_value** sequence);
+// Likewise. `keys` is a vector of strings or of I64, and `values` has a number for each. If
+// `values` is a matrix, each row is a map: so a classifier's ZipMap gives the probabilities of its
+// classes.
+GRAPHKILN_API graphkiln_status graphkiln_map_create(const graphkiln_value* keys,
+                                                    const graphkiln_value* values,
+                                                    graphkiln_value** map);
 GRAPHKILN_API void graphkiln_value_destroy(graphkiln_value* value);
 
 GRAPHKILN_API bool graphkiln_value_is_sequence(const graphkiln_value* value);
@@ -161,10 +181,17 @@ GRAPHKILN_API size_t graphkiln_sequence_length(const graphkiln_value* sequence);
 GRAPHKILN_API const graphkiln_value* graphkiln_sequence_at(const graphkiln_value* sequence,
                                                            size_t index);
 
-// These answer a sequence as they do NULL.
+// These are NULL for a value that is no map.
+GRAPHKILN_API const graphkiln_value* graphkiln_map_keys(const graphkiln_value* map);
+GRAPHKILN_API const graphkiln_value* graphkiln_map_values(const graphkiln_value* map);
+
+// These answer a sequence or a map as they do NULL.
 GRAPHKILN_API graphkiln_dtype graphkiln_tensor_dtype(const graphkiln_value* tensor);
 GRAPHKILN_API int64_t graphkiln_tensor_rank(const graphkiln_value* tensor);
 GRAPHKILN_API const int64_t* graphkiln_tensor_shape(const graphkiln_value* tensor);
+// Of a tensor of strings, in row-major order.
+GRAPHKILN_API graphkiln_string graphkiln_tensor_string(const graphkiln_value* tensor, size_t index);
+// Of a tensor of numbers.
 GRAPHKILN_API size_t graphkiln_tensor_byte_count(const graphkiln_value* tensor);
 GRAPHKILN_API const void* graphkiln_tensor_data(const graphkiln_value* tensor);
 GRAPHKILN_API void* graphkiln_tensor_mutable_data(graphkiln_value* tensor);  // NULL if read-only

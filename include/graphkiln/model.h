@@ -20,13 +20,15 @@ namespace graphkiln {
 using Dim = std::variant<int64_t, std::string>;
 
 // An input or output of a model. What only a run can tell is left empty. The element type
-// and shape of a sequence are those of each of its tensors.
+// and shape of a sequence are those of each of its tensors, and those of a map are those of its
+// values.
 struct Port {
   std::string name;
   std::optional<DType> dtype;
   std::optional<std::vector<Dim>> shape;
   bool is_sequence = false;
   bool is_optional = false;
+  std::optional<DType> key_dtype;  // only a map has one
 };
 
 struct Options {

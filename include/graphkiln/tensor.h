@@ -41,6 +41,7 @@ enum class DType : uint8_t {
   U4,
   I2,
   U2,
+  String,  // of any bytes, though operators on characters need UTF-8
 };
 
 GRAPHKILN_API std::string_view name(DType dtype);  // "f32"
@@ -77,6 +78,9 @@ class GRAPHKILN_API Tensor {
   // A read-only tensor in the memory of a CUDA device. Work on the device's default stream may
   // still be writing it. A run on such inputs gives its results on that device.
   static Tensor cuda_view(DType dtype, std::vector<int64_t> shape, const void* data, int device);
+  // A read-only tensor with copies of `strings`, in row-major order.
+  static Tensor from_strings(std::vector<int64_t> shape,
+                             const std::vector<std::string_view>& strings);
 
   DType dtype() const;
   const std::vector<int64_t>& shape() const;
@@ -87,7 +91,10 @@ class GRAPHKILN_API Tensor {
   // the default stream.
   void* cuda_data(void* stream = nullptr) const;
 
-  // These, and the elements, throw for a tensor on a CUDA device.
+  // Those of a tensor of strings, valid while it lives.
+  std::vector<std::string_view> strings() const;
+
+  // These, and the elements, throw for strings, and for a tensor on a CUDA device.
   std::span<const std::byte> bytes() const;
   std::span<std::byte> mutable_bytes();  // throws if it is read-only
 

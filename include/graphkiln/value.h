@@ -10,21 +10,27 @@
 
 namespace graphkiln {
 
-// What a model takes or gives under one name: a tensor, a sequence of tensors, or none, which is an
-// absent optional. An optional that is present is just its content.
+// What a model takes or gives under one name: a tensor, a sequence of tensors, a map, or none,
+// which is an absent optional. An optional that is present is just its content.
 class GRAPHKILN_API Value {
  public:
   Value(Tensor tensor);  // NOLINT(google-explicit-constructor)
   static Value sequence(std::vector<Tensor> tensors);
+  // `keys` is a vector of strings or of I64, and `values` has a number for each. If `values` is a
+  // matrix, each row is a map: so a classifier's ZipMap gives the probabilities of its classes.
+  static Value map(Tensor keys, Tensor values);
   static Value none();
 
   bool is_tensor() const;
   bool is_sequence() const;
+  bool is_map() const;
   bool is_none() const;
 
   // These share the elements, and throw an Error for a value of another kind.
   Tensor tensor() const;
   std::vector<Tensor> tensors() const;  // of a sequence
+  Tensor map_keys() const;
+  Tensor map_values() const;
 
  private:
   struct Impl;

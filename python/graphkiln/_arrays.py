@@ -1,5 +1,6 @@
 """From the arrays of any library to the dense ones that graphkiln reads and writes."""
 
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -8,12 +9,14 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from graphkiln._core import DType, Error, Tensor, open_cuda, open_dlpack
+from graphkiln._core import DType, Error, Tensor, from_strings, open_cuda, open_dlpack
 
 Array = npt.NDArray[Any]
 Dense = tuple[DType, Array]
-OnCuda = tuple[Tensor, object]  # The second keeps the memory alive.
+Ready = tuple[Tensor, object]  # On CUDA, or of strings. The second keeps the memory alive.
 
+_MAX_RANK = 64  # Of numpy's arrays.
+_STRING_KINDS = "OSTU"  # numpy's codes for objects, bytes, and its two types of str.
 # DLPack's numbers for the devices whose memory the processor can use: its own, and pinned memory.
 _HOST_DEVICES = (1, 3, 11)
 DLPACK_CUDA = 2
@@ -67,11 +70,39 @@ def dlpack_type(dtype: DType) -> tuple[int, int]:
     raise BufferError(f"DLPack cannot describe {dtype.name} in whole bytes; give host arrays")
 
 
-def readable(name: str, value: object) -> Dense | OnCuda | list[Dense | OnCuda]:
-    """An input as the library takes it. A list or a tuple is a sequence, never an array."""
+def readable(name: str, value: object) -> Dense | Ready | list[Dense | Ready]:
+    """An input as the library takes it. A list or a tuple is a sequence, unless it holds strings."""
     if isinstance(value, (list, tuple)):
+        if _starts_with_string(value):
+            with _blaming(f'input "{name}"'):
+                return _strings(np.array(value, object))
         return [_dense(f'input "{name}[{index}]"', item) for index, item in enumerate(value)]
     return _dense(f'input "{name}"', value)
+
+
+def keys_and_values(name: str, entries: dict[Any, Any]) -> tuple[Dense | Ready, Dense | Ready]:
+    what = f'input "{name}"'
+    has_strings = any(isinstance(key, (str, bytes)) for key in entries)
+    with _blaming(what):
+        if has_strings:
+            keys = np.array(list(entries), object)
+        else:
+            keys = np.array([operator.index(key) for key in entries], np.int64)
+        values = np.array(list(entries.values()))
+    if values.ndim != 1 or values.dtype.kind in _STRING_KINDS:
+        raise ValueError(f"{what} must have a number for each key")
+    return _dense(what, keys), _dense(what, values)
+
+
+def zipped(keys: Array, values: Array) -> dict[Any, Any] | list[dict[Any, Any]]:
+    """A dict, or one for each row of a matrix."""
+    labels = keys.tolist()
+    maps = [dict(zip(labels, row, strict=False)) for row in np.atleast_2d(values).tolist()]
+    return maps if values.ndim == 2 else maps[0]
+
+
+def object_array(strings: list[str], shape: list[int]) -> Array:
+    return np.array(strings, object).reshape(shape)
 
 
 def writable(name: str, value: object) -> Dense:
@@ -84,13 +115,14 @@ def writable(name: str, value: object) -> Dense:
 
 
 def host_view(what: str, value: object) -> Dense:
-    dtype, array = _typed(what, value, in_place=True)
+    array = _untyped(what, value, in_place=True)
+    dtype = _element_type(what, array)
     if not _is_dense(array):
         raise ValueError(f"{what} must be C-contiguous, aligned and in native byte order")
     return dtype, array
 
 
-def cuda_view(what: str, value: Any) -> OnCuda | None:
+def cuda_view(what: str, value: Any) -> Ready | None:
     """None unless it is on a CUDA device."""
     with _blaming(what):
         if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == DLPACK_CUDA:
@@ -99,19 +131,42 @@ def cuda_view(what: str, value: Any) -> OnCuda | None:
     return None
 
 
-def _dense(what: str, value: Any) -> Dense | OnCuda:
+def _dense(what: str, value: Any) -> Dense | Ready:
     """Only an array that is laid out otherwise than the library needs is copied."""
     if on_cuda := cuda_view(what, value):
         return on_cuda
-    dtype, array = _typed(what, value, in_place=False)
+    array = _untyped(what, value, in_place=False)
+    if array.dtype.kind in _STRING_KINDS:
+        with _blaming(what):
+            return _strings(array)
+    dtype = _element_type(what, array)
     return dtype, array if _is_dense(array) else array.astype(numpy_dtype(dtype), order="C")
+
+
+def _starts_with_string(value: object) -> bool:
+    for _ in range(_MAX_RANK):
+        if isinstance(value, (list, tuple)) and value:
+            value = value[0]
+    return isinstance(value, (str, bytes))
+
+
+def _strings(array: Array) -> Ready:
+    return from_strings(array.shape, [_encoded(item) for item in array.ravel().tolist()]), None
+
+
+def _encoded(item: object) -> bytes:
+    if isinstance(item, str):
+        return item.encode(errors="surrogateescape")
+    if isinstance(item, bytes):
+        return item
+    raise TypeError(f"objects must be str or bytes, not {type(item).__name__}")
 
 
 @contextmanager
 def _blaming(what: str) -> Iterator[None]:
     try:
         yield
-    except (TypeError, ValueError, RuntimeError, BufferError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError, BufferError) as error:
         raise ValueError(f"{what} cannot be used as an array: {error}") from error
 
 
@@ -119,15 +174,20 @@ def _is_dense(array: Array) -> bool:
     return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
 
 
-def _typed(what: str, value: object, in_place: bool) -> Dense:
+def _untyped(what: str, value: object, in_place: bool) -> Array:
     if value is None or isinstance(value, (list, tuple)):
         raise ValueError(f"{what} must be an array, not {type(value).__name__}")
     with _blaming(what):
-        array = _as_array(value, in_place)
+        return _as_array(value, in_place)
+
+
+def _element_type(what: str, array: Array) -> DType:
+    if array.dtype.kind in _STRING_KINDS:
+        raise ValueError(f"{what} must hold numbers, not strings or objects")
     dtype = _library_dtype(array.dtype)
     if dtype is None:
         raise ValueError(f"{what} has element type {array.dtype}, which no model takes")
-    return dtype, array
+    return dtype
 
 
 def _as_array(value: Any, in_place: bool) -> Array:

@@ -38,7 +38,9 @@ class Port:
     """An input or output of a model.
 
     A size that varies is a name, or an expression over names. What only a run can tell is None.
-    The `dtype` and `shape` of a sequence are those of each of its arrays.
+    The `dtype` and `shape` of a sequence are those of each of its arrays. Strings have the
+    `dtype` object. A map has a `key_dtype`, and the `dtype` and `shape` of its values: with one
+    axis it is a dict, and with two a list of dicts.
     """
 
     name: str
@@ -46,6 +48,7 @@ class Port:
     shape: tuple[int | str, ...] | None
     is_sequence: bool = False
     is_optional: bool = False
+    key_dtype: np.dtype[Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -116,8 +119,9 @@ class Model:
 
         An input is a numpy array, or anything with DLPack or the buffer protocol. It may have any
         strides or byte order, but must have the model's element type. A sequence is a list of
-        arrays, and an absent optional is None. On target "cuda" the inputs may all be dense CUDA
-        arrays, and each result is then a `CudaArray`.
+        arrays, a map is a dict, and an absent optional is None. Strings are an array or nested
+        lists of str or bytes, and come back as an array of str objects. On target "cuda" the inputs
+        may all be dense CUDA arrays, and each result is then a `CudaArray`.
 
         The outputs that `out` names are written into its arrays, which are then the results. Each
         must be dense, have its output's type and shape, and overlap no other array of the run.
@@ -298,7 +302,7 @@ def _port(
     shape: tuple[int | str, ...] | None,
     is_sequence: bool,
     is_optional: bool,
+    key_dtype: _core.DType | None,
 ) -> Port:
-    return Port(
-        name, None if dtype is None else numpy_dtype(dtype), shape, is_sequence, is_optional
-    )
+    elements, keys = (None if each is None else numpy_dtype(each) for each in (dtype, key_dtype))
+    return Port(name, elements, shape, is_sequence, is_optional, keys)

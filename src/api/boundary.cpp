@@ -9,6 +9,7 @@
 namespace graphkiln {
 namespace {
 
+using kiln::Content;
 using kiln::fail;
 using kiln::driver::TargetKind;
 using DeclaredSize = kiln::Guards::DeclaredSize;
@@ -60,12 +61,43 @@ DeclaredSize to_size(const Dim& dim) {
   return {.name = std::get<std::string>(dim)};
 }
 
-kiln::Tensors tensors_in(const Value& value) {
-  if (value.is_none()) return {};
-  if (value.is_tensor()) return {detail::Access::unwrap(value.tensor())};
+void append_tensors(const Tensor& tensor, kiln::Tensors& tensors) {
+  tensors.push_back(detail::Access::unwrap(tensor));
+  if (const auto& pool = detail::Access::pool(tensor)) tensors.push_back(*pool);
+}
+
+// The types in a Python dict are what they happen to be, and an empty one has none.
+Value fit_map(const kiln::Port& input, const Value& map) {
+  const kiln::Tensor& given = detail::Access::unwrap(map.map_values());
+  const kiln::DType dtype = input.dtype.value();
+  const bool converts = is_float(dtype) || given.count() == 0;
+  const bool needs_strings = given.count() == 0 && input.content == Content::MapFromStrings;
+  return Value::map(needs_strings ? Tensor::from_strings({0}, {}) : map.map_keys(),
+                    converts ? detail::Access::wrap(kiln::Tensor::from_doubles(dtype, given.sizes(),
+                                                                               given.doubles()))
+                             : map.map_values());
+}
+
+void add_input(const kiln::Port& input, const Value& value, kiln::Flattened<kiln::Tensor>& flat) {
   kiln::Tensors tensors;
-  for (const Tensor& tensor : value.tensors()) tensors.push_back(detail::Access::unwrap(tensor));
-  return tensors;
+  Content content = Content::Numbers;
+  if (value.is_tensor()) {
+    append_tensors(value.tensor(), tensors);
+    if (value.tensor().dtype() == DType::String) content = Content::Strings;
+  } else if (value.is_map()) {
+    const Value map = fit_map(input, value);
+    append_tensors(map.map_values(), tensors);
+    append_tensors(map.map_keys(), tensors);
+    content = map.map_keys().dtype() == DType::String ? Content::MapFromStrings
+                                                      : Content::MapFromIntegers;
+  } else if (value.is_sequence()) {
+    for (const Tensor& tensor : value.tensors()) {
+      if (tensor.dtype() == DType::String)
+        fail("input \"{}\": a sequence cannot hold tensors of strings", input.name);
+      append_tensors(tensor, tensors);
+    }
+  }
+  flat.add(tensors, value.is_sequence(), content);
 }
 
 Value to_value(const kiln::Structure& structure, std::span<const kiln::Tensor> tensors,
@@ -73,6 +105,17 @@ Value to_value(const kiln::Structure& structure, std::span<const kiln::Tensor> t
   const auto wrap = [&](const kiln::Tensor& tensor) {
     return detail::Access::wrap(tensor, /*is_read_only=*/false, cuda_device);
   };
+  const auto strings = [&](size_t at) {
+    return detail::Access::wrap_strings(tensors[at], tensors[at + 1]);
+  };
+  if (structure.content != Content::Numbers && cuda_device)
+    fail("a run on CUDA arrays cannot give strings or maps; give it the host's arrays");
+  switch (structure.content) {
+    case Content::Strings: return strings(0);
+    case Content::MapFromIntegers: return Value::map(wrap(tensors[1]), wrap(tensors[0]));
+    case Content::MapFromStrings: return Value::map(strings(1), wrap(tensors[0]));
+    case Content::Numbers: break;
+  }
   if (structure.is_none()) return Value::none();
   if (!structure.is_sequence) return wrap(tensors[0]);
   std::vector<Tensor> elements;
@@ -126,6 +169,9 @@ std::vector<Port> to_public(const kiln::driver::Ports& ports) {
     Port& made = result.emplace_back(
         Port{.name = port.name, .is_sequence = port.is_sequence, .is_optional = port.is_optional});
     if (port.dtype) made.dtype = to_public(*port.dtype);
+    if (port.content == Content::Strings) made.dtype = DType::String;
+    if (port.content == Content::MapFromIntegers) made.key_dtype = DType::I64;
+    if (port.content == Content::MapFromStrings) made.key_dtype = DType::String;
     if (!port.shape) continue;
     std::vector<Dim>& shape = made.shape.emplace();
     for (const DeclaredSize& size : *port.shape) {
@@ -146,7 +192,7 @@ kiln::Flattened<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const 
   kiln::Flattened<kiln::Tensor> flat;
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (given[index] != nullptr) {
-      flat.add(tensors_in(*given[index]), given[index]->is_sequence());
+      add_input(inputs[index], *given[index], flat);
     } else if (inputs[index].is_optional || (may_lack && may_lack(index))) {
       flat.add({}, /*is_sequence=*/false);
     } else {
@@ -184,6 +230,7 @@ std::optional<int> cuda_device_of(const Values& inputs) {
            spell(device), input.name, spell(tensor.cuda_device()));
     };
     if (input.value.is_tensor()) visit(input.value.tensor());
+    if (input.value.is_map()) visit(input.value.map_values());
     if (input.value.is_sequence()) std::ranges::for_each(input.value.tensors(), visit);
   }
   return device;

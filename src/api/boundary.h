@@ -15,6 +15,7 @@ struct Tensor::Impl {
   kiln::Tensor tensor;
   bool is_read_only;
   std::optional<int> cuda_device;
+  std::optional<kiln::Tensor> pool;  // of strings, and then `tensor` has their spans
 };
 
 struct [[gnu::visibility("hidden")]] Model::Impl {
@@ -40,6 +41,7 @@ std::shared_ptr<kiln::MemoryBudget> new_budget(const Options& options);  // and 
 
 struct detail::Access {
   static const kiln::Tensor& unwrap(const Tensor& tensor) { return tensor.impl_->tensor; }
+  static const auto& pool(const Tensor& tensor) { return tensor.impl_->pool; }
   static bool is_read_only(const Tensor& tensor) { return tensor.impl_->is_read_only; }
   static Model::Impl& unwrap(const Model& model) { return *model.impl_; }
 
@@ -47,6 +49,11 @@ struct detail::Access {
                      std::optional<int> cuda_device = std::nullopt) {
     return Tensor(
         std::make_shared<Tensor::Impl>(Tensor::Impl{std::move(tensor), is_read_only, cuda_device}));
+  }
+  static Tensor wrap_strings(kiln::Tensor spans, kiln::Tensor pool) {
+    Tensor strings = wrap(std::move(spans), /*is_read_only=*/true);
+    strings.impl_->pool = std::move(pool);
+    return strings;
   }
   static Model wrap(std::string label, const std::shared_ptr<kiln::ModelFiles>& files,
                     Options options, kiln::driver::Options checked) {

@@ -30,8 +30,9 @@ struct graphkiln_model {
 struct graphkiln_value {
   explicit graphkiln_value(graphkiln::Value content);
 
-  graphkiln::Value value;                // never none
-  std::vector<graphkiln_value> tensors;  // of a sequence
+  graphkiln::Value value;                 // never none
+  std::vector<graphkiln_value> tensors;   // of a sequence, or a map's keys and values
+  std::vector<std::string_view> strings;  // of a tensor of them
 };
 
 namespace graphkiln::c {

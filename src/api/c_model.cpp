@@ -147,6 +147,10 @@ graphkiln_dtype graphkiln_port_dtype(const graphkiln_port* port) {
   return port != nullptr && port->dtype ? static_cast<graphkiln_dtype>(*port->dtype) : -1;
 }
 
+graphkiln_dtype graphkiln_port_key_dtype(const graphkiln_port* port) {
+  return port != nullptr && port->key_dtype ? static_cast<graphkiln_dtype>(*port->key_dtype) : -1;
+}
+
 int64_t graphkiln_port_rank(const graphkiln_port* port) {
   return port != nullptr && port->shape ? std::ssize(*port->shape) : -1;
 }

@@ -6,10 +6,10 @@ using namespace graphkiln;
 
 // The two enumerations list the same types in the same order.
 static_assert(GRAPHKILN_F32 == static_cast<int>(DType::F32));
-static_assert(GRAPHKILN_U2 == static_cast<int>(DType::U2));
+static_assert(GRAPHKILN_STRING == static_cast<int>(DType::String));
 
 DType to_dtype(graphkiln_dtype dtype) {
-  if (dtype < 0 || dtype > GRAPHKILN_U2) {
+  if (dtype < 0 || dtype > GRAPHKILN_STRING) {
     throw c::Misuse(kiln::format("{} is no element type", dtype));
   }
   return static_cast<DType>(dtype);
@@ -24,9 +24,20 @@ bool is_tensor(const graphkiln_value* value) {
   return value != nullptr && value->value.is_tensor();
 }
 
+bool has_numbers(const graphkiln_value* value) {
+  return is_tensor(value) && value->value.tensor().dtype() != DType::String;
+}
+
+const graphkiln_value* part_of_map(const graphkiln_value* map, size_t part) {
+  return map != nullptr && map->value.is_map() ? &map->tensors[part] : nullptr;
+}
+
 }  // namespace
 
 graphkiln_value::graphkiln_value(Value content) : value(std::move(content)) {
+  if (is_tensor(this) && !has_numbers(this)) strings = value.tensor().strings();
+  if (value.is_map())
+    tensors = {graphkiln_value(value.map_keys()), graphkiln_value(value.map_values())};
   if (!value.is_sequence()) return;
   for (const Tensor& tensor : value.tensors()) tensors.emplace_back(tensor);
 }
@@ -50,6 +61,17 @@ graphkiln_status graphkiln_tensor_mutable_view(graphkiln_dtype dtype, const int6
   });
 }
 
+graphkiln_status graphkiln_tensor_from_strings(const int64_t* shape, size_t rank,
+                                               const graphkiln_string* strings, size_t count,
+                                               graphkiln_value** tensor) {
+  return c::create(__func__, tensor, [&] {
+    std::vector<std::string_view> views;
+    for (const auto& [data, size] : c::array(strings, count, "strings"))
+      views.emplace_back(c::array(data, size, "strings[i].data").data(), size);
+    return Tensor::from_strings(to_shape(shape, rank), views);
+  });
+}
+
 graphkiln_status graphkiln_sequence_create(graphkiln_value* const* tensors, size_t count,
                                            graphkiln_value** sequence) {
   return c::create(__func__, sequence, [&] {
@@ -64,6 +86,15 @@ graphkiln_status graphkiln_sequence_create(graphkiln_value* const* tensors, size
   });
 }
 
+graphkiln_status graphkiln_map_create(const graphkiln_value* keys, const graphkiln_value* values,
+                                      graphkiln_value** map) {
+  return c::create(__func__, map, [&] {
+    if (!is_tensor(keys) || !is_tensor(values))
+      throw c::Misuse("`keys` or `values` is not a tensor");
+    return Value::map(keys->value.tensor(), values->value.tensor());
+  });
+}
+
 void graphkiln_value_destroy(graphkiln_value* value) { delete value; }
 
 bool graphkiln_value_is_sequence(const graphkiln_value* value) {
@@ -71,11 +102,18 @@ bool graphkiln_value_is_sequence(const graphkiln_value* value) {
 }
 
 size_t graphkiln_sequence_length(const graphkiln_value* sequence) {
-  return sequence != nullptr ? sequence->tensors.size() : 0;
+  return graphkiln_value_is_sequence(sequence) ? sequence->tensors.size() : 0;
 }
 
 const graphkiln_value* graphkiln_sequence_at(const graphkiln_value* sequence, size_t index) {
   return index < graphkiln_sequence_length(sequence) ? &sequence->tensors[index] : nullptr;
+}
+
+const graphkiln_value* graphkiln_map_keys(const graphkiln_value* map) {
+  return part_of_map(map, 0);
+}
+const graphkiln_value* graphkiln_map_values(const graphkiln_value* map) {
+  return part_of_map(map, 1);
 }
 
 graphkiln_dtype graphkiln_tensor_dtype(const graphkiln_value* tensor) {
@@ -90,12 +128,17 @@ const int64_t* graphkiln_tensor_shape(const graphkiln_value* tensor) {
   return is_tensor(tensor) ? tensor->value.tensor().shape().data() : nullptr;
 }
 
+graphkiln_string graphkiln_tensor_string(const graphkiln_value* tensor, size_t index) {
+  if (tensor == nullptr || index >= tensor->strings.size()) return {};
+  return {tensor->strings[index].data(), tensor->strings[index].size()};
+}
+
 size_t graphkiln_tensor_byte_count(const graphkiln_value* tensor) {
-  return is_tensor(tensor) ? tensor->value.tensor().bytes().size() : 0;
+  return has_numbers(tensor) ? tensor->value.tensor().bytes().size() : 0;
 }
 
 const void* graphkiln_tensor_data(const graphkiln_value* tensor) {
-  return is_tensor(tensor) ? tensor->value.tensor().bytes().data() : nullptr;
+  return has_numbers(tensor) ? tensor->value.tensor().bytes().data() : nullptr;
 }
 
 void* graphkiln_tensor_mutable_data(graphkiln_value* tensor) {

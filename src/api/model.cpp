@@ -22,6 +22,8 @@ kiln::Tensors destinations(const kiln::driver::Ports& outputs, const Values& out
     kiln::Tensor& destination = tensors[kiln::driver::find_output(outputs, name)];
     if (kiln::driver::is_given(destination)) kiln::fail("output \"{}\" has two buffers", name);
     if (!value.is_tensor()) kiln::fail("the buffer for output \"{}\" must be a tensor", name);
+    if (value.tensor().dtype() == DType::String)
+      kiln::fail("the buffer for output \"{}\" cannot hold strings", name);
     if (value.tensor().cuda_device()) {
       kiln::fail("the buffer for output \"{}\" must be in the host's memory", name);
     }

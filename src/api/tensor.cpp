@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "api/boundary.h"
+#include "ops/string_tensor.h"
 
 namespace graphkiln {
 namespace {
@@ -10,6 +11,7 @@ constexpr std::string_view kLabel = "tensor";
 }  // namespace
 
 std::string_view name(DType dtype) {
+  if (dtype == DType::String) return "string";
   return guarded(kLabel, [&] { return kiln::name(to_internal(dtype)); });
 }
 
@@ -46,7 +48,17 @@ Tensor Tensor::cuda_view(DType dtype, std::vector<int64_t> shape, const void* da
   return tensor;
 }
 
-DType Tensor::dtype() const { return to_public(impl_->tensor.dtype()); }
+Tensor Tensor::from_strings(std::vector<int64_t> shape,
+                            const std::vector<std::string_view>& strings) {
+  return guarded(kLabel, [&] {
+    auto [spans, pool] = kiln::pack_strings(std::move(shape), strings);
+    return detail::Access::wrap_strings(std::move(spans), std::move(pool));
+  });
+}
+
+DType Tensor::dtype() const {
+  return impl_->pool ? DType::String : to_public(impl_->tensor.dtype());
+}
 
 const std::vector<int64_t>& Tensor::shape() const { return impl_->tensor.sizes(); }
 
@@ -62,14 +74,22 @@ void* Tensor::cuda_data(void* stream) const {
   });
 }
 
+std::vector<std::string_view> Tensor::strings() const {
+  require(DType::String);
+  return guarded(kLabel,
+                 [&] { return kiln::StringReader(impl_->tensor, impl_->pool.value()).all(); });
+}
+
 std::span<const std::byte> Tensor::bytes() const {
+  if (impl_->pool) throw Error(kiln::format("{}: it holds strings; use strings()", kLabel));
   if (cuda_device())
     throw Error(kiln::format("{}: it is on a CUDA device; use cuda_data()", kLabel));
   return {impl_->tensor.data(), static_cast<size_t>(impl_->tensor.byte_count())};
 }
 
 std::span<std::byte> Tensor::mutable_bytes() {
-  if (impl_->is_read_only) throw Error(kiln::format("{}: a view is read-only", kLabel));
+  if (impl_->is_read_only && !impl_->pool)
+    throw Error(kiln::format("{}: a view is read-only", kLabel));
   return {impl_->tensor.mutable_data(), bytes().size()};
 }
 

@@ -9,12 +9,17 @@
 namespace graphkiln {
 
 struct Value::Impl {
-  std::variant<std::monostate, Tensor, std::vector<Tensor>> content;
+  struct Map {
+    Tensor keys;
+    Tensor values;
+  };
+
+  std::variant<std::monostate, Tensor, std::vector<Tensor>, Map> content;
 
   template <class T>
   const T& get(std::string_view wanted) const {
     if (const T* found = std::get_if<T>(&content)) return *found;
-    constexpr std::array kKinds = {"none", "a tensor", "a sequence"};
+    constexpr std::array kKinds = {"none", "a tensor", "a sequence", "a map"};
     throw Error(kiln::format("the value is {}, not {}", kKinds[content.index()], wanted));
   }
 };
@@ -24,12 +29,26 @@ Value::Value(Tensor tensor) : Value(Impl{std::move(tensor)}) {}
 Value Value::sequence(std::vector<Tensor> tensors) { return Value(Impl{std::move(tensors)}); }
 Value Value::none() { return Value(Impl{}); }
 
+Value Value::map(Tensor keys, Tensor values) {
+  if (keys.shape().size() != 1 || (keys.dtype() != DType::I64 && keys.dtype() != DType::String))
+    throw Error("a map's keys must be a vector of strings or of i64");
+  const std::vector<int64_t>& shape = values.shape();
+  if (values.dtype() == DType::String || shape.empty() || shape.size() > 2 ||
+      shape.back() != keys.shape()[0])
+    throw Error("a map's values must be a number for each key, or rows of such");
+  if (keys.cuda_device() || values.cuda_device()) throw Error("a map must be in the host's memory");
+  return Value(Impl{Impl::Map{std::move(keys), std::move(values)}});
+}
+
 bool Value::is_tensor() const { return std::holds_alternative<Tensor>(impl_->content); }
-bool Value::is_sequence() const { return !is_tensor() && !is_none(); }
+bool Value::is_sequence() const { return !is_tensor() && !is_map() && !is_none(); }
+bool Value::is_map() const { return std::holds_alternative<Impl::Map>(impl_->content); }
 bool Value::is_none() const { return std::holds_alternative<std::monostate>(impl_->content); }
 
 Tensor Value::tensor() const { return impl_->get<Tensor>("a tensor"); }
 std::vector<Tensor> Value::tensors() const { return impl_->get<std::vector<Tensor>>("a sequence"); }
+Tensor Value::map_keys() const { return impl_->get<Impl::Map>("a map").keys; }
+Tensor Value::map_values() const { return impl_->get<Impl::Map>("a map").values; }
 
 void Values::add(std::string name, Value value) {
   items_.push_back({std::move(name), std::move(value)});

@@ -50,8 +50,12 @@ Tensors by_result(const Ports& outputs, const Tensors& destinations, const Struc
   Tensors spread;
   for (size_t index = 0; index < destinations.size(); ++index) {
     if (is_given(destinations[index]) && structures[index] != Structure{}) {
+      const std::string content =
+          structures[index].content == Content::Strings ? "strings" : "a map";
       fail("output \"{}\" is {}, so it cannot go into a buffer", outputs[index].name,
-           structures[index].is_none() ? "absent" : "a sequence");
+           structures[index].is_none()     ? "absent"
+           : structures[index].is_sequence ? "a sequence"
+                                           : content);
     }
     spread.insert(spread.end(), structures[index].count, destinations[index]);
   }

@@ -41,11 +41,19 @@ bool fits(const std::vector<Size>& shape, const Sizes& sizes) {
                     [](const Size& size, int64_t n) { return size.number.value_or(n) == n; });
 }
 
-void check_input(const Port& input, const Tensor& tensor) {
+// What is there, given its first tensor.
+std::string given_text(const Tensor& first, Content content) {
+  Port given{.dtype = first.dtype(), .shape = std::vector<Size>(), .content = content};
+  for (const int64_t size : first.sizes()) given.shape->push_back({size});
+  return type_text(given);
+}
+
+void check_input(const Port& input, const Tensor& tensor, Content content) {
   const auto reject = [&](const std::string& advice) {
     fail("input \"{}\" must be {}, but is {}{}", input.name, type_text(input),
-         to_string(tensor.type()), advice);
+         given_text(tensor, content), advice);
   };
+  if (content != input.content) reject("");
   if (input.dtype && tensor.dtype() != *input.dtype) {
     reject(format("; convert it to {}", name(*input.dtype)));
   }
@@ -65,6 +73,19 @@ Port element_port(const Port& sequence, size_t index) {
   if (!element.shape) return element;
   for (Size& size : *element.shape) size.name += format("_{}", index);
   return element;
+}
+
+// One for each tensor that stands for the input's content.
+Ports content_ports(const Port& input) {
+  const Port keys{input.name + ".keys", DType::I64, input.shape};
+  const Size bytes{.name = input.name + "_bytes", .may_be_empty = true};
+  const Port pool{input.name + ".pool", DType::U8, std::vector{bytes}};
+  switch (input.content) {
+    case Content::Strings: return {input, pool};
+    case Content::MapFromIntegers: return {input, keys};
+    case Content::MapFromStrings: return {input, keys, pool};
+    default: return {input};
+  }
 }
 
 std::vector<Size> sizes_of(Value value) {
@@ -99,6 +120,8 @@ Ports inferred_outputs(const Source& source, const Flattened<Value>& values) {
     output.is_optional = output.is_optional || structure.is_none();
     if (!structure.is_none()) output.is_sequence = structure.is_sequence;
     if (tensors.empty()) return;
+    output.content = structure.content;
+    if (!structure.is_sequence) tensors = tensors.first(1);
     const auto is_like_first = [&](Value x) { return x.shape() == tensors[0].shape(); };
     output.dtype = tensors[0].dtype();
     output.shape.reset();
@@ -125,21 +148,22 @@ size_t find_input(const Ports& inputs, std::string_view name) {
 void check_inputs(const Ports& inputs, const Flattened<Tensor>& given) {
   given.for_each([&](size_t index, const Structure& structure, std::span<const Tensor> tensors) {
     check_structure(inputs[index], structure);
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      if (structure.is_sequence) {
-        check_input(element_port(inputs[index], i), tensors[i]);
-      } else {
-        check_input(inputs[index], tensors[i]);
-      }
+    if (structure.is_sequence) {
+      for (size_t i = 0; i < tensors.size(); ++i)
+        check_input(element_port(inputs[index], i), tensors[i], structure.content);
+    } else if (!structure.is_none()) {
+      check_input(inputs[index], tensors[0], structure.content);
     }
   });
 }
 
 Structures fixed_structures(const Ports& inputs) {
+  Structures structures;
   for (const Port& input : inputs) {
     if (input.is_sequence || input.is_optional) throw NeedsRun{};
+    structures.push_back({.count = content_ports(input).size(), .content = input.content});
   }
-  return Structures(inputs.size());
+  return structures;
 }
 
 Ports tensor_ports(const Ports& inputs, const Structures& structures) {
@@ -147,7 +171,7 @@ Ports tensor_ports(const Ports& inputs, const Structures& structures) {
   for (size_t index = 0; index < inputs.size(); ++index) {
     for (size_t i = 0; i < structures[index].count; ++i) {
       ports.push_back(structures[index].is_sequence ? element_port(inputs[index], i)
-                                                    : inputs[index]);
+                                                    : content_ports(inputs[index])[i]);
     }
   }
   return ports;
@@ -161,8 +185,14 @@ std::string type_text(const Port& input) {
   const auto spell = [](const Size& size) {
     return size.number ? std::to_string(*size.number) : size.name;
   };
-  return format("{}{}{}[{}]", input.is_optional ? "optional " : "",
-                input.is_sequence ? "sequence of " : "", input.dtype ? name(*input.dtype) : "?",
+  const std::string_view holder = input.is_sequence                           ? "sequence of "
+                                  : input.content == Content::MapFromIntegers ? "map from i64 to "
+                                  : input.content == Content::MapFromStrings ? "map from string to "
+                                                                             : "";
+  const std::string_view element = input.content == Content::Strings ? "string"
+                                   : input.dtype                     ? name(*input.dtype)
+                                                                     : "?";
+  return format("{}{}{}[{}]", input.is_optional ? "optional " : "", holder, element,
                 input.shape ? join(*input.shape, spell) : "...");
 }
 

@@ -19,6 +19,8 @@ void check_link(const Port& output, const Port& input) {
       fail("\"{}\" is a sequence or an optional, but a session's state is made of tensors",
            port->name);
     }
+    if (port->content != Content::Numbers)
+      fail("\"{}\" is {}, but a session's state is made of numbers", port->name, type_text(*port));
   }
   const auto may_agree = [](const Guards::DeclaredSize& a, const Guards::DeclaredSize& b) {
     return !a.number || !b.number || a.number == b.number;
@@ -47,8 +49,9 @@ class Session::Step {
       : session_(session), links_(session.links_), given_(links_.size()) {
     given.for_each([&](size_t input, const Structure& structure, std::span<const Tensor> tensors) {
       const std::optional<size_t> link = session.link_of_input_[input];
-      if (!link || structure.is_sequence)
-        return inputs_.add({tensors.begin(), tensors.end()}, structure.is_sequence);
+      if (!link || structure.is_sequence || structure.content != Content::Numbers)
+        return inputs_.add({tensors.begin(), tensors.end()}, structure.is_sequence,
+                           structure.content);
       if (structure.is_none()) {
         require_state(links_[*link]);
       } else {

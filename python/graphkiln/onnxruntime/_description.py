@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from graphkiln import Error, Port, _core
 from graphkiln.onnxruntime._errors import InvalidProtobuf, NoSuchFile
-from graphkiln.onnxruntime._types import type_number, type_text
+from graphkiln.onnxruntime._types import element_text, type_number, type_text
 
 Size = int | str | None
 
@@ -107,7 +107,9 @@ def node_arg(port: Port, written: WrittenPort, size_names: Collection[str]) -> N
         for known, said in zip(inferred, declared, strict=True)
     ]
     kind = type_text(type_number(port.dtype))
-    if port.is_sequence:
+    if port.key_dtype is not None:
+        kind, shape = f"map({element_text(type_number(port.key_dtype))},{kind})", []
+    if port.is_sequence or (port.key_dtype is not None and len(inferred) == 2):
         kind, shape = f"seq({kind})", []
     return NodeArg(port.name, f"optional({kind})" if port.is_optional else kind, shape)
 

@@ -19,6 +19,8 @@ from graphkiln.onnxruntime._providers import Choice
 
 KEPT_VARIANTS = 4  # Compilations, each for another set of initializers that feeds override.
 
+_as_strings = np.frompyfunc(lambda x: x if isinstance(x, (str, bytes)) else str(x), 1, 1)
+
 
 class Engine:
     def __init__(self, source: str | bytes, options: SessionOptions, choice: Choice) -> None:
@@ -51,7 +53,10 @@ class Engine:
         if options.enable_profiling:
             self.profiler = Profiler(options.profile_file_prefix, choice.provider)
         self.output_names = [port.name for port in model.outputs]
-        self.tensor_types = {p.name: p.dtype for p in model.inputs if not p.is_sequence}
+        self.tensor_types = {
+            p.name: p.dtype for p in model.inputs if not p.is_sequence and p.key_dtype is None
+        }
+        self._strings = [name for name, dtype in self.tensor_types.items() if dtype == np.object_]
 
     def check_outputs(self, names: Iterable[str]) -> None:
         for name in names:
@@ -72,6 +77,9 @@ class Engine:
         for name in self._scalars:  # ONNX Runtime does not check the shape of these.
             if isinstance(value := feed.get(name), np.ndarray) and value.size == 1:
                 feed[name] = value.reshape(())
+        for name in self._strings:  # It spells any object, such as the NaN of a missing value.
+            if isinstance(value := feed.get(name), np.ndarray) and value.dtype == np.object_:
+                feed[name] = np.asarray(_as_strings(value), object)
         try:
             fed = self._overridable and self._overridable.intersection(feed)
             model = self._variant(fed) if fed else self._model

@@ -10,19 +10,27 @@
 
 namespace kiln {
 
-// An input or output, as the model declares it. A sequence has the type of its tensors.
+// The tensors that stand for a value: for strings, their spans and pool (ops/string_tensor.h); for
+// a map, its numbers and then its keys. A matrix of numbers is a map for each row, on the same
+// keys.
+enum class Content : uint8_t { Numbers, Strings, MapFromIntegers, MapFromStrings };
+
+// An input or output, as the model declares it. A sequence has the type of its tensors, and other
+// content that of its first.
 struct Port {
   std::string name;
   std::optional<DType> dtype;  // inputs always have one
   Guards::DeclaredShape shape;
   bool is_sequence = false;
   bool is_optional = false;
+  Content content = Content::Numbers;
 };
 
 // What a port holds in one run: a tensor, a sequence, or, as an absent optional, nothing.
 struct Structure {
   bool is_sequence = false;
   size_t count = 1;  // of tensors
+  Content content = Content::Numbers;
 
   bool is_none() const { return !is_sequence && count == 0; }
   friend bool operator==(const Structure&, const Structure&) = default;
@@ -36,9 +44,9 @@ struct Flattened {
   std::vector<T> tensors;
   Structures structures;
 
-  void add(const std::vector<T>& more, bool is_sequence) {
+  void add(const std::vector<T>& more, bool is_sequence, Content content = Content::Numbers) {
     tensors.insert(tensors.end(), more.begin(), more.end());
-    structures.push_back({is_sequence, more.size()});
+    structures.push_back({is_sequence, more.size(), content});
   }
 
   // Calls visit(index, structure, tensors) for each port.

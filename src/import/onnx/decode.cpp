@@ -62,15 +62,31 @@ std::string_view inner_type(std::string_view bytes) {
   return {};
 }
 
+void decode_type(std::string_view bytes, ValueInfo& info);
+
+void decode_map_type(std::string_view bytes, ValueInfo& info) {
+  enum : uint8_t { kKeyType = 1, kValueType = 2 };
+  info.key_type = 0;
+  for (Message m(bytes); m.next();) {
+    switch (m.field()) {
+      case kKeyType: info.key_type = m.number(); break;
+      case kValueType: decode_type(m.bytes(), info); break;
+      default: m.skip();
+    }
+  }
+}
+
 void decode_type(std::string_view bytes, ValueInfo& info) {
-  enum : uint8_t { kTensor = 1, kSequence = 4, kDenotation = 6, kOptional = 9 };
+  enum : uint8_t { kTensor = 1, kSequence = 4, kMap = 5, kDenotation = 6, kOptional = 9 };
   for (Message m(bytes); m.next();) {
     if (m.field() == kTensor) {
       decode_tensor_type(m.bytes(), info);
-    } else if (m.field() == kSequence && !info.is_sequence) {
+    } else if (m.field() == kMap && !info.key_type) {
+      decode_map_type(m.bytes(), info);
+    } else if (m.field() == kSequence && !info.is_sequence && !info.key_type) {
       info.is_sequence = true;
       decode_type(inner_type(m.bytes()), info);
-    } else if (m.field() == kOptional && !info.is_sequence && !info.is_optional) {
+    } else if (m.field() == kOptional && !info.is_sequence && !info.is_optional && !info.key_type) {
       info.is_optional = true;
       decode_type(inner_type(m.bytes()), info);
     } else {

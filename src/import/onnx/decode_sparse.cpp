@@ -55,7 +55,7 @@ StoredTensor decode_sparse_tensor(std::string_view bytes, Storage& storage) {
       default: m.skip();
     }
   }
-  if (!values.refusal.empty()) return values;
+  if (!values.refusal.empty()) return {.name = values.name, .refusal = values.refusal};
   return {values.name, with_context([&] { return format("sparse tensor \"{}\"", values.name); },
                                     [&] { return densify(values.get(), indices, sizes); })};
 }

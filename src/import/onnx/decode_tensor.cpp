@@ -9,6 +9,7 @@
 #include "import/onnx/element_type.h"
 #include "ir/deferred.h"
 #include "ir/weight.h"
+#include "ops/string_tensor.h"
 
 namespace kiln::onnx::proto {
 namespace {
@@ -41,6 +42,7 @@ struct TensorFields {
   std::vector<float> floats;
   std::vector<double> doubles;
   std::vector<int64_t> integers;  // also the bits of 16-bit floats
+  std::vector<std::string_view> strings;
 };
 
 TensorFields read_fields(std::string_view bytes) {
@@ -49,6 +51,7 @@ TensorFields read_fields(std::string_view bytes) {
     kDataType = 2,
     kFloatData = 4,
     kInt32Data = 5,
+    kStringData = 6,
     kInt64Data = 7,
     kName = 8,
     kRawData = 9,
@@ -66,6 +69,7 @@ TensorFields read_fields(std::string_view bytes) {
       case kInt32Data:
       case kInt64Data:
       case kUint64Data: m.append_to(fields.integers); break;
+      case kStringData: fields.strings.push_back(m.bytes()); break;
       case kName: fields.name = m.bytes(); break;
       case kRawData: fields.raw = m.bytes(); break;
       case kDoubleData: m.append_to(fields.doubles); break;
@@ -187,14 +191,22 @@ StoredTensor store(const TensorFields& fields, DType dtype, std::string_view mes
   return {fields.name, store(fields, dtype, raw, storage.inside(message))};
 }
 
+StoredTensor store_strings(const TensorFields& fields) {
+  return {.name = fields.name,
+          .refusal = "it holds strings, where numbers are needed",
+          .strings = std::make_shared<StringTensor>(pack_strings(fields.sizes, fields.strings))};
+}
+
 }  // namespace
 
 StoredTensor decode_tensor(std::string_view bytes, Storage& storage) {
   const TensorFields fields = read_fields(bytes);
   const auto dtype = find_dtype(fields.element_type);
-  if (!dtype) return {.name = fields.name, .refusal = unsupported_type(fields.element_type)};
-  return with_context([&] { return format("tensor \"{}\"", fields.name); },
-                      [&] { return store(fields, *dtype, bytes, storage); });
+  if (!dtype && fields.element_type != kStringType)
+    return {.name = fields.name, .refusal = unsupported_type(fields.element_type)};
+  return with_context(
+      [&] { return format("tensor \"{}\"", fields.name); },
+      [&] { return dtype ? store(fields, *dtype, bytes, storage) : store_strings(fields); });
 }
 
 }  // namespace kiln::onnx::proto

@@ -9,6 +9,8 @@
 // The codes of TensorProto.DataType.
 namespace kiln::onnx {
 
+inline constexpr int64_t kStringType = 8;  // which is no DType
+
 std::optional<DType> find_dtype(int64_t code);
 DType to_dtype(int64_t code);                // throws unless find_dtype() has one
 DType to_dtype(std::string_view name);       // "FLOAT"

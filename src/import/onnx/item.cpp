@@ -8,6 +8,14 @@ Item::Item(Value tensor) {
   if (tensor) *this = {Kind::Tensor, {tensor}};
 }
 
+Item::Item(const Strings& strings) : Item(Kind::Strings, {strings.spans, strings.pool}) {}
+
+Item Item::map(const Item& keys, Value values) {
+  Values all = keys.values();
+  all.insert(all.begin(), values);
+  return {Kind::Map, std::move(all)};
+}
+
 Value Item::tensor() const {
   if (!is_tensor()) fail("expected a tensor, but got {}", describe(*this));
   return values_[0];
@@ -18,6 +26,21 @@ const Values& Item::elements() const {
   return values_;
 }
 
+Strings Item::strings() const {
+  if (!is_strings()) fail("expected strings, but got {}", describe(*this));
+  return {values_[0], values_[1]};
+}
+
+Item Item::map_keys() const {
+  map_values();
+  return {values_.size() == 2 ? Kind::Tensor : Kind::Strings, {values_.begin() + 1, values_.end()}};
+}
+
+Value Item::map_values() const {
+  if (!is_map()) fail("expected a map, but got {}", describe(*this));
+  return values_[0];
+}
+
 std::string describe(const Item& item) {
   const size_t count = item.values().size();
   switch (item.kind()) {
@@ -25,6 +48,8 @@ std::string describe(const Item& item) {
     case Item::Kind::Sequence:
       return format("a sequence of {} tensor{}", count, count == 1 ? "" : "s");
     case Item::Kind::None: return "an absent optional";
+    case Item::Kind::Strings: return "strings " + to_string(item.values()[0].shape());
+    case Item::Kind::Map: return item.map_values().rank() == 1 ? "a map" : "a sequence of maps";
     default: return "nothing";
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "import/onnx/decode.h"
+#include "import/onnx/move_strings.h"
 #include "import/onnx/registry.h"
 #include "import/onnx/support.h"
 
@@ -42,7 +43,7 @@ Item Scope::item(std::string_view name) {
       if (outer_ == nullptr) fail("nothing defines \"{}\"", name);
       return outer_->item(name);
     }
-    define(found->first, b_.constant(found->second->get()));
+    define(found->first, constant_item(b_, *found->second));
   }
   return items_.at(name);
 }
@@ -111,7 +112,7 @@ Items Scope::apply(const proto::Node& node) {
   const int opset = opset_of(node, opsets());
   const Operator* op = find_operator(node.domain, node.op_type, opset);
   if (op == nullptr) fail("the operator is not supported");
-  return op->import(Node(node, opset, std::move(inputs), *this), b_);
+  return import_moving_strings(*op, Node(node, opset, std::move(inputs), *this), b_);
 }
 
 Items Scope::call(const proto::Function& function, const proto::Node& node, Items arguments) {

@@ -7,8 +7,16 @@ namespace kiln::onnx {
 
 Value Node::input(size_t index) const {
   const Item& given = item(index);
-  if (!given.is_tensor()) fail("input {} must be a tensor, but is {}", index, describe(given));
+  if (!given.is_tensor())
+    fail("input {} must be a tensor{}, but is {}", index, given.is_strings() ? " of numbers" : "",
+         describe(given));
   return given.tensor();
+}
+
+Strings Node::strings(size_t index) const {
+  const Item& given = item(index);
+  if (!given.is_strings()) fail("input {} must be strings, but is {}", index, describe(given));
+  return given.strings();
 }
 
 Values Node::inputs() const {
@@ -37,6 +45,10 @@ std::vector<double> Node::reals(std::string_view name) const {
 
 const std::vector<std::string>& Node::texts(std::string_view name) const {
   return attribute<std::vector<std::string>>(name, "a list of strings");
+}
+
+const StoredTensor& Node::stored(std::string_view name) const {
+  return attribute<StoredTensor>(name, "a tensor");
 }
 
 const proto::Graph& Node::graph(std::string_view name) const {
@@ -78,6 +90,10 @@ Sizes Node::known(Builder& b, std::string_view name, size_t index,
                   std::optional<Sizes> otherwise) const {
   if (!has_input(index) && (has(name) || otherwise)) return integers(name, std::move(otherwise));
   return b.known(integer_list(name, index)).integers();
+}
+
+Item constant_item(Builder& b, const StoredTensor& stored) {
+  return stored.strings ? constant_strings(b, *stored.strings) : Item(b.constant(stored.get()));
 }
 
 }  // namespace kiln::onnx

@@ -24,13 +24,13 @@ class Node : public BasicNode<proto::Node, Item> {
   int opset() const { return opset_; }  // of the node's own domain
 
   Value input(size_t index) const;
+  Strings strings(size_t index) const;
   const std::string& input_name(size_t index) const { return proto_.inputs[index]; }
   Values inputs() const;  // of a variadic operator: one or more, with none left out
 
   // The same attributes with other inputs, for an operator that is defined by another.
-  Node with_inputs(const Values& inputs) const {
-    return {proto_, opset_, to_items(inputs), scope_};
-  }
+  Node with_inputs(const Values& inputs) const { return with_items(to_items(inputs)); }
+  Node with_items(Items inputs) const { return {proto_, opset_, std::move(inputs), scope_}; }
 
   size_t output_count() const { return proto_.outputs.size(); }
   bool has_output(size_t index) const;
@@ -41,6 +41,7 @@ class Node : public BasicNode<proto::Node, Item> {
   Sizes integers(std::string_view name, std::optional<Sizes> otherwise = {}) const;
   std::vector<double> reals(std::string_view name) const;
   const std::vector<std::string>& texts(std::string_view name) const;
+  const StoredTensor& stored(std::string_view name) const;  // a tensor, which may be of strings
 
   const proto::Graph& graph(std::string_view name) const;
 
@@ -70,5 +71,7 @@ class Node : public BasicNode<proto::Node, Item> {
 
   Scope& scope_;
 };
+
+Item constant_item(Builder& b, const StoredTensor& stored);
 
 }  // namespace kiln::onnx

@@ -95,17 +95,40 @@ Guards::DeclaredShape declared_shape(const proto::ValueInfo& info) {
   return shape;
 }
 
+// The shape is that of its numbers, which for a sequence of maps have a row for each.
+Port map_port(std::string_view name, const proto::ValueInfo& info) {
+  const bool has_strings = info.key_type == kStringType;
+  if (!has_strings && find_dtype(info.key_type.value_or(0)) != DType::I64)
+    fail("\"{}\" is a map, whose keys must be strings or int64", name);
+  if (info.element_type == kStringType) fail("\"{}\": a map to strings is not supported", name);
+  std::vector<Guards::DeclaredSize> shape(info.is_sequence ? 2 : 1, {.may_be_empty = true});
+  return {.name = std::string(name),
+          .dtype = find_dtype(info.element_type),
+          .shape = std::move(shape),
+          .is_optional = info.is_optional,
+          .content = has_strings ? Content::MapFromStrings : Content::MapFromIntegers};
+}
+
 Port port(std::string_view name, const proto::ValueInfo* info) {
   if (info == nullptr) return {std::string(name)};
   if (!info->is_supported) {
-    fail("\"{}\" is no tensor, sequence of tensors or optional; nothing else is supported", name);
+    fail("\"{}\" is no tensor, map, sequence of those or optional; nothing else is supported",
+         name);
   }
-  return {std::string(name), find_dtype(info->element_type), declared_shape(*info),
-          info->is_sequence, info->is_optional};
+  if (info->key_type) return map_port(name, *info);
+  Port made{std::string(name), find_dtype(info->element_type), declared_shape(*info),
+            info->is_sequence, info->is_optional};
+  if (info->element_type != kStringType) return made;
+  if (info->is_sequence) fail("\"{}\": a sequence of string tensors is not supported", name);
+  made.dtype = DType::I64;
+  made.content = Content::Strings;
+  return made;
 }
 
 Port input_port(std::string_view name, const proto::ValueInfo* info) {
   Port input = port(name, info);
+  if (info != nullptr && info->key_type && info->is_sequence)
+    fail("input \"{}\": a sequence of maps can only be an output", name);
   if (input.dtype) return input;
   if (info != nullptr && info->element_type != 0) {
     fail("input \"{}\": {}", name, unsupported_type(info->element_type));
@@ -116,7 +139,17 @@ Port input_port(std::string_view name, const proto::ValueInfo* info) {
 
 Item to_item(const Structure& structure, std::span<const Value> values) {
   if (structure.is_sequence) return Item::sequence({values.begin(), values.end()});
-  return structure.is_none() ? Item::none() : values[0];
+  switch (structure.content) {
+    case Content::Strings: return Strings{values[0], values[1]};
+    case Content::MapFromIntegers: return Item::map(values[1], values[0]);
+    case Content::MapFromStrings: return Item::map(Strings{values[1], values[2]}, values[0]);
+    default: return structure.is_none() ? Item::none() : values[0];
+  }
+}
+
+Content content_of(const Item& item) {
+  if (!item.is_map()) return item.is_strings() ? Content::Strings : Content::Numbers;
+  return item.map_keys().is_strings() ? Content::MapFromStrings : Content::MapFromIntegers;
 }
 
 class OnnxSource final : public Source {
@@ -165,7 +198,7 @@ class OnnxSource final : public Source {
     Flattened<Value> results;
     for (const Port& output : outputs_) {
       const Item result = scope.item(output.name);
-      results.add(result.values(), result.is_sequence());
+      results.add(result.values(), result.is_sequence(), content_of(result));
     }
     return results;
   }
@@ -184,7 +217,7 @@ class OnnxSource final : public Source {
   // Frees the rest. Those that cannot be used fail here, even if lowering has to wait for a run.
   void keep_initializers(const NameSet& needed) {
     for (StoredTensor& tensor : model_.graph.initializers) {
-      tensor.value = needed.contains(tensor.name) ? tensor.get() : Tensor();
+      if (!tensor.strings) tensor.value = needed.contains(tensor.name) ? tensor.get() : Tensor();
     }
   }
 

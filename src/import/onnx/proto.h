@@ -38,14 +38,15 @@ struct Node {
   Attributes attributes;
 };
 
-// The element type and shape are those of the tensor, or of each tensor in the sequence.
+// The element type and shape are those of the tensor, or of each tensor in the sequence or map.
 struct ValueInfo {
   std::string name;
-  bool is_supported = true;  // a tensor or a sequence of tensors, either of which may be optional
+  bool is_supported = true;  // a tensor or a map of tensors, a sequence of such, or an optional
   bool is_sequence = false;
   bool is_optional = false;
   int64_t element_type = 0;  // 0 where the file does not say
   std::optional<std::vector<WrittenSize>> shape;
+  std::optional<int64_t> key_type;  // of a map
 };
 
 struct Graph {

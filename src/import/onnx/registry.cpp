@@ -37,6 +37,9 @@ constexpr Family kFamilies[] = {
     {"", convolution_operators},                               //
     {"", sampling_operators},                                  //
     {"", signal_operators},                                    //
+    {"", string_operators},                                    //
+    {"com.microsoft", microsoft_string_operators},             //
+    {"ai.onnx.ml", encoder_operators},                         //
     {"", transformer_operators},                               //
     {"ai.onnx.preview", preview_operators},                    //
     {"com.microsoft", microsoft_attention_operators},          //

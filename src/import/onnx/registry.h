@@ -60,6 +60,9 @@ Operators region_operators();
 Operators sequence_operators();
 Operators shape_operators();
 Operators signal_operators();
+Operators string_operators();
+Operators microsoft_string_operators();
+Operators encoder_operators();
 Operators transformer_operators();
 Operators window_operators();
 

@@ -18,7 +18,6 @@ std::string_view reason_against(const proto::Node& node) {
     return "training";
   }
   if (!node.domain.empty()) return {};
-  if (node.op_type.starts_with("String") || node.op_type == "RegexFullMatch") return "text";
   return node.op_type == "ImageDecoder" ? "decoding images" : "";
 }
 

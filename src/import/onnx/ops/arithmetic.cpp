@@ -99,6 +99,11 @@ Value mean(const Node& node, Builder& b) {
   return Expr(b, variadic<Fn::Add>(node, b)) / Dim(std::ssize(node.inputs()));
 }
 
+Value equals(const Node& node, Builder& b) {
+  return node.item(0).is_strings() ? equal_strings(b, node.strings(0), node.strings(1))
+                                   : binary<Fn::Equal>(node, b);
+}
+
 Value where(const Node& node, Builder& b) {
   return b.pointwise(Fn::Select, {node.input(0), node.input(1), node.input(2)});
 }
@@ -125,7 +130,7 @@ Operators arithmetic_operators() {
       {"Cos", 7, unary<Fn::Cos>},
       {"Cosh", 9, unary<Fn::Cosh>},
       {"Div", 1, divide},
-      {"Equal", 1, binary<Fn::Equal>},
+      {"Equal", 1, equals},
       {"Erf", 9, real_unary<Fn::Erf>},
       {"Exp", 1, unary<Fn::Exp>},
       {"Expm1", 29, unary<Fn::Expm1>},

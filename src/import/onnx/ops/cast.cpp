@@ -4,6 +4,7 @@
 #include "compose/bits.h"
 #include "import/onnx/element_type.h"
 #include "import/onnx/registry.h"
+#include "ops/strings.h"
 
 namespace kiln::onnx {
 namespace {
@@ -39,8 +40,24 @@ Expr to_small_float(const Node& node, const Expr& x, DType to) {
   return select(equal(abs(real), HUGE_VAL), real, bounded).cast(to);
 }
 
+// Strings are first read as the widest numbers of the wanted kind.
+Value numbers_for(const Node& node, Builder& b, DType to) {
+  if (!node.item(0).is_strings()) return node.input(0);
+  const auto [spans, pool] = node.strings(0);
+  const DType wide = is_float(to) ? DType::F64 : to == DType::U64 ? to : DType::I64;
+  return b.add(ParseNumbers{wide}, {spans, pool});
+}
+
+Item to_strings(const Node& node, Builder& b) {
+  if (node.item(0).is_strings()) return node.item(0);
+  const Value x = node.input(0);
+  const Value numbers = is_storage_only(x.dtype()) ? b.cast(x, DType::F32) : x;
+  const Values results = b.add_multi(FormatNumbers{new_pool_size(b)}, {numbers});
+  return Strings{results[0], results[1]};
+}
+
 Value convert(const Node& node, Builder& b, DType to) {
-  const Expr x(b, node.input(0));
+  const Expr x(b, numbers_for(node, b, to));
   if (x.dtype() == to || !is_storage_only(to)) return b.cast(x, to);
   if (is_float(to)) return to_small_float(node, x, to);
   if (!is_float(x.dtype())) return x.cast(to);
@@ -54,9 +71,15 @@ Value cast_by_name(const Node& node, Builder& b) {
   return convert(node, b, to_dtype(node.text("to")));
 }
 
-Value cast(const Node& node, Builder& b) { return convert(node, b, to_dtype(node.integer("to"))); }
+Items cast(const Node& node, Builder& b) {
+  const int64_t to = node.integer("to");
+  return {to == kStringType ? to_strings(node, b) : convert(node, b, to_dtype(to))};
+}
 
-Value cast_like(const Node& node, Builder& b) { return convert(node, b, node.input(1).dtype()); }
+Items cast_like(const Node& node, Builder& b) {
+  return {node.item(1).is_strings() ? to_strings(node, b)
+                                    : convert(node, b, node.input(1).dtype())};
+}
 
 Value bit_cast(const Node& node, Builder& b) {
   const Expr x(b, node.input(0));

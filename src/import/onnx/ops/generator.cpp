@@ -8,7 +8,7 @@
 namespace kiln::onnx {
 namespace {
 
-Tensor constant_value(const Node& node) {
+std::optional<Tensor> constant_value(const Node& node) {
   if (node.has("value_float"))
     return Tensor::from_doubles(DType::F32, {}, {node.real("value_float")});
   if (node.has("value_int"))
@@ -21,11 +21,19 @@ Tensor constant_value(const Node& node) {
     const Sizes values = node.integers("value_ints");
     return Tensor::from_integers(DType::I64, {std::ssize(values)}, values);
   }
-  if (node.has("value_string") || node.has("value_strings")) fail("strings are not supported");
-  return node.tensor(node.has("sparse_value") ? "sparse_value" : "value");
+  return node.has("sparse_value") ? std::optional(node.tensor("sparse_value")) : std::nullopt;
 }
 
-Value constant(const Node& node, Builder& b) { return b.constant(constant_value(node)); }
+Items constant(const Node& node, Builder& b) {
+  if (node.has("value_strings"))
+    return {constant_strings(b, string_list(node.texts("value_strings")))};
+  if (node.has("value_string")) {
+    const Strings list = constant_strings(b, string_list({node.text("value_string")}));
+    return {list.with_spans(as_scalar(b, list.spans))};
+  }
+  const std::optional<Tensor> numbers = constant_value(node);
+  return {numbers ? b.constant(*numbers) : constant_item(b, node.stored("value"))};
+}
 
 Value constant_of_shape(const Node& node, Builder& b) {
   const Shape shape = node.dims(b, "shape", 0);

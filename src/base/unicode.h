@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+// Text in UTF-8. These throw an Error for bytes that are not.
+namespace kiln {
+
+// Removes the first character of `text`, which is not empty, and returns its bytes.
+std::string_view take_character(std::string_view& text);
+int64_t character_count(std::string_view text);
+
+struct CaseMapping {
+  bool to_upper = false;
+  bool is_ascii_only = false;
+};
+
+// One character at a time, and whatever the process's locale: "ß" has no upper case.
+std::string change_case(std::string_view text, CaseMapping mapping);
+
+}  // namespace kiln
