@@ -37,7 +37,7 @@ _DLPACK_TYPES = {
 
 @cache
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
-    if dtype is not DType.bool and not hasattr(np, dtype.name):
+    if dtype not in (DType.bool, DType.object) and not hasattr(np, dtype.name):
         try:
             import ml_dtypes  # noqa: F401 (it teaches numpy the name)
         except ImportError:
@@ -71,7 +71,7 @@ def dlpack_type(dtype: DType) -> tuple[int, int]:
 
 
 def readable(name: str, value: object) -> Dense | Ready | list[Dense | Ready]:
-    """An input as the library takes it. A list or a tuple is a sequence, unless it holds strings."""
+    """An input as the library takes it. A list or a tuple is a sequence, or holds strings."""
     if isinstance(value, (list, tuple)):
         if _starts_with_string(value):
             with _blaming(f'input "{name}"'):

@@ -38,6 +38,7 @@ CONDA_PACKAGES = {
     "libbz2": "bzip2",
     "libcrypto": "openssl",
     "libisal": "isa-l",
+    "libre2": "re2",
     "libxml2": "libxml2-16",
     "libzstd": "zstd",
 }

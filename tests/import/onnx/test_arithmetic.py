@@ -184,4 +184,4 @@ def test_cast(check):
         check.op("Cast", x, to=to)
     check.op("Cast", x, to="INT64", opset=1, want=x.astype(np.int64))
     check.op("CastLike", x, scalar(0, np.int16))
-    check.refuses("STRING is not supported", "Cast", x, to=TensorProto.STRING)
+    check.refuses("COMPLEX64 is not supported", "Cast", x, to=TensorProto.COMPLEX64)

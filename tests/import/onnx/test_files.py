@@ -55,7 +55,8 @@ def test_tensor_encodings(dtype, raw):
         ({"dims": [2**40, 2**40]}, ""),
         ({"dims": [-1]}, ""),
         ({"data_location": TensorProto.EXTERNAL}, "external data has no valid location"),
-        ({"data_type": TensorProto.STRING}, "element type STRING is not supported"),
+        ({"data_type": TensorProto.STRING, "dims": [2**39]}, "there are 0 strings"),
+        ({"data_type": TensorProto.COMPLEX64}, "element type COMPLEX64 is not supported"),
         ({"data_type": 99}, "element type 99 is unknown"),
     ],
 )
@@ -134,7 +135,6 @@ def test_unsupported_operators_are_listed_at_once():
 @pytest.mark.parametrize(
     ("operator", "reason"),
     [
-        ("StringSplit", "text"),
         ("ImageDecoder", "decoding images"),
         ("ai.onnx.ml.Binarizer", "classical machine learning"),
         ("ai.onnx.preview.training.Adam", "training"),

@@ -41,10 +41,12 @@ Items lower_body(const Node& node, Builder& b, const Items& arguments, size_t le
 
 // What kind of item a branch gives, and how many tensors that holds.
 struct Form {
-  Item::Kind kind;
+  Item empty;
   size_t length;
 
-  friend bool operator==(const Form&, const Form&) = default;
+  bool operator==(const Form& other) const {
+    return empty.kind() == other.empty.kind() && length == other.length;
+  }
 };
 
 Items if_else(const Node& node, Builder& b) {
@@ -56,7 +58,7 @@ Items if_else(const Node& node, Builder& b) {
       std::vector<Form> form;
       for (const Item& item : node.lower(name, inner, {})) {
         values = chained(std::move(values), item.values());
-        form.push_back({item.kind(), item.values().size()});
+        form.push_back({item.with_values({}), item.values().size()});
       }
       forms[last_built = which] = std::move(form);
       return values;
@@ -66,11 +68,8 @@ Items if_else(const Node& node, Builder& b) {
                                     branch(1, "else_branch"), [&] { return forms[0] == forms[1]; });
   Items results;
   size_t next = 0;
-  for (const auto& [kind, length] : forms[last_built]) {
-    results.push_back(kind == Item::Kind::Tensor ? Item(values[next])
-                      : kind == Item::Kind::None
-                          ? Item::none()
-                          : Item::sequence(part(values, next, next + length)));
+  for (const auto& [empty, length] : forms[last_built]) {
+    results.push_back(empty.with_values(part(values, next, next + length)));
     next += length;
   }
   return results;

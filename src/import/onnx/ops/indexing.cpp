@@ -7,6 +7,7 @@
 #include "ops/indexing.h"
 #include "ops/rules.h"
 #include "ops/scan.h"
+#include "ops/strings.h"
 
 namespace kiln::onnx {
 namespace {
@@ -137,10 +138,21 @@ Value compress(const Node& node, Builder& b) {
   return kiln::compress(b, x, node.input(1), axis);
 }
 
-Values unique(const Node& node, Builder& b) {
+Values unique_numbers(const Node& node, Builder& b) {
   const auto [x, axis] = along_axis_or_flat(node, b);
   const Distinct distinct = kiln::unique(b, x, axis, node.flag("sorted", true));
   return {distinct.values, distinct.first_positions, distinct.inverse, distinct.counts};
+}
+
+// Strings compare as their ranks do.
+Items unique(const Node& node, Builder& b) {
+  if (!node.item(0).is_strings()) return to_items(unique_numbers(node, b));
+  const Strings x = node.strings(0);
+  Items results =
+      to_items(unique_numbers(node.with_inputs({b.add(RankStrings{}, {x.spans, x.pool})}), b));
+  const auto [spans, axis] = along_axis_or_flat(node.with_inputs({x.spans}), b);
+  results[0] = x.with_spans(take(b, spans, results[1].tensor(), axis));
+  return results;
 }
 
 // A box with a negative size is empty.
