@@ -1,5 +1,6 @@
 #include "compose/quantization.h"
 
+#include "compose/linear.h"
 #include "ops/quantize.h"
 
 namespace kiln {
@@ -43,6 +44,14 @@ Expr rescale(const Expr& sum, Value scale) {
 Expr requantize(const Expr& sum, const Expr& scale, const Quantization& q) {
   const Expr steps = rescale(sum, scale / sum.builder().cast(q.scale, DType::F32));
   return quantize(steps, {steps.like(1), q.zero_point});
+}
+
+Expr dynamic_product(const Expr& x, Value weights, const Quantization& q) {
+  Builder& b = x.builder();
+  const Quantization own = quantization_for(x);
+  const Expr left = centred(quantize(x, own), own.zero_point);
+  const Expr sum(b, matrix_product(b, left, centred({b, weights}, q.zero_point)));
+  return rescale(sum, Expr(b, own.scale) * b.cast(q.scale, DType::F32));
 }
 
 }  // namespace kiln

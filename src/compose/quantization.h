@@ -28,4 +28,8 @@ Expr rescale(const Expr& sum, Value scale);
 // only twice.
 Expr requantize(const Expr& sum, const Expr& scale, const Quantization& q);
 
+// The matrix product of `x`, quantised by its own range, and weights whose `q` is for whole
+// columns.
+Expr dynamic_product(const Expr& x, Value weights, const Quantization& q);
+
 }  // namespace kiln

@@ -19,6 +19,10 @@ Expr gates(Builder& b, const Recurrence& layer, Value x, int first, int count = 
   return {b, b.slice(x, x.rank() - 1, hidden_size(layer) * first, hidden_size(layer) * count)};
 }
 
+Expr multiply(const Expr& x, Value weights, const std::optional<Quantization>& q) {
+  return q ? dynamic_product(x, weights, *q) : Expr(x.builder(), x.builder().matmul(x, weights));
+}
+
 // One step in time.
 struct Step {
   Builder& b;
@@ -106,7 +110,8 @@ int64_t steps_in_an_iteration(const Recurrence& layer) {
 
 RecurrenceResult take_all_steps(Builder& b, const Recurrence& layer, Value bias, const Cell& cell) {
   const auto in_order = [&](Value x) { return layer.is_reversed ? reverse(b, x, 0) : x; };
-  const Value projected = Expr(b, b.matmul(in_order(layer.input), layer.input_weights)) + bias;
+  const Value projected =
+      multiply({b, in_order(layer.input)}, layer.input_weights, layer.input_quantization) + bias;
   const Value is_within = layer.lengths ? within_lengths(b, layer) : Value();
   const Steps steps{layer, cell, projected, is_within ? in_order(is_within) : Value()};
 
@@ -187,7 +192,7 @@ RecurrenceResult gru(Builder& b, const Recurrence& layer, bool linear_before_res
 RecurrenceResult lstm(Builder& b, const Recurrence& layer, Value peepholes, bool is_coupled,
                       const LstmExtras& extras) {
   return recur(b, layer, both_biases(b, layer), [&](const Step& s) -> Values {
-    const Value product = s.b.matmul(s.state(0), layer.hidden_weights);
+    const Value product = multiply(s.state(0), layer.hidden_weights, layer.hidden_quantization);
     const auto sum = [&](int gate) { return s.input(gate) + s.gate(product, gate); };
     const auto normalized = [&](int gate, const Expr& x) {
       constexpr double kEpsilon = 1e-8;

@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "compose/expr.h"
+#include "compose/quantization.h"
 
 // Recurrent layers, each as one product for all inputs and then a loop over time.
 namespace kiln {
@@ -24,6 +24,9 @@ struct Recurrence {
   bool keeps_outputs = true;
   std::vector<Activation> activations;
   std::optional<double> clip;  // bounds what goes into a gate's activation
+  // For an LSTM whose weights are quantised. Each of its products is then a dynamic_product().
+  std::optional<Quantization> input_quantization;
+  std::optional<Quantization> hidden_quantization;
 };
 
 struct RecurrenceResult {

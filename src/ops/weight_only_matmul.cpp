@@ -1,5 +1,7 @@
 #include "ops/weight_only_matmul.h"
 
+#include <bit>
+
 #include "ops/constant_ops.h"
 #include "ops/matmul.h"
 #include "ops/rules.h"
@@ -16,6 +18,9 @@ void WeightOnlyMatMul::fields(Fields& f) const {
   f.add("bits", int64_t{bits});
   f.add("block", block);
   f.add("depth", depth);
+  Sizes level_bits;
+  for (const float level : levels) level_bits.push_back(std::bit_cast<uint32_t>(level));
+  if (!levels.empty()) f.add("levels", level_bits);
 }
 
 Types WeightOnlyMatMul::infer(const Types& inputs) const {
@@ -35,9 +40,9 @@ void WeightOnlyMatMul::evaluate(Evaluation& e) const {
       const int byte = quants[k / values_in_byte() * columns + n];
       const int quant = byte >> k % values_in_byte() * bits & (1 << bits) - 1;
       const int64_t in_block = k / block * columns + n;
+      const int steps = quant - zero_points[has_one_zero_point ? 0 : in_block];
       weights.mutable_data<float>()[k * columns + n] =
-          static_cast<float>(quant - zero_points[has_one_zero_point ? 0 : in_block]) *
-          scales[in_block];
+          (levels.empty() ? static_cast<float>(steps) : levels[quant]) * scales[in_block];
     }
   }
   e.set_output(0, evaluated(MatMul(), {e.input(0), weights}));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "ir/op.h"
 
 namespace kiln {
@@ -14,6 +16,8 @@ struct WeightOnlyMatMul {
   int bits;       // 4 or 8
   int64_t block;  // rows that share a scale; no byte has quantised values of two blocks
   int64_t depth;  // k
+  // None, or the 16 numbers that 4-bit values stand for. A weight is then levels[q] * scale.
+  std::vector<float> levels;
 
   int values_in_byte() const { return 8 / bits; }
   int64_t bytes_for(int64_t quants) const { return (quants * bits + 7) / 8; }

@@ -7,6 +7,7 @@
 #include "import/onnx/decode.h"
 #include "import/onnx/element_type.h"
 #include "import/onnx/lower.h"
+#include "import/onnx/nchwc/layout.h"
 #include "import/onnx/pasts.h"
 #include "import/onnx/support.h"
 
@@ -156,6 +157,7 @@ class OnnxSource final : public Source {
  public:
   OnnxSource(Storage& storage, const Cut& cut)
       : model_(proto::decode_model(storage.model(), storage)) {
+    resolve_nchwc(model_);
     const proto::Graph& graph = model_.graph;
     const Declarations declarations = declarations_of(graph);
     const Names outputs =

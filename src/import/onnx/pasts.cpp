@@ -18,7 +18,8 @@ struct Past {
 // In each, the tokens lie along the last axis but one.
 constexpr std::array kPasts{Past{"Attention", "", 4, 2}, Past{"Attention", "com.microsoft", 4, 1},
                             Past{"GroupQueryAttention", "com.microsoft", 3, 2},
-                            Past{"MultiHeadAttention", "com.microsoft", 6, 2}};
+                            Past{"MultiHeadAttention", "com.microsoft", 6, 2},
+                            Past{"QAttention", "com.microsoft", 8, 1}};
 
 using AxesByName = std::unordered_multimap<std::string_view, int64_t>;
 

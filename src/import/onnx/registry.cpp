@@ -44,11 +44,15 @@ constexpr Family kFamilies[] = {
     {"ai.onnx.preview", preview_operators},                    //
     {"com.microsoft", microsoft_attention_operators},          //
     {"com.microsoft", microsoft_convolution_operators},        //
+    {"com.microsoft", microsoft_expert_operators},             //
+    {"com.microsoft", microsoft_recurrent_operators},          //
+    {"com.microsoft.nchwc", nchwc_operators},                  //
     {"com.microsoft", microsoft_layer_operators},              //
     {"com.microsoft", microsoft_normalization_operators},      //
     {"com.microsoft", microsoft_sampling_operators},           //
     {"", window_operators},                                    //
     {"", cast_operators},                                      //
+    {"", experimental_operators},                              //
     {"", gguf_operators},                                      //
     {"", pack_operators},                                      //
     {"", quantize_operators},                                  //

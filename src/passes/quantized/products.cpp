@@ -47,6 +47,13 @@ Value narrow_source(Value x) {
   return is_widened ? x.node()->input(0) : Value();
 }
 
+// The same for a zero point, which may have gained axes since.
+Value narrow_zero_point(Builder& b, Value x) {
+  if (!source_axes(x)) return narrow_source(x);
+  const Value source = narrow_source(x.node()->input(0));
+  return source ? reorder_like(b, x, source) : Value();
+}
+
 std::optional<Operand> match_centred(Builder& b, Value x) {
   // Small weights are folded during import.
   if (const Tensor* weights = constant_of(x)) {
@@ -58,7 +65,7 @@ std::optional<Operand> match_centred(Builder& b, Value x) {
   if (x.node() == nullptr || !rules::computes(*x.node(), Fn::Sub)) return std::nullopt;
   const Value quants = narrow_source(x.node()->input(0));
   if (!quants) return std::nullopt;
-  Value zero_point = narrow_source(x.node()->input(1));
+  Value zero_point = narrow_zero_point(b, x.node()->input(1));
   if (const Tensor* known = constant_of(x.node()->input(1));
       known && fits(*known, quants.dtype())) {
     zero_point = b.constant(evaluated(Cast{quants.dtype()}, {*known}));

@@ -5,11 +5,13 @@
 #include "ir/deferred.h"
 #include "ops/constant.h"
 #include "ops/constant_ops.h"
+#include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/quantize.h"
 #include "ops/view.h"
 #include "ops/weight_only_matmul.h"
 #include "passes/quantized/quantized.h"
+#include "passes/rules/match.h"
 
 namespace kiln {
 namespace {
@@ -74,24 +76,67 @@ Tensor rearranged(const std::string& how, const View& view, int64_t rows, Elemen
                   {how + " of " + spell_layout(view), {flat_contents(view)}, write});
 }
 
+// Flipping the sign bit of a weight and of its zero point makes both unsigned, and keeps their
+// difference.
+uint8_t sign_bit(DType dtype) { return static_cast<uint8_t>(-lowest_integer(dtype)); }
+
+// The type does not tell: MatMulNBits gives its 4-bit values as u8.
+bool fits_four_bits(const Tensor& quants) {
+  return holds_throughout("fits four bits", quants, [](const Tensor& piece) {
+    const auto* first = piece.data<uint8_t>();
+    const int used = std::accumulate(first, first + piece.count(), 0, std::bit_or());
+    return (used | sign_bit(piece.dtype())) < 16;
+  });
+}
+
+// A Dequantize, or `levels[quants] * scales`, which has no zero points.
+struct Decoding {
+  Value quants;
+  Value scales;
+  Value zero_points;
+  std::vector<float> levels;
+};
+
+std::optional<Decoding> decoding_of(Value weights) {
+  constexpr int64_t kLevels = 16;
+  const Node* node = weights.node();
+  if (node == nullptr) return std::nullopt;
+  if (node->as<Dequantize>()) return Decoding{node->input(0), node->input(1), node->input(2)};
+  const auto product = rules::with_constant(*node, Fn::Mul);
+  const auto* gather = product ? product->operand.made_by<Gather>() : nullptr;
+  if (gather == nullptr || gather->axes.size() != 1 || weights.dtype() != DType::F32)
+    return std::nullopt;
+  const Tensor* levels = constant_of(product->operand.node()->input(0));
+  const Value indices = product->operand.node()->input(1);
+  if (levels == nullptr || levels->count() != kLevels ||
+      levels->sizes()[gather->axes[0]] != kLevels || !indices.made_by<Cast>())
+    return std::nullopt;
+  const Value quants = indices.node()->input(0);
+  if (quants.dtype() != DType::U8 || !constant_of(quants) || !fits_four_bits(*constant_of(quants)))
+    return std::nullopt;
+  const auto* first = levels->data<float>();
+  return Decoding{quants, product->constant, {}, {first, first + kLevels}};
+}
+
 // The right operand of a product, as the constants that it is dequantised from.
 struct Weights {
   View quants;       // [depth, columns]
   View scales;       // [blocks, columns]
   View zero_points;  // likewise
   int64_t block;
+  std::vector<float> levels;
 };
 
-// Operand `index` of `dequantize` as [blocks, columns], if it is the same all along each block.
-std::optional<View> by_block(const Node& dequantize, size_t index, const View& quants,
-                             int64_t block) {
-  const std::optional<View> given = traced(dequantize.input(index), in_constant);
+// A scale or a zero point as [blocks, columns], if it is the same all along each block. It
+// broadcasts to `stored`, the shape in which the quantised values are decoded.
+std::optional<View> by_block(const std::optional<View>& given, const Shape& stored,
+                             const View& quants, int64_t block) {
   if (!given) return std::nullopt;
   const Dim& columns = quants.shape[1];
   const Dim blocks = floor_div(quants.buffer->contents.count(), columns * block);
   const bool is_transposed = quants.strides[0] == 1;
   std::optional<View> view =
-      reshaped(broadcast(*given, dequantize.output().shape()),
+      reshaped(broadcast(*given, stored),
                is_transposed ? Shape{columns, blocks, block} : Shape{blocks, block, columns});
   if (view && is_transposed) view = transposed(*view, {1, 2, 0});
   if (!view || view->strides[1] != 0) return std::nullopt;
@@ -107,12 +152,11 @@ bool is_plain(const View& matrix, int64_t stored_depth) {
 }
 
 std::optional<Weights> find_weights(Value right) {
-  const Node* dequantize = nullptr;
+  std::optional<Decoding> decoding;
   std::optional<View> quants = traced(right, [&](Value value) -> std::optional<View> {
-    if (value.made_by<Dequantize>() == nullptr) return std::nullopt;
-    dequantize = value.node();
-    return dequantize->input(0).shape() == value.shape() ? in_constant(dequantize->input(0))
-                                                         : std::nullopt;
+    decoding = decoding_of(value);
+    return decoding && decoding->quants.shape() == value.shape() ? in_constant(decoding->quants)
+                                                                 : std::nullopt;
   });
   if (!quants || !is_integer(quants->dtype()) || size_of(quants->dtype()) != 1) return std::nullopt;
   const Shape matrix(right.shape().end() - 2, right.shape().end());
@@ -124,29 +168,23 @@ std::optional<Weights> find_weights(Value right) {
   const int64_t stored_depth = quants->buffer->contents.count() / matrix[1].constant();
   if (!is_plain(*quants, stored_depth)) return std::nullopt;
 
+  const Shape& stored = decoding->quants.shape();
+  const std::optional<View> all_scales = traced(decoding->scales, in_constant);
+  const std::optional<View> all_zero_points =
+      decoding->zero_points
+          ? traced(decoding->zero_points, in_constant)
+          : constant_view(Tensor::from_integers(DType::U8, Sizes(stored.size(), 1), {0}));
   // A block is a whole column, or else has an axis of its own.
-  Sizes blocks = to_sizes(dequantize->output().shape());
+  Sizes blocks = to_sizes(stored);
   blocks.insert(blocks.begin(), stored_depth);
   for (const int64_t block : blocks) {
     if (block < kShortestBlock || stored_depth % block != 0) continue;
-    const std::optional<View> scales = by_block(*dequantize, 1, *quants, block);
-    const std::optional<View> zero_points = by_block(*dequantize, 2, *quants, block);
-    if (scales && zero_points) return Weights{*quants, *scales, *zero_points, block};
+    const std::optional<View> scales = by_block(all_scales, stored, *quants, block);
+    const std::optional<View> zero_points = by_block(all_zero_points, stored, *quants, block);
+    if (scales && zero_points)
+      return Weights{*quants, *scales, *zero_points, block, decoding->levels};
   }
   return std::nullopt;
-}
-
-// Flipping the sign bit of a weight and of its zero point makes both unsigned, and keeps their
-// difference.
-uint8_t sign_bit(DType dtype) { return static_cast<uint8_t>(-lowest_integer(dtype)); }
-
-// The type does not tell: MatMulNBits gives its 4-bit values as u8.
-bool fits_four_bits(const Tensor& quants) {
-  return holds_throughout("fits four bits", quants, [](const Tensor& piece) {
-    const auto* first = piece.data<uint8_t>();
-    const int used = std::accumulate(first, first + piece.count(), 0, std::bit_or());
-    return (used | sign_bit(piece.dtype())) < 16;
-  });
 }
 
 Tensor pack_quants(const WeightOnlyMatMul& op, const View& view) {
@@ -182,9 +220,10 @@ Value keep_weights_quantized(Node& node, Builder& b) {
   if (node.as<MatMul>() == nullptr) return {};
   const std::optional<Weights> weights = find_weights(node.input(1));
   if (!weights) return {};
-  const auto& [quants, scales, zero_points, block] = *weights;
-  WeightOnlyMatMul op{8, block, quants.shape[0].constant()};
+  const auto& [quants, scales, zero_points, block, levels] = *weights;
+  WeightOnlyMatMul op{8, block, quants.shape[0].constant(), levels};
   if ((block % 2 == 0 || op.blocks() == 1) && fits_four_bits(quants.buffer->contents)) op.bits = 4;
+  if (!levels.empty() && op.bits != 4) return {};
   return b.add(
       op, {node.input(0), b.constant(pack_quants(op, quants)), b.constant(pack_scales(op, scales)),
            b.constant(pack_zero_points(op, zero_points))});

@@ -3,6 +3,7 @@
 #include "compose/indexing.h"
 #include "compose/linear.h"
 #include "compose/shapes.h"
+#include "import/onnx/ops/quantized_operands.h"
 #include "import/onnx/registry.h"
 #include "ops/assert.h"
 #include "ops/update_cache.h"
@@ -58,14 +59,19 @@ Expr unpadded_keys(const Expr& mask, const Dim& batch, const Dim& keys) {
   return before_end & !before(1);
 }
 
+// Either may be null.
+struct Masks {
+  Value padding;
+  Value bias;
+};
+
 // What Attention and MultiHeadAttention share. The keys begin with `past` older ones.
 AttentionCall padded_call(const Node& node, Builder& b, const Heads& heads, const Dim& past,
-                          size_t mask) {
-  constexpr size_t kBias = 5;
+                          const Masks& masks) {
   AttentionCall call = scaled(node, heads);
-  if (node.has_input(kBias)) call.edits.push_back({node.input(kBias)});
-  if (node.has_input(mask)) {
-    const Expr seen = unpadded_keys({b, node.input(mask)}, heads.query.dim(0), heads.key.dim(2));
+  if (masks.bias) call.edits.push_back({masks.bias});
+  if (masks.padding) {
+    const Expr seen = unpadded_keys({b, masks.padding}, heads.query.dim(0), heads.key.dim(2));
     call.edits.push_back(
         {select(seen, 0, b.scalar(DType::F32, node.real("mask_filter_value", -10000)))});
   }
@@ -75,36 +81,63 @@ AttentionCall padded_call(const Node& node, Builder& b, const Heads& heads, cons
   return call;
 }
 
+// The input times some columns of the weights, which `part` takes from the last axis of a tensor.
+using Columns = std::function<Value(Value)>;
+using Projection = std::function<Expr(const Columns& part)>;
+
 // One product for each part, so that each is dense.
-Heads project(const Node& node, Builder& b) {
+Heads project(const Node& node, Builder& b, const Projection& product) {
   check_rank(node, 1, 2);
-  const Value weights = node.input(1);
-  Shape sizes(3, floor_div(weights.dim(1), 3));
+  const Dim& columns = node.input(1).dim(1);
+  Shape sizes(3, floor_div(columns, 3));
   if (node.has("qkv_hidden_sizes")) sizes = to_shape(node.integers("qkv_hidden_sizes"));
   if (sizes.size() != 3) fail("attribute \"qkv_hidden_sizes\" must have 3 elements");
-  if (node.has_input(2)) require_shape(b, "the bias", node.input(2), {weights.dim(1)});
-  Values parts = split(b, weights, 1, sizes);
-  const Values biases = node.has_input(2) ? split(b, node.input(2), 0, sizes) : Values(3);
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const Expr product(b, matrix_product(b, node.input(0), parts[i]));
-    parts[i] = split_heads(b, biases[i] ? product + biases[i] : product, node.integer("num_heads"));
+  if (node.has_input(2)) require_shape(b, "the bias", node.input(2), {columns});
+  const auto head = [&](size_t index) {
+    const Columns part = [&](Value x) {
+      return x.rank() == 0 ? x : split(b, x, x.rank() - 1, sizes)[index];
+    };
+    const Expr y = product(part);
+    return split_heads(b, node.has_input(2) ? y + part(node.input(2)) : y,
+                       node.integer("num_heads"));
+  };
+  return {head(0), head(1), head(2)};
+}
+
+// What Attention and QAttention do after the projection.
+Values self_attention(const Node& node, Builder& b, Heads heads, const Masks& masks, size_t cache) {
+  refuse_if(node.flag("do_rotary"), "\"do_rotary\"");
+  refuse_if(node.flag("past_present_share_buffer"), "\"past_present_share_buffer\"");
+  if (node.has_input(cache)) {
+    check_rank(node, cache, 5);
+    heads.key = b.concat({part_of(b, node.input(cache), 0, 0), heads.key}, 2);
+    heads.value = b.concat({part_of(b, node.input(cache), 0, 1), heads.value}, 2);
   }
-  return {parts[0], parts[1], parts[2]};
+  const Dim past = heads.key.dim(2) - heads.query.dim(2);
+  const Value y = merge_heads(b, attend(b, padded_call(node, b, heads, past, masks)));
+  if (!node.has_output(1)) return {y};
+  return {y, b.concat({unsqueeze(b, heads.key, {0}), unsqueeze(b, heads.value, {0})}, 0)};
 }
 
 Values attention(const Node& node, Builder& b) {
-  refuse_if(node.flag("do_rotary"), "\"do_rotary\"");
-  refuse_if(node.flag("past_present_share_buffer"), "\"past_present_share_buffer\"");
-  Heads heads = project(node, b);
-  if (node.has_input(4)) {
-    check_rank(node, 4, 5);
-    heads.key = b.concat({part_of(b, node.input(4), 0, 0), heads.key}, 2);
-    heads.value = b.concat({part_of(b, node.input(4), 0, 1), heads.value}, 2);
-  }
-  const Dim past = heads.key.dim(2) - heads.query.dim(2);
-  const Value y = merge_heads(b, attend(b, padded_call(node, b, heads, past, 3)));
-  if (!node.has_output(1)) return {y};
-  return {y, b.concat({unsqueeze(b, heads.key, {0}), unsqueeze(b, heads.value, {0})}, 0)};
+  const Heads heads = project(node, b, [&](const Columns& part) {
+    return Expr(b, matrix_product(b, node.input(0), part(node.input(1))));
+  });
+  return self_attention(node, b, heads, {optional_input(node, 3), optional_input(node, 5)}, 4);
+}
+
+Values qattention(const Node& node, Builder& b) {
+  const Value x = node.input(0);
+  const Value weights = node.input(1);
+  const Heads heads = project(node, b, [&](const Columns& part) {
+    const Expr left = centred({b, x}, parameter(node, b, 6, x, -1, x.dtype()));
+    const Expr right =
+        centred({b, part(weights)}, part(parameter(node, b, 7, weights, 1, weights.dtype())));
+    const Expr scale = widened({b, as_scalar(b, node.input(3))}) *
+                       widened({b, part(parameter(node, b, 4, weights, 1))});
+    return rescale({b, matrix_product(b, left, right)}, scale).cast(node.input(2).dtype());
+  });
+  return self_attention(node, b, heads, {optional_input(node, 5)}, 8);
 }
 
 // An input with 5 axes, [batch, tokens, heads, parts, width], stands for those after it too. One
@@ -143,7 +176,8 @@ Values multi_head_attention(const Node& node, Builder& b) {
     heads.key = b.concat({node.input(6), heads.key}, 2);
     heads.value = b.concat({node.input(7), heads.value}, 2);
   }
-  const AttentionCall call = padded_call(node, b, heads, heads.key.dim(2) - fresh, 4);
+  const AttentionCall call = padded_call(node, b, heads, heads.key.dim(2) - fresh,
+                                         {optional_input(node, 4), optional_input(node, 5)});
   if (!node.has_output(3)) return {merge_heads(b, attend(b, call)), heads.key, heads.value};
   const AttentionStages result = attend_in_stages(b, call);
   return {merge_heads(b, result.output), heads.key, heads.value,
@@ -340,6 +374,7 @@ Operators microsoft_attention_operators() {
       {"Attention", 1, attention},
       {"GroupQueryAttention", 1, group_query_attention},
       {"MultiHeadAttention", 1, multi_head_attention},
+      {"QAttention", 1, qattention},
       {"RotaryEmbedding", 1, rotary_embedding},
   };
 }

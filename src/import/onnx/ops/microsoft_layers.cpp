@@ -120,7 +120,9 @@ Expr gemm_activation(const Node& node, const Expr& x) {
   if (name == "Elu") return elu(x, alpha(1));
   if (name == "HardSigmoid") return clamp(x * alpha(0.2) + beta(0.5), 0, 1);
   if (name == "LeakyRelu") return leaky_relu(x, alpha(0.01));
+  if (name == "ParametricSoftplus") return softplus(x * beta()) * alpha();
   if (name == "Relu") return max(x, 0);
+  if (name == "ScaledTanh") return tanh(x * beta()) * alpha();
   if (name == "Selu") return elu(x, alpha()) * node.real("activation_gamma");
   if (name == "Sigmoid") return sigmoid(x);
   if (name == "Softplus") return softplus(x);
@@ -135,6 +137,11 @@ Value fused_gemm(const Node& node, Builder& b) {
   return like_input(node, gemm_activation(node, widened({b, product[0].tensor()})));
 }
 
+Value gemm_fast_gelu(const Node& node, Builder& b) {
+  const Expr product = widened({b, matrix_product(b, node.input(0), node.input(1))});
+  return like_input(node, tanh_gelu(plus_optional(product, node, 2)));
+}
+
 }  // namespace
 
 Operators microsoft_layer_operators() {
@@ -147,9 +154,11 @@ Operators microsoft_layer_operators() {
       {"FusedGemm", 1, fused_gemm},
       {"FusedMatMul", 1, fused_matmul},
       {"Gelu", 1, biased<gelu>},
+      {"GemmFastGelu", 1, gemm_fast_gelu},
       {"QuickGelu", 1, quick_gelu},
       {"SkipLayerNormalization", 1, skip_layer_normalization},
       {"SkipSimplifiedLayerNormalization", 1, skip_simplified_layer_normalization},
+      {"TransposeMatMul", 1, fused_matmul},
   };
 }
 

@@ -1,8 +1,7 @@
 // The operators of com.microsoft that do to quantised values what a float operator does to their
 // values.
 
-#include <algorithm>
-
+#include "compose/blocks.h"
 #include "compose/math.h"
 #include "compose/reductions.h"
 #include "compose/shapes.h"
@@ -56,15 +55,6 @@ Value qlinear_concat(const Node& node, Builder& b) {
   return b.concat(parts, resolve_axis(node.integer("axis"), parts[0].rank()));
 }
 
-// The order of the axes of input 0 that puts its channels second.
-Axes channels_first(const Node& node) {
-  const int rank = node.input(0).rank();
-  if (rank < 3) fail("\"{}\" needs batch, channel and spatial axes", node.input_name(0));
-  Axes order = all_axes(rank);
-  if (node.flag("channels_last")) std::rotate(order.begin() + 1, order.end() - 1, order.end());
-  return order;
-}
-
 Value qlinear_average_pool(const Node& node, Builder& b) {
   const Axes order = channels_first(node);
   const Expr y = import_as("AveragePool", node, b, {b.transpose(real_input(node, b, 0), order)});
@@ -81,10 +71,31 @@ Value qlinear_global_average_pool(const Node& node, Builder& b) {
   return requantize(sum(centred(quants, from.zero_point), spatial), {b, from.scale}, to);
 }
 
+Value nhwc_max_pool(const Node& node, Builder& b) {
+  if (node.input(0).rank() < 3) fail("the input needs batch, spatial and channel axes");
+  return to_channels_last(b, import_as("MaxPool", node, b, {to_channels_first(b, node.input(0))}));
+}
+
+// The three tables, gamma and beta are quantised. Their scales follow the mask, and then their zero
+// points.
+Items qembed_layer_normalization(const Node& node, Builder& b) {
+  Values inputs{node.input(0), optional_input(node, 1)};
+  for (size_t index = 2; index < 7; ++index) {
+    const auto scalar = [&](size_t offset) { return as_scalar(b, node.input(index + offset)); };
+    inputs.push_back(node.has_input(index)
+                         ? Value(dequantize({b, node.input(index)}, {scalar(6), scalar(11)}))
+                         : Value());
+  }
+  inputs.push_back(optional_input(node, 7));
+  return import_as_microsoft("EmbedLayerNormalization", node, b, inputs);
+}
+
 }  // namespace
 
 Operators microsoft_qlinear_operators() {
   return {
+      {"NhwcMaxPool", 1, nhwc_max_pool},
+      {"QEmbedLayerNormalization", 1, qembed_layer_normalization},
       {"QLinearAdd", 1, binary<Fn::Add>},
       {"QLinearAveragePool", 1, qlinear_average_pool},
       {"QLinearConcat", 1, qlinear_concat},

@@ -1,5 +1,7 @@
 #include "import/onnx/ops/quantized_operands.h"
 
+#include <algorithm>
+
 #include "compose/shapes.h"
 #include "import/onnx/registry.h"
 
@@ -21,9 +23,22 @@ Quantization whole_tensor(const Node& node, Builder& b, size_t index, DType quan
           node.has_input(index + 1) ? as_scalar(b, node.input(index + 1)) : b.scalar(quants, 0)};
 }
 
+Axes channels_first(const Node& node) {
+  const int rank = node.input(0).rank();
+  if (rank < 3) fail("\"{}\" needs batch, channel and spatial axes", node.input_name(0));
+  Axes order = all_axes(rank);
+  if (node.flag("channels_last")) std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  return order;
+}
+
 Expr import_as(std::string_view name, const Node& node, Builder& b, const Values& inputs) {
   const Operator& op = *find_operator("", name, kNewestOpset);
   return {b, op.import(node.with_inputs(inputs), b).front().tensor()};
+}
+
+Items import_as_microsoft(std::string_view name, const Node& node, Builder& b,
+                          const Values& inputs) {
+  return find_operator("com.microsoft", name, 1)->import(node.with_inputs(inputs), b);
 }
 
 }  // namespace kiln::onnx

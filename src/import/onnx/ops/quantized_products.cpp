@@ -1,5 +1,6 @@
 // Convolutions and matrix products of quantised operands.
 
+#include <numeric>
 #include <utility>
 
 #include "compose/bits.h"
@@ -10,6 +11,8 @@
 #include "import/onnx/ops/quantized_operands.h"
 #include "import/onnx/registry.h"
 #include "ops/constant.h"
+#include "ops/constant_ops.h"
+#include "ops/movement.h"
 
 namespace kiln::onnx {
 namespace {
@@ -67,11 +70,10 @@ Value matmul_integer_to_float(const Node& node, Builder& b) {
 }
 
 Value dynamic_quantize_matmul(const Node& node, Builder& b) {
-  const Expr x(b, node.input(0));
-  const Quantization q = quantization_for(x);
-  const Expr sum = product(centred(quantize(x, q), q.zero_point),
-                           centred_by(node, b, node.input(1), 3, kColumns));
-  return with_bias(node, 4, rescale(sum, q.scale * scale_at(node, b, 2, sum, kColumns)));
+  const Value weights = node.input(1);
+  const Quantization q{parameter(node, b, 2, weights, kColumns),
+                       parameter(node, b, 3, weights, kColumns, weights.dtype())};
+  return with_bias(node, 4, dynamic_product({b, node.input(0)}, weights, q));
 }
 
 Value qgemm(const Node& node, Builder& b) {
@@ -108,6 +110,21 @@ Value qlinear_conv(const Node& node, Builder& b) {
   return requantize(sum, scale, whole_tensor(node, b, 6, node.input(0).dtype()));
 }
 
+// Only the input and the result may have their channels last, and never the weights.
+Value microsoft_qlinear_conv(const Node& node, Builder& b) {
+  const Axes order = channels_first(node);
+  Values inputs{b.transpose(node.input(0), order)};
+  for (size_t index = 1; index <= 8; ++index) inputs.push_back(optional_input(node, index));
+  return b.transpose(qlinear_conv(node.with_inputs(inputs), b), inverse(order));
+}
+
+int64_t size_attribute(const Node& node, std::string_view name) {
+  const int64_t value = node.integer(name);
+  if (value < 1 || value > INT32_MAX)
+    fail("{} is {}, but must lie between 1 and 2^31", name, value);
+  return value;
+}
+
 // The weights of MatMulNBits. Each of their N columns is cut into blocks, which have a scale and a
 // zero point each.
 class BlockedWeights {
@@ -115,9 +132,9 @@ class BlockedWeights {
   BlockedWeights(const Node& node, Builder& b)
       : node_(node),
         b_(b),
-        depth_(size("K")),
-        columns_(size("N")),
-        block_(size("block_size")),
+        depth_(size_attribute(node, "K")),
+        columns_(size_attribute(node, "N")),
+        block_(size_attribute(node, "block_size")),
         width_(read_width()) {}
 
   Value matrix() const {
@@ -158,13 +175,6 @@ class BlockedWeights {
     return width_ >= 4 && block_ % 16 == 0 && block_ <= kLongestIntegerBlock && is_constant(1) &&
            is_constant(2) && (scale == DType::F32 || is_half(scale)) && !node_.has_input(4) &&
            (!node_.has_input(3) || (is_constant(3) && node_.input(3).dtype() == DType::U8));
-  }
-
-  int64_t size(std::string_view name) const {
-    const int64_t value = node_.integer(name);
-    if (value < 1 || value > INT32_MAX)
-      fail("{} is {}, but must lie between 1 and 2^31", name, value);
-    return value;
   }
 
   int read_width() const {
@@ -216,6 +226,60 @@ Value matmul_n_bits(const Node& node, Builder& b) {
   return with_bias(node, 5, y).cast(x.dtype());
 }
 
+// What the 4-bit values of bitsandbytes stand for. NF4's are quantiles of a normal distribution.
+Tensor bnb4_levels(const Node& node) {
+  const std::vector<double> formats[] = {
+      {0, 1.0 / 192, 2.0 / 3, 1, 1.0 / 3, 0.5, 1.0 / 6, 0.25,  //
+       0, -1.0 / 192, -2.0 / 3, -1, -1.0 / 3, -0.5, -1.0 / 6, -0.25},
+      {-1, -0.6961928010, -0.5250730515, -0.3949174881, -0.2844413817, -0.1847734302, -0.0910500363,
+       0, 0.0795802996, 0.1609302014, 0.2461123019, 0.3379152417, 0.4407098293, 0.5626170039,
+       0.7229568362, 1}};
+  const int64_t type = node.integer("quant_type");
+  if (type != 0 && type != 1) fail("quant_type is {}, but must be 0 for FP4 or 1 for NF4", type);
+  return Tensor::from_doubles(DType::F32, {1, 1, 16}, formats[type]);
+}
+
+// The first `count` elements of the vector that has each of `x` so many `times`. That of a constant
+// is a constant, however much longer.
+Value repeat_elements(Builder& b, Value x, int64_t times, int64_t count) {
+  const Value column = unsqueeze(b, x, {1});
+  const Tensor* known = constant_of(column);
+  const Shape shape{x.dim(0), std::min(times, count)};
+  const Value all = known != nullptr && times > 1 ? b.constant(folded(Broadcast{shape}, {*known}))
+                                                  : b.broadcast(column, shape);
+  return b.slice(as_vector(b, all), 0, 0, count);
+}
+
+// As [N, K]. The file's blocks run on from one row into the next, so they are cut into shorter ones
+// that do not.
+Value bnb4_weights(const Node& node, Builder& b) {
+  const int64_t rows = size_attribute(node, "N");
+  const int64_t depth = size_attribute(node, "K");
+  const int64_t stored_block = size_attribute(node, "block_size");
+  const int64_t block = std::gcd(depth, stored_block);
+  const int64_t blocks = rows * depth / block;
+  const Expr bytes(b, as_vector(b, node.input(1)));
+  const Value maxima = b.cast(as_vector(b, node.input(2)), DType::F32);
+  if (bytes.dtype() != DType::U8) fail("B must be u8, but is {}", name(bytes.dtype()));
+  require_shape(b, "B", bytes, {ceil_div(rows * depth, 2)});
+  require_shape(b, "absmax", maxima, {ceil_div(rows * depth, stored_block)});
+
+  // The first of two values has the high bits.
+  const Value values = split_bytes(shift_left(bytes, 4) | shift_right(bytes, 4), 4);
+  const Expr quants =
+      Expr(b, b.slice(values, 0, 0, rows * depth)).reshape({rows, depth / block, block});
+  const Value scales = repeat_elements(b, maxima, stored_block / block, blocks);
+  const Expr levels(b, b.gather(b.constant(bnb4_levels(node)), {2}, {quants.cast(DType::I32)}));
+  return (levels * b.reshape(scales, {rows, depth / block, 1})).reshape({rows, depth});
+}
+
+Value matmul_bnb4(const Node& node, Builder& b) {
+  const Expr x(b, node.input(0));
+  Value weights = bnb4_weights(node, b);
+  if (node.flag("transB", true)) weights = transpose_matrices(b, weights);
+  return product(x.cast(DType::F32), {b, weights}).cast(x.dtype());
+}
+
 }  // namespace
 
 Operators quantized_product_operators() {
@@ -230,9 +294,12 @@ Operators quantized_product_operators() {
 Operators microsoft_quantized_product_operators() {
   return {
       {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
+      {"MatMulBnb4", 1, matmul_bnb4},
+      {"MatMulInteger16", 1, matmul_integer},
       {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
       {"MatMulNBits", 1, matmul_n_bits},
       {"QGemm", 1, qgemm},
+      {"QLinearConv", 1, microsoft_qlinear_conv},
   };
 }
 

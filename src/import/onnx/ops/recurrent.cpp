@@ -8,6 +8,7 @@
 #include "compose/shapes.h"
 #include "import/onnx/registry.h"
 #include "ops/constant.h"
+#include "ops/integer_ops.h"
 
 namespace kiln::onnx {
 namespace {
@@ -49,10 +50,14 @@ Activation activation(const std::string& spelling, Parameters& alphas, Parameter
 
 enum class Direction : uint8_t { Forward, Reverse, Both };
 
-// What the three operators share. It works with time as the first axis, in at least f32.
+// Quantised weights are stored transposed. Their scales and zero points follow LSTM's inputs.
+enum class Weights : uint8_t { Float, Quantized };
+
+// What the operators share. It works with time as the first axis, in at least f32.
 class Layer {
  public:
-  Layer(const Node& node, Builder& b, int gates, size_t states, const Texts& default_activations)
+  Layer(const Node& node, Builder& b, int gates, size_t states, const Texts& default_activations,
+        Weights weights = Weights::Float)
       : node_(node),
         b_(b),
         direction_(node.choice<Direction>("direction", {{"forward", Direction::Forward},
@@ -60,14 +65,18 @@ class Layer {
                                                         {"bidirectional", Direction::Both}})),
         directions_(direction_ == Direction::Both ? 2 : 1),
         gates_(gates),
-        states_(states) {
+        states_(states),
+        is_quantized_(weights == Weights::Quantized) {
     for (size_t i = 0; i < 3; ++i) {
-      if (node.input(i).rank() != 3 || !is_float(node.input(i).dtype()))
-        fail("input {} must be a float tensor of rank 3, not {}", i,
-             to_string(node.input(i).type()));
+      const Value x = node.input(i);
+      const bool takes_bytes = is_quantized_ && i > 0;
+      if (x.rank() != 3 || !(takes_bytes ? is_byte(x.dtype()) : is_float(x.dtype())))
+        fail("input {} must be a {} tensor of rank 3, not {}", i,
+             takes_bytes ? "u8 or i8" : "float", to_string(x.type()));
     }
     x_ = swap_layout(widened({b, node.input(0)}));
-    hidden_ = node.has("hidden_size") ? node.integer("hidden_size") : node.input(2).dim(2);
+    hidden_ = node.has("hidden_size") ? node.integer("hidden_size")
+                                      : node.input(2).dim(is_quantized_ ? 1 : 2);
     read_activations(default_activations);
     read_lengths();
   }
@@ -139,11 +148,31 @@ class Layer {
     return widened({b_, b_.reshape(b_.slice(swap_layout(given), 0, direction, 1), shape)});
   }
 
+  // As [depth, gates * hidden].
+  Value matrix(std::string_view name, size_t index, const Dim& depth, int direction) const {
+    const Dim width = hidden_ * gates_;
+    return is_quantized_ ? weights(name, index, {depth, width}, direction)
+                         : transpose_matrices(b_, weights(name, index, {width, depth}, direction));
+  }
+
+  // For a whole matrix, or for each of its columns.
+  Quantization quantization(size_t first, int direction) const {
+    const auto read = [&](size_t index) {
+      const Shape shape = node_.input(index).rank() > 1 ? Shape{hidden_ * gates_} : Shape{};
+      return weights(format("\"{}\"", node_.input_name(index)), index, shape, direction);
+    };
+    return {read(first), read(first + 1)};
+  }
+
   Recurrence recurrence(int direction) const {
     const Dim width = hidden_ * gates_;
     Recurrence layer{x_};
-    layer.input_weights = transpose_matrices(b_, weights("W", 1, {width, x_.dim(2)}, direction));
-    layer.hidden_weights = transpose_matrices(b_, weights("R", 2, {width, hidden_}, direction));
+    layer.input_weights = matrix("W", 1, x_.dim(2), direction);
+    layer.hidden_weights = matrix("R", 2, hidden_, direction);
+    if (is_quantized_) {
+      layer.input_quantization = quantization(8, direction);
+      layer.hidden_quantization = quantization(10, direction);
+    }
     const Value biases =
         node_.has_input(3) ? weights("B", 3, {2 * width}, direction) : zeros({2 * width});
     layer.input_bias = b_.slice(biases, 0, 0, width);
@@ -175,6 +204,7 @@ class Layer {
   int directions_;
   int gates_;
   size_t states_;
+  bool is_quantized_;
   Value x_;
   Dim hidden_;
   Value lengths_;
@@ -194,8 +224,9 @@ Values gru(const Node& node, Builder& b) {
       });
 }
 
+template <Weights weights>
 Values lstm(const Node& node, Builder& b) {
-  const Layer whole(node, b, 4, 2, {"Sigmoid", "Tanh", "Tanh"});
+  const Layer whole(node, b, 4, 2, {"Sigmoid", "Tanh", "Tanh"}, weights);
   return whole.run([&](const Recurrence& layer, int direction) {
     const Value peepholes =
         node.has_input(7) ? whole.weights("P", 7, {3 * whole.hidden()}, direction) : Value();
@@ -205,6 +236,12 @@ Values lstm(const Node& node, Builder& b) {
 
 }  // namespace
 
-Operators recurrent_operators() { return {{"GRU", 1, gru}, {"LSTM", 1, lstm}, {"RNN", 1, rnn}}; }
+Operators recurrent_operators() {
+  return {{"GRU", 1, gru}, {"LSTM", 1, lstm<Weights::Float>}, {"RNN", 1, rnn}};
+}
+
+Operators microsoft_recurrent_operators() {
+  return {{"DynamicQuantizeLSTM", 1, lstm<Weights::Quantized>}};
+}
 
 }  // namespace kiln::onnx

@@ -3,7 +3,6 @@
 #include <llvm/Analysis/VectorUtils.h>
 
 #include <array>
-#include <span>
 
 #include "base/error.h"
 #include "targets/cpu/code/formats.h"
@@ -36,6 +35,8 @@ constexpr std::array kShuffle{Form{"avx512bw", 64, "llvm.x86.avx512.pshuf.b.512"
                               Form{"avx2", 32, "llvm.x86.avx2.pshuf.b"},
                               Form{"ssse3", 16, "llvm.x86.ssse3.pshuf.b.128"}};
 constexpr std::array kNeonShuffle{Form{"neon", 16, "llvm.aarch64.neon.tbl1.v16i8"}};
+constexpr std::array kPermute{Form{"avx512f", 64, "llvm.x86.avx512.permvar.sf.512"},
+                              Form{"avx2", 32, "llvm.x86.avx2.permps"}};
 
 int bytes_of(Val x) { return x.lanes() * static_cast<int>(size_of(x.dtype())); }
 
@@ -151,6 +152,21 @@ Val shuffle_bytes(const Machine& machine, Val entries, Val indices) {
   const Val trimmed = indices & ~indices.code().typed(0x70, indices.dtype());
   if (const auto found = call(machine, kNeonShuffle, byte, {repeated, trimmed})) return *found;
   fail("cannot generate code for {}, which has neither SSE4 nor NEON", machine.cpu);
+}
+
+Val look_up(const Machine& machine, std::span<const float> entries, Val indices) {
+  const int lanes = indices.lanes();
+  if (const int64_t half = std::ssize(entries) / 2; half >= lanes) {
+    const Val lower = look_up(machine, entries.first(half), indices);
+    return select((indices & half) == 0, lower, look_up(machine, entries.last(half), indices));
+  }
+  Code& code = indices.code();
+  Val table = code.typed(0, DType::F32, lanes);
+  for (int i = 0; i < lanes; ++i) table = with_lane(table, i, code.typed(entries[i], DType::F32));
+  if (const auto found = call(machine, kPermute, DType::F32, {table, indices})) return *found;
+  const Val bytes = (indices & 3) * 0x04040404 + 0x03020100;  // those of each entry
+  return regrouped(shuffle_bytes(machine, regrouped(table, DType::U8), regrouped(bytes, DType::U8)),
+                   DType::F32);
 }
 
 }  // namespace kiln::cpu

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "targets/cpu/code/val.h"
 #include "targets/cpu/machine.h"
 
@@ -26,5 +28,9 @@ Val to_bf16(Val x);
 // For each byte of `indices`, the one of the 16 `entries` that its low four bits name, or 0 if its
 // top bit is set.
 Val shuffle_bytes(const Machine& machine, Val entries, Val indices);
+
+// The entries that one register of i32 `indices` names. Their number is a power of two, and at
+// least that of the lanes.
+Val look_up(const Machine& machine, std::span<const float> entries, Val indices);
 
 }  // namespace kiln::cpu

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "ir/deferred.h"
+#include "targets/cpu/code/narrow.h"
 #include "targets/cpu/kernels/register_tile.h"
 
 namespace kiln::cpu {
@@ -126,7 +127,8 @@ void QuantizedPanels::for_each_step(const Block& block, int vectors,
       for (int v = 0; v < vectors; ++v) {
         if (is_first) bytes[v] = load_bytes(lines + format_.bytes_for(i) * width_, v);
         const Val quant = format_.bits == 8 ? bytes[v] : is_first ? bytes[v] & 15 : bytes[v] >> 4;
-        quants[v] = convert(quant - zero_points[v], kFloat);
+        quants[v] = format_.levels.empty() ? convert(quant - zero_points[v], kFloat)
+                                           : look_up(k_.machine(), format_.levels, quant);
       }
       body(block.first_step + index * kStepsInTurn, i, quants);
       k_.keep_order();
