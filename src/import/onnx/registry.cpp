@@ -50,6 +50,11 @@ constexpr Family kFamilies[] = {
     {"com.microsoft", microsoft_layer_operators},              //
     {"com.microsoft", microsoft_normalization_operators},      //
     {"com.microsoft", microsoft_sampling_operators},           //
+    {"com.microsoft", microsoft_distance_operators},           //
+    {"ai.onnx.ml", ml_feature_operators},                      //
+    {"ai.onnx.ml", ml_linear_operators},                       //
+    {"ai.onnx.ml", ml_svm_operators},                          //
+    {"ai.onnx.ml", ml_tree_operators},                         //
     {"", window_operators},                                    //
     {"", cast_operators},                                      //
     {"", experimental_operators},                              //

@@ -13,7 +13,6 @@ namespace {
 
 // Why an operator is left out by design, or else nothing.
 std::string_view reason_against(const proto::Node& node) {
-  if (node.domain == "ai.onnx.ml") return "classical machine learning";
   if (node.domain == "ai.onnx.training" || node.domain == "ai.onnx.preview.training") {
     return "training";
   }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "ops/constant.h"
+#include "ops/forest.h"
 #include "ops/indexing.h"
 #include "ops/scan.h"
 #include "targets/common/fusion.h"
@@ -36,7 +37,13 @@ class Generator {
     fail("internal error: this target has no kernel to update a cache");
   }
 
-  // Whether sizes(), scan() or scatter() takes this node. If not, it runs on the host.
+  // All views have contiguous rows.
+  virtual void forest(ProgramBuilder& /*steps*/, const Forest& /*op*/,
+                      const std::vector<View>& /*inputs*/, const View& /*result*/) {
+    fail("internal error: this target has no kernel for trees");
+  }
+
+  // Whether sizes(), scan(), scatter() or forest() takes this node. If not, it runs on the host.
   virtual bool has_kernel(const Node& /*node*/) const { return true; }
   // Whether a window's outputs, which have no memory yet, are to be row-major.
   virtual bool is_planar(const Fusion& /*fusion*/, bool /*is_returned*/) const { return false; }

@@ -119,6 +119,7 @@ class Lowering {
       if (const auto* op = node.as<Scatter>()) return {scatter(*op, node)};
       if (node.as<UpdateCache>()) return {update_cache(node)};
       if (const auto* op = node.as<Scan>()) return {scan(*op, node)};
+      if (const auto* op = node.as<Forest>()) return {forest(*op, node)};
     }
     return lower_on_host(node);
   }
@@ -202,12 +203,21 @@ class Lowering {
     return result;
   }
 
+  std::vector<View> with_contiguous_rows(const Values& values) {
+    std::vector<View> views;
+    for (const Value x : values) views.push_back(steps_.contiguous(view(x), all_axes(x.rank())));
+    return views;
+  }
+
   View update_cache(const Node& node) {
-    const Axes order = all_axes(4);
-    View result = layout_->place(node.output(), order, false);
-    std::vector<View> inputs;
-    for (const Value input : node.inputs()) inputs.push_back(steps_.contiguous(view(input), order));
-    generator_.update_cache(steps_, inputs, result);
+    View result = layout_->place(node.output(), all_axes(4), false);
+    generator_.update_cache(steps_, with_contiguous_rows(node.inputs()), result);
+    return result;
+  }
+
+  View forest(const Forest& op, const Node& node) {
+    View result = row_major(Buffer::Kind::Temporary, node.output().type());
+    generator_.forest(steps_, op, with_contiguous_rows(node.inputs()), result);
     return result;
   }
 

@@ -5,6 +5,7 @@
 #include "targets/cpu/anchors.h"
 #include "targets/cpu/denormals.h"
 #include "targets/cpu/kernels/attention/attention.h"
+#include "targets/cpu/kernels/forest.h"
 #include "targets/cpu/kernels/loops.h"
 #include "targets/cpu/kernels/planar_window.h"
 #include "targets/cpu/kernels/quantize.h"
@@ -61,6 +62,12 @@ void CpuGenerator::update_cache(ProgramBuilder& steps, const std::vector<View>& 
   std::vector<View> operands = inputs;
   operands.push_back(result);
   add_kernel(steps, {"update cache"}, UpdateCacheConfig{}, {no_body_}, std::move(operands));
+}
+
+void CpuGenerator::forest(ProgramBuilder& steps, const Forest& op, const std::vector<View>& inputs,
+                          const View& result) {
+  add_kernel(steps, {"forest"}, ForestConfig{op}, {no_body_},
+             {inputs[0], inputs[1], inputs[2], result});
 }
 
 bool CpuGenerator::is_planar(const Fusion& fusion, bool is_returned) const {

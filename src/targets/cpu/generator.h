@@ -25,6 +25,8 @@ class CpuGenerator final : public Generator {
 
   void update_cache(ProgramBuilder& steps, const std::vector<View>& inputs,
                     const View& result) override;
+  void forest(ProgramBuilder& steps, const Forest& op, const std::vector<View>& inputs,
+              const View& result) override;
 
   bool is_planar(const Fusion& fusion, bool is_returned) const override;
 

@@ -32,7 +32,7 @@ bool has_types_for(const Machine& machine, const Node& node) {
 }
 
 bool GpuGenerator::has_kernel(const Node& node) const {
-  if (!has_types_for(context_.machine, node)) return false;
+  if (!has_types_for(context_.machine, node) || node.as<Forest>()) return false;
   if (const auto* op = node.as<Scatter>()) return is_short(node.input(1), op->axes);
   if (const auto* op = node.as<Scan>())
     return !op->of_logarithms && is_short(node.input(0), {op->axis});

@@ -53,6 +53,9 @@ def make_model(nodes, inputs, outputs, initializers=(), opset=OPSET, **graph_fie
     outputs = [helper.make_empty_tensor_value_info(name) for name in outputs]
     graph = helper.make_graph(nodes, "test", inputs, outputs, initializers, **graph_fields)
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    if any(node.domain == "ai.onnx.ml" for node in nodes):
+        is_new = any(node.op_type == "TreeEnsemble" for node in nodes)
+        opsets.append(helper.make_opsetid("ai.onnx.ml", 5 if is_new else 4))
     return helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets)
 
 

@@ -136,7 +136,6 @@ def test_unsupported_operators_are_listed_at_once():
     ("operator", "reason"),
     [
         ("ImageDecoder", "decoding images"),
-        ("ai.onnx.ml.Binarizer", "classical machine learning"),
         ("ai.onnx.preview.training.Adam", "training"),
     ],
 )
