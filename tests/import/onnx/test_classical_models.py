@@ -77,6 +77,16 @@ def test_svm_classifier(check, counts, has_probabilities):
     check.op("SVMClassifier", X, **settings)
 
 
+@pytest.mark.parametrize("labels", [["no", "yes"], ["thé", "", "café"]])
+def test_labels_of_text(check, labels):
+    count = len(labels)
+    settings = {"classlabels_strings": labels, "outputs": 2, **ML}
+    check.op(
+        "LinearClassifier", X, coefficients=reals(4 * count), intercepts=reals(count), **settings
+    )
+    check.op("SVMClassifier", X, **classifier([2] * count) | {"classlabels_ints": None} | settings)
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -123,6 +133,8 @@ def test_array_feature_extractor(check):
     check.op("ArrayFeatureExtractor", rand(2, 3, 4), ints(3, 0), **ML)
     check.op("ArrayFeatureExtractor", X, Const(np.array(2)), **ML)
     check.op("ArrayFeatureExtractor", ints(5, 7, 9), np.int64([[2, 0], [1, 1]]), **ML)
+    words = Const(np.array(["a", "bc", "d"], object))
+    check.op("ArrayFeatureExtractor", words, np.int64([2, 1]), **ML)
     check.refuses("out of range", "ArrayFeatureExtractor", X, np.int64([4]), **ML)
 
 

@@ -48,14 +48,14 @@ OTHERS = [
 ]
 
 
-def compare(check, name, settings, y, **options):
+def compare(check, name, settings, y):
     module, kind = name.split(".")
     estimator = getattr(import_module(f"sklearn.{module}"), kind)(**settings)
     if "random_state" in estimator.get_params():
         estimator.set_params(random_state=0)
     estimator.fit(X[:200], y[:200])
     opsets = {"": 18, "ai.onnx.ml": 3}
-    model = import_module("skl2onnx").to_onnx(estimator, X[:1], target_opset=opsets, **options)
+    model = import_module("skl2onnx").to_onnx(estimator, X[:1], target_opset=opsets)
     feed = {"X": X[200:]}
     results = check.compile(model).run(feed).values()
     for got, want in zip(results, run_onnxruntime(model, feed), strict=True):
@@ -67,10 +67,12 @@ def compare(check, name, settings, y, **options):
             np.testing.assert_array_equal(got, want)
 
 
-@pytest.mark.parametrize("bounds", [[0], [-0.5, 0.5]])
+@pytest.mark.parametrize(
+    ("bounds", "labels"), [([0], [1, 4]), ([-0.5, 0.5], ["low", "mid", "top"])]
+)
 @pytest.mark.parametrize(("name", "settings"), CLASSIFIERS)
-def test_classifiers(check, name, settings, bounds):
-    compare(check, name, settings, 3 * np.digitize(SIGNAL, bounds) + 1)
+def test_classifiers(check, name, settings, bounds, labels):
+    compare(check, name, settings, np.array(labels)[np.digitize(SIGNAL, bounds)])
 
 
 @pytest.mark.parametrize(("name", "settings"), OTHERS)

@@ -92,6 +92,12 @@ def test_a_target_without_votes_has_its_base_value(check):
     check.op("TreeEnsembleRegressor", BOTH_SIDES, want=np.float32([[11, 20], [12, 20]]), **settings)
 
 
+@pytest.mark.parametrize("targets", [1, 2])
+def test_repeated_votes_count_only_among_several_targets(check, targets):
+    trees = stump([(1, 0, 3.0), (1, 0, 3.0), (2, 0, 0.0), (2, 0, 5.0)])
+    check.op("TreeEnsembleRegressor", BOTH_SIDES, n_targets=targets, **trees)
+
+
 def test_one_target_is_transformed_too(check):
     want = 1 / (1 + np.exp(-np.float32([[1], [2]])))
     settings = {"n_targets": 1, "post_transform": "LOGISTIC", **stump()}
@@ -103,6 +109,12 @@ def test_other_inputs(check, dtype):
     x = samples(dtype=dtype) if dtype == np.float64 else rand(40, FEATURES, dtype=dtype) // 4
     trees = grow(10, lambda _: range(3), "class")
     check.op("TreeEnsembleClassifier", x, outputs=2, classlabels_int64s=[7, 5, 9], **trees)
+
+
+@pytest.mark.parametrize(("voted", "labels"), [([0], ["no", "yes"]), ([0, 1, 2], ["b", "", "a"])])
+def test_labels_of_text(check, voted, labels):
+    trees = grow(10, lambda _: voted, "class")
+    check.op("TreeEnsembleClassifier", samples(), outputs=2, classlabels_strings=labels, **trees)
 
 
 def test_tensors_of_f64_keep_their_digits(check):

@@ -33,7 +33,11 @@ void require_same_features(const Expr& x, Value y) {
 }
 
 Item read_labels(const Node& node, Builder& b, std::string_view integers) {
-  const Sizes labels = node.integers(integers);
+  constexpr std::string_view kStrings = "classlabels_strings";
+  if (node.has(kStrings) && !node.texts(kStrings).empty()) {
+    return constant_strings(b, string_list(node.texts(kStrings)));
+  }
+  const Sizes labels = node.integers(integers, Sizes{});
   if (labels.empty()) fail("there are no class labels");
   return integer_vector(b, labels);
 }
@@ -121,6 +125,10 @@ Expr both_scores(const Expr& score, LoneScore kind, PostTransform transform) {
 ClassLabels::ClassLabels(const Node& node, Builder& b, std::string_view integers)
     : labels_(read_labels(node, b, integers)) {}
 
+int64_t ClassLabels::count() const {
+  return (labels_.is_strings() ? labels_.strings().spans : labels_.tensor()).dim(0).constant();
+}
+
 Item ClassLabels::of_best(const Expr& scores) const {
   return at(position_of(Reduction::Max, scores, 1, Tie::First));
 }
@@ -129,7 +137,9 @@ Item ClassLabels::second_if(const Expr& condition) const { return at(condition.c
 
 Item ClassLabels::at(const Expr& positions) const {
   Builder& b = positions.builder();
-  return take(b, labels_.tensor(), as_vector(b, positions), 0);
+  const Value indices = as_vector(b, positions);
+  if (labels_.is_strings()) return take(b, labels_.strings(), indices);
+  return take(b, labels_.tensor(), indices, 0);
 }
 
 }  // namespace kiln::onnx::ml

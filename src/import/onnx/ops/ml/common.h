@@ -38,7 +38,7 @@ class ClassLabels {
   // They are in `classlabels_strings`, or else in the attribute `integers`.
   ClassLabels(const Node& node, Builder& b, std::string_view integers);
 
-  int64_t count() const { return labels_.values()[0].dim(0).constant(); }
+  int64_t count() const;
   Item of_best(const Expr& scores) const;  // the first, of equals
   Item second_if(const Expr& condition) const;
 

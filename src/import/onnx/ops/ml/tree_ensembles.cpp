@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "compose/indexing.h"
 #include "import/onnx/ops/ml/common.h"
 #include "import/onnx/ops/ml/tree_attributes.h"
 #include "import/onnx/registry.h"
@@ -39,8 +38,21 @@ Expr plus_base(const Expr& scores, const std::vector<double>& base) {
   return scores + scores.builder().constant(Tensor::from_doubles(scores.dtype(), {targets}, base));
 }
 
+// For `decision_leaf` and `decision_path`, skl2onnx repeats a leaf's vote for each class, and
+// relies on ONNX Runtime to read only the first.
+void drop_repeated_votes(Trees& trees) {
+  std::vector<bool> has_voted(trees.nodes.size());
+  std::vector<Trees::Vote> firsts;
+  for (const Trees::Vote& vote : trees.votes) {
+    if (!has_voted[vote.leaf]) firsts.push_back(vote);
+    has_voted[vote.leaf] = true;
+  }
+  trees.votes = std::move(firsts);
+}
+
 Value tree_ensemble_regressor(const Node& node, Builder& b) {
-  const Trees trees = trees_by_id(node, "target", node.integer("n_targets"));
+  Trees trees = trees_by_id(node, "target", node.integer("n_targets"));
+  if (trees.targets == 1) drop_repeated_votes(trees);
   const auto aggregate =
       node.choice<Aggregate>("aggregate_function", {{"SUM", Aggregate::Sum},
                                                     {"AVERAGE", Aggregate::Average},
