@@ -28,7 +28,7 @@ macro(kiln_find_dependencies)
 
   foreach(header CL/cl.h CLI/App.hpp flatbuffers/flatbuffers.h fmt/core.h hwloc.h isa-l/crc.h
                  libexif/exif-data.h nlohmann/json.hpp protozero/pbf_reader.hpp re2/re2.h
-                 stb/stb_image.h xxhash.h zip.h zlib.h zstd.h)
+                 snappy-c.h stb/stb_image.h xxhash.h zip.h zlib.h zstd.h)
     unset(kiln_folder)
     find_path(kiln_folder "${header}" NO_CACHE)
     if(NOT kiln_folder)

@@ -10,10 +10,10 @@ compiled_in=(libcli11-dev libflatbuffers-dev libfmt-dev libprotozero-dev libstb-
   nlohmann-json3-dev opencl-c-headers)
 debian_headers=(CL CLI flatbuffers fmt nlohmann protozero stb xxhash.h)
 # The other packages whose code is in a wheel: LLVM, and the libraries that auditwheel copies in.
-debian_libraries=(llvm-19-dev libbz2-1.0 libexif12 libhwloc15 libisal2 libre2-9 libssl3 libudev1
-  libzip4 libzstd1)
+debian_libraries=(llvm-19-dev libbz2-1.0 libexif12 libhwloc15 libisal2 libre2-9 libsnappy1v5
+  libssl3 libudev1 libzip4 libzstd1)
 conda_libraries=(llvmdev bzip2 isa-l libexif libhwloc libiconv liblzma libxml2-16 libzip openssl re2
-  zstd)
+  snappy zstd)
 # Each has a module in the portable wheel. The last has the stable ABI, and so serves all later ones.
 pythons=(3.10 3.11 3.12)
 

@@ -6,6 +6,7 @@
 
 #include "base/download.h"
 #include "base/error.h"
+#include "driver/protobuf_kind.h"
 #include "driver/saved_model.h"
 #include "import/onnx/onnx.h"
 #include "import/tf/tf.h"
@@ -50,24 +51,9 @@ constexpr auto kLookalikes = std::to_array<Lookalike>({
     {0, "\xff\xd8\xff", "a JPEG image", kCheckPath},
 });
 
-// The tags of protobuf's field 1, which writers put first.
-constexpr char kIrVersionTag = '\x08';  // of an ONNX ModelProto
-constexpr char kNodeTag = '\x0a';       // of a TensorFlow GraphDef
-
-// The first byte of the message that follows a tag and a length at the start of `bytes`.
-char first_inner_byte(std::string_view bytes) {
-  size_t last = 1;  // of the length
-  while (last < bytes.size() && (bytes[last] & 0x80) != 0) ++last;
-  return last + 1 < bytes.size() ? bytes[last + 1] : '\0';
-}
-
-// Both a node and a MetaGraphDef start with a field 1 that has a length, and so with kNodeTag.
-bool is_graph_def(std::string_view bytes) {
-  return bytes.starts_with(kNodeTag) && first_inner_byte(bytes) == kNodeTag;
-}
-
-bool is_tensorflow_saved_model(std::string_view bytes) {
-  return bytes.starts_with("\x08\x01\x12") && first_inner_byte(bytes.substr(2)) == kNodeTag;
+template <ProtobufKind kKind>
+bool is_protobuf(std::string_view bytes) {
+  return protobuf_kind(bytes) == kKind;
 }
 
 template <tf::Format kFormat>
@@ -84,8 +70,9 @@ struct Format {
 
 constexpr auto kFormats = std::to_array<Format>({
     {"TensorFlow Lite", tflite::is_model, tflite::open, true},
-    {"TensorFlow", is_graph_def, open_tensorflow<tf::Format::GraphDef>},
-    {"TensorFlow", is_tensorflow_saved_model, open_tensorflow<tf::Format::SavedModel>, true},
+    {"TensorFlow", is_protobuf<ProtobufKind::GraphDef>, open_tensorflow<tf::Format::GraphDef>},
+    {"TensorFlow", is_protobuf<ProtobufKind::SavedModel>, open_tensorflow<tf::Format::SavedModel>,
+     true},
 });
 
 // It has no mark of its own, and so is what remains.
@@ -108,7 +95,8 @@ bool is_one_short_line(std::string_view text) {
 
 void reject_lookalikes(std::string_view bytes) {
   if (bytes.empty()) fail("this is empty, not a model");
-  if (bytes.front() == kIrVersionTag) return;
+  const ProtobufKind kind = protobuf_kind(bytes);
+  if (kind == ProtobufKind::Onnx) return;
   if (is_saved_model(bytes)) {
     fail("this is a saved model, which holds machine code; if you trust it, open it with load()");
   }
@@ -125,7 +113,8 @@ void reject_lookalikes(std::string_view bytes) {
   if (is_one_short_line(line)) {
     fail("this is not a model but the text \"{}\"; a download may have failed", line);
   }
-  if (bytes.front() == kNodeTag) {
+  constexpr char kNodeTag = '\x0a';
+  if (kind == ProtobufKind::MetaGraph || bytes.front() == kNodeTag) {
     fail(
         "this looks like the .meta file of a TensorFlow checkpoint, or a damaged graph; freeze the "
         "graph, or export a SavedModel");

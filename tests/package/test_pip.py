@@ -39,6 +39,7 @@ CONDA_PACKAGES = {
     "libcrypto": "openssl",
     "libisal": "isa-l",
     "libre2": "re2",
+    "libsnappy": "snappy",
     "libxml2": "libxml2-16",
     "libzstd": "zstd",
 }

@@ -12,12 +12,21 @@
 namespace kiln::tf {
 namespace {
 
+bool takes_complex(const proto::Node& node) {
+  const auto is_among = [&](const Operators& family) {
+    return std::ranges::count(family, node.op, &Operator::name) > 0;
+  };
+  return find_complex_overload(node) != nullptr || is_among(complex_operators()) ||
+         is_among(fourier_operators());
+}
+
 // A constant of any type may be passed on, so only the node that computes on it counts.
 bool is_unsupported(const proto::Node& node) {
   if (node.op == "Const" || forwards_input(node)) return false;
-  const auto is_unsupported_type = [](const auto& attribute) {
+  const auto is_unsupported_type = [&](const auto& attribute) {
     const auto* type = std::get_if<proto::DataType>(&attribute.second);
-    return type != nullptr && !find_dtype(*type) && *type != kResource && *type != kVariant;
+    if (type == nullptr || *type == kResource || *type == kVariant) return false;
+    return part_type(*type) ? !takes_complex(node) : !find_dtype(*type);
   };
   return find_operator(node.op) == nullptr ||
          std::ranges::any_of(node.attributes, is_unsupported_type);

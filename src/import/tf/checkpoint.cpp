@@ -1,6 +1,7 @@
 #include "import/tf/checkpoint.h"
 
 #include <isa-l/crc.h>
+#include <snappy-c.h>
 
 #include <bit>
 #include <protozero/varint.hpp>
@@ -64,17 +65,32 @@ uint32_t checksum_in(std::string_view entry) {
   return 0;
 }
 
+// Validating comes first, so that only a size that the data can fill is allocated.
+std::string uncompressed(std::string_view block) {
+  size_t size = 0;
+  if (snappy_validate_compressed_buffer(block.data(), block.size()) != SNAPPY_OK ||
+      snappy_uncompressed_length(block.data(), block.size(), &size) != SNAPPY_OK) {
+    fail_as_damaged();
+  }
+  std::string bytes(size, '\0');
+  if (snappy_uncompress(block.data(), block.size(), bytes.data(), &size) != SNAPPY_OK)
+    fail_as_damaged();
+  return bytes;
+}
+
 // The index is a LevelDB table. A handle is the offset and size of a block, after which come a byte
 // that tells its compression, and the checksum of both.
-std::string_view take_block(std::string_view& handle, std::string_view file, Checksums checksums) {
+std::string take_block(std::string_view& handle, std::string_view file, Checksums checksums) {
   take(file, take_varint(handle));
   const std::string_view block = take(file, take_varint(handle));
   const char compression = take(file, 1)[0];
   Checksum checksum;
   checksum.add({block.data(), block.size() + 1});
   checksum.verify(take_fixed32(file), checksums);
-  if (compression != 0) fail("a compressed index is not supported");
-  return block;
+  constexpr char kPlain = 0, kSnappy = 1;
+  if (compression != kPlain && compression != kSnappy)
+    fail("it is compressed, but not with Snappy, which is not supported");
+  return compression == kSnappy ? uncompressed(block) : std::string(block);
 }
 
 // Each key shares its start with the one before. A block ends with a list of 32-bit offsets, which

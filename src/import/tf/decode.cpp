@@ -140,8 +140,9 @@ Model decode_graph(std::string_view bytes, Storage& storage) {
   UnlinkedGraph graph;
   for (const std::string_view node : all_of_field(bytes, 1)) add_node(graph, node, storage);
   UnlinkedFunctions functions;
-  for (const std::string_view function : all_of_field(field_of(bytes, 2), 1)) {
-    add_function(functions, function, storage);
+  for (const std::string_view library : all_of_field(bytes, 2)) {
+    for (const std::string_view function : all_of_field(library, 1))
+      add_function(functions, function, storage);
   }
   Model model = link(std::move(graph), std::move(functions));
   model.producer = integer_field_of(field_of(bytes, 4), 1);

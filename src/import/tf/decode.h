@@ -11,7 +11,8 @@ Model decode_graph(std::string_view bytes, Storage& storage);
 
 Attributes decode_attributes(std::string_view node, Storage& storage);  // of a NodeDef
 
-// A StoredTensor or, for a tensor of strings, a List.
+// A StoredTensor or, for a tensor of strings, a List. Here and below, complex numbers become real
+// ones with a last axis for their two parts.
 Attribute decode_tensor(std::string_view bytes, Storage& storage);
 PartialShape decode_shape(std::string_view bytes);
 

@@ -20,8 +20,10 @@ enum TensorField : uint8_t {
   kDoubles = 6,
   kInts = 7,
   kStrings = 8,
+  kComplexFloats = 9,
   kLongs = 10,
   kBools = 11,
+  kComplexDoubles = 12,
   kHalves = 13,
   kUnsignedInts = 16,
   kUnsignedLongs = 17,
@@ -38,10 +40,10 @@ int64_t byte_count(DType dtype, const PartialShape& shape) {
   return element_count(*shape) * size_of(dtype);
 }
 
-TensorField field_for(DType dtype) {
+TensorField field_for(DType dtype, int parts) {
   switch (dtype) {
-    case DType::F32: return kFloats;
-    case DType::F64: return kDoubles;
+    case DType::F32: return parts == 2 ? kComplexFloats : kFloats;
+    case DType::F64: return parts == 2 ? kComplexDoubles : kDoubles;
     case DType::I64: return kLongs;
     case DType::Bool: return kBools;
     case DType::F16:
@@ -52,38 +54,38 @@ TensorField field_for(DType dtype) {
   }
 }
 
-// The last number that the message lists stands for all later elements. An element is the first
-// bytes of its number.
+// The last element that the message lists, which has so many parts, stands for all later ones. A
+// part is the first bytes of its number.
 template <class Number>
-void fill_from_list(Tensor& tensor, std::string_view bytes) {
+void fill_from_list(Tensor& tensor, std::string_view bytes, int parts) {
   std::vector<Number> numbers;
   for (Message message(bytes); message.next();) {
-    if (message.field() == field_for(tensor.dtype())) {
+    if (message.field() == field_for(tensor.dtype(), parts)) {
       message.append_to(numbers);
     } else {
       message.skip();
     }
   }
-  if (numbers.empty()) numbers.push_back(0);
+  if (numbers.size() < parts) numbers.resize(parts);
+  const size_t last = numbers.size() - parts;
   const int64_t size = size_of(tensor.dtype());
   for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
-    std::memcpy(tensor.mutable_data() + i * size, &numbers[std::min<size_t>(i, numbers.size() - 1)],
-                size);
+    std::memcpy(tensor.mutable_data() + i * size, &numbers[i < last ? i : last + i % parts], size);
   }
 }
 
-StoredTensor listed_tensor(DType dtype, const PartialShape& shape, std::string_view bytes,
-                           Storage& storage) {
+StoredTensor listed_tensor(DType dtype, const PartialShape& shape, int parts,
+                           std::string_view bytes, Storage& storage) {
   const int64_t size = byte_count(dtype, shape);
   if (size > kMaxRepeated) return {.refusal = format("{} bytes are too many", size)};
-  const auto unpack = [dtype, sizes = shape.value_or(Sizes{})](std::string_view message) {
+  const auto unpack = [dtype, parts, sizes = shape.value_or(Sizes{})](std::string_view message) {
     Tensor tensor = allocate_weight(dtype, sizes);
     if (dtype == DType::F32) {
-      fill_from_list<float>(tensor, message);
+      fill_from_list<float>(tensor, message, parts);
     } else if (dtype == DType::F64) {
-      fill_from_list<double>(tensor, message);
+      fill_from_list<double>(tensor, message, parts);
     } else {
-      fill_from_list<int64_t>(tensor, message);
+      fill_from_list<int64_t>(tensor, message, parts);
     }
     return tensor;
   };
@@ -98,6 +100,11 @@ StoredTensor listed_tensor(DType dtype, const PartialShape& shape, std::string_v
   return {.value = stored_encoded(dtype, shape.value_or(Sizes{}), storage.inside(bytes), checked)};
 }
 
+PartialShape with_axis_of_parts(PartialShape shape) {
+  if (shape) shape->push_back(2);
+  return shape;
+}
+
 }  // namespace
 
 PartialShape decode_shape(std::string_view bytes) {
@@ -110,6 +117,7 @@ PartialShape decode_shape(std::string_view bytes) {
 }
 
 StoredTensor raw_tensor(DataType type, const PartialShape& shape, const Bytes& bytes) {
+  if (const auto part = part_type(type)) return raw_tensor(*part, with_axis_of_parts(shape), bytes);
   const std::optional<DType> dtype = find_dtype(type);
   if (!dtype) return {.refusal = unsupported_type(type)};
   const int64_t size = byte_count(*dtype, shape);
@@ -126,7 +134,9 @@ Attribute decode_tensor(std::string_view bytes, Storage& storage) {
   const PartialShape shape = decode_shape(field_of(bytes, kShape));
   const std::string_view content = field_of(bytes, kContent);
   const std::optional<DType> dtype = find_dtype(type);
-  if (dtype && content.empty()) return listed_tensor(*dtype, shape, bytes, storage);
+  if (dtype && content.empty()) return listed_tensor(*dtype, shape, 1, bytes, storage);
+  if (const auto part = part_type(type); part && content.empty())
+    return listed_tensor(to_dtype(*part), with_axis_of_parts(shape), 2, bytes, storage);
   return raw_tensor(type, shape, storage.inside(content));
 }
 

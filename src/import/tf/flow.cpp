@@ -6,6 +6,7 @@
 #include "compose/control.h"
 #include "compose/expr.h"
 #include "compose/shapes.h"
+#include "import/tf/complex.h"
 
 namespace kiln::tf {
 namespace {
@@ -96,12 +97,17 @@ Items branch_among(Builder& b, Value index, int count, const ItemBranch& build) 
 
 Values tensors_of(const Item& item) {
   if (item.is_tensor()) return {item.tensor()};
+  if (const auto* z = item.as<Complex>()) return z->parts();
   const auto* list = item.as<TensorList>();
   return list != nullptr ? list->tensors() : Values();
 }
 
 Item refilled(const Item& item, Values::const_iterator& tensors) {
   if (item.is_tensor()) return *tensors++;
+  if (item.as<Complex>() != nullptr) {
+    const Value real = *tensors++;
+    return Item(std::make_shared<Complex>(real, *tensors++));
+  }
   const auto* list = item.as<TensorList>();
   if (list == nullptr) return item;
   const auto begin = std::exchange(tensors, tensors + std::ssize(list->tensors()));

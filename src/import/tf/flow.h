@@ -20,7 +20,7 @@ using LoopStep = std::function<Items(Builder&, const Items&)>;
 
 Items while_loop(Builder& b, Items start, const LoopTest& test, const LoopStep& step);
 
-// A tensor, the tensors of a list, or none for any other item.
+// A tensor, those of a list or of complex numbers, or none for any other item.
 Values tensors_of(const Item& item);
 // `item` with those replaced by the next ones at `tensors`, which moves past them.
 Item refilled(const Item& item, Values::const_iterator& tensors);

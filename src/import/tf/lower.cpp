@@ -126,7 +126,8 @@ void Scope::import_all(const std::vector<int>& nodes) {
 }
 
 Items Scope::apply(const proto::Node& node, Items inputs) {
-  const Operator* op = find_operator(node.op);
+  const Operator* op = find_complex_overload(node);
+  if (op == nullptr) op = find_operator(node.op);
   if (op == nullptr) fail("the operator is not supported");
   return op->import(Node(node, std::move(inputs), *this), b_);
 }

@@ -11,6 +11,8 @@ std::vector<std::string_view> output_names(std::string_view op) {
       {"BlockLSTM", {"i", "cs", "f", "o", "ci", "co", "h"}},
       {"BlockLSTMV2", {"i", "cs", "f", "o", "ci", "co", "h"}},
       {"BroadcastGradientArgs", {"r0", "r1"}},
+      {"CTCGreedyDecoder",
+       {"decoded_indices", "decoded_values", "decoded_shape", "log_probability"}},
       {"CombinedNonMaxSuppression",
        {"nmsed_boxes", "nmsed_scores", "nmsed_classes", "valid_detections"}},
       {"DecodeWav", {"audio", "sample_rate"}},
@@ -29,6 +31,7 @@ std::vector<std::string_view> output_names(std::string_view op) {
       {"Merge", {"output", "value_index"}},
       {"NonMaxSuppressionV4", {"selected_indices", "valid_outputs"}},
       {"NonMaxSuppressionV5", {"selected_indices", "selected_scores", "valid_outputs"}},
+      {"QuantizeV2", {"output", "output_min", "output_max"}},
       {"RefMerge", {"output", "value_index"}},
       {"RefSwitch", {"output_false", "output_true"}},
       {"SoftmaxCrossEntropyWithLogits", {"loss", "backprop"}},
@@ -48,7 +51,7 @@ std::vector<std::string_view> output_names(std::string_view op) {
       {"UniqueWithCounts", {"y", "idx", "count"}},
       {"UniqueWithCountsV2", {"y", "idx", "count"}},
   };
-  const auto found = table.find(op);
+  const auto found = table.find(op == "_FusedBatchNormEx" ? "FusedBatchNormV3" : op);
   return found != table.end() ? found->second : Names{};
 }
 

@@ -119,6 +119,8 @@ proto::DataType type_of(const proto::Node& node, int index) {
     return kBool;
   }
   if (node.op.starts_with("Resize") && node.op != "ResizeNearestNeighbor") return kFloat;
+  if (node.op == "ScaleAndTranslate" || (node.op == "QuantizeV2" && index > 0)) return kFloat;
+  if (node.op == "Dequantize" && !node.attributes.contains("dtype")) return kFloat;
   for (const char* name : {"out_type", "output_type", "DstT", "Tout", "dtype", "Tparams"}) {
     if (const auto* type = find_attribute<proto::DataType>(node, name)) return *type;
   }
@@ -149,9 +151,7 @@ Guards::DeclaredShape declared_shape(const proto::Node& node, int index) {
 }  // namespace
 
 Signature apply_cut(const proto::Graph& graph, const Signature& own, const Cut& cut) {
-  Signature result{find_terminals(graph, own.inputs, cut.inputs),
-                   find_terminals(graph, own.outputs, cut.outputs)};
-  if (cut.outputs.empty()) result.outputs = own.outputs.empty() ? loose_ends(graph) : own.outputs;
+  Signature result{find_terminals(graph, own.inputs, cut.inputs), chosen_outputs(graph, own, cut)};
   if (cut.inputs.empty())
     result.inputs = own_inputs(graph, own, result.outputs, cut.outputs.empty());
   check_inputs(graph, result);
@@ -160,6 +160,11 @@ Signature apply_cut(const proto::Graph& graph, const Signature& own, const Cut& 
 
 Terminals listed_inputs(const proto::Graph& graph, const Signature& own, const Cut& cut) {
   return cut.inputs.empty() ? own.inputs : find_terminals(graph, own.inputs, cut.inputs);
+}
+
+Terminals chosen_outputs(const proto::Graph& graph, const Signature& own, const Cut& cut) {
+  if (!cut.outputs.empty()) return find_terminals(graph, own.outputs, cut.outputs);
+  return own.outputs.empty() ? loose_ends(graph) : own.outputs;
 }
 
 proto::Endpoints endpoints_of(const Terminals& terminals) {

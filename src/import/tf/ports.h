@@ -24,6 +24,7 @@ Signature apply_cut(const proto::Graph& graph, const Signature& own, const Cut& 
 
 // The inputs that `cut` lists, or else those of `own`.
 Terminals listed_inputs(const proto::Graph& graph, const Signature& own, const Cut& cut);
+Terminals chosen_outputs(const proto::Graph& graph, const Signature& own, const Cut& cut);
 
 proto::Endpoints endpoints_of(const Terminals& terminals);
 

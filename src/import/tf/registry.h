@@ -22,8 +22,11 @@ using Operators = std::vector<Operator>;
 
 Operators audio_operators();
 Operators basic_operators();
+Operators complex_operators();
 Operators control_operators();
 Operators diagonal_operators();
+Operators fourier_operators();
+Operators fused_operators();
 Operators image_operators();
 Operators indexing_operators();
 Operators linalg_operators();
@@ -31,6 +34,7 @@ Operators list_operators();
 Operators math_operators();
 Operators movement_operators();
 Operators nn_operators();
+Operators quantization_operators();
 Operators random_operators();
 Operators recurrent_operators();
 Operators reduction_operators();
@@ -38,11 +42,21 @@ Operators segment_operators();
 Operators selection_operators();
 Operators shape_operators();
 Operators slice_operators();
+Operators sparse_operators();
 Operators suppression_operators();
 Operators variable_operators();
+Operators warp_operators();
 Operators window_operators();
+
+// For the nodes of other operators that have a complex type.
+Operators complex_overloads();
 
 const Operator* find_operator(std::string_view name);  // or null
 std::vector<std::string_view> operator_names();        // sorted
+
+const Operator* find_complex_overload(const proto::Node& node);  // or null
+
+// Imports `node` as if its operator were `name`, for one that is defined by another.
+Items import_as(std::string_view name, const Node& node, Builder& b);
 
 }  // namespace kiln::tf

@@ -15,6 +15,7 @@ std::string_view reason_against(std::string_view op) {
   if (has("Apply") || op.ends_with("Grad")) return "training";
   if (has("String") || has("Regex")) return "text";
   if (has("Table")) return "a lookup table";
+  if (has("BeamSearch")) return "beam search";
   if (has("Decode") || has("Parse") || has("ReadFile")) return "decoding files";
   if (has("Queue") || has("Iterator") || has("Dataset")) return "an input pipeline";
   return has("PyFunc") ? "calling Python" : "";

@@ -4,6 +4,7 @@
 
 #include "import/tf/assertions.h"
 #include "import/tf/checkpoint.h"
+#include "import/tf/dead_assignments.h"
 #include "import/tf/decode.h"
 #include "import/tf/inspect.h"
 #include "import/tf/lower.h"
@@ -29,7 +30,10 @@ class TensorFlowSource final : public Source {
       if (is_placeholder(node)) return !cut.inputs.empty();  // or else it becomes an input
       return is_variable(node) && !contents.checkpoint_keys.contains(index);
     };
-    prepare_assertions(model_, endpoints_of(listed_inputs(graph, contents.signature, cut)), absent);
+    const proto::Endpoints given = endpoints_of(listed_inputs(graph, contents.signature, cut));
+    drop_dead_assignments(model_, endpoints_of(chosen_outputs(graph, contents.signature, cut)),
+                          given);
+    prepare_assertions(model_, given, absent);
     const Signature signature = apply_cut(graph, contents.signature, cut);
     input_ends_ = endpoints_of(signature.inputs);
     output_ends_ = endpoints_of(signature.outputs);

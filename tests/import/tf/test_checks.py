@@ -151,7 +151,9 @@ def test_a_message_stays_text(check):
     [
         lambda x: tf.strings.length(tf.as_string(x[0])) > 0,
         lambda x: tf.equal(tf.constant("a"), "a"),
-        lambda x: tf.function(lambda x: tf.abs(tf.complex(x, x))[0] > 0, autograph=False)(x),
+        lambda x: tf.function(lambda x: tf.abs(tf.tanh(tf.complex(x, x)))[0] > 0, autograph=False)(
+            x
+        ),
         lambda x: v1.placeholder(tf.bool, []),
     ],
     ids=["operator", "type", "function", "placeholder"],

@@ -1,6 +1,6 @@
 #include "compose/indexing.h"
-#include "compose/math.h"
 #include "compose/reductions.h"
+#include "compose/rounding.h"
 #include "compose/sampling.h"
 #include "compose/selection.h"
 #include "compose/shapes.h"
@@ -186,8 +186,6 @@ Value roi_align(const Node& node, Builder& b) {
   return as_result(is_max ? pooled : pooled / (height * width), x.dtype());
 }
 
-Expr rounded_half_away(const Expr& x) { return sign(x) * floor(abs(x) + 0.5); }
-
 // The elements in each bin of MaxRoiPool, along one axis.
 struct BinRanges {
   Expr begin;
@@ -197,8 +195,8 @@ struct BinRanges {
 
 BinRanges bin_ranges(const Expr& from, const Expr& to, int spatial, const Dim& bins,
                      const Dim& size) {
-  const Expr first = rounded_half_away(from);
-  const Expr length = max(rounded_half_away(to) - first + 1, 1) / bins;
+  const Expr first = round_half_away(from);
+  const Expr length = max(round_half_away(to) - first + 1, 1) / bins;
   const Expr bin = positions(from.builder(), bins, bin_axis(spatial), kRank, first.dtype());
   const Expr begin = clamp(floor(bin * length) + first, 0, size);
   const Expr end = clamp(ceil((bin + 1) * length) + first, 0, size);

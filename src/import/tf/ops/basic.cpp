@@ -12,7 +12,7 @@
 namespace kiln::tf {
 namespace {
 
-// A constant that graphkiln cannot hold, such as a complex number. It may be passed on.
+// A constant that graphkiln cannot hold, such as one of an unknown type. It may be passed on.
 class Unusable final : public Object {
  public:
   explicit Unusable(std::string reason) : reason_(std::move(reason)) {}

@@ -2,6 +2,7 @@
 #include "compose/resize.h"
 #include "compose/sampling.h"
 #include "compose/shapes.h"
+#include "import/tf/ops/images.h"
 #include "import/tf/ops/layout.h"
 #include "import/tf/registry.h"
 
@@ -10,14 +11,6 @@ namespace {
 
 // TensorFlow looks up cubic weights in a table of this size.
 constexpr int kCubicSubdivisions = 1024;
-
-Shape height_and_width(Builder& b, std::string_view name, Value size) {
-  require_shape(b, name, size, {2});
-  const Shape sizes = b.dims(size);
-  b.require(at_least(min(sizes[0], sizes[1]), 1),
-            format("{} {} must be positive", name, placeholders(sizes)), sizes);
-  return sizes;
-}
 
 Resampling resampling(Filter filter, bool align_corners, bool half_pixel) {
   if (align_corners && half_pixel) fail("align_corners and half_pixel_centers cannot both be set");
@@ -62,9 +55,7 @@ Expr crop_coordinates(Builder& b, Value boxes, int axis, const Dim& size, const 
 }
 
 Value crop_and_resize(const Node& node, Builder& b) {
-  const Expr images(b, node.input(0));
-  if (images.rank() != 4)
-    fail("the images have shape {}, but need 4 axes", to_string(images.shape()));
+  const Expr images = images_input(node, b);
   const Dim count = element_count(node.input(2).shape());
   require_shape(b, "boxes", node.input(1), {count, 4});
   const Shape size = height_and_width(b, "crop_size", node.input(3));

@@ -35,9 +35,7 @@ Value read(const Node& node, Builder& b) {
 }
 
 Value as_operator(std::string_view name, const Node& node, Builder& b, const Values& inputs) {
-  const Operator* op = find_operator(name);
-  if (op == nullptr) fail("the operator is not supported");
-  return op->import(node.with_inputs(inputs), b)[0].tensor();
+  return import_as(name, node.with_inputs(inputs), b)[0].tensor();
 }
 
 Value gather(const Node& node, Builder& b) {
