@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <random>
 
 #include "api/dtype.h"
@@ -24,6 +25,15 @@ using graphkiln::Port;
 
 // A multiple of 32, as networks that halve an image five times need.
 constexpr int64_t kDefaultSize = 64;
+
+// An input of strings gets whole numbers, spelled out.
+Elements made_up(const Port& port, const std::function<Tensor(DType)>& make) {
+  if (port.dtype != graphkiln::DType::String) return make(to_internal(port.dtype.value()));
+  const Tensor numbers = make(DType::I64);
+  StringArray array{numbers.sizes()};
+  for (const int64_t number : numbers.integers()) array.strings.push_back(std::to_string(number));
+  return array;
+}
 
 // Integers are often indices or masks, for which only the smallest are sure to be valid.
 Tensor random_tensor(DType dtype, const Sizes& sizes, std::mt19937_64& random) {
@@ -75,7 +85,7 @@ class InputMaker {
     if (is_npz(file.bytes())) {
       if (named != nullptr) fail("a .npz file names its own arrays; give it without NAME=");
       for (Array& array : read_npz(path))
-        add(port_called(ports_, array.name), std::move(array.tensor));
+        add(port_called(ports_, array.name), std::move(array.elements));
       return;
     }
     const Port& port = named != nullptr ? *named : next_port();
@@ -92,27 +102,33 @@ class InputMaker {
   void fill(const Port& port, double value) {
     const Sizes sizes = sizes_for(port);
     const std::vector<double> values(element_count(sizes), value);
-    add(port, Tensor::from_doubles(to_internal(port.dtype.value()), sizes, values));
+    add(port,
+        made_up(port, [&](DType dtype) { return Tensor::from_doubles(dtype, sizes, values); }));
   }
 
   void generate(const Port& port, std::mt19937_64& random) {
     const Sizes sizes = sizes_for(port);
-    Tensor tensor =
-        with_context([&] { return format("input \"{}\"", port.name); },
-                     [&] { return random_tensor(to_internal(port.dtype.value()), sizes, random); });
-    note("input \"{}\": generated {}", port.name, to_string(tensor.type()));
-    add(port, std::move(tensor));
+    const auto draw = [&](DType dtype) { return random_tensor(dtype, sizes, random); };
+    Elements elements = with_context([&] { return format("input \"{}\"", port.name); },
+                                     [&] { return made_up(port, draw); });
+    note("input \"{}\": generated {}", port.name, type_text(elements));
+    add(port, std::move(elements));
   }
 
-  void add(const Port& port, Tensor tensor) {
-    if (port.dtype && is_storage_only(to_internal(*port.dtype)) && tensor.dtype() == DType::U8) {
-      tensor = Tensor(to_internal(*port.dtype), tensor.sizes(), tensor.data(), nullptr).clone();
+  void add(const Port& port, Elements elements) {
+    if (port.key_dtype)
+      fail("input \"{}\" is a map, which only Python, C++ and C can give", port.name);
+    const auto* bits = std::get_if<Tensor>(&elements);
+    const bool takes_numbers = port.dtype && port.dtype != graphkiln::DType::String;
+    if (takes_numbers && is_storage_only(to_internal(*port.dtype)) && bits != nullptr &&
+        bits->dtype() == DType::U8) {
+      elements = Tensor(to_internal(*port.dtype), bits->sizes(), bits->data(), nullptr).clone();
     }
     if (!port.is_sequence) {
       if (is_given(port)) fail("input \"{}\" is given twice", port.name);
-      symbols_.learn(port, tensor.sizes());
+      symbols_.learn(port, sizes_of(elements));
     }
-    arrays_.push_back({port.name, std::move(tensor), port.is_sequence});
+    arrays_.push_back({port.name, std::move(elements), port.is_sequence});
   }
 
   bool is_given(const Port& port) const {

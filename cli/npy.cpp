@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "base/unicode.h"
 #include "cli/text.h"
 
 namespace kiln::cli {
@@ -69,9 +70,14 @@ std::string_view value_of(std::string_view header, std::string_view key) {
   return header.substr(start);
 }
 
-DType parse_dtype(std::string_view descr) {
+// Such as <f4.
+std::string_view type_name(std::string_view descr) {
   if (descr.starts_with('[')) fail("a structured array is no input for a model");
-  const std::string_view text = descr.substr(1, descr.find(descr.front(), 1) - 1);
+  return descr.substr(1, descr.find(descr.front(), 1) - 1);
+}
+
+DType parse_dtype(std::string_view text) {
+  if (text == "|O") fail("numpy pickles an array of objects; save strings with astype(str)");
   for (const auto& [dtype, code] : kTypeCodes) {
     if (!text.empty() && text.substr(1) == code) return dtype;
   }
@@ -91,16 +97,15 @@ Sizes parse_shape(std::string_view shape) {
 }
 
 // Copies elements whose first axis varies fastest.
-void copy_fortran_order(std::string_view from, Tensor& to) {
-  const int64_t width = size_of(to.dtype());
-  const int64_t count = to.count();
-  const Sizes strides = row_major_strides(to.sizes());
+void copy_fortran_order(std::string_view from, const Sizes& sizes, int64_t width, char* to) {
+  const int64_t count = element_count(sizes);
+  const Sizes strides = row_major_strides(sizes);
   for (int64_t index = 0; index < count; ++index) {
     int64_t place = 0;
-    for (int64_t axis = 0, rest = index; axis < to.rank(); rest /= to.sizes()[axis++]) {
-      place += rest % to.sizes()[axis] * strides[axis];
+    for (int64_t axis = 0, rest = index; axis < std::ssize(sizes); rest /= sizes[axis++]) {
+      place += rest % sizes[axis] * strides[axis];
     }
-    std::copy_n(from.begin() + index * width, width, to.mutable_data<char>() + place * width);
+    std::copy_n(from.begin() + index * width, width, to + place * width);
   }
 }
 
@@ -110,31 +115,31 @@ void swap_byte_order(Tensor& tensor) {
   for (char* at = tensor.mutable_data<char>(); at != end; at += width) std::reverse(at, at + width);
 }
 
-}  // namespace
-
-bool is_npy(std::string_view bytes) { return bytes.starts_with(kMagic); }
-
-Tensor decode_npy(std::string_view bytes) {
-  const std::string_view header = take_header(bytes);
-  const std::string_view descr = value_of(header, "descr");
-  const DType dtype = parse_dtype(descr);
-  const Sizes sizes = parse_shape(value_of(header, "shape"));
-  const std::string_view elements = take(bytes, element_count(sizes) * size_of(dtype));
-
-  Tensor tensor(dtype, sizes);
+// An array of `sizes`, whose elements are each `units` values of `dtype`, as a vector of those.
+Tensor take_values(std::string_view bytes, std::string_view header, const Sizes& sizes, DType dtype,
+                   int64_t units) {
+  const int64_t count = element_count({element_count(sizes), units});
+  const std::string_view data = take(bytes, count * size_of(dtype));
+  Tensor values(dtype, {count});
   if (value_of(header, "fortran_order").starts_with("True")) {
-    copy_fortran_order(elements, tensor);
+    copy_fortran_order(data, sizes, units * size_of(dtype), values.mutable_data<char>());
   } else {
-    std::ranges::copy(elements, tensor.mutable_data<char>());
+    std::ranges::copy(data, values.mutable_data<char>());
   }
-  if (descr[1] == '>') swap_byte_order(tensor);
-  return tensor;
+  if (value_of(header, "descr")[1] == '>') swap_byte_order(values);
+  return values;
 }
 
-std::string encode_npy(const Tensor& tensor) {
-  std::string header =
-      format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}", code_of(tensor.dtype()),
-             join(tensor.sizes(), [](int64_t size) { return format("{},", size); }, " "));
+// numpy pads each string with zeros.
+template <class Unit>
+std::basic_string_view<Unit> string_at(const Tensor& units, int64_t start, int64_t width) {
+  const std::basic_string_view<Unit> padded(units.data<Unit>() + start, width);
+  return padded.substr(0, padded.find_last_not_of(Unit{0}) + 1);
+}
+
+std::string encoded(std::string_view code, const Sizes& sizes, std::string_view data) {
+  std::string header = format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}", code,
+                              join(sizes, [](int64_t size) { return format("{},", size); }, " "));
   // The header ends in a newline, and is padded so that the elements start at a multiple of 64.
   const size_t prefix = kMagic.size() + 4;
   header.resize((prefix + header.size() + 64) / 64 * 64 - prefix, ' ');
@@ -143,8 +148,49 @@ std::string encode_npy(const Tensor& tensor) {
   std::string bytes(kMagic);
   bytes += {1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
   bytes += header;
-  bytes.append(tensor.data<char>(), tensor.byte_count());
+  bytes += data;
   return bytes;
+}
+
+std::string encoded_strings(const StringArray& array) {
+  int64_t width = 1;
+  for (const std::string& string : array.strings) width = std::max(width, character_count(string));
+  std::u32string codes;
+  for (const std::string& string : array.strings) {
+    const size_t end = codes.size() + width;
+    codes.append(to_code_points(string)).resize(end);
+  }
+  return encoded(format("U{}", width), array.sizes,
+                 {reinterpret_cast<const char*>(codes.data()), codes.size() * sizeof(char32_t)});
+}
+
+}  // namespace
+
+bool is_npy(std::string_view bytes) { return bytes.starts_with(kMagic); }
+
+Elements decode_npy(std::string_view bytes) {
+  const std::string_view header = take_header(bytes);
+  const std::string_view type = type_name(value_of(header, "descr"));
+  const Sizes sizes = parse_shape(value_of(header, "shape"));
+  const bool is_string = type.size() > 2 && (type[1] == 'S' || type[1] == 'U');
+  const int64_t width = is_string ? parse_integer(type.substr(2)).value_or(0) : 0;
+  if (width < 1) return take_values(bytes, header, sizes, parse_dtype(type), 1).reshaped(sizes);
+
+  const bool is_str = type[1] == 'U';
+  const Tensor units = take_values(bytes, header, sizes, is_str ? DType::U32 : DType::U8, width);
+  StringArray array{sizes};
+  for (int64_t start = 0, end = units.count(); start < end; start += width) {
+    array.strings.push_back(is_str ? from_code_points(string_at<char32_t>(units, start, width))
+                                   : std::string(string_at<char>(units, start, width)));
+  }
+  return array;
+}
+
+std::string encode_npy(const Elements& elements) {
+  const auto* tensor = std::get_if<Tensor>(&elements);
+  if (tensor == nullptr) return encoded_strings(std::get<StringArray>(elements));
+  return encoded(code_of(tensor->dtype()), tensor->sizes(),
+                 {tensor->data<char>(), static_cast<size_t>(tensor->byte_count())});
 }
 
 }  // namespace kiln::cli

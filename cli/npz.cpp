@@ -64,9 +64,9 @@ Arrays read_npz(const std::string& path) {
     if (member == nullptr) fail("{}", zip_strerror(archive.get()));
     std::string name = member;
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-    Tensor tensor = with_context([&] { return format("array \"{}\"", name); },
-                                 [&] { return decode_npy(read_member(archive.get(), index)); });
-    arrays.push_back({std::move(name), std::move(tensor)});
+    Elements elements = with_context([&] { return format("array \"{}\"", name); },
+                                     [&] { return decode_npy(read_member(archive.get(), index)); });
+    arrays.push_back({std::move(name), std::move(elements)});
   }
   return arrays;
 }
@@ -74,8 +74,8 @@ Arrays read_npz(const std::string& path) {
 void write_npz(const std::string& path, const Arrays& arrays) {
   std::list<std::string> members;
   Archive archive = open_archive(path, ZIP_CREATE | ZIP_TRUNCATE);
-  for (const auto& [name, tensor, in_sequence] : arrays) {
-    const std::string& bytes = members.emplace_back(encode_npy(tensor));
+  for (const auto& [name, elements, in_sequence] : arrays) {
+    const std::string& bytes = members.emplace_back(encode_npy(elements));
     if (!add_member(archive.get(), name + std::string(kSuffix), bytes)) {
       fail("cannot write array \"{}\": {}", name, zip_strerror(archive.get()));
     }

@@ -10,8 +10,19 @@
 namespace kiln::cli {
 namespace {
 
+void print_element(const Elements& elements, int64_t index) {
+  print("  {} = {}", to_string(unravel(index, sizes_of(elements))), element_text(elements, index));
+}
+
+void print_first(const Array& output, int count) {
+  print("{}: {}", output.name, type_text(output.elements));
+  const int64_t end = std::min<int64_t>(count, element_count(sizes_of(output.elements)));
+  for (int64_t index = 0; index < end; ++index) print_element(output.elements, index);
+}
+
 void print_summary(const Array& output, int top) {
-  const Tensor& tensor = output.tensor;
+  if (std::holds_alternative<StringArray>(output.elements)) return print_first(output, top);
+  const auto& tensor = std::get<Tensor>(output.elements);
   const std::vector<double> values = tensor.doubles();
   std::vector<int64_t> order;  // of the elements that are numbers
   for (int64_t index = 0; index < std::ssize(values); ++index) {
@@ -30,9 +41,7 @@ void print_summary(const Array& output, int top) {
   const auto last = order.begin() + std::min<int64_t>(top, std::ssize(order));
   std::ranges::partial_sort(order, last, {},
                             [&](int64_t index) { return std::pair(-values[index], index); });
-  for (auto index = order.begin(); index != last; ++index) {
-    print("  {} = {}", to_string(unravel(*index, tensor.sizes())), element_text(tensor, *index));
-  }
+  for (auto index = order.begin(); index != last; ++index) print_element(tensor, *index);
 }
 
 }  // namespace
@@ -45,8 +54,8 @@ void run_command(const Arguments& arguments) {
   } else {
     with_context([&] { return arguments.output; },
                  [&] { write_npz(arguments.output, session.outputs()); });
-    for (const auto& [name, tensor, in_sequence] : session.outputs()) {
-      print("{}: {}, written to {}", name, to_string(tensor.type()), arguments.output);
+    for (const auto& [name, elements, in_sequence] : session.outputs()) {
+      print("{}: {}, written to {}", name, type_text(elements), arguments.output);
     }
   }
   session.print_start_up();

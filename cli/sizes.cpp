@@ -64,8 +64,9 @@ std::string type_text(const graphkiln::Port& port) {
   const auto spell = [](const graphkiln::Dim& dim) {
     return std::visit([](const auto& size) { return format("{}", size); }, dim);
   };
+  const std::string map = port.key_dtype ? format("map from {} to ", name(*port.key_dtype)) : "";
   return format("{}{}{}[{}]", port.is_optional ? "optional " : "",
-                port.is_sequence ? "sequence of " : "", port.dtype ? name(*port.dtype) : "?",
+                port.is_sequence ? "sequence of " : map, port.dtype ? name(*port.dtype) : "?",
                 port.shape ? join(*port.shape, spell) : "...");
 }
 

@@ -46,15 +46,25 @@ double limit_for(const Tensor& want, const Arguments& arguments) {
   return arguments.tolerance.value_or(default_tolerance(want.dtype(), arguments));
 }
 
+std::vector<double> errors_of(const StringArray& got, const StringArray& want) {
+  std::vector<double> errors(want.strings.size());
+  std::ranges::transform(got.strings, want.strings, errors.begin(),
+                         [](const auto& a, const auto& b) { return a == b ? 0 : HUGE_VAL; });
+  return errors;
+}
+
 // Prints the verdict on one output, and returns whether it agrees.
-bool compare(const Array& output, const Tensor& want, const Arguments& arguments) {
+bool compare(const Array& output, const Elements& want, const Arguments& arguments) {
   const auto& [name, got, in_sequence] = output;
-  if (got.type() != want.type()) {
-    print("{}: DIFFERS: {}, but ref gives {}", name, to_string(got.type()), to_string(want.type()));
+  if (type_text(got) != type_text(want)) {
+    print("{}: DIFFERS: {}, but ref gives {}", name, type_text(got), type_text(want));
     return false;
   }
-  const double limit = limit_for(want, arguments);
-  const std::vector<double> errors = errors_of(got, want);
+  const auto* numbers = std::get_if<Tensor>(&want);
+  const double limit = numbers != nullptr ? limit_for(*numbers, arguments) : 0;
+  const std::vector<double> errors =
+      numbers != nullptr ? errors_of(std::get<Tensor>(got), *numbers)
+                         : errors_of(std::get<StringArray>(got), std::get<StringArray>(want));
   const auto worst = std::ranges::max_element(errors);
   if (errors.empty() || *worst <= limit) {
     print("{}: agrees, within {:.2g} of its largest magnitude", name, errors.empty() ? 0 : *worst);
@@ -63,7 +73,7 @@ bool compare(const Array& output, const Tensor& want, const Arguments& arguments
   const int64_t index = worst - errors.begin();
   print("{}: DIFFERS in {} of {}; at {} it is {}, but ref gives {}", name,
         std::ranges::count_if(errors, [&](double error) { return error > limit; }),
-        counted(errors.size(), "element"), to_string(unravel(index, want.sizes())),
+        counted(errors.size(), "element"), to_string(unravel(index, sizes_of(want))),
         element_text(got, index), element_text(want, index));
   return false;
 }
@@ -97,7 +107,7 @@ std::optional<std::string> find_difference(const Arrays& outputs, const Arrays& 
   }
   int differing = 0;
   for (size_t index = 0; index < wanted.size(); ++index) {
-    if (!compare(outputs[index], wanted[index].tensor, arguments)) ++differing;
+    if (!compare(outputs[index], wanted[index].elements, arguments)) ++differing;
   }
   if (differing == 0) return std::nullopt;
   return format("differs from ref in {} of {}", differing, counted(wanted.size(), "output"));

@@ -15,6 +15,9 @@ size_t width_of(char32_t code) {
   return code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
 }
 
+// Surrogates are none.
+bool is_character(char32_t code) { return code < 0xD800 || (code >= 0xE000 && code <= 0x10FFFF); }
+
 char32_t take_code_point(std::string_view& text) {
   const auto first = static_cast<uint8_t>(text[0]);
   const int ones = std::countl_one(first);
@@ -25,8 +28,7 @@ char32_t take_code_point(std::string_view& text) {
     is_valid = (text[i] & 0xC0) == 0x80;
     code = code << 6 | (text[i] & 0x3F);
   }
-  const bool is_surrogate = code >= 0xD800 && code < 0xE000;
-  if (!is_valid || width != width_of(code) || is_surrogate || code > 0x10FFFF)
+  if (!is_valid || width != width_of(code) || !is_character(code))
     fail("a string is not valid UTF-8");
   text.remove_prefix(width);
   return code;
@@ -63,6 +65,21 @@ int64_t character_count(std::string_view text) {
   int64_t count = 0;
   for (; !text.empty(); ++count) take_code_point(text);
   return count;
+}
+
+std::u32string to_code_points(std::string_view text) {
+  std::u32string codes;
+  while (!text.empty()) codes += take_code_point(text);
+  return codes;
+}
+
+std::string from_code_points(std::u32string_view codes) {
+  std::string text;
+  for (const char32_t code : codes) {
+    if (!is_character(code)) fail("a string holds {:#x}, which is no character", uint32_t{code});
+    append_code_point(code, text);
+  }
+  return text;
 }
 
 std::string change_case(std::string_view text, CaseMapping mapping) {

@@ -11,6 +11,9 @@ namespace kiln {
 std::string_view take_character(std::string_view& text);
 int64_t character_count(std::string_view text);
 
+std::u32string to_code_points(std::string_view text);
+std::string from_code_points(std::u32string_view codes);
+
 struct CaseMapping {
   bool to_upper = false;
   bool is_ascii_only = false;

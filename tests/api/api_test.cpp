@@ -88,6 +88,21 @@ TEST(Api, ValuesKnowTheirKind) {
   EXPECT_THROW(compile_subtraction().run({{"a", x}, {"b", sequence}}), Error);
 }
 
+TEST(Api, PassesStrings) {
+  const std::string bytes = test::strings_model();
+  const Model model = compile(std::as_bytes(std::span(bytes)));
+  EXPECT_EQ(model.inputs()[0].dtype, DType::String);
+  Tensor y = model.run({{"a", Tensor::from_strings({2}, {"one", ""})}}).at("y").tensor();
+  EXPECT_EQ(y.strings(), (std::vector<std::string_view>{"one", "", "one", ""}));
+  EXPECT_THROW(y.bytes(), Error);
+  EXPECT_THROW(y.mutable_bytes(), Error);
+  EXPECT_THROW(y.elements<int64_t>(), Error);
+  EXPECT_THROW(Tensor(DType::String, {1}), Error);
+  EXPECT_THROW(Tensor(DType::I64, {1}).strings(), Error);
+  EXPECT_THROW(Tensor::from_strings({2}, {"one"}), Error);
+  EXPECT_THROW(Value::map(y, Tensor(DType::F32, {3})), Error);
+}
+
 TEST(Api, RefusesMisusedTensors) {
   const std::array<int32_t, 2> data = {};
   const auto* unaligned = reinterpret_cast<const char*>(data.data()) + 1;

@@ -181,6 +181,31 @@ TEST(CApi, PassesSequences) {
   fails(graphkiln_sequence_create(&a.handle, 1, nested.out()), GRAPHKILN_MISUSE, "tensors[0]");
 }
 
+TEST(CApi, PassesMapsFromStrings) {
+  const Model model = compiled(map_model());
+  EXPECT_EQ(graphkiln_port_key_dtype(graphkiln_model_output(model, 0)), GRAPHKILN_STRING);
+  const std::array<graphkiln_string, 2> words = {{{nullptr, 0}, {"a\0b", 3}}};
+  const int64_t size = 2;
+  Value keys;
+  ok(graphkiln_tensor_from_strings(&size, 1, words.data(), 2, keys.out()));
+  Value a;
+  ok(graphkiln_map_create(keys, tensor({1, 2}), a.out()));
+  Value y;
+  ok(graphkiln_run(model, kNames.data(), &a.handle, 1, y.out(), 1));
+
+  EXPECT_EQ(floats(graphkiln_map_values(y)), Floats({1, 2}));
+  const graphkiln_string second = graphkiln_tensor_string(graphkiln_map_keys(y), 1);
+  EXPECT_EQ(std::string_view(second.data, second.size), std::string_view("a\0b", 3));
+  EXPECT_EQ(graphkiln_tensor_string(keys, 2).data, nullptr);
+  EXPECT_EQ(graphkiln_tensor_data(keys), nullptr);
+  EXPECT_EQ(graphkiln_tensor_mutable_data(keys), nullptr);
+  EXPECT_EQ(graphkiln_map_keys(keys), nullptr);
+  EXPECT_EQ(graphkiln_sequence_length(y), 0);
+  Value bad;
+  fails(graphkiln_map_create(keys, tensor({1}), bad.out()), GRAPHKILN_ERROR,
+        "a number for each key");
+}
+
 TEST(CApi, AnAbsentOptionalIsNull) {
   const Model model = compiled(one_node_model("Identity", {"a"}, Kind::Optional));
   EXPECT_TRUE(graphkiln_port_is_optional(graphkiln_model_input(model, 0)));

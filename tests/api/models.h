@@ -73,6 +73,35 @@ inline std::string one_node_model(const char* op, const std::vector<std::string>
                   [&](protozero::pbf_writer& graph) { write_node({graph, 1}, op, inputs, "y"); });
 }
 
+// y = op(a, a) or op(a), where `write_type` fills the TypeProto of a.
+template <class WriteType>
+std::string typed_model(const char* op, size_t operands, WriteType write_type) {
+  return model_of({}, Kind::Tensor, [&](protozero::pbf_writer& graph) {
+    write_node({graph, 1}, op, std::vector<std::string>(operands, "a"), "y");
+    protozero::pbf_writer input(graph, 11);
+    input.add_string(1, "a");
+    protozero::pbf_writer type(input, 2);
+    write_type(type);
+  });
+}
+
+// y = a and then a again, for strings.
+inline std::string strings_model() {
+  return typed_model("Concat", 2, [](protozero::pbf_writer& type) {
+    protozero::pbf_writer(type, 1).add_int32(1, 8);
+  });
+}
+
+// y = a, for a map from strings to f32.
+inline std::string map_model() {
+  return typed_model("Identity", 1, [](protozero::pbf_writer& type) {
+    protozero::pbf_writer map(type, 5);
+    map.add_int32(1, 8);
+    protozero::pbf_writer values(map, 2);
+    write_type(values, Kind::Tensor);
+  });
+}
+
 // y = a, and then b, which may have another length.
 inline std::string appending_model() {
   return model_of({"b"}, Kind::Tensor, [](protozero::pbf_writer& graph) {

@@ -190,7 +190,7 @@ def test_images_are_resized_bilinearly(program):
         (["-i", "short.npy"], "short.npy: the .npy data is cut short"),
         (["-i", "short.npz"], "short.npz: cannot open it as a .npz file: it is damaged or cut"),
         (["-i", "pointer.npy"], "pointer.npy: this is a Git LFS pointer"),
-        (["-i", "text.npy"], "element type '<U1'"),
+        (["-i", "text.npy"], "but is string["),
         (["-i", "f64.npy"], 'input "x" must be f32[n, 2], but is f64[3, 2]'),
         (["-i", "other.npz"], 'there is no input "z"; the model takes "x"'),
         (["-i", "z=f64.npy"], 'there is no input "z"'),
