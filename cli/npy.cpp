@@ -118,7 +118,7 @@ void swap_byte_order(Tensor& tensor) {
 // An array of `sizes`, whose elements are each `units` values of `dtype`, as a vector of those.
 Tensor take_values(std::string_view bytes, std::string_view header, const Sizes& sizes, DType dtype,
                    int64_t units) {
-  const int64_t count = element_count({element_count(sizes), units});
+  const int64_t count = element_count(Sizes{element_count(sizes), units});
   const std::string_view data = take(bytes, count * size_of(dtype));
   Tensor values(dtype, {count});
   if (value_of(header, "fortran_order").starts_with("True")) {
