@@ -23,7 +23,7 @@ def ml_model(op, x, version=1, **attributes):
         port = helper.make_value_info("x", x)
     node = helper.make_node(op, ["x"], ["t"], domain="ai.onnx.ml", **attributes)
     model = make_model([node, helper.make_node("Identity", ["t"], ["y"])], [port], ["y"], opset=13)
-    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", version))
+    next(each for each in model.opset_import if each.domain == "ai.onnx.ml").version = version
     return model
 
 
