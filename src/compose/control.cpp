@@ -2,89 +2,15 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "compose/shapes.h"
-#include "ops/check.h"
+#include "compose/region.h"
 #include "ops/constant.h"
 #include "ops/control.h"
+#include "ops/movement.h"
 
 namespace kiln {
 namespace {
 
 constexpr int64_t kMaxUnrolled = 1024;
-
-// A region while it is being built.
-struct Region {
-  std::unique_ptr<Graph> graph = std::make_unique<Graph>();
-  Builder b;
-
-  explicit Region(Builder& outer) : b(*graph, outer) {}
-
-  void set_outputs(Values values) {
-    for (Value& value : values) value = b.capture(value);
-    graph->set_outputs(std::move(values));
-  }
-  const Values& outputs() const { return graph->outputs(); }
-
-  // Hands the graph over, and appends what it captured to the inputs of its node.
-  void finish(Regions& regions, Values& inputs) {
-    inputs.insert(inputs.end(), b.captures().begin(), b.captures().end());
-    regions.push_back(std::move(graph));
-  }
-};
-
-Value as_condition(Builder& b, Value x) {
-  if (x.dtype() != DType::Bool) fail("a condition must be bool, not {}", name(x.dtype()));
-  return as_scalar(b, x);
-}
-
-bool is_true(const Tensor& condition) { return condition.integers().front() != 0; }
-
-bool may_be_false(Value condition) {
-  return condition && (constant_of(condition) == nullptr || scalar_of(condition) != 1);
-}
-
-bool depends_on_input_sizes_alone(Value condition) {
-  const auto* dims = condition.made_by<DimTensor>();
-  return dims != nullptr ? dims->elements[0].from_inputs() : constant_of(condition) != nullptr;
-}
-
-bool same_form(Value a, Value b) { return a.dtype() == b.dtype() && a.rank() == b.rank(); }
-
-Dim add_symbol(Builder& b, Shape& symbols, std::string name) {
-  return symbols.emplace_back(b.new_symbol(std::move(name)));
-}
-
-// A branch, or a region that fails with the error that building it gave.
-struct BuiltBranch {
-  std::unique_ptr<Region> region;
-  std::optional<std::string> error;
-};
-
-BuiltBranch build_branch(Builder& b, const Branch& branch) {
-  auto region = std::make_unique<Region>(b);
-  try {
-    region->set_outputs(branch(region->b));
-    return {std::move(region)};
-  } catch (const Error& error) {
-    region = std::make_unique<Region>(b);
-    region->b.add(Check{equal(0, 1), error.what()}, {});
-    return {std::move(region), error.what()};
-  }
-}
-
-// A size stays if both branches give it, and it has a meaning outside them.
-If merge_results(Builder& b, const Region& first, const Region& second) {
-  If op{0, types_of(first.outputs())};
-  for (size_t i = 0; i < op.results.size(); ++i) {
-    for (int axis = 0; axis < op.results[i].rank(); ++axis) {
-      Dim& size = op.results[i].shape[axis];
-      if (size != second.outputs()[i].dim(axis) || first.b.binds_part_of(size))
-        size = add_symbol(b, op.symbols, "branch_size");
-    }
-  }
-  return op;
-}
 
 // Two sizes of the inputs that take each other's place are assumed equal, as in a broadcast.
 bool stays(Builder& b, const Dim& before, const Dim& after) {
@@ -121,8 +47,8 @@ bool mentions_any(const Dim& dim, const Shape& symbols) {
   });
 }
 
-bool varies_in(const Region& body, const Loop& op, const Dim& size) {
-  return body.b.binds_part_of(size) || mentions_any(size, op.symbols);
+bool varies_in(const Builder& body, const Shape& carried_symbols, const Dim& size) {
+  return body.binds_part_of(size) || mentions_any(size, carried_symbols);
 }
 
 void add_stacks(Builder& b, Loop& op, const Region& body, const Values& slices) {
@@ -132,7 +58,7 @@ void add_stacks(Builder& b, Loop& op, const Region& body, const Values& slices) 
   for (const Value slice : slices) {
     Shape shape = {length};
     for (const Dim& size : slice.shape()) {
-      const bool is_inner = varies_in(body, op, size);
+      const bool is_inner = varies_in(body.b, op.symbols, size);
       shape.push_back(is_inner ? add_symbol(b, op.symbols, "stacked_size") : size);
     }
     op.stacked.push_back({slice.dtype(), std::move(shape)});
@@ -162,7 +88,15 @@ Values add_loop(Builder& b, Loop op, const LoopState& start, Region& body, const
   Values inputs = list(b, start);
   Regions regions;
   body.finish(regions, inputs);
-  return b.add_multi(std::move(op), inputs, std::move(regions));
+  Values results = b.add_multi(op, inputs, std::move(regions));
+  for (size_t i = op.first_growing(); i < op.carried.size() && !op.has_condition; ++i) {
+    const Dim& rows = next.carried[i].dim(0);
+    if (varies_in(body.b, op.symbols, rows)) continue;
+    Shape shape = results[i].shape();
+    shape[0] = start.carried[i].dim(0) + op.count.value() * rows;
+    results[i] = b.add(Reshape{std::move(shape)}, {results[i]});
+  }
+  return results;
 }
 
 Values only_iteration(Builder& b, const LoopState& start, const LoopBody& body) {
@@ -173,37 +107,18 @@ Values only_iteration(Builder& b, const LoopState& start, const LoopBody& body) 
 
 }  // namespace
 
-Values conditional(Builder& b, Value condition, const Branch& yes, const Branch& no,
-                   const std::function<bool()>& alike) {
-  condition = as_condition(b, condition);
-  if (depends_on_input_sizes_alone(condition)) return (is_true(b.known(condition)) ? yes : no)(b);
-
-  const BuiltBranch first = build_branch(b, yes);
-  const BuiltBranch second = build_branch(b, no);
-  if (first.error && second.error) throw Error(*first.error);
-  const Region& left = first.error ? *second.region : *first.region;
-  const Region& right = second.error ? *first.region : *second.region;
-  const bool agree = std::equal(left.outputs().begin(), left.outputs().end(),
-                                right.outputs().begin(), right.outputs().end(), same_form);
-  if (!agree || (&left != &right && alike && !alike())) {
-    const Tensor taken = with_context([] { return "the branches differ in rank or type"; },
-                                      [&] { return b.known(condition); });
-    return (is_true(taken) ? yes : no)(b);
-  }
-
-  If op = merge_results(b, left, right);
-  op.first_captures = std::ssize(first.region->b.captures());
-  Values inputs = {condition};
-  Regions regions;
-  first.region->finish(regions, inputs);
-  second.region->finish(regions, inputs);
-  return b.add_multi(std::move(op), inputs, std::move(regions));
+bool may_be_false(Value condition) {
+  return condition && (constant_of(condition) == nullptr || scalar_of(condition) != 1);
 }
 
 Values loop(Builder& b, const std::optional<Dim>& count, const LoopState& start,
             const LoopBody& body) {
-  if (count && *count == 1 && !may_be_false(start.condition)) return only_iteration(b, start, body);
+  if (count && *count == 1 && start.growing == 0 && !may_be_false(start.condition))
+    return only_iteration(b, start, body);
   Loop op{count ? std::optional(max(*count, 0)) : std::nullopt, false, types_of(start.carried)};
+  op.growing = static_cast<int64_t>(start.growing);
+  for (size_t i = op.first_growing(); i < op.carried.size(); ++i)
+    op.carried[i].shape[0] = add_symbol(b, op.symbols, "rows");
   // Each round turns at least one more carried size into a symbol.
   while (true) {
     Region region(b);
@@ -213,12 +128,23 @@ Values loop(Builder& b, const std::optional<Dim>& count, const LoopState& start,
   }
 }
 
+SizeFilter varying_sizes(const Builder& body, const Values& start, const Values& carried) {
+  Shape symbols;
+  for (size_t i = 0; i < carried.size(); ++i) {
+    for (int axis = 0; axis < carried[i].rank(); ++axis) {
+      if (carried[i].dim(axis) != start[i].dim(axis)) symbols.push_back(carried[i].dim(axis));
+    }
+  }
+  return [&body, symbols](const Dim& size) { return varies_in(body, symbols, size); };
+}
+
 void rehearse_loop(Builder& b, const Values& start, const TrialBody& body) {
   Loop op{std::nullopt, false, types_of(start)};
   while (true) {
     Region region(b);
-    const Values next = body(region.b, add_parameters(region, op).second,
-                             [&](const Dim& size) { return varies_in(region, op, size); });
+    const Values next = body(region.b, add_parameters(region, op).second, [&](const Dim& size) {
+      return varies_in(region.b, op.symbols, size);
+    });
     if (!widen_carried(b, op, next)) return;
   }
 }

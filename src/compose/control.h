@@ -3,28 +3,19 @@
 #include <functional>
 #include <optional>
 
-#include "ops/builder.h"
+#include "compose/conditional.h"
 
-// Branches and loops. A callback builds with the Builder that it is given, and may use any value of
-// the graphs around it. It may be called more than once, and its values last for that call alone.
+// Loops, whose callbacks build as those of a conditional do.
 namespace kiln {
-
-using Branch = std::function<Values(Builder&)>;
-
-// The values of `yes` if the one element of `condition` is true, and otherwise those of `no`. A
-// branch that throws an Error fails only the runs that take it.
-//
-// It specialises on a condition that depends on sizes alone, and on any condition if the branches'
-// values differ in number, rank or element type, or if `alike`, asked once both are built, says so.
-// It then builds the taken branch last.
-Values conditional(Builder& b, Value condition, const Branch& yes, const Branch& no,
-                   const std::function<bool()>& alike = {});
 
 // What a loop starts from, and what each iteration gives.
 struct LoopState {
   Value condition;  // whether to run the next iteration; null stands for true
   Values carried;
   Values slices;  // to be stacked along a new first axis; there are none at the start
+  // So many of the last carried values grow along their first axis. The body sees all of their rows
+  // so far, and gives only those to append, so no iteration copies them. Only the start says this.
+  size_t growing = 0;
 };
 
 using LoopBody = std::function<LoopState(Builder&, Value iteration, const Values& carried)>;
@@ -34,11 +25,17 @@ Values loop(Builder& b, const std::optional<Dim>& count, const LoopState& start,
             const LoopBody& body);
 
 using SizeFilter = std::function<bool(const Dim&)>;
+
+// Tells the sizes that may change between iterations, in a body that was given `carried`.
+SizeFilter varying_sizes(const Builder& body, const Values& start, const Values& carried);
+
 using TrialBody = std::function<Values(Builder&, const Values& carried, const SizeFilter& varies)>;
 
 // Builds a body as `loop` does, to learn about it, and adds no loop. Its last call has the final
 // types of the carried values. `varies` tells the sizes that may change between iterations.
 void rehearse_loop(Builder& b, const Values& start, const TrialBody& body);
+
+bool may_be_false(Value condition);  // null stands for true
 
 // Builds each iteration in turn, specialising on the count and the conditions, for a loop whose
 // structure changes as it runs. Both may be null; `body` gives the next condition.

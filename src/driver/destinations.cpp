@@ -49,6 +49,10 @@ void check_overlaps(const Ports& outputs, const Tensors& destinations, const Por
 Tensors by_result(const Ports& outputs, const Tensors& destinations, const Structures& structures) {
   Tensors spread;
   for (size_t index = 0; index < destinations.size(); ++index) {
+    if (structures[index].packing == Packing::Cases) {
+      spread.resize(spread.size() + structures[index].count);
+      continue;
+    }
     if (is_given(destinations[index]) && structures[index] != Structure{}) {
       const std::string content =
           structures[index].content == Content::Strings ? "strings" : "a map";

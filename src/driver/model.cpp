@@ -7,6 +7,7 @@
 #include "base/memory_budget.h"
 #include "driver/destinations.h"
 #include "driver/open.h"
+#include "driver/packing.h"
 
 namespace kiln::driver {
 
@@ -46,8 +47,8 @@ Flattened<Tensor> Model::run(const Flattened<Tensor>& inputs, const Tensors& des
   const Specialisation& chosen = *match.specialisation;
   const RunAccounting tab;
   const Request request{profile, by_result(outputs_, destinations, chosen.output_structures)};
-  Flattened<Tensor> results{chosen.plan->run(inputs.tensors, match.bindings, request),
-                            chosen.output_structures};
+  Flattened<Tensor> results =
+      unpack({chosen.plan->run(inputs.tensors, match.bindings, request), chosen.output_structures});
   deliver(outputs_, destinations, results);
   return results;
 }
@@ -61,7 +62,7 @@ Flattened<Tensor> Model::run_on_device(const Flattened<Tensor>& inputs, int numb
   for (Tensor& result : results) {
     if (!result.is_sole_owner()) result = interop.clone(result);
   }
-  return {std::move(results), chosen.output_structures};
+  return unpack({std::move(results), chosen.output_structures}, &interop);
 }
 
 bool Model::release_idle_memory() {

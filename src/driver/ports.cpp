@@ -121,11 +121,16 @@ Ports inferred_outputs(const Source& source, const Flattened<Value>& values) {
     if (!structure.is_none()) output.is_sequence = structure.is_sequence;
     if (tensors.empty()) return;
     output.content = structure.content;
-    if (!structure.is_sequence) tensors = tensors.first(1);
+    if (!structure.is_sequence || structure.packing != Packing::None) tensors = tensors.first(1);
     const auto is_like_first = [&](Value x) { return x.shape() == tensors[0].shape(); };
     output.dtype = tensors[0].dtype();
     output.shape.reset();
-    if (std::ranges::all_of(tensors, is_like_first)) output.shape = sizes_of(tensors[0]);
+    if (structure.packing == Packing::Stacked) {
+      const std::vector<Size> stack = sizes_of(tensors[0]);
+      output.shape.emplace(stack.begin() + 1, stack.end());
+    } else if (structure.packing == Packing::None && std::ranges::all_of(tensors, is_like_first)) {
+      output.shape = sizes_of(tensors[0]);
+    }
   });
   return outputs;
 }

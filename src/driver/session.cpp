@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/memory_budget.h"
+#include "driver/packing.h"
 
 namespace kiln::driver {
 namespace {
@@ -100,7 +101,7 @@ class Session::Step {
     caches_.assign(links_.size(), nullptr);
     for (size_t i = 0; i < links_.size(); ++i) {
       if (chosen.output_structures[links_[i].output] != Structure{}) {
-        fail("output \"{}\" is no tensor, so it cannot be a session's state",
+        fail("output \"{}\" is no tensor of one rank, so it cannot be a session's state",
              session_.model_.outputs()[links_[i].output].name);
       }
       const size_t input = input_places_[links_[i].input];
@@ -196,6 +197,7 @@ class Session::Step {
           for (const Tensor& x : is_state ? tensors.first(0) : tensors)
             outputs.tensors.push_back(x.is_sole_owner() ? x : x.clone());
         });
+    outputs = unpack(std::move(outputs));
     for (size_t i = 0; i < links_.size(); ++i) links_[i].state = std::move(next[i]);
     return outputs;
   }

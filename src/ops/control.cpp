@@ -1,7 +1,8 @@
 #include "ops/control.h"
 
 #include <algorithm>
-#include <cstring>
+#include <span>
+#include <utility>
 
 #include "base/error.h"
 #include "base/stop.h"
@@ -28,50 +29,91 @@ void bind_sizes(Evaluation& e, const Shape& symbols, const Type& type, const Siz
   }
 }
 
-// Slices of one shape, laid one after the other.
-class Stack {
+// A tensor that grows along its first axis, in time that is linear in its final size.
+class Rows {
  public:
-  explicit Stack(int64_t expected) : capacity_(expected) {}
-
-  void push(const Tensor& slice) {
-    if (count_ == 0) {
-      slice_sizes_ = slice.sizes();
-      slice_bytes_ = slice.byte_count();
-      reallocate(slice.dtype(), capacity_);
-    } else if (slice.sizes() != slice_sizes_) {
-      fail("iteration {} gives shape {}, which cannot be stacked on the earlier {}", count_,
-           to_string(slice.sizes()), to_string(slice_sizes_));
-    } else if (count_ == capacity_) {
-      reallocate(slice.dtype(), 2 * capacity_);
-    }
-    std::memcpy(slices_.mutable_data() + count_++ * slice_bytes_, slice.data(), slice_bytes_);
+  Rows(DType dtype, Sizes row, int64_t capacity) : row_(std::move(row)) {
+    room_ = std::make_shared<Tensor>(dtype, sizes(capacity));
   }
 
-  Tensor take(const Type& type, const Shape& symbols, Evaluation& e) {
-    if (count_ == 0) {
-      bind_sizes(e, symbols, type, Sizes(type.rank(), 0));
-      return {type.dtype, e.sizes(type.shape)};
-    }
-    if (count_ != capacity_) reallocate(type.dtype, count_);
-    bind_sizes(e, symbols, type, slices_.sizes());
-    return std::move(slices_);
+  int64_t count() const { return count_; }
+  const Sizes& row() const { return row_; }
+
+  void append(const Tensor& rows, int64_t count) {
+    const int64_t capacity = room_->sizes()[0];
+    if (count_ + count > capacity) reallocate(std::max(count_ + count, 2 * capacity));
+    std::copy_n(rows.data(), count * row_bytes(), room_->mutable_data() + count_ * row_bytes());
+    count_ += count;
+  }
+
+  // It shares the rows so far, which never change.
+  Tensor view() const { return {room_->dtype(), sizes(count_), room_->data(), room_}; }
+
+  Tensor take() {
+    if (count_ != room_->sizes()[0]) reallocate(count_);
+    return *std::exchange(room_, nullptr);
   }
 
  private:
-  void reallocate(DType dtype, int64_t capacity) {
-    Sizes sizes = slice_sizes_;
-    sizes.insert(sizes.begin(), capacity);
-    Tensor room(dtype, std::move(sizes));
-    if (count_ > 0) std::memcpy(room.mutable_data(), slices_.data(), count_ * slice_bytes_);
-    slices_ = std::move(room);
-    capacity_ = capacity;
+  int64_t row_bytes() const { return element_count(row_) * size_of(room_->dtype()); }
+
+  Sizes sizes(int64_t count) const {
+    Sizes all = row_;
+    all.insert(all.begin(), count);
+    return all;
   }
 
-  int64_t capacity_;
+  void reallocate(int64_t capacity) {
+    auto room = std::make_shared<Tensor>(room_->dtype(), sizes(capacity));
+    std::copy_n(room_->data(), count_ * row_bytes(), room->mutable_data());
+    room_ = std::move(room);
+  }
+
+  Sizes row_;
   int64_t count_ = 0;
-  Sizes slice_sizes_;
-  int64_t slice_bytes_ = 0;
-  Tensor slices_;
+  std::shared_ptr<Tensor> room_;
+};
+
+Rows rows_of(const Tensor& first) {
+  Rows rows(first.dtype(), {first.sizes().begin() + 1, first.sizes().end()}, first.sizes()[0]);
+  rows.append(first, first.sizes()[0]);
+  return rows;
+}
+
+Tensor grow(Rows& rows, const Tensor& more) {
+  if (!std::ranges::equal(std::span(more.sizes()).subspan(1), rows.row()))
+    fail("{} cannot be appended to rows of {}", to_string(more.sizes()), to_string(rows.row()));
+  rows.append(more, more.sizes()[0]);
+  return rows.view();
+}
+
+// Slices of one shape, laid one after the other.
+class Stack {
+ public:
+  explicit Stack(int64_t expected) : expected_(expected) {}
+
+  void push(const Tensor& slice) {
+    if (!slices_) slices_.emplace(slice.dtype(), slice.sizes(), expected_);
+    if (slice.sizes() != slices_->row()) {
+      fail("iteration {} gives shape {}, which cannot be stacked on the earlier {}",
+           slices_->count(), to_string(slice.sizes()), to_string(slices_->row()));
+    }
+    slices_->append(slice, 1);
+  }
+
+  Tensor take(const Type& type, const Shape& symbols, Evaluation& e) {
+    if (!slices_) {
+      bind_sizes(e, symbols, type, Sizes(type.rank(), 0));
+      return {type.dtype, e.sizes(type.shape)};
+    }
+    Tensor stack = slices_->take();
+    bind_sizes(e, symbols, type, stack.sizes());
+    return stack;
+  }
+
+ private:
+  int64_t expected_;
+  std::optional<Rows> slices_;
 };
 
 // The body may have handed the last number on as a carried value, which must keep it.
@@ -107,6 +149,7 @@ void Loop::fields(Fields& f) const {
   if (count) f.add("count", *count);
   f.add("has_condition", int64_t{has_condition});
   add_types(f, "carried", carried);
+  if (growing > 0) f.add("growing", growing);
   add_types(f, "stacked", stacked);
 }
 
@@ -129,6 +172,9 @@ void Loop::evaluate(Evaluation& e) const {
       bind_sizes(e, symbols, carried[i], arguments[1 + i].sizes());
   };
   std::vector<Stack> stacks(stacked.size(), Stack(has_condition ? 1 : limit));
+  std::vector<Rows> grown;
+  for (size_t i = first_growing(); i < carried.size(); ++i)
+    grown.push_back(rows_of(arguments[1 + i]));
 
   bind_carried();
   bool goes_on = !has_condition || is_true(e.input(0));
@@ -138,11 +184,14 @@ void Loop::evaluate(Evaluation& e) const {
     Tensors outputs = e.run_region(0, arguments);
     auto output = outputs.begin();
     if (has_condition) goes_on = is_true(*output++);
-    for (size_t i = 0; i < carried.size(); ++i) arguments[1 + i] = std::move(*output++);
+    auto argument = arguments.begin() + 1;
+    for (size_t i = 0; i < first_growing(); ++i) *argument++ = std::move(*output++);
+    for (Rows& rows : grown) *argument++ = grow(rows, *output++);
     for (Stack& stack : stacks) stack.push(*output++);
     bind_carried();
   }
 
+  for (size_t i = 0; i < grown.size(); ++i) arguments[1 + first_growing() + i] = grown[i].take();
   for (size_t i = 0; i < carried.size(); ++i) e.set_output(i, std::move(arguments[1 + i]));
   for (size_t i = 0; i < stacks.size(); ++i)
     e.set_output(carried.size() + i, stacks[i].take(stacked[i], symbols, e));

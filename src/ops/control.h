@@ -30,12 +30,15 @@ struct If {
 //
 // The symbols in the types of the carried values are bound again for each iteration. All slices of
 // a stack must have one shape; if there are none, its symbols are 0.
+//
+// For each of the last `growing` carried values, the output holds rows to append to the parameter.
 struct Loop {
   std::optional<Dim> count;  // not negative
   bool has_condition;
   Types carried;
   Types stacked;
   Shape symbols;
+  int64_t growing = 0;
 
   static constexpr std::string_view kName = "loop";
   void fields(Fields& f) const;
@@ -44,6 +47,7 @@ struct Loop {
   Shape binds() const { return symbols; }
 
   int64_t first_carried() const { return has_condition ? 1 : 0; }
+  size_t first_growing() const { return carried.size() - growing; }
   int64_t first_capture() const { return first_carried() + std::ssize(carried); }
 };
 

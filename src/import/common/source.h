@@ -26,11 +26,20 @@ struct Port {
   Content content = Content::Numbers;
 };
 
+// How the tensors of a plan stand for an output whose structure only the run tells.
+enum class Packing : uint8_t {
+  None,
+  Cases,    // a tensor: one for each rank that it may have, and then a Bool flag for each
+  Stacked,  // a sequence: its tensors along a new first axis
+  Ragged,   // a sequence: all elements, and a table of each tensor's start and shape
+};
+
 // What a port holds in one run: a tensor, a sequence, or, as an absent optional, nothing.
 struct Structure {
   bool is_sequence = false;
   size_t count = 1;  // of tensors
   Content content = Content::Numbers;
+  Packing packing = Packing::None;
 
   bool is_none() const { return !is_sequence && count == 0; }
   friend bool operator==(const Structure&, const Structure&) = default;

@@ -13,15 +13,16 @@ std::string unique_name(const proto::Node& node) {
   return join(node.outputs, [](const std::string& name) { return name; });
 }
 
-Scope::Scope(const proto::Model& model, Builder& b, RandomStreams streams)
-    : Scope(model, model.graph, b, std::move(streams), nullptr, nullptr, 0) {}
+Scope::Scope(const proto::Model& model, Builder& b, RandomStreams streams, Freedom freedom)
+    : Scope(model, model.graph, b, std::move(streams), freedom, nullptr, nullptr, 0) {}
 
 Scope::Scope(const proto::Model& model, const proto::Graph& graph, Builder& b,
-             RandomStreams streams, const Call* call, Scope* outer, int depth)
+             RandomStreams streams, Freedom freedom, const Call* call, Scope* outer, int depth)
     : model_(model),
       graph_(graph),
       b_(b),
       streams_(std::move(streams)),
+      freedom_(freedom),
       call_(call),
       outer_(outer),
       depth_(depth) {
@@ -67,7 +68,7 @@ Items Scope::lower(const proto::Graph& body, Builder& b, const Items& arguments,
     fail("the graph has {} inputs, but is given {}", body.inputs.size(), arguments.size());
   }
   Scope& home = home_of(body);
-  Scope inner(model_, body, b, streams, home.call_, &home, depth_ + 1);
+  Scope inner(model_, body, b, streams, freedom_, home.call_, &home, depth_ + 1);
   Items results = inner.build(arguments, names_of(body.outputs));
   for (const Item& result : results) {
     if (!result) fail("one of the graph's outputs is left out");
@@ -112,7 +113,9 @@ Items Scope::apply(const proto::Node& node) {
   const int opset = opset_of(node, opsets());
   const Operator* op = find_operator(node.domain, node.op_type, opset);
   if (op == nullptr) fail("the operator is not supported");
-  return import_moving_strings(*op, Node(node, opset, std::move(inputs), *this), b_);
+  return import_cases(b_, std::move(inputs), [&](Builder& b, Items given) {
+    return import_moving_strings(*op, Node(node, opset, std::move(given), *this), b);
+  });
 }
 
 Items Scope::call(const proto::Function& function, const proto::Node& node, Items arguments) {
@@ -128,7 +131,8 @@ Items Scope::call(const proto::Function& function, const proto::Node& node, Item
   }
   const Call call{function, node, *this};
   const RandomStreams streams = streams_.inside(unique_name(node), node.op_type);
-  return Scope(model_, body, b_, streams, &call, nullptr, depth_ + 1).build(arguments, outputs);
+  return Scope(model_, body, b_, streams, freedom_, &call, nullptr, depth_ + 1)
+      .build(arguments, outputs);
 }
 
 // An empty name among `outputs` leaves that result out.

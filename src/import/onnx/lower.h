@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "import/common/variants.h"
 #include "import/onnx/item.h"
 #include "import/onnx/schedule.h"
 #include "ops/builder.h"
@@ -15,9 +16,11 @@ std::string unique_name(const proto::Node& node);
 // The values of one graph, or of one call of a function, by name, while its nodes are imported.
 class Scope {
  public:
-  Scope(const proto::Model& model, Builder& b, RandomStreams streams);  // of the main graph
+  // Of the main graph.
+  Scope(const proto::Model& model, Builder& b, RandomStreams streams, Freedom freedom);
 
   const RandomStreams& streams() const { return streams_; }
+  Freedom freedom() const { return freedom_; }
 
   // The first definition stands, so that a cut hides the node or initializer that it replaces.
   void define(std::string_view name, const Item& item);
@@ -39,7 +42,7 @@ class Scope {
 
   // `call` is that of the innermost function whose text holds `graph`, if any.
   Scope(const proto::Model& model, const proto::Graph& graph, Builder& b, RandomStreams streams,
-        const Call* call, Scope* outer, int depth);
+        Freedom freedom, const Call* call, Scope* outer, int depth);
 
   const proto::Opsets& opsets() const;
   proto::Node without_references(const proto::Node& node) const;
@@ -54,6 +57,7 @@ class Scope {
   const proto::Graph& graph_;
   Builder& b_;
   RandomStreams streams_;
+  Freedom freedom_;
   const Call* call_;
   Scope* outer_;  // whose names this one sees
   int depth_;

@@ -5,6 +5,8 @@
 
 namespace kiln::onnx {
 
+Freedom Node::freedom() const { return scope_.freedom(); }
+
 Value Node::input(size_t index) const {
   const Item& given = item(index);
   if (!given.is_tensor())

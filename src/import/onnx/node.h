@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "import/common/node.h"
+#include "import/common/variants.h"
 #include "import/onnx/item.h"
 #include "import/onnx/proto.h"
 #include "ops/builder.h"
@@ -22,6 +23,7 @@ class Node : public BasicNode<proto::Node, Item> {
       : BasicNode(proto, std::move(inputs)), opset_(opset), scope_(scope) {}
 
   int opset() const { return opset_; }  // of the node's own domain
+  Freedom freedom() const;
 
   Value input(size_t index) const;
   Strings strings(size_t index) const;

@@ -139,7 +139,7 @@ Port input_port(std::string_view name, const proto::ValueInfo* info) {
 }
 
 Item to_item(const Structure& structure, std::span<const Value> values) {
-  if (structure.is_sequence) return Item::sequence({values.begin(), values.end()});
+  if (structure.is_sequence) return Sequence::of({values.begin(), values.end()});
   switch (structure.content) {
     case Content::Strings: return Strings{values[0], values[1]};
     case Content::MapFromIntegers: return Item::map(values[1], values[0]);
@@ -151,6 +151,15 @@ Item to_item(const Structure& structure, std::span<const Value> values) {
 Content content_of(const Item& item) {
   if (!item.is_map()) return item.is_strings() ? Content::Strings : Content::Numbers;
   return item.map_keys().is_strings() ? Content::MapFromStrings : Content::MapFromIntegers;
+}
+
+void add_output(Builder& b, Flattened<Value>& outputs, const Item& item) {
+  if (item.is_variant()) return kiln::add_output(b, outputs, item.variant());
+  if (!item.is_sequence() || item.sequence().is_listed())
+    return outputs.add(item.values(), item.is_sequence(), content_of(item));
+  const Chunk all = item.sequence().pack(b);
+  outputs.add(all.tensors(), /*is_sequence=*/true);
+  outputs.structures.back().packing = all.table ? Packing::Ragged : Packing::Stacked;
 }
 
 class OnnxSource final : public Source {
@@ -192,20 +201,22 @@ class OnnxSource final : public Source {
 
   Flattened<Value> lower(Builder& b, const Flattened<Value>& inputs,
                          const RandomStreams& streams) const override {
-    Scope scope(model_, b, streams);
+    return with_most_freedom(b, Freedom::None, [&](Builder& fresh, Freedom freedom) {
+      return build(fresh, inputs, Scope(model_, fresh, streams, freedom));
+    });
+  }
+
+ private:
+  Flattened<Value> build(Builder& b, const Flattened<Value>& inputs, Scope scope) const {
     inputs.for_each([&](size_t index, const Structure& structure, std::span<const Value> values) {
       scope.define(inputs_[index].name, to_item(structure, values));
     });
     for (const proto::Node* node : nodes_) scope.import(*node);
     Flattened<Value> results;
-    for (const Port& output : outputs_) {
-      const Item result = scope.item(output.name);
-      results.add(result.values(), result.is_sequence(), content_of(result));
-    }
+    for (const Port& output : outputs_) add_output(b, results, scope.item(output.name));
     return results;
   }
 
- private:
   // A whole model keeps even the inputs that it ignores, since its callers supply them.
   Names own_inputs(const Names& outputs, const Cut& cut) const {
     Names inputs = true_inputs(model_.graph);

@@ -11,10 +11,20 @@
 namespace kiln::tf {
 namespace {
 
+bool is_numbers(const Item& item) { return item.is_tensor() || item.is_variant(); }
+
 bool alike(const Item& a, const Item& b) {
+  if (is_numbers(a) || is_numbers(b)) return is_numbers(a) && is_numbers(b);
   const size_t count = tensors_of(a).size();
-  return a.is_tensor() == b.is_tensor() && count == tensors_of(b).size() &&
-         (count > 0 || same_object(a, b));
+  return count == tensors_of(b).size() && (count > 0 || same_object(a, b));
+}
+
+Item refilled(const Item& item, Variants::const_iterator& next) {
+  if (is_numbers(item)) return Item(*next++);
+  Values tensors = tensors_of(item);
+  for (Value& tensor : tensors) tensor = Item(*next++).tensor();
+  auto first = tensors.cbegin();
+  return tf::refilled(item, first);
 }
 
 // Both branches must give a list in one layout, which only building them shows.
@@ -22,13 +32,14 @@ class Conditional {
  public:
   explicit Conditional(const ItemBranch& build) : build_(build) {}
 
-  Items add_to(Builder& b, Value predicate) {
+  Items add_to(Builder& b, Value predicate, Freedom freedom) {
     while (true) {
       built_.clear();
       try {
-        const Values tensors = conditional(
-            b, predicate, [&](Builder& inner) { return branch(inner, 1); },
-            [&](Builder& inner) { return branch(inner, 0); }, [&] { return branches_are_alike(); });
+        const Variants tensors = variant_conditional(
+            b, predicate,
+            [&](Builder& inner, bool is_true) { return branch(inner, is_true ? 1 : 0); },
+            merging(freedom), [&](Arm&, Arm&) { return branches_are_alike(); });
         Items results = built_.back();
         auto next = tensors.cbegin();
         for (Item& result : results) result = refilled(result, next);
@@ -42,10 +53,10 @@ class Conditional {
  private:
   struct LayoutChanged : std::exception {};
 
-  Values branch(Builder& b, int which) {
+  Variants branch(Builder& b, int which) {
     Items items = build_(b, which);
     forms_.resize(std::max(forms_.size(), items.size()));
-    Values tensors;
+    Variants tensors;
     bool has_changed = false;
     for (size_t i = 0; i < items.size(); ++i) {
       if (const auto* given = items[i].as<TensorList>()) {
@@ -56,7 +67,11 @@ class Conditional {
         }
         items[i] = list.item();
       }
-      for (const Value tensor : tensors_of(items[i])) tensors.push_back(tensor);
+      if (is_numbers(items[i])) {
+        tensors.push_back(items[i].variant());
+      } else {
+        for (const Value tensor : tensors_of(items[i])) tensors.emplace_back(tensor);
+      }
     }
     if (has_changed && !built_.empty()) throw LayoutChanged();
     built_.push_back(std::move(items));
@@ -64,8 +79,7 @@ class Conditional {
   }
 
   bool branches_are_alike() const {
-    return std::equal(built_[0].begin(), built_[0].end(), built_[1].begin(), built_[1].end(),
-                      alike);
+    return std::ranges::equal(built_.front(), built_.back(), alike);
   }
 
   const ItemBranch& build_;
@@ -74,29 +88,30 @@ class Conditional {
 };
 
 // Halving keeps the nest shallow.
-Items branch_between(Builder& b, Value index, int first, int last, const ItemBranch& build) {
+Items branch_between(Builder& b, Value index, int first, int last, Freedom freedom,
+                     const ItemBranch& build) {
   if (first == last) return build(b, first);
   const int middle = (first + last) / 2;
-  return branch_on(b, Expr(b, index) <= middle, [&](Builder& inner, int is_low) {
-    return is_low != 0 ? branch_between(inner, index, first, middle, build)
-                       : branch_between(inner, index, middle + 1, last, build);
+  return branch_on(b, Expr(b, index) <= middle, freedom, [&](Builder& inner, int is_low) {
+    return is_low != 0 ? branch_between(inner, index, first, middle, freedom, build)
+                       : branch_between(inner, index, middle + 1, last, freedom, build);
   });
 }
 
 }  // namespace
 
-Items branch_on(Builder& b, Value predicate, const ItemBranch& build) {
-  return Conditional(build).add_to(b, predicate);
+Items branch_on(Builder& b, Value predicate, Freedom freedom, const ItemBranch& build) {
+  return Conditional(build).add_to(b, predicate, freedom);
 }
 
-Items branch_among(Builder& b, Value index, int count, const ItemBranch& build) {
+Items branch_among(Builder& b, Value index, int count, Freedom freedom, const ItemBranch& build) {
   if (count == 0) fail("there are no branches");
   const Expr given(b, as_scalar(b, index));
-  return branch_between(b, select(given < 0, count - 1, given), 0, count - 1, build);
+  return branch_between(b, select(given < 0, count - 1, given), 0, count - 1, freedom, build);
 }
 
 Values tensors_of(const Item& item) {
-  if (item.is_tensor()) return {item.tensor()};
+  if (is_numbers(item)) return {item.tensor()};
   if (const auto* z = item.as<Complex>()) return z->parts();
   const auto* list = item.as<TensorList>();
   return list != nullptr ? list->tensors() : Values();

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "import/common/variants.h"
 #include "import/tf/tensor_list.h"
 
 // The branches and loops of compose/control.h, for items. Both generations of TensorFlow's control
@@ -11,9 +12,9 @@ namespace kiln::tf {
 using ItemBranch = std::function<Items(Builder&, int branch)>;
 
 // Branch 1 if the predicate is true, and otherwise branch 0.
-Items branch_on(Builder& b, Value predicate, const ItemBranch& build);
+Items branch_on(Builder& b, Value predicate, Freedom freedom, const ItemBranch& build);
 // The branch that `index` names. One that is out of range names the last.
-Items branch_among(Builder& b, Value index, int count, const ItemBranch& build);
+Items branch_among(Builder& b, Value index, int count, Freedom freedom, const ItemBranch& build);
 
 using LoopTest = std::function<Value(Builder&, const Items&)>;
 using LoopStep = std::function<Items(Builder&, const Items&)>;

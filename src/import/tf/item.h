@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
+#include "compose/variant.h"
 
 namespace kiln::tf {
 
@@ -16,16 +16,19 @@ class Object {
   virtual std::string describe() const = 0;  // "the variable \"kernel\""
 };
 
-// What an output of a node stands for: a tensor, an object, or nothing.
+// What an output of a node stands for: a tensor, a variant, an object, or nothing.
 class Item {
  public:
   Item() = default;
   Item(Value tensor) : tensor_(tensor) {}  // NOLINT(google-explicit-constructor)
+  explicit Item(Variant tensor) : tensor_(std::move(tensor)) {}
   explicit Item(std::shared_ptr<Object> object) : object_(std::move(object)) {}
 
-  explicit operator bool() const { return is_tensor() || object_ != nullptr; }
-  bool is_tensor() const { return static_cast<bool>(tensor_); }
-  Value tensor() const;  // throws an Error for anything else
+  explicit operator bool() const { return tensor_.cases[0] || object_ != nullptr; }
+  bool is_tensor() const { return tensor_.is_plain() && tensor_.cases[0]; }
+  bool is_variant() const { return !tensor_.is_plain(); }
+  Value tensor() const;  // throws NeedsFixedRank for a variant, and an Error for anything else
+  const Variant& variant() const { return tensor_; }  // of a plain tensor too
 
   // The object, if it is a T, or else null.
   template <class T>
@@ -36,7 +39,7 @@ class Item {
   std::string describe() const;
 
  private:
-  Value tensor_;
+  Variant tensor_;
   std::shared_ptr<Object> object_;
 };
 

@@ -8,10 +8,10 @@
 
 namespace kiln::tf {
 
-Items lower(const proto::Model& model, Builder& b, const RandomStreams& streams,
+Items lower(const proto::Model& model, Builder& b, const RandomStreams& streams, Freedom freedom,
             const proto::Endpoints& inputs, const Items& arguments,
             const proto::Endpoints& outputs) try {
-  return Scope(model, model.graph, b, streams, "")
+  return Scope(model, model.graph, b, streams, freedom, "")
       .build(schedule(model.graph, outputs, inputs), inputs, arguments, outputs);
 } catch (const Error& error) {
   // An assertion that is sure to fail says more than the error that it was meant to forestall.
@@ -27,12 +27,17 @@ Items lower_alone(const proto::Node& node, Builder& b, const RandomStreams& stre
                   const Items& inputs) {
   if (!callees(node).empty() || node.op == "Assert") fail("it needs a whole TensorFlow graph");
   const proto::Model none;
-  return Scope(none, none.graph, b, streams, "").apply(node, inputs);
+  return Scope(none, none.graph, b, streams, Freedom::None, "").apply(node, inputs);
 }
 
 Scope::Scope(const proto::Model& model, const proto::Graph& graph, Builder& b,
-             RandomStreams streams, std::string path)
-    : model_(model), graph_(graph), b_(b), streams_(std::move(streams)), path_(std::move(path)) {}
+             RandomStreams streams, Freedom freedom, std::string path)
+    : model_(model),
+      graph_(graph),
+      b_(b),
+      streams_(std::move(streams)),
+      freedom_(freedom),
+      path_(std::move(path)) {}
 
 Items Scope::build(const std::vector<int>& nodes, const proto::Endpoints& inputs,
                    const Items& arguments, const proto::Endpoints& outputs) {
@@ -59,8 +64,9 @@ Items Scope::call(std::string_view name, Builder& b, const Items& arguments) {
          arguments.size());
   }
   const std::string& caller = origin_[0]->name;
-  Items results = Scope(model_, function.body, b, streams_.inside(caller, name), caller + "/")
-                      .build(schedule(function), function.arguments, arguments, function.results);
+  Items results =
+      Scope(model_, function.body, b, streams_.inside(caller, name), freedom_, caller + "/")
+          .build(schedule(function), function.arguments, arguments, function.results);
   b.set_origin(origin_);
   return results;
 }
@@ -129,7 +135,9 @@ Items Scope::apply(const proto::Node& node, Items inputs) {
   const Operator* op = find_complex_overload(node);
   if (op == nullptr) op = find_operator(node.op);
   if (op == nullptr) fail("the operator is not supported");
-  return op->import(Node(node, std::move(inputs), *this), b_);
+  return import_cases(b_, std::move(inputs), [&](Builder& b, Items given) {
+    return op->import(Node(node, std::move(given), *this), b);
+  });
 }
 
 void Scope::import(int index) {

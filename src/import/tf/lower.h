@@ -1,5 +1,6 @@
 #pragma once
 
+#include "import/common/variants.h"
 #include "import/tf/item.h"
 #include "import/tf/proto.h"
 #include "ops/builder.h"
@@ -10,7 +11,7 @@ namespace kiln::tf {
 class Nesting;
 
 // Builds `outputs` of the model's main graph, in which `inputs` stand for `arguments`.
-Items lower(const proto::Model& model, Builder& b, const RandomStreams& streams,
+Items lower(const proto::Model& model, Builder& b, const RandomStreams& streams, Freedom freedom,
             const proto::Endpoints& inputs, const Items& arguments,
             const proto::Endpoints& outputs);
 
@@ -24,9 +25,10 @@ class Scope {
  public:
   // `path` goes in front of the names of nodes.
   Scope(const proto::Model& model, const proto::Graph& graph, Builder& b, RandomStreams streams,
-        std::string path);
+        Freedom freedom, std::string path);
 
   const RandomStreams& streams() const { return streams_; }
+  Freedom freedom() const { return freedom_; }
 
   // Imports `nodes`, which are a schedule, and returns `outputs`.
   Items build(const std::vector<int>& nodes, const proto::Endpoints& inputs, const Items& arguments,
@@ -60,6 +62,7 @@ class Scope {
   const proto::Graph& graph_;
   Builder& b_;
   RandomStreams streams_;
+  Freedom freedom_;
   std::string path_;
   const Nesting* nesting_ = nullptr;
   const Scope* outer_ = nullptr;  // of a branch or a loop

@@ -22,7 +22,7 @@ std::vector<int> nodes_of(const proto::Endpoints& endpoints) {
 Items Scope::build_inside(int context, Builder& b, const proto::Endpoints& inputs,
                           const Items& arguments, const proto::Endpoints& outputs,
                           std::vector<int> effects) {
-  Scope inner(model_, graph_, b, streams_, path_);
+  Scope inner(model_, graph_, b, streams_, freedom_, path_);
   inner.nesting_ = nesting_;
   inner.outer_ = this;
   for (size_t i = 0; i < inputs.size(); ++i) inner.define(inputs[i], arguments[i]);
@@ -53,10 +53,11 @@ void Scope::import_conditional(const std::vector<int>& merges) {
     }
     return build_inside(first_branch + branch, b, {}, {}, outputs, std::move(effects));
   };
-  const Value selector = item(nesting_->context(first_branch).selector).tensor();
+  const Value selector =
+      with_merged_cases(b_, item(nesting_->context(first_branch).selector)).tensor();
   const Items results = selector.dtype() == DType::Bool && count == 2
-                            ? branch_on(b_, selector, build)
-                            : branch_among(b_, selector, count, build);
+                            ? branch_on(b_, selector, freedom_, build)
+                            : branch_among(b_, selector, count, freedom_, build);
 
   // The second output says which input had a value.
   const Expr taken = Expr(b_, as_scalar(b_, selector)).cast(DType::I32);
@@ -97,7 +98,7 @@ void Scope::import_loop(const std::vector<int>& exits) {
   const Items results = while_loop(
       b_, items(firsts),
       [&](Builder& b, const Items& now) {
-        return build_inside(frame, b, variables, now, conditions)[0].tensor();
+        return with_merged_cases(b, build_inside(frame, b, variables, now, conditions)[0]).tensor();
       },
       [&](Builder& b, const Items& now) { return build_inside(frame, b, variables, now, nexts); });
 

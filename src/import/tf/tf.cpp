@@ -61,14 +61,20 @@ class TensorFlowSource final : public Source {
 
   Flattened<Value> lower(Builder& b, const Flattened<Value>& inputs,
                          const RandomStreams& streams) const override {
-    const Items items =
-        tf::lower(model_, b, streams, input_ends_, to_items(inputs.tensors), output_ends_);
-    Flattened<Value> results;
-    for (size_t i = 0; i < items.size(); ++i) {
-      with_context([&] { return format("output \"{}\"", outputs_[i].name); },
-                   [&] { results.add({items[i].tensor()}, false); });
-    }
-    return results;
+    return with_most_freedom(b, Freedom::Lengths, [&](Builder& fresh, Freedom freedom) {
+      const Items items = tf::lower(model_, fresh, streams, freedom, input_ends_,
+                                    to_items(inputs.tensors), output_ends_);
+      Flattened<Value> results;
+      for (size_t i = 0; i < items.size(); ++i) {
+        const Item& item = items[i];
+        with_context([&] { return format("output \"{}\"", outputs_[i].name); },
+                     [&] {
+                       add_output(fresh, results,
+                                  item.is_variant() ? item.variant() : item.tensor());
+                     });
+      }
+      return results;
+    });
   }
 
  private:

@@ -63,6 +63,7 @@ Items advance(Builder& b, const LoopStep& step, const Items& now) {
   if (next.size() != now.size())
     fail("the loop has {} variables, but its body gives {}", now.size(), next.size());
   for (size_t i = 0; i < now.size(); ++i) {
+    next[i] = with_merged_cases(b, next[i]);
     const auto* before = now[i].as<TensorList>();
     const auto* after = next[i].as<TensorList>();
     if (before != nullptr && after != nullptr) {
@@ -282,6 +283,7 @@ Items variables_after(Builder& b, const Plan& plan, const Values& results) {
 }  // namespace
 
 Items while_loop(Builder& b, Items start, const LoopTest& test, const LoopStep& step) {
+  for (Item& item : start) item = with_merged_cases(b, item);
   const Value enters = test(b, start);
   if (scalar_of(enters) == 0) return start;
   const Plan plan = make_plan(b, std::move(start), test, step);

@@ -74,13 +74,15 @@ def test_a_branch_that_the_first_run_would_fail_serves_later_runs(check):
     assert run_each(check, model, [{"c": NO, "x": rand(3)}, {"c": YES, "x": rand(4)}]) == 1
 
 
-def test_branches_of_different_ranks_specialise_or_are_refused(check):
-    arms = "a = ReduceSum<keepdims = 0>(x)", "b = Neg(x)"
-    model = branches("bool c, float[3] x", *arms)
+def test_branches_of_different_ranks_specialise_on_an_input(check):
+    model = branches("bool c, float[3] x", "a = ReduceSum<keepdims = 0>(x)", "b = Neg(x)")
     assert run_each(check, model, [{"c": c, "x": rand(3)} for c in (YES, NO, YES)]) == 2
+
+
+def test_branches_of_different_types_are_refused_on_data(check):
     on_data = "most = ReduceMax<keepdims = 0>(x) c = Cast<to = 9>(most)"
     with pytest.raises(graphkiln.Error, match=r'differ in rank or type.*elements of input "x"'):
-        check.compile(branches("float[5000] x", *arms, before=on_data))
+        check.compile(branches("float[5000] x", "a = Cast<to = 7>(x)", "b = Neg(x)", on_data))
 
 
 def loop(body, inputs="int64 m, float[n] x", operands='m, "", x', go="go = Identity(on)"):
@@ -208,30 +210,12 @@ def test_a_model_that_no_input_fits_fails_to_compile(check):
         check.compile(model)
 
 
-def test_a_loop_that_carries_a_sequence_is_unrolled_or_refused(check):
-    def model(go):
-        return parse(f"""(int64 m, float[n] x) => (float[] y) {{
-            none = SequenceEmpty<dtype = 1>()
-            all = Loop(m, "", none) <body = step (int64 i, bool on, seq(float[]) v)
-                => (bool go, seq(float[]) next) {{
-                f = Cast<to = 1>(i) row = Add(x, f) next = SequenceInsert(v, row) {go}
-            }}>
-            y = ConcatFromSequence<axis = 0>(all)
-        }}""")
-
-    feeds = [{"m": count(m), "x": rand(n)} for m, n in [(2, 3), (2, 4), (3, 3)]]
-    assert run_each(check, model("go = Identity(on)"), feeds) == 2
-    on_data = check.compile(model("top = ReduceMax<keepdims = 0>(row) go = Cast<to = 9>(top)"))
-    with pytest.raises(graphkiln.Error, match="the loop must be unrolled"):
-        on_data.run({"m": count(2), "x": rand(5000)})
-
-
-@pytest.mark.parametrize(("others", "compilations"), [("w, x", 1), ("w", 2)])
-def test_branches_may_give_sequences(check, others, compilations):
+@pytest.mark.parametrize("others", ["w, x", "w"])
+def test_branches_may_give_sequences(check, others):
     model = parse(f"""(bool c, float[2] x, float[3] w) => (float[] y) {{
         all = If(c) <then_branch = yes () => (seq(float[]) a) {{ a = SequenceConstruct(x, x) }},
                      else_branch = no () => (seq(float[]) b) {{ b = SequenceConstruct({others}) }}>
         y = ConcatFromSequence<axis = 0>(all)
     }}""")
     feeds = [{"c": c, "x": rand(2), "w": rand(3)} for c in (YES, NO, YES)]
-    assert run_each(check, model, feeds) == compilations
+    assert run_each(check, model, feeds) == 1

@@ -58,11 +58,13 @@ def test_iterations_runs_and_specialisations_continue_one_stream(check, is_unrol
         x = {DRAW}
     }}>"""
     appending = f"""none = SequenceEmpty()
-        all = Loop(n, "", none) <body = g (int64 i, bool c, seq(float[4]) s)
-                                     => (bool d, seq(float[4]) t) {{
+        all, last = Loop(n, "", none, n) <body = g (int64 i, bool c, seq(float[4]) s, int64[] v)
+                                     => (bool d, seq(float[4]) t, int64[] higher) {{
             d = Identity(c)
             x = {DRAW}
             t = SequenceInsert(s, x)
+            axes = Constant <value = int64[1] {{0}}> ()
+            higher = Unsqueeze(v, axes)
         }}>
         y = ConcatFromSequence <axis = 0, new_axis = 1> (all)"""
     body = appending if is_unrolled else stacking

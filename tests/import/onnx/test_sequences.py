@@ -112,11 +112,12 @@ def test_only_a_scalar_split_of_one_drops_the_axis(check, split, keepdims, shape
     assert_same_list(check.compile(model).run({"x": x})["y"], [p.reshape(shape) for p in parts])
 
 
-def test_splitting_specialises_only_on_the_number_of_parts(check):
+def test_splitting_serves_any_number_of_parts(check):
     text = "(float[n] x) => (seq(float[?]) y) <int64 size = {3}> { y = SplitToSequence(x, size) }"
     model = check.compile(parse(text))
-    for size in (7, 8, 9):
-        assert_same_list(model.run({"x": rand(size)})["y"], np.split(rand(size), [3, 6]))
+    for size in (7, 9, 2, 100):
+        parts = np.split(rand(size), range(3, size, 3))
+        assert_same_list(model.run({"x": rand(size)})["y"], parts)
     assert model.compile_count == 1
     assert model.run({"x": rand(0)}) == {"y": []}
 

@@ -258,3 +258,29 @@ def test_a_loops_unused_results_are_no_default_outputs():
     graph = function.get_concrete_function(tf.TensorSpec([None, 2])).graph.as_graph_def()
     x = rand(3, 2)
     assert_same(graphkiln.compile(graph.SerializeToString()).run({"x": x}), [x * 2])
+
+
+def picked(scores, boxes):
+    """The rows of `boxes` whose score is positive: a vector, if there is one."""
+    return tf.gather(boxes, tf.squeeze(tf.where(scores > 0)))
+
+
+def picked_in_a_loop(scores, boxes):
+    def step(i, total):
+        return i + 1, total + tf.reshape(tf.reduce_sum(picked(boxes[i], boxes[i])), [])
+
+    return tf.while_loop(lambda i, _: i < tf.size(scores), step, (0, 0.0))[1]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda s, b: (picked(s, b), tf.reduce_sum(picked(s, b)), tf.transpose(picked(s, b))),
+        lambda s, b: tf.cond(s[0] > 0, lambda: picked(s, b), lambda: tf.reduce_max(b)),
+        picked_in_a_loop,
+    ],
+)
+def test_a_rank_may_depend_on_data(check, generation, function):
+    scores = [[1, -1, 1], [1, -1], [-1, -1], [-1, 1, -1, -1, -1, -1, -1]]
+    runs = [[np.float32(s), rand(len(s), 4)] for s in scores]
+    check.every_size(function, [[None], [None, 4]], runs)

@@ -5,7 +5,9 @@
 #include "compose/indexing.h"
 #include "compose/shapes.h"
 #include "import/onnx/element_type.h"
+#include "import/onnx/flow.h"
 #include "import/onnx/registry.h"
+#include "ops/constant.h"
 
 namespace kiln::onnx {
 namespace {
@@ -36,60 +38,39 @@ Items lower_body(const Node& node, Builder& b, const Items& arguments, size_t le
   Items results = node.lower("body", b, arguments);
   if (results.size() < least)
     fail("the body has {} outputs, but needs at least {}", results.size(), least);
+  for (Item& result : results) result = with_merged_cases(b, result);
   return results;
 }
 
-// What kind of item a branch gives, and how many tensors that holds.
-struct Form {
-  Item empty;
-  size_t length;
-
-  bool operator==(const Form& other) const {
-    return empty.kind() == other.empty.kind() && length == other.length;
-  }
-};
-
 Items if_else(const Node& node, Builder& b) {
-  std::vector<Form> forms[2];
-  int last_built = 0;
-  const auto branch = [&](int which, std::string_view name) {
-    return [&, which, name](Builder& inner) {
-      Values values;
-      std::vector<Form> form;
-      for (const Item& item : node.lower(name, inner, {})) {
-        values = chained(std::move(values), item.values());
-        form.push_back({item.with_values({}), item.values().size()});
-      }
-      forms[last_built = which] = std::move(form);
-      return values;
-    };
-  };
-  const Values values = conditional(b, node.input(0), branch(0, "then_branch"),
-                                    branch(1, "else_branch"), [&] { return forms[0] == forms[1]; });
-  Items results;
-  size_t next = 0;
-  for (const auto& [empty, length] : forms[last_built]) {
-    results.push_back(empty.with_values(part(values, next, next + length)));
-    next += length;
-  }
-  return results;
+  return branch_on(b, node.input(0), node.freedom(), [&](Builder& inner, bool is_true) {
+    return node.lower(is_true ? "then_branch" : "else_branch", inner, {});
+  });
 }
 
 // A body runs only while its condition is true.
 Items run_iteration(const Node& node, Builder& b, Value iteration, const Items& carried) {
-  return lower_body(node, b, chained({iteration, b.scalar(DType::Bool, 1)}, carried),
-                    1 + carried.size());
+  Items out = lower_body(node, b, chained({iteration, b.scalar(DType::Bool, 1)}, carried),
+                         1 + carried.size());
+  const auto only_element = [](Builder& inner, const Values& x) {
+    return Variants{as_scalar(inner, x[0])};
+  };
+  out[0] = with_merged_cases(b, Item(for_each_case(b, {out[0].variant()}, only_element)[0]));
+  return out;
 }
 
 Items compiled_loop(const Node& node, Builder& b, const Items& first) {
   const auto count =
       node.has_input(0) ? std::optional(only_element_of(b, node.input(0))) : std::nullopt;
-  const auto body = [&](Builder& inner, Value iteration, const Values& carried) {
-    const Values out = tensors(run_iteration(node, inner, iteration, to_items(carried)));
+  const auto body = [&](Builder& inner, Value iteration, const Items& carried) {
+    const Items out = run_iteration(node, inner, iteration, carried);
     const size_t end = 1 + carried.size();
-    return LoopState{out[0], part(out, 1, end), part(out, end, out.size())};
+    const Items next = part(out, 1, end);
+    if (std::ranges::any_of(next, &Item::is_variant))
+      fail("the rank of a carried value depends on data, but must stay the same");
+    return ItemState{out[0].tensor(), next, tensors(part(out, end, out.size()))};
   };
-  return to_items(kiln::loop(b, count, {optional_input(node, 1), tensors(first)}, body));
+  return repeat(b, count, {optional_input(node, 1), first}, body);
 }
 
 // Where no iteration is built, only the model's declaration tells the type of a stack.
@@ -119,15 +100,24 @@ Items unrolled_loop(const Node& node, Builder& b, Items carried) {
   return carried;
 }
 
+bool can_compile(const Node& node, const Items& carried) {
+  if (std::ranges::all_of(carried, &Item::is_tensor)) return true;
+  // One iteration is built in place, and so cannot be tried out first.
+  const bool runs_once =
+      node.has_input(0) && scalar_of(node.input(0)) == 1 && !may_be_false(optional_input(node, 1));
+  return node.freedom() != Freedom::None && !runs_once &&
+         std::ranges::all_of(carried,
+                             [](const Item& x) { return x.is_tensor() || x.is_sequence(); });
+}
+
 Items loop(const Node& node, Builder& b) {
   const Items& inputs = node.items();
   const Items first = part(inputs, std::min<size_t>(2, inputs.size()), inputs.size());
-  if (!std::all_of(first.begin(), first.end(), [](const Item& item) { return item.is_tensor(); }))
-    return unrolled_loop(node, b, first);
+  if (!can_compile(node, first)) return unrolled_loop(node, b, first);
   try {
     return compiled_loop(node, b, first);
   } catch (const Error& error) {
-    // The body may need a fixed iteration number, as for an axis or a place in a sequence.
+    // The body may need a fixed iteration number, as for an axis, or change a rank.
     try {
       return unrolled_loop(node, b, first);
     } catch (const Error&) {
@@ -149,13 +139,6 @@ size_t state_count(const Node& node, size_t inputs) {
   if (scanned < 1 || scanned > static_cast<int64_t>(inputs))
     fail("\"num_scan_inputs\" is {}, but must be from 1 to {}", scanned, inputs);
   return inputs - scanned;
-}
-
-// Moves the first axis to `axis`.
-Axes first_axis_to(int64_t axis, int rank) {
-  Axes order = axis_range(1, rank);
-  order.insert(order.begin() + resolve_axis(axis, rank), 0);
-  return order;
 }
 
 Values slices_at(Builder& b, const Values& sources, Value iteration) {
@@ -240,24 +223,34 @@ Values batched_scan(const Node& node, Builder& b) {
   return kiln::loop(b, batch, {}, scan_member);
 }
 
-Items sequence_map(const Node& node, Builder& b) {
-  const size_t length = node.item(0).elements().size();
-  for (const Item& input : node.items()) {
-    if (input.is_sequence() && input.elements().size() != length)
-      fail("the sequences have lengths {} and {}", length, input.elements().size());
+// Appends to each of `results` what the body gives for the elements at `position`.
+Items map_elements(const Node& node, Builder& b, Value position, Items results) {
+  Items arguments = node.items();
+  for (Item& argument : arguments) {
+    if (argument.is_sequence()) argument = argument.sequence().at(b, position);
   }
-  std::vector<Values> sequences(node.graph("body").outputs.size());
-  for (size_t i = 0; i < length; ++i) {
-    Items arguments = node.items();
-    for (Item& argument : arguments) {
-      if (argument.is_sequence()) argument = Item(argument.elements()[i]);
-    }
-    const Values out = tensors(node.lower("body", b, arguments));
-    for (size_t k = 0; k < out.size(); ++k) sequences[k].push_back(out[k]);
-  }
-  Items results;
-  for (Values& sequence : sequences) results.push_back(Item::sequence(std::move(sequence)));
+  const Values out = tensors(lower_body(node, b, arguments, results.size()));
+  for (size_t i = 0; i < out.size(); ++i)
+    results[i] = results[i].sequence() + Sequence::of({out[i]});
   return results;
+}
+
+Items sequence_map(const Node& node, Builder& b) {
+  const Dim length = node.item(0).sequence().length();
+  for (const Item& input : node.items()) {
+    const Dim own = input.is_sequence() ? input.sequence().length() : length;
+    b.require(equal(own, length), "the sequences have lengths {} and {}", {length, own});
+  }
+  Items results(node.graph("body").outputs.size(), Sequence());
+  if (node.item(0).sequence().is_listed() || length == 1) {
+    for (int64_t i = 0; i < length.constant(); ++i)
+      results = map_elements(node, b, b.from_dim(i), std::move(results));
+    return results;
+  }
+  const auto body = [&](Builder& inner, Value iteration, const Items& so_far) {
+    return ItemState{.carried = map_elements(node, inner, iteration, so_far)};
+  };
+  return repeat(b, length, {.carried = results}, body);
 }
 
 }  // namespace

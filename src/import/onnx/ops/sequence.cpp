@@ -1,33 +1,27 @@
-// Sequences and optionals. Their lengths and presence are known during import: see Item.
+// Sequences and optionals. The presence of an optional is known during import: see Item.
 #include <algorithm>
 
 #include "compose/indexing.h"
 #include "compose/shapes.h"
 #include "import/onnx/registry.h"
 #include "ops/constant.h"
+#include "ops/movement.h"
 
 namespace kiln::onnx {
 namespace {
 
-// Each element of a sequence is a value of its own in the graph.
-constexpr int64_t kMaxParts = 1 << 16;
+// Up to so many parts of a tensor are each a value of their own, so that their sizes stay fixed.
+constexpr int64_t kFewParts = 16;
+constexpr int64_t kMaxListedParts = 1 << 16;
 
 Items identity(const Node& node, Builder& /*b*/) { return {node.item(0)}; }
 
-Items sequence_of(Values elements) {
-  for (const Value element : elements) {
-    if (element.dtype() == elements[0].dtype()) continue;
-    fail("a sequence cannot hold both {} and {}", name(elements[0].dtype()), name(element.dtype()));
-  }
-  return {Item::sequence(std::move(elements))};
-}
+Items sequence_empty(const Node& /*node*/, Builder& /*b*/) { return {Sequence()}; }
 
-Items sequence_empty(const Node& /*node*/, Builder& /*b*/) { return sequence_of({}); }
-
-Items sequence_construct(const Node& node, Builder& /*b*/) { return sequence_of(node.inputs()); }
+Items sequence_construct(const Node& node, Builder& /*b*/) { return {Sequence::of(node.inputs())}; }
 
 Value sequence_length(const Node& node, Builder& b) {
-  return b.from_dim(std::ssize(node.item(0).elements()));
+  return b.from_dim(node.item(0).sequence().length());
 }
 
 Value position_in(const Node& node, Builder& b, size_t index) {
@@ -38,103 +32,101 @@ Value position_in(const Node& node, Builder& b, size_t index) {
   return position;
 }
 
-// Counts from the front. `last` is the greatest position that is allowed.
-int64_t resolve_position(int64_t position, const Values& elements, int64_t last) {
-  const int64_t length = std::ssize(elements);
-  if (position < -length || position > last) {
-    fail("position {} is out of range for a sequence of length {}", position, length);
+// Counts from the front. `last` is the default, and the greatest position that is allowed.
+Dim place_in(const Node& node, Builder& b, size_t index, const Dim& last) {
+  const Sequence& sequence = node.item(0).sequence();
+  Dim position = node.has_input(index) ? only_element_of(b, position_in(node, b, index)) : last;
+  if (node.has_input(index) && sequence.is_listed() &&
+      (position.from_inputs() || node.freedom() == Freedom::None)) {
+    position = b.known(position);
   }
-  return position < 0 ? position + length : position;
-}
-
-int64_t known_position(const Node& node, Builder& b, size_t index, int64_t last) {
-  const int64_t position =
-      node.has_input(index) ? b.known(position_in(node, b, index)).integers()[0] : last;
-  return resolve_position(position, node.item(0).elements(), last);
+  const Dim place = resolve_position(b, position, sequence.length(), last);
+  return node.has_input(index) ? place : last;
 }
 
 Items sequence_insert(const Node& node, Builder& b) {
-  Values elements = node.item(0).elements();
-  elements.insert(elements.begin() + known_position(node, b, 2, std::ssize(elements)),
-                  node.input(1));
-  return sequence_of(std::move(elements));
+  const Sequence& sequence = node.item(0).sequence();
+  const Sequence element = Sequence::of({node.input(1)});
+  if (!node.has_input(2)) return {sequence + element};
+  const Dim place = place_in(node, b, 2, sequence.length());
+  const auto [front, back] = sequence.around(b, place, place);
+  return {front + element + back};
 }
 
 Items sequence_erase(const Node& node, Builder& b) {
-  Values elements = node.item(0).elements();
-  elements.erase(elements.begin() + known_position(node, b, 1, std::ssize(elements) - 1));
-  return sequence_of(std::move(elements));
-}
-
-Value stack(Builder& b, Values parts, int axis) {
-  for (Value& part : parts) part = unsqueeze(b, part, {axis});
-  return b.concat(parts, axis);
-}
-
-// Whether some run may give the two one shape.
-bool may_agree(const Shape& a, const Shape& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
-                    [](const Dim& m, const Dim& n) { return equal(m, n).proved() != false; });
+  const Sequence& sequence = node.item(0).sequence();
+  const Dim place = place_in(node, b, 1, sequence.length() - 1);
+  const auto [front, back] = sequence.around(b, place, place + 1);
+  return {front + back};
 }
 
 Value sequence_at(const Node& node, Builder& b) {
-  const Values& elements = node.item(0).elements();
-  if (elements.empty()) fail("the sequence is empty");
-  const Value position = position_in(node, b, 1);
-  const auto all_shapes = [&](auto agree) {
-    return std::all_of(elements.begin(), elements.end(),
-                       [&](Value x) { return agree(x.shape(), elements[0].shape()); });
-  };
-  const auto gather = [&] { return take(b, stack(b, elements, 0), position, 0); };
-  if (constant_of(position) == nullptr && all_shapes(std::equal_to())) return gather();
+  return node.item(0).sequence().at(b, position_in(node, b, 1));
+}
 
-  int64_t known = 0;
-  try {
-    known = b.known(position).integers()[0];
-  } catch (const Error&) {
-    // The position depends on data, so each run must give the elements one shape.
-    if (!all_shapes(may_agree)) throw;
-    return gather();
-  }
-  return elements[resolve_position(known, elements, std::ssize(elements) - 1)];
+bool lists_parts(const Node& node, const Dim& count) {
+  return node.freedom() == Freedom::None || (count.is_constant() && count.constant() <= kFewParts);
+}
+
+// The value of every element of an integer tensor, if that is plain to see.
+std::optional<int64_t> repeated_value(Value x) {
+  if (x.made_by<Broadcast>() != nullptr) x = x.node()->input(0);
+  const Sizes all = constant_of(x) != nullptr ? constant_of(x)->integers() : Sizes();
+  const bool is_repeated = !all.empty() && std::ranges::count(all, all[0]) == std::ssize(all);
+  return is_repeated ? std::optional(all[0]) : std::nullopt;
+}
+
+Sequence equal_parts(Builder& b, Value x, int axis, const Dim& count, int64_t size,
+                     bool keeps_axis) {
+  b.require(equal(count * size, x.dim(axis)), "the sizes add up to {}, but axis {} has {}",
+            {count * size, axis, x.dim(axis)});
+  Shape shape = x.shape();
+  shape[axis] = count;
+  if (keeps_axis) shape.insert(shape.begin() + axis + 1, size);
+  x = b.reshape(x, shape);
+  x = b.transpose(x, inverse(first_axis_to(axis, x.rank())));
+  return Sequence({Chunk::packed({x.dtype(), sizes_between(x, 1, x.rank())}, {x})});
+}
+
+Sequence parts_of_sizes(const Node& node, Builder& b, Value x, int axis) {
+  const Value sizes = node.input(1);
+  if (sizes.rank() > 1 || !is_integer(sizes.dtype()) || lists_parts(node, sizes.dim(0)))
+    return Sequence::of(split(b, x, axis, node.dims(b, "split", 1)));
+  const int64_t size = repeated_value(sizes).value_or(0);
+  return size > 0 ? equal_parts(b, x, axis, sizes.dim(0), size, /*keeps_axis=*/true)
+                  : Sequence::split(b, x, axis, sizes);
 }
 
 // The last part takes what is left.
-Shape parts_of_size(Builder& b, const Dim& total, int64_t size) {
-  if (size < 1) fail("split is {}, but must be positive", size);
-  const int64_t count = b.known(ceil_div(total, size));
-  if (count > kMaxParts) fail("there are {} parts, but at most {} are supported", count, kMaxParts);
+Sequence listed_parts(Builder& b, Value x, int axis, int64_t size, bool keeps_axis) {
+  const int64_t count = b.known(ceil_div(x.dim(axis), size));
+  if (count > kMaxListedParts)
+    fail("there are {} parts, but at most {} are supported", count, kMaxListedParts);
   Shape sizes(count, size);
-  if (count > 0) sizes.back() = total - Dim(size) * (count - 1);
-  return sizes;
+  if (count > 0) sizes.back() = x.dim(axis) - Dim(size) * (count - 1);
+  Values parts = split(b, x, axis, sizes);
+  for (Value& part : parts) part = keeps_axis ? part : squeeze(b, part, {axis});
+  return Sequence::of(parts);
 }
 
 Items split_to_sequence(const Node& node, Builder& b) {
   const Value x = node.input(0);
   const int axis = node.axis("axis", 0);
-  if (node.has_input(1) && node.input(1).rank() > 0) {
-    return sequence_of(split(b, x, axis, node.dims(b, "split", 1)));
-  }
+  if (node.has_input(1) && node.input(1).rank() > 0) return {parts_of_sizes(node, b, x, axis)};
   const int64_t size = node.known(b, "split", 1, Sizes{1})[0];
-  Values parts = split(b, x, axis, parts_of_size(b, x.dim(axis), size));
+  if (size < 1) fail("split is {}, but must be positive", size);
   // The specification ignores `keepdims` wherever `split` is given, but PyTorch writes `unbind`
   // with a split of 1, and ONNX Runtime drops the axis for that.
-  if (size == 1 && !node.flag("keepdims", true)) {
-    for (Value& part : parts) part = squeeze(b, part, {axis});
-  }
-  return sequence_of(std::move(parts));
+  const bool keeps_axis = size != 1 || node.flag("keepdims", true);
+  const Dim count = ceil_div(x.dim(axis), size);
+  if (lists_parts(node, count)) return {listed_parts(b, x, axis, size, keeps_axis)};
+  if (count * size == x.dim(axis)) return {equal_parts(b, x, axis, count, size, keeps_axis)};
+  const Expr left = x.dim(axis) - positions(b, count, 0, 1) * Dim(size);
+  return {Sequence::split(b, x, axis, min(left, Dim(size)))};
 }
 
 Value concat_from_sequence(const Node& node, Builder& b) {
-  const Values& parts = node.item(0).elements();
-  if (parts.empty()) fail("the sequence is empty");
-  const int rank = parts[0].rank();
-  for (const Value part : parts) {
-    if (part.rank() != rank) fail("the sequence holds both rank {} and rank {}", rank, part.rank());
-  }
-  const int64_t axis = node.integer("axis");
-  return node.flag("new_axis") ? stack(b, parts, resolve_axis(axis, rank + 1))
-                               : b.concat(parts, resolve_axis(axis, rank));
+  return node.item(0).sequence().concat(b, node.integer("axis"), node.flag("new_axis"));
 }
 
 Items optional(const Node& node, Builder& /*b*/) {

@@ -38,10 +38,10 @@ Value flatten(const Node& node, Builder& b) {
   return kiln::flatten(b, x, node.integer("axis", 1) == x.rank() ? x.rank() : node.axis("axis", 1));
 }
 
-Value squeeze(const Node& node, Builder& b) {
+Items squeeze(const Node& node, Builder& b) {
   const Value x = node.input(0);
   const Axes axes = resolve_axes(node.known(b, "axes", 1, Sizes()), x.rank());
-  return kiln::squeeze(b, x, axes.empty() ? unit_axes(b, x) : axes);
+  return {axes.empty() ? Item(squeeze_all(b, x, node.freedom())) : kiln::squeeze(b, x, axes)};
 }
 
 Value unsqueeze(const Node& node, Builder& b) {

@@ -1,6 +1,7 @@
 // Control flow. Scope builds the regions of the first generation, whose nodes only pass items on.
 #include "compose/expr.h"
 #include "import/tf/flow.h"
+#include "import/tf/lower.h"
 #include "import/tf/nesting.h"
 #include "import/tf/registry.h"
 
@@ -25,24 +26,26 @@ Value truth_of(Builder& b, Value x) {
 Items operands(const Node& node) { return {node.items().begin() + 1, node.items().end()}; }
 
 Items if_else(const Node& node, Builder& b) {
-  return branch_on(b, truth_of(b, node.input(0)), [&](Builder& inner, int branch) {
-    return node.call(branch == 1 ? "then_branch" : "else_branch", inner, operands(node));
-  });
+  return branch_on(
+      b, truth_of(b, node.input(0)), node.scope().freedom(), [&](Builder& inner, int branch) {
+        return node.call(branch == 1 ? "then_branch" : "else_branch", inner, operands(node));
+      });
 }
 
 Items one_of(const Node& node, Builder& b) {
   const std::vector<proto::FunctionName>& functions = node.list("branches").functions;
   const int count = static_cast<int>(functions.size());
-  return branch_among(b, node.input(0), count, [&](Builder& inner, int branch) {
-    return node.call(functions[branch], inner, operands(node));
-  });
+  return branch_among(b, node.input(0), count, node.scope().freedom(),
+                      [&](Builder& inner, int branch) {
+                        return node.call(functions[branch], inner, operands(node));
+                      });
 }
 
 Items repeat(const Node& node, Builder& b) {
   const auto test = [&](Builder& where, const Items& variables) {
     const Items results = node.call("cond", where, variables);
     if (results.size() != 1) fail("the condition gives {} results, and not one", results.size());
-    return truth_of(where, results[0].tensor());
+    return truth_of(where, with_merged_cases(where, results[0]).tensor());
   };
   return while_loop(b, node.items(), test, [&](Builder& body, const Items& variables) {
     return node.call("body", body, variables);

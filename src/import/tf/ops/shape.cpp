@@ -4,6 +4,7 @@
 #include "compose/indexing.h"
 #include "compose/masks.h"
 #include "compose/shapes.h"
+#include "import/tf/lower.h"
 #include "import/tf/registry.h"
 
 namespace kiln::tf {
@@ -68,13 +69,14 @@ Value expand_dims(const Node& node, Builder& b) {
   return unsqueeze(b, x, {node.known_axis(b, 1, x.rank() + 1)});
 }
 
-Value squeeze(const Node& node, Builder& b) {
+Items squeeze(const Node& node, Builder& b) {
   const Value x = node.input(0);
   Axes axes;
   for (const int64_t axis : node.integers("squeeze_dims", Sizes())) {
     axes.push_back(resolve_axis(axis, x.rank()));
   }
-  return kiln::squeeze(b, x, axes.empty() ? unit_axes(b, x) : axes);
+  return {axes.empty() ? Item(squeeze_all(b, x, node.scope().freedom()))
+                       : kiln::squeeze(b, x, axes)};
 }
 
 Value fill(const Node& node, Builder& b) {

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+
+#include "import/common/variants.h"
+#include "import/onnx/item.h"
+
+// The branches and loops of compose/, for items.
+namespace kiln::onnx {
+
+using ItemBranch = std::function<Items(Builder&, bool is_true)>;
+Items branch_on(Builder& b, Value condition, Freedom freedom, const ItemBranch& build);
+
+// A LoopState that carries tensors and sequences.
+struct ItemState {
+  Value condition;
+  Items carried;
+  Values slices;
+};
+
+using ItemBody = std::function<ItemState(Builder&, Value iteration, const Items& carried)>;
+Items repeat(Builder& b, const std::optional<Dim>& count, const ItemState& start,
+             const ItemBody& body);
+
+}  // namespace kiln::onnx
