@@ -56,6 +56,7 @@ class Merger {
 
   Variants add_if(BuiltBranch& yes, BuiltBranch& no) {
     Variants merged;
+    merged.reserve(arms_[0]->values.size());
     for (size_t i = 0; i < arms_[0]->values.size(); ++i)
       merged.push_back(merge(arms_[0]->values[i], arms_[1]->values[i]));
     const Values results = add_node(yes, no);
