@@ -67,7 +67,8 @@ void add_model_flags(CLI::App& app, ModelArguments& model) {
       ->delimiter(',');
   add_list(app, "--output-names", model.output_names, "A,B", "Cut the graph: end at these tensors")
       ->delimiter(',');
-  app.add_option("--signature", model.signature, "Of a SavedModel, if not its default")
+  app.add_option("--signature", model.signature,
+                 "Of a SavedModel or a .tflite file, if not its default")
       ->type_name("NAME");
   add_dim_flags(app, model.dims);
   app.add_flag("--onnx,--tf,--migraphx")->description("No effect: the format is told by content");

@@ -208,7 +208,7 @@ def compile(
         outputs: Likewise, in place of its outputs.
         device: A number from `devices()`; with "gpu", it counts the GPUs there from 0.
         max_isa: On x86, use at most "sse4", "avx2" or "avx512". By default, all there is.
-        signature: Which signature of a TensorFlow SavedModel, if not its default.
+        signature: Which signature of a SavedModel or a TensorFlow Lite model, if not its default.
         memory_limit: The most bytes of the host's memory that its weights and the tensors of its
             runs may take at once. By default, what the machine or the cgroup has.
 

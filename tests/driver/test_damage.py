@@ -81,6 +81,17 @@ def write_tensorflow(folder, file):
     return Sample("source", folder / "saved", folder / "saved" / file)
 
 
+def write_tflite(folder, name):
+    lite = importlib.import_module("tests.import.tflite.cases")
+    graph, steps = lite.new_graph(), lite.Quantized(np.int8, 0.1)
+    x = graph.op("QUANTIZE", graph.input(np.ones((1, 4, 4, 1), np.float32)), gives=steps)
+    window = {"options": "Conv2D", "stride_h": 2, "stride_w": 1, "gives": steps}
+    y = graph.op("CONV_2D", x, lite.quants(2, 2, 2, 1, scale=[1, 2]), lite.i32(1, 2), **window)
+    graph.give(graph.op("TRANSPOSE", y, lite.i32(3, 1, 2, 0), gives=steps))
+    (folder / name).write_bytes(graph.serialize())
+    return Sample("source", folder / name, folder / name)
+
+
 def write_saved(folder, name):
     """These hold the kernels of another build, so no damaged machine code is run."""
     path = Path(shutil.copy(Path(__file__).with_name(name), folder))
@@ -105,6 +116,7 @@ SAMPLES = {
     "frozen.pb": (write_tensorflow, 5000),
     "saved_model.pb": (write_tensorflow, 4000),
     "variables/variables.index": (write_tensorflow, 1000),
+    "model.tflite": (write_tflite, 4000),
     "version_1.kiln": (write_saved, 2500),
     "version_1_int8.kiln": (write_saved, 2500),
     **dict.fromkeys(["x.npy", "x.npz", "x.bmp"], (write_input, 300)),
@@ -132,7 +144,7 @@ def check_mutations(folder, name, count):
     check(sample, changes)
 
 
-@pytest.mark.parametrize("name", ["control", "frozen.pb", "version_1.kiln"])
+@pytest.mark.parametrize("name", ["control", "frozen.pb", "model.tflite", "version_1.kiln"])
 def test_a_few_mutations(tmp_path, name):
     check_mutations(tmp_path, name, 60)
 

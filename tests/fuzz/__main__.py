@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.fuzz.seeds import MOST_BYTES, make_seeds
 
-TARGETS = ("onnx", "graph_def", "saved_model", "kiln", "npy")
+TARGETS = ("onnx", "graph_def", "saved_model", "tflite", "kiln", "npy")
 ROOT = Path(__file__).parents[2]
 SEEDS = ROOT / "build/fuzz/seeds"
 

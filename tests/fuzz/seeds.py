@@ -47,7 +47,9 @@ def packed(folder):
 
 
 def keep_source(corpus, source):
-    if isinstance(source, bytes):
+    if isinstance(source, bytes) and source[4:8] == b"TFL3":
+        keep(corpus / "tflite", source)
+    elif isinstance(source, bytes):
         keep(corpus / ("graph_def" if source.startswith(b"\n") else "onnx"), source)
     elif isinstance(source, Path) and source.is_dir():
         keep(corpus / "saved_model", packed(source))

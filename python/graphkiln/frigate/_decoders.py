@@ -84,6 +84,8 @@ def _anchored_rows(grid: Floats, stride: int, anchors: Floats) -> Floats:
 
 def _ssd(outputs: Sequence[Floats], height: int, width: int) -> Candidates:
     match [output.shape for output in outputs]:
+        case [(1, _), (1, _, 4), (1,), (1, _)]:  # As TensorFlow 2's converter orders them.
+            return _ssd([outputs[index] for index in (1, 3, 0, 2)], height, width)
         case [(1, rows, 4), *rest, (1,) | ()] if rest == [(1, rows)] * 2:
             (boxes,), (classes,), (scores,), count = outputs
             used = np.arange(rows) < count

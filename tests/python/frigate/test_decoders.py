@@ -70,6 +70,7 @@ def test_ssd_keeps_overlaps_and_ends_at_its_count(count):
     boxes = BOXES[best][:, [1, 0, 3, 2]] / [HEIGHT, WIDTH, HEIGHT, WIDTH]
     found = [FOUND[0], [1, 0.8, 0.25, 68 / 128, 0.75, 100 / 128], *FOUND[1:]]
     check("ssd", [[boxes], [CLASSES[best]], [SCORES[best]], [count]], found[:count])
+    check("ssd", [[SCORES[best]], [boxes], [count], [CLASSES[best]]], found[:count])
 
 
 def test_yolox():

@@ -1,4 +1,5 @@
 import ctypes
+import importlib
 import os
 import re
 import signal
@@ -70,6 +71,23 @@ def test_a_name_is_no_path(running):
 def test_bytes_with_channels_last_and_varying_sizes(running):
     client = ready(running, detector(3, ["n", "h", "w", 3], np.uint8, unit=1 / 256))
     assert client.detect(np.full((1, 32, 64, 3), 192, np.uint8))[0].tolist() == row(3)
+
+
+def test_a_tflite_ssd(running):
+    lite = importlib.import_module("tests.import.tflite.cases")
+    graph = lite.new_graph()
+    pixels = lite.Quantized(np.full((1, 32, 64, 3), 192, np.uint8), 1 / 256)
+    real = graph.op("DEQUANTIZE", graph.input(pixels))
+    colours = graph.op("MEAN", real, lite.i32(1, 2), options="Reducer")
+    scores = graph.op("MUL", colours, np.float32([[[0, 0, 1]]]), options="Mul")
+    operands = np.zeros((1, 1, 4), np.float32), scores, np.float32([[0.4375, 0.375, 0.625, 0.25]])
+    fields = {f"{axis}_scale": 1.0 for axis in "yxhw"} | {"num_classes": 2, "max_detections": 3}
+    fields |= {"max_classes_per_detection": 1, "nms_score_threshold": 0, "nms_iou_threshold": 0.5}
+    graph.give(
+        graph.op("TFLite_Detection_PostProcess", *operands, gives=[np.float32] * 4, **fields)
+    )
+    rows = ready(running, graph.serialize(), "model.tflite").detect(pixels.values, "ssd")
+    np.testing.assert_array_equal(rows[:2], [row(1), [0] * 6])
 
 
 def test_dfine_is_given_the_height_and_width(running):
