@@ -10,8 +10,13 @@ void params_command(const Arguments& arguments) {
   // All targets have the same inputs and outputs, and ref generates no code.
   const bool is_plain = arguments.model.target.value_or("cpu") == "cpu";
   const graphkiln::Model model = is_plain ? file.open_on_ref() : file.open();
-  for (const auto& port : model.inputs()) print("input  {}: {}", port.name, type_text(port));
-  for (const auto& port : model.outputs()) print("output {}: {}", port.name, type_text(port));
+  const auto describe = [](std::string_view kind, const graphkiln::Port& port) {
+    const auto& q = port.quantization;
+    print("{:6} {}: {}{}", kind, port.name, type_text(port),
+          q ? format(", scale {:.7g}, zero point {}", q->scale, q->zero_point) : "");
+  };
+  for (const auto& port : model.inputs()) describe("input", port);
+  for (const auto& port : model.outputs()) describe("output", port);
 }
 
 }  // namespace kiln::cli

@@ -32,9 +32,11 @@ nb::list describe(const std::vector<Port>& ports) {
       const auto* text = std::get_if<std::string>(&dim);
       shape.append(text != nullptr ? to_str(*text) : nb::cast(dim));
     }
-    result.append(nb::make_tuple(to_str(port.name), port.dtype,
-                                 port.shape ? nb::object(nb::tuple(shape)) : nb::none(),
-                                 port.is_sequence, port.is_optional, port.key_dtype));
+    const auto& q = port.quantization;
+    result.append(nb::make_tuple(
+        to_str(port.name), port.dtype, port.shape ? nb::object(nb::tuple(shape)) : nb::none(),
+        port.is_sequence, port.is_optional, port.key_dtype,
+        q ? nb::object(nb::make_tuple(q->scale, q->zero_point)) : nb::none()));
   }
   return result;
 }

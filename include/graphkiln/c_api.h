@@ -148,6 +148,14 @@ GRAPHKILN_API graphkiln_dim graphkiln_port_dim(const graphkiln_port* port, size_
 GRAPHKILN_API bool graphkiln_port_is_sequence(const graphkiln_port* port);
 GRAPHKILN_API bool graphkiln_port_is_optional(const graphkiln_port* port);
 
+// An integer stands for (integer - zero_point) * scale. Both are 0 unless the model declares them.
+typedef struct graphkiln_quantization {
+  double scale;
+  int64_t zero_point;
+} graphkiln_quantization;
+
+GRAPHKILN_API graphkiln_quantization graphkiln_port_quantization(const graphkiln_port* port);
+
 // Values. A tensor is dense and row-major. An absent optional is NULL.
 
 // A new tensor, filled with zeros.

@@ -19,6 +19,12 @@ namespace graphkiln {
 // A size: a number, or else a name or an expression over names, for one that varies between runs.
 using Dim = std::variant<int64_t, std::string>;
 
+// An integer stands for the real number (integer - zero_point) * scale.
+struct Quantization {
+  double scale;
+  int64_t zero_point;
+};
+
 // An input or output of a model. What only a run can tell is left empty. The element type
 // and shape of a sequence are those of each of its tensors, and those of a map are those of its
 // values.
@@ -28,7 +34,8 @@ struct Port {
   std::optional<std::vector<Dim>> shape;
   bool is_sequence = false;
   bool is_optional = false;
-  std::optional<DType> key_dtype;  // only a map has one
+  std::optional<DType> key_dtype;            // only a map has one
+  std::optional<Quantization> quantization;  // if the model declares it, as a .tflite file does
 };
 
 struct Options {
@@ -41,7 +48,7 @@ struct Options {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::optional<std::string> max_isa;  // on x86: at most "sse4", "avx2" or "avx512"
-  std::string signature;               // of a TensorFlow SavedModel; empty for its default
+  std::string signature;               // of a SavedModel or a .tflite file; empty for its default
   // A number from devices(); with "gpu", it counts the GPUs there from 0. By default, the best.
   std::optional<int> device;
   // The most bytes of the host's memory that its weights and the tensors of its runs may take at
@@ -82,8 +89,8 @@ class GRAPHKILN_API Model {
   Values run(const Values& inputs, const Values& out, const RunOptions& options = {}) const;
 
   // `state` has, for the name of each output that is to stay in the session, that of the input
-  // which it becomes. Sessions share the model's weights.
-  Session session(const std::map<std::string, std::string>& state) const;
+  // which it becomes. A model's own variables stay there too. Sessions share the model's weights.
+  Session session(const std::map<std::string, std::string>& state = {}) const;
 
   // How often it has been compiled or specialised: 0 while that waits for the first run.
   int64_t compile_count() const;

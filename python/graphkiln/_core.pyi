@@ -72,7 +72,7 @@ class QuantizeOptions:
 class Samples:
     def add(self, feed: dict[str, object], /) -> None: ...
 
-_Port: TypeAlias = tuple[str, DType | None, tuple[int | str, ...] | None, bool, bool, DType | None]
+_Port: TypeAlias = tuple[str, DType | None, tuple[int | str, ...] | None, bool, bool, DType | None, tuple[float, int] | None]
 
 class Session:
     def run(self, feed: dict[str, object], timeout: float | None, /) -> list[Any]: ...

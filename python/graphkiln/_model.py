@@ -2,6 +2,7 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,7 +41,8 @@ class Port:
     A size that varies is a name, or an expression over names. What only a run can tell is None.
     The `dtype` and `shape` of a sequence are those of each of its arrays. Strings have the
     `dtype` object. A map has a `key_dtype`, and the `dtype` and `shape` of its values: with one
-    axis it is a dict, and with two a list of dicts.
+    axis it is a dict, and with two a list of dicts. `quantization` is the scale and the zero point
+    of its integers, if the model declares them.
     """
 
     name: str
@@ -49,6 +51,7 @@ class Port:
     is_sequence: bool = False
     is_optional: bool = False
     key_dtype: np.dtype[Any] | None = None
+    quantization: tuple[float, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -151,10 +154,11 @@ class Model:
         except ValueError as error:
             raise Error(f"{self._label}: {error}") from error.__cause__
 
-    def session(self, state: Mapping[str, str]) -> Session:
+    def session(self, state: Mapping[str, str] = MappingProxyType({})) -> Session:
         """Start runs in which each output that `state` names becomes that input of the next run.
 
         Such outputs stay in the session, and a decoder's cache grows there without being copied.
+        So do the variables of a TensorFlow Lite model, which need no naming.
         """
         try:
             session = self._compiled.session({**state})
@@ -303,6 +307,7 @@ def _port(
     is_sequence: bool,
     is_optional: bool,
     key_dtype: _core.DType | None,
+    quantization: tuple[float, int] | None,
 ) -> Port:
     elements, keys = (None if each is None else numpy_dtype(each) for each in (dtype, key_dtype))
-    return Port(name, elements, shape, is_sequence, is_optional, keys)
+    return Port(name, elements, shape, is_sequence, is_optional, keys, quantization)

@@ -172,6 +172,7 @@ std::vector<Port> to_public(const kiln::driver::Ports& ports) {
     if (port.content == Content::Strings) made.dtype = DType::String;
     if (port.content == Content::MapFromIntegers) made.key_dtype = DType::I64;
     if (port.content == Content::MapFromStrings) made.key_dtype = DType::String;
+    if (const auto& q = port.quantization) made.quantization = {q->scale, q->zero_point};
     if (!port.shape) continue;
     std::vector<Dim>& shape = made.shape.emplace();
     for (const DeclaredSize& size : *port.shape) {

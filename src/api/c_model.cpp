@@ -33,7 +33,8 @@ void hand_out(const Values& values, const std::vector<Port>& ports,
   std::vector<std::unique_ptr<graphkiln_value>> made(places.size());
   size_t index = 0;
   for (const auto& [name, value] : values) {
-    while (ports[index].name != name) ++index;
+    while (index < ports.size() && ports[index].name != name) ++index;
+    if (index == ports.size()) break;  // at a session's variables, which have no port
     if (places[index] == nullptr && !value.is_none())
       made[index] = std::make_unique<graphkiln_value>(value);
     ++index;
@@ -160,6 +161,11 @@ graphkiln_dim graphkiln_port_dim(const graphkiln_port* port, size_t axis) {
   const Dim& dim = (*port->shape)[axis];
   if (const auto* size = std::get_if<int64_t>(&dim)) return {.size = *size};
   return {.size = -1, .name = std::get<std::string>(dim).c_str()};
+}
+
+graphkiln_quantization graphkiln_port_quantization(const graphkiln_port* port) {
+  if (port == nullptr || !port->quantization) return {};
+  return {port->quantization->scale, port->quantization->zero_point};
 }
 
 bool graphkiln_port_is_sequence(const graphkiln_port* port) {

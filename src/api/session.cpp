@@ -8,7 +8,9 @@ namespace graphkiln {
 
 struct [[gnu::visibility("hidden")]] Session::Impl {
   Impl(Model held, const std::map<std::string, std::string>& state)
-      : model(std::move(held)), session(detail::Access::unwrap(model).model, state) {}
+      : model(std::move(held)),
+        session(detail::Access::unwrap(model).model, state),
+        outputs(to_public(session.outputs())) {}
 
   Values use(const RunOptions& limits, const std::function<Values()>& work) {
     return detail::Access::unwrap(model).within(limits, [&] {
@@ -22,12 +24,17 @@ struct [[gnu::visibility("hidden")]] Session::Impl {
 
   Model model;
   kiln::driver::Session session;
+  std::vector<Port> outputs;
   std::atomic<bool> is_busy = false;
 };
 
 Session Model::session(const std::map<std::string, std::string>& state) const {
-  return guarded(impl_->label,
-                 [&] { return Session(std::make_shared<Session::Impl>(*this, state)); });
+  std::shared_ptr<Session::Impl> session;
+  impl_->within({}, [&] {  // since it may compile
+    session = std::make_shared<Session::Impl>(*this, state);
+    return Values();
+  });
+  return Session(std::move(session));
 }
 
 Session::Session(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -40,10 +47,10 @@ Values Session::run(const Values& inputs, const RunOptions& options) {
     if (cuda_device_of(inputs)) kiln::fail("a session takes no CUDA arrays; give it the host's");
     const auto is_state = [&](size_t input) { return session.is_state_input(input); };
     const Values all =
-        named(model.outputs, session.run(in_order(model.model.inputs(), inputs, is_state)));
+        named(impl_->outputs, session.run(in_order(session.inputs(), inputs, is_state)));
     Values results;
     for (size_t i = 0; i < all.size(); ++i) {
-      if (!session.is_state_output(i)) results.add(model.outputs[i].name, all.at(i));
+      if (!session.is_state_output(i)) results.add(impl_->outputs[i].name, all.at(i));
     }
     return results;
   });

@@ -17,17 +17,32 @@ Model::Model(const std::shared_ptr<ModelFiles>& files, Options options)
       source_(open_model(files, options_.cut)),
       inputs_(declared_inputs(*source_, options_.input_shapes)),
       constant_inputs_(source_->constant_inputs()),
-      target_(make_target(options_)) {
+      target_(make_target(options_)),
+      stateful_source_(source_->stateful()) {
   // This goes on beside the compilation, if a thread can be had.
   const std::launch when = files->is_small() ? std::launch::deferred : std::launch::async;
   auto prepared = std::async(when | std::launch::deferred, &ModelFiles::prepare_to_keep, files);
-  try {
-    compile_ahead();
-  } catch (const NeedsRun&) {
-    outputs_ = declared_outputs(*source_);
-  }
+  compile_ahead();
   prepared.get();
   files_->keep();
+}
+
+Model::Model(const Model& plain, const StatefulSource& stateful)
+    : options_(plain.options_),
+      files_(plain.files()),
+      source_(stateful.source),
+      inputs_(declared_inputs(*source_, options_.input_shapes)),
+      target_(plain.target_),
+      first_variables_(stateful.first) {
+  compile_ahead();
+}
+
+Model& Model::for_sessions() {
+  if (!stateful_source_) return *this;
+  const ForkGuard guard;
+  const std::scoped_lock lock(compiling_);
+  if (!stateful_) stateful_.reset(new Model(*this, *stateful_source_));
+  return *stateful_;
 }
 
 const std::shared_ptr<ModelFiles>& Model::files() const {
@@ -69,7 +84,7 @@ bool Model::release_idle_memory() {
   return target_->release_idle_memory() || (!always_matches_ && specialisations_.drop_idlest());
 }
 
-void Model::compile_ahead() {
+void Model::compile_ahead() try {
   const ForkGuard guard;
   Guards guards;
   Structures structures = fixed_structures(inputs_);
@@ -78,6 +93,8 @@ void Model::compile_ahead() {
   always_matches_ = guards.always_match();
   if (always_matches_) source_.reset();
   compile(std::move(imported), std::move(structures), std::move(guards));
+} catch (const NeedsRun&) {
+  outputs_ = declared_outputs(*source_);
 }
 
 Match Model::choose(const Flattened<Tensor>& inputs) {

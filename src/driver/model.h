@@ -39,10 +39,17 @@ class Model {
   // The compilation that serves these inputs, which it makes if there is none. It checks them.
   Match choose(const Flattened<Tensor>& inputs);
 
+  // The model that sessions run: this one or, if it has variables, one that takes and gives them
+  // after the other ports. That is compiled on the first call, and shares the weights.
+  Model& for_sessions();
+  const Tensors& first_variables() const { return first_variables_; }  // of such a model
+
   // Frees some memory that no run is using, and tells whether there was any.
   bool release_idle_memory();
 
  private:
+  Model(const Model& plain, const StatefulSource& stateful);
+
   void compile_ahead();
   Match specialise(const Flattened<Tensor>& inputs);
   std::shared_ptr<const Specialisation> compile(Imported imported, Structures input_structures,
@@ -50,17 +57,21 @@ class Model {
 
   Options options_;
   std::shared_ptr<ModelFiles> files_;
-  std::unique_ptr<Source> source_;  // null once no run can need it
+  std::shared_ptr<const Source> source_;  // null once no run can need it
   Ports inputs_;
   Ports outputs_;
   std::set<std::string> constant_inputs_;
-  std::unique_ptr<Target> target_;
+  std::shared_ptr<Target> target_;
   Specialisations specialisations_;
   RandomStreams random_streams_;  // which all of them continue
   bool always_matches_ = false;   // one compilation serves every run
   CudaDevice cuda_device_;
   std::mutex compiling_;
   std::atomic<int64_t> compile_count_ = 0;
+
+  std::optional<StatefulSource> stateful_source_;
+  std::unique_ptr<Model> stateful_;
+  Tensors first_variables_;
 };
 
 }  // namespace kiln::driver

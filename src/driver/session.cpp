@@ -213,23 +213,29 @@ class Session::Step {
 };
 
 Session::Session(Model& model, const std::map<std::string, std::string>& state)
-    : model_(model),
-      link_of_input_(model.inputs().size()),
-      is_state_output_(model.outputs().size()) {
+    : model_(model.for_sessions()),
+      link_of_input_(inputs().size()),
+      is_state_output_(outputs().size()) {
   for (const auto& [output, input] : state) {
     links_.push_back({find_output(model.outputs(), output), find_input(model.inputs(), input)});
   }
   std::ranges::sort(links_, {}, &Link::input);
+  for (size_t i = 0; i < model_.first_variables().size(); ++i) {
+    links_.push_back({.output = model.outputs().size() + i,
+                      .input = model.inputs().size() + i,
+                      .first = model_.first_variables()[i]});
+  }
   for (size_t i = 0; i < links_.size(); ++i) {
-    const Port& input = model.inputs()[links_[i].input];
+    const Port& input = inputs()[links_[i].input];
     if (std::exchange(link_of_input_[links_[i].input], i))
       fail("two outputs are to become input \"{}\"", input.name);
-    const Port& output = model.outputs()[links_[i].output];
+    const Port& output = outputs()[links_[i].output];
     check_link(output, input);
-    for (size_t other = 0; other < model.outputs().size(); ++other) {  // a model may list it twice
-      if (model.outputs()[other].name == output.name) is_state_output_[other] = true;
+    for (size_t other = 0; other < outputs().size(); ++other) {  // a model may list it twice
+      if (outputs()[other].name == output.name) is_state_output_[other] = true;
     }
   }
+  reset();
 }
 
 Flattened<Tensor> Session::run(const Flattened<Tensor>& given) { return Step(*this, given).run(); }
@@ -245,7 +251,10 @@ std::vector<std::pair<std::string, Tensor>> Session::state() const {
 }
 
 void Session::reset() {
-  for (Link& link : links_) link = {link.output, link.input};
+  for (Link& link : links_) {
+    link.state = link.first ? std::optional(State(*link.first)) : std::nullopt;
+    link.is_spoilt = false;
+  }
 }
 
 }  // namespace kiln::driver

@@ -12,6 +12,8 @@ class Session {
   // `state` has the name of an input for that of each such output.
   Session(Model& model, const std::map<std::string, std::string>& state);
 
+  const Ports& inputs() const { return model_.inputs(); }  // with the model's variables
+  const Ports& outputs() const { return model_.outputs(); }
   bool is_state_input(size_t input) const { return link_of_input_[input].has_value(); }
   bool is_state_output(size_t output) const { return is_state_output_[output]; }
 
@@ -26,7 +28,8 @@ class Session {
     size_t output;
     size_t input;
     std::optional<State> state;
-    bool is_spoilt = false;  // by a failed run
+    bool is_spoilt = false;       // by a failed run
+    std::optional<Tensor> first;  // of a variable
   };
   class Step;
 

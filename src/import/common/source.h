@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <set>
 #include <span>
 #include <string>
@@ -15,6 +16,11 @@ namespace kiln {
 // keys.
 enum class Content : uint8_t { Numbers, Strings, MapFromIntegers, MapFromStrings };
 
+struct PortQuantization {
+  double scale;
+  int64_t zero_point;
+};
+
 // An input or output, as the model declares it. A sequence has the type of its tensors, and other
 // content that of its first.
 struct Port {
@@ -24,6 +30,7 @@ struct Port {
   bool is_sequence = false;
   bool is_optional = false;
   Content content = Content::Numbers;
+  std::optional<PortQuantization> quantization;
 };
 
 // How the tensors of a plan stand for an output whose structure only the run tells.
@@ -76,6 +83,14 @@ struct Cut {
   std::string signature;  // of a SavedModel; empty for its default
 };
 
+class Source;
+
+// A model that changes variables of its own, with those as its last inputs and its last outputs.
+struct StatefulSource {
+  std::shared_ptr<const Source> source;
+  Tensors first;  // the values from which they start
+};
+
 // A decoded model file, all of whose operators are supported. It needs the files that it came
 // from only for the elements of large tensors.
 class Source {
@@ -90,6 +105,9 @@ class Source {
   // Builds what the outputs need. It is called again for each specialisation.
   virtual Flattened<Value> lower(Builder& b, const Flattened<Value>& inputs,
                                  const RandomStreams& streams) const = 0;
+
+  // In lower(), variables start afresh. Nothing stands for a model that has none.
+  virtual std::optional<StatefulSource> stateful() const { return std::nullopt; }
 };
 
 }  // namespace kiln

@@ -66,6 +66,8 @@ Port port(const Terminal& terminal, const schema::Subgraph& graph) {
   const schema::Tensor& tensor = graph.tensors[terminal.tensor];
   Port result{terminal.name, with_context([&] { return format("tensor \"{}\"", terminal.name); },
                                           [&] { return tf::to_dtype(tensor.type); })};
+  if (const auto& q = tensor.quantization; q && q->scale.count() == 1)
+    result.quantization = {q->scale.doubles()[0], q->zero_point.integers()[0]};
   if (!tensor.signature) return result;
   result.shape.emplace();
   for (const int64_t size : *tensor.signature)

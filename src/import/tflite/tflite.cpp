@@ -7,6 +7,7 @@
 #include "import/tflite/quantization.h"
 #include "import/tflite/registry.h"
 #include "import/tflite/survey.h"
+#include "ir/deferred.h"
 
 namespace kiln::tflite {
 namespace {
@@ -93,7 +94,14 @@ class LiteSource final : public Source {
     return results;
   }
 
-  // STATEFUL
+  std::optional<StatefulSource> stateful() const override {
+    const auto& [values, changing] = decoded_->start;
+    if (changing.empty() || !state_.empty()) return std::nullopt;
+    StatefulSource result{std::make_shared<LiteSource>(decoded_, changing)};
+    for (const std::string& name : changing) result.first.push_back(read_all(values.at(name)));
+    return result;
+  }
+
  private:
   std::shared_ptr<const Decoded> decoded_;
   std::set<std::string> state_;
