@@ -3,6 +3,7 @@
 #include <protozero/exception.hpp>
 
 #include "base/error.h"
+#include "import/tf/data_type.h"
 #include "import/tf/decode.h"
 #include "import/tflite/decode.h"
 #include "import/tflite/registry.h"
@@ -126,6 +127,11 @@ void decode_options(const Table& table, bool is_custom, const schema::Subgraph& 
   const auto* same = std::get_if<TensorFlow>(&known->import);
   if (same != nullptr && !same->result_type.empty() && !op.outputs.empty())
     attributes.emplace(same->result_type, graph.tensors[op.outputs.back()].type);
+  // By this, TensorFlow's importer tells an operator on complex numbers.
+  for (const int input : op.inputs) {
+    if (input != schema::kLeftOut && tf::part_type(graph.tensors[input].type))
+      attributes.emplace("T", graph.tensors[input].type);
+  }
 }
 
 }  // namespace kiln::tflite

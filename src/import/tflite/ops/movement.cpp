@@ -77,14 +77,6 @@ Value dynamic_update_slice(const Node& node, Builder& b) {
   return b.add(Scatter{axes, std::nullopt}, inputs);
 }
 
-Items sparse_to_dense(const Node& node, Builder& b) {
-  const Value indices = node.input(0).rank() < 2 ? unsqueeze(b, as_vector(b, node.input(0)), {1})
-                                                 : node.input_of_rank(0, 2);
-  const Value blank = fill(b, as_scalar(b, node.input(3)), elements_of(b, node.input(1)));
-  const Value values = b.broadcast(node.input(2), {indices.dim(0)});
-  return node.as_tensorflow(b, "TensorScatterUpdate", {blank, indices, values});
-}
-
 }  // namespace
 
 Operators movement_operators() {
@@ -130,7 +122,7 @@ Operators movement_operators() {
       {"SLICE", TensorFlow{"Slice"}, {}, kStored},
       {"SPACE_TO_BATCH_ND", TensorFlow{"SpaceToBatchND"}},
       {"SPACE_TO_DEPTH", TensorFlow{"SpaceToDepth"}, {integer("block_size")}, kStored},
-      {"SPARSE_TO_DENSE", sparse_to_dense},
+      {"SPARSE_TO_DENSE", TensorFlow{"SparseToDense"}, {flag("validate_indices")}},
       {"SPLIT", TensorFlow{"Split"}, {integer("num_split")}, kStored},
       {"SPLIT_V", TensorFlow{"SplitV"}, {integer("num_split")}, kStored},
       {"SQUEEZE", TensorFlow{"Squeeze"}, {{"squeeze_dims", Option::Kind::Integers}}, kStored},
