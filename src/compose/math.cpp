@@ -116,6 +116,10 @@ Expr softplus(const Expr& x) { return max(x, 0) + log1p(exp(-abs(x))); }
 
 Expr softsign(const Expr& x) { return x / (abs(x) + 1); }
 
+Expr hard_swish(const Expr& x) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); }
+
+Expr mish(const Expr& x) { return x * tanh(softplus(x)); }
+
 Expr gelu(const Expr& x) { return x * 0.5 * (erf(x * (1 / std::numbers::sqrt2)) + 1); }
 
 // (1 + tanh(y)) / 2 is sigmoid(2 y), which loses no digits where it is small.

@@ -28,6 +28,8 @@ Expr leaky_relu(const Expr& x, const Expr::Operand& slope);
 Expr elu(const Expr& x, double alpha);
 Expr softplus(const Expr& x);
 Expr softsign(const Expr& x);
+Expr hard_swish(const Expr& x);
+Expr mish(const Expr& x);
 Expr gelu(const Expr& x);
 Expr tanh_gelu(const Expr& x);
 

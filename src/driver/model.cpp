@@ -42,12 +42,17 @@ Model& Model::for_sessions() {
   const ForkGuard guard;
   const std::scoped_lock lock(compiling_);
   if (!stateful_) stateful_.reset(new Model(*this, *stateful_source_));
+  has_stateful_ = true;
   return *stateful_;
 }
 
 const std::shared_ptr<ModelFiles>& Model::files() const {
   files_->distrust();
   return files_;
+}
+
+int64_t Model::compile_count() const {
+  return compile_count_ + (has_stateful_ ? stateful_->compile_count() : 0);
 }
 
 KernelCache::Entries Model::kernels() const {
@@ -81,7 +86,8 @@ Flattened<Tensor> Model::run_on_device(const Flattened<Tensor>& inputs, int numb
 }
 
 bool Model::release_idle_memory() {
-  return target_->release_idle_memory() || (!always_matches_ && specialisations_.drop_idlest());
+  return target_->release_idle_memory() || (!always_matches_ && specialisations_.drop_idlest()) ||
+         (has_stateful_ && stateful_->release_idle_memory());
 }
 
 void Model::compile_ahead() try {

@@ -22,7 +22,7 @@ class Model {
   const Ports& inputs() const { return inputs_; }
   const Ports& outputs() const { return outputs_; }  // as declared, if compilation was put off
   bool is_constant_input(const std::string& name) const { return constant_inputs_.contains(name); }
-  int64_t compile_count() const { return compile_count_; }
+  int64_t compile_count() const;
   DType precision() const { return target_->precision(); }
 
   // What saving takes.
@@ -71,6 +71,7 @@ class Model {
 
   std::optional<StatefulSource> stateful_source_;
   std::unique_ptr<Model> stateful_;
+  std::atomic<bool> has_stateful_ = false;  // for those who cannot wait for `compiling_`
   Tensors first_variables_;
 };
 

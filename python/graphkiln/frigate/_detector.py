@@ -31,6 +31,9 @@ class Detector:
 
     def detect(self, picture: NDArray[Any], model_type: str) -> Floats:
         wanted = picture.dtype if self._picture.dtype is None else self._picture.dtype
+        if wanted == np.int8 and picture.dtype.kind == "f" and self._picture.quantization:
+            scale, zero_point = self._picture.quantization  # Frigate cannot send int8.
+            picture = np.rint(picture / scale + zero_point).clip(-128, 127).astype(np.int8)
         # Pixels of 0 to 255 for a model of floats may be unscaled by mistake, so they are refused.
         if wanted.kind != picture.dtype.kind:
             raise ValueError(
@@ -70,7 +73,14 @@ class Detector:
         feed = {self._picture.name: picture}
         if self._takes_sizes:
             feed[SIZES_INPUT] = np.array([_height_and_width(picture)], np.int64)
-        return [np.asarray(output, np.float32) for output in self._model.run(feed).values()]
+        results = self._model.run(feed)
+        quantizations = {port.name: port.quantization for port in self._model.outputs}
+        return [_real(output, quantizations[name]) for name, output in results.items()]
+
+
+def _real(output: NDArray[Any], quantization: tuple[float, int] | None) -> Floats:
+    values = np.asarray(output, np.float32)
+    return (values - quantization[1]) * quantization[0] if quantization else values
 
 
 def _height_and_width(picture: NDArray[Any]) -> tuple[int, int]:

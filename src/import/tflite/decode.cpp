@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "import/tf/data_type.h"
 #include "import/tflite/builtins.h"
+#include "ops/constant_ops.h"
+#include "ops/pointwise.h"
 
 namespace kiln::tflite {
 namespace {
@@ -13,19 +16,6 @@ int checked_index(int64_t index, const std::vector<T>& all, std::string_view wha
   if (index < 0 || index >= std::ssize(all))
     fail("it refers to {} {}, but there are {}; the file may be damaged", what, index, all.size());
   return static_cast<int>(index);
-}
-
-Bytes decode_buffer(const Table& buffer, Storage& storage) {
-  // In a file of over 2 GB, weights follow the FlatBuffer. An offset of 1 stands for none.
-  const auto offset = buffer.scalar<uint64_t>(1);
-  if (offset <= 1) return storage.inside(buffer.bytes(0));
-  const auto size = buffer.scalar<uint64_t>(2);
-  const std::string_view file = storage.model();
-  if (offset > file.size() || size > file.size() - offset) {
-    fail("it needs {} bytes from offset {}, but the file has only {}; it may be cut short", size,
-         offset, file.size());
-  }
-  return storage.inside(file.substr(offset, size));
 }
 
 struct OperatorCode {
@@ -67,6 +57,49 @@ schema::Operator decode_operator(const Table& table, const std::vector<OperatorC
   return op;
 }
 
+// Before the schema had INT8, the weights of a layer with float activations were signed bytes under
+// the name UINT8.
+void retype_hybrid_weights(schema::Subgraph& graph, const schema::Operator& op) {
+  constexpr tf::proto::DataType kFloat{1}, kUnsigned{4}, kSigned{6};
+  const std::string& name = op.node.op;
+  const bool is_layer = name == "FULLY_CONNECTED" || name == "CONV_2D" || name == "SVDF" ||
+                        name == "EMBEDDING_LOOKUP" || name.ends_with("RNN") ||
+                        name.ends_with("LSTM");
+  if (!is_layer || op.outputs.empty() || graph.tensors[op.outputs[0]].type != kFloat) return;
+  for (const int input : op.inputs) {
+    if (input == schema::kLeftOut) continue;
+    schema::Tensor& weights = graph.tensors[input];
+    if (weights.type != kUnsigned || !weights.value || !weights.quantization) continue;
+    weights.type = kSigned;
+    weights.value->value = folded(Bitcast{DType::I8}, {weights.value->get()});
+    weights.quantization->zero_point = Tensor::from_integers(DType::I8, {}, {0});
+  }
+}
+
+bool may_assign(const schema::Subgraph& graph, const schema::Operator& op) {
+  const auto is_resource = [&](int input) {
+    return input != schema::kLeftOut && graph.tensors[input].type == tf::kResource;
+  };
+  if (!op.callees.empty()) return op.node.op == "CALL_ONCE";
+  return op.node.op != "READ_VARIABLE" && std::ranges::any_of(op.inputs, is_resource);
+}
+
+// Each round takes effects one level up, to the callers.
+void mark_effects(schema::Model& model) {
+  std::vector<bool> assigns(model.subgraphs.size());
+  for (int round = 0; round <= schema::kMaxNesting; ++round) {
+    for (size_t i = 0; i < assigns.size(); ++i) {
+      for (schema::Operator& op : model.subgraphs[i].operators) {
+        op.has_effect = op.has_effect || may_assign(model.subgraphs[i], op);
+        for (const int callee : op.callees)
+          op.has_effect =
+              assigns[checked_index(callee, model.subgraphs, "subgraph")] || op.has_effect;
+        if (op.has_effect) assigns[i] = true;
+      }
+    }
+  }
+}
+
 schema::Signature decode_signature(const Table& table, const schema::Model& model) {
   const int subgraph = checked_index(table.scalar<uint32_t>(4), model.subgraphs, "subgraph");
   const auto by_name = [&](int field) {
@@ -82,6 +115,18 @@ schema::Signature decode_signature(const Table& table, const schema::Model& mode
 
 }  // namespace
 
+std::string_view payload(const Table& table, int inside, int outside, const Storage& storage) {
+  const auto offset = table.scalar<uint64_t>(outside);
+  if (offset <= 1) return table.bytes(inside);  // 1 stands for none too
+  const auto size = table.scalar<uint64_t>(outside + 1);
+  const std::string_view file = storage.model();
+  if (offset > file.size() || size > file.size() - offset) {
+    fail("it needs {} bytes from offset {}, but the file has only {}; it may be cut short", size,
+         offset, file.size());
+  }
+  return file.substr(offset, size);
+}
+
 schema::Model decode_model(Storage& storage) {
   FlatBuffer file(storage.model());
   const Table root = file.root();
@@ -92,7 +137,8 @@ schema::Model decode_model(Storage& storage) {
   std::vector<OperatorCode> codes;
   for (const Table& code : root.tables(1)) codes.push_back(decode_code(code));
   std::vector<Bytes> buffers;
-  for (const Table& buffer : root.tables(4)) buffers.push_back(decode_buffer(buffer, storage));
+  for (const Table& buffer : root.tables(4))
+    buffers.push_back(storage.inside(payload(buffer, 0, 1, storage)));
 
   schema::Model model;
   for (const Table& table : root.tables(2)) {
@@ -102,8 +148,10 @@ schema::Model decode_model(Storage& storage) {
     graph.outputs = tensor_indices(table, 2, graph);
     for (const Table& op : table.tables(3))
       graph.operators.push_back(decode_operator(op, codes, graph, storage));
+    for (const schema::Operator& op : graph.operators) retype_hybrid_weights(graph, op);
   }
   if (model.subgraphs.empty()) fail("it has no graph");
+  mark_effects(model);
   for (const Table& table : root.tables(7))
     model.signatures[table.text(2)] = decode_signature(table, model);
   return model;

@@ -9,6 +9,10 @@ namespace kiln::tflite {
 // Large tensors stay in `storage`.
 schema::Model decode_model(Storage& storage);
 
+// The vector in field `inside`, unless the next two fields from `outside` give an offset and a
+// size. A file of over 2 GB has its bulk there, after the FlatBuffer.
+std::string_view payload(const Table& table, int inside, int outside, const Storage& storage);
+
 // The tensors of one subgraph. `buffers` are the model's.
 std::vector<schema::Tensor> decode_tensors(const Table& subgraph,
                                            const std::vector<Bytes>& buffers);

@@ -104,9 +104,10 @@ Attributes flex_options(std::string_view bytes, Storage& storage) try {
   fail("its options are damaged");
 }
 
-std::string_view custom_bytes(const Table& op) {
-  const std::string_view bytes = op.bytes(5);
+std::string_view custom_bytes(const Table& op, const Storage& storage) {
+  const std::string_view bytes = payload(op, 5, 9, storage);
   if (bytes.size() > kMaxCustomBytes) fail("its options take over {} bytes", kMaxCustomBytes);
+  op.charge(bytes.size());
   return bytes;
 }
 
@@ -116,14 +117,20 @@ void decode_options(const Table& table, bool is_custom, const schema::Subgraph& 
                     Storage& storage, schema::Operator& op) {
   Attributes& attributes = op.node.attributes;
   if (is_flex(op.node.op)) {
-    attributes = flex_options(custom_bytes(table), storage);
+    attributes = flex_options(custom_bytes(table, storage), storage);
     return;
   }
   const Operator* known = find_operator(op.node.op);
   if (known == nullptr) return;
-  attributes = !is_custom                  ? builtin_options(table, known->options)
-               : known->has_struct_options ? options_in_order(custom_bytes(table), known->options)
-                                           : options_by_name(custom_bytes(table), known->options);
+  attributes = !is_custom ? builtin_options(table, known->options)
+               : known->has_struct_options
+                   ? options_in_order(custom_bytes(table, storage), known->options)
+                   : options_by_name(custom_bytes(table, storage), known->options);
+  for (const Option& option : known->options) {
+    if (option.kind != Kind::Subgraph) continue;
+    if (is_custom) fail("a custom operator cannot have the name of a builtin");
+    op.callees.push_back(static_cast<int>(std::get<int64_t>(attributes.find(option.name)->second)));
+  }
   const auto* same = std::get_if<TensorFlow>(&known->import);
   if (same != nullptr && !same->result_type.empty() && !op.outputs.empty())
     attributes.emplace(same->result_type, graph.tensors[op.outputs.back()].type);

@@ -93,7 +93,8 @@ Tensor decode_sparse(const Table& sparsity, DType dtype, const Sizes& shape, con
     });
     return dense;
   };
-  return stored_encoded(dtype, shape, values, densify);
+  const size_t most = element_count(shape) * size_of(dtype);
+  return stored_encoded(dtype, shape, values.part(0, std::min(values.size, most)), densify);
 }
 
 }  // namespace kiln::tflite

@@ -49,7 +49,8 @@ StoredTensor decode_value(const Table& table, const schema::Tensor& tensor, int 
   if (bytes.size < needed)
     fail("its shape {} needs {} bytes, but it has {}", to_string(shape), needed, bytes.size);
   if (packed_bits == 0) return {tensor.name, stored_dense(*dtype, shape, bytes.part(0, needed))};
-  return {tensor.name, stored_encoded(*dtype, shape, bytes, [=](std::string_view packed) {
+  return {tensor.name,
+          stored_encoded(*dtype, shape, bytes.part(0, needed), [=](std::string_view packed) {
             return unpack(packed, *dtype, shape, packed_bits);
           })};
 }

@@ -71,7 +71,7 @@ std::string_view Table::vector(int field, size_t element_size) const {
 
 std::string Table::text(int field) const {
   const std::string_view characters = bytes(field);
-  buffer_->charge(characters.size());
+  charge(characters.size());
   return std::string(characters);
 }
 

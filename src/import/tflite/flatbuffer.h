@@ -50,13 +50,14 @@ class Table {
   template <class T, class Stored = T>
   std::vector<T> list(int field) const {
     const std::string_view bytes = vector(field, sizeof(Stored));
-    buffer_->charge(bytes.size());
+    charge(bytes.size());
     std::vector<Stored> stored(bytes.size() / sizeof(Stored));
     bytes.copy(reinterpret_cast<char*>(stored.data()), bytes.size());
     return {stored.begin(), stored.end()};
   }
 
   std::string_view bytes(int field) const { return vector(field, 1); }  // where they lie
+  void charge(size_t bytes) const { buffer_->charge(bytes); }  // for a copy that the caller makes
   std::string text(int field) const;
   Table table(int field) const;
   std::vector<Table> tables(int field) const;

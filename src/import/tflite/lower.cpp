@@ -10,19 +10,6 @@
 namespace kiln::tflite {
 namespace {
 
-bool takes_resource(const schema::Subgraph& graph, const schema::Operator& op) {
-  return std::ranges::any_of(op.inputs, [&](int input) {
-    return input != schema::kLeftOut && graph.tensors[input].type == tf::kResource;
-  });
-}
-
-bool may_assign(const schema::Subgraph& graph, const schema::Operator& op) {
-  const std::string& name = op.node.op;
-  // A subgraph can reach a variable by its name, with no handle from outside.
-  return name == "IF" || name == "WHILE" || name == "CALL_ONCE" ||
-         (name != "READ_VARIABLE" && takes_resource(graph, op));
-}
-
 // Wider integers are sums or indices, even where an old converter has given them a scale.
 bool stands_for_reals(const Item& item) {
   return item.is_tensor() && size_of(item.tensor().dtype()) <= 2;
@@ -36,7 +23,7 @@ std::string variable_name(const schema::Model& model, int subgraph, int tensor) 
 }
 
 Schedule schedule(const schema::Model& model, int subgraph, std::vector<int> inputs,
-                  std::vector<int> outputs, bool is_cut) {
+                  std::vector<int> outputs) {
   const schema::Subgraph& graph = model.subgraphs[subgraph];
   const std::unordered_set<int> given(inputs.begin(), inputs.end());
   std::unordered_set<int> needed(outputs.begin(), outputs.end());
@@ -46,8 +33,7 @@ Schedule schedule(const schema::Model& model, int subgraph, std::vector<int> inp
 
   Schedule result{subgraph, std::move(inputs), std::move(outputs)};
   for (auto op = graph.operators.rbegin(); op != graph.operators.rend(); ++op) {
-    const bool has_effect = may_assign(graph, *op) && (!is_cut || op->outputs.empty());
-    if (!has_effect && std::ranges::none_of(op->outputs, is_wanted)) continue;
+    if (!op->has_effect && std::ranges::none_of(op->outputs, is_wanted)) continue;
     needed.insert(op->inputs.begin(), op->inputs.end());
     result.operators.push_back(&*op);
   }
@@ -57,7 +43,7 @@ Schedule schedule(const schema::Model& model, int subgraph, std::vector<int> inp
 
 Schedule schedule(const schema::Model& model, int subgraph) {
   const schema::Subgraph& graph = model.subgraphs[subgraph];
-  return schedule(model, subgraph, graph.inputs, graph.outputs, /*is_cut=*/false);
+  return schedule(model, subgraph, graph.inputs, graph.outputs);
 }
 
 Scope::Scope(const schema::Model& model, const Schedule& schedule, Builder& b, Variables& variables,

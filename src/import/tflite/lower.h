@@ -22,10 +22,9 @@ struct Schedule {
   std::vector<const schema::Operator*> operators;
 };
 
-// Only those that the outputs need, or that may change a variable. A cut drops the branches and
-// loops that it does not need, since they may want inputs that it lacks.
+// Only those that the outputs need, or that may change a variable.
 Schedule schedule(const schema::Model& model, int subgraph, std::vector<int> inputs,
-                  std::vector<int> outputs, bool is_cut);
+                  std::vector<int> outputs);
 Schedule schedule(const schema::Model& model, int subgraph);
 
 // The values of one call of a subgraph, while its operators are imported.

@@ -90,8 +90,7 @@ Entry find_entry(const schema::Model& model, const Cut& cut) {
              signature != nullptr ? terminals(signature->outputs) : terminals(graph, graph.outputs),
              graph);
 
-  const bool is_cut = !cut.inputs.empty() || !cut.outputs.empty();
-  Entry entry{schedule(model, subgraph, tensors_of(inputs), tensors_of(outputs), is_cut)};
+  Entry entry{schedule(model, subgraph, tensors_of(inputs), tensors_of(outputs))};
   std::set<int> seen;
   for (const Terminal& input : inputs) {
     if (!seen.insert(input.tensor).second) fail("input \"{}\" is listed twice", input.name);

@@ -10,7 +10,8 @@
 // operators are TensorFlow's, so element types and options are kept in TensorFlow's terms.
 namespace kiln::tflite::schema {
 
-inline constexpr int kLeftOut = -1;  // an optional operand
+inline constexpr int kMaxNesting = 32;  // of subgraphs
+inline constexpr int kLeftOut = -1;     // an optional operand
 
 // A real number is (stored - zero point) * scale. Both have the tensor's rank, unless they are
 // scalars. With a block size, they have a further axis: the last is split into blocks of that size.
@@ -34,6 +35,8 @@ struct Operator {
   tf::proto::Node node;  // its name is that of its first output, and it lists no inputs
   std::vector<int> inputs;
   std::vector<int> outputs;
+  std::vector<int> callees;  // subgraphs
+  bool has_effect = false;   // on a resource variable, perhaps through a callee
 };
 
 struct Subgraph {

@@ -8,7 +8,7 @@
 namespace kiln::tflite {
 namespace {
 
-constexpr int kMaxNesting = 32;
+using schema::kMaxNesting;
 
 std::string_view reason_against(std::string_view op) {
   if (op.starts_with("HASHTABLE")) return "a lookup table";
@@ -33,13 +33,15 @@ class Surveyor {
   };
 
   Extent visit(const Schedule& schedule, int depth, bool runs_once) {
-    survey_.subgraphs.insert(schedule.subgraph);
+    note_variables(schedule.subgraph, schedule.outputs);
     Extent extent;
     for (const schema::Operator* op : schedule.operators) {
       const bool initializes = op->node.op == "CALL_ONCE";
       survey_.assigns = survey_.assigns || (op->node.op == "ASSIGN_VARIABLE" && !runs_once);
       ++extent.nodes;
-      for (const int callee : look_up(op->node)) {
+      look_up(op->node);
+      note_variables(schedule.subgraph, op->inputs);
+      for (const int callee : op->callees) {
         if (initializes && std::ranges::count(survey_.initializers, callee) == 0)
           survey_.initializers.push_back(callee);
         const Extent inner = visit(callee, depth + 1, runs_once || initializes);
@@ -63,28 +65,21 @@ class Surveyor {
     if (depth > kMaxNesting) fail("its subgraphs nest more than {} deep", kMaxNesting);
   }
 
-  // Gives the subgraphs that the node calls.
-  std::vector<int> look_up(const tf::proto::Node& node) {
+  void note_variables(int subgraph, const std::vector<int>& tensors) {
+    for (const int tensor : tensors) {
+      if (tensor != schema::kLeftOut && model_.subgraphs[subgraph].tensors[tensor].is_variable)
+        survey_.variable_tensors.emplace(subgraph, tensor);
+    }
+  }
+
+  void look_up(const tf::proto::Node& node) {
     if (node.op == "edgetpu-custom-op") {
       fail(
           "this file was compiled for an Edge TPU, and holds no operators that another processor "
           "can run; use its CPU twin, which has the same name without \"_edgetpu\"");
     }
-    const Operator* known = find_operator(node.op);
-    if (known == nullptr) {
+    if (find_operator(node.op) == nullptr)
       unsupported_.add(node.op, node.name, reason_against(node.op));
-      return {};
-    }
-    std::vector<int> callees;
-    for (const Option& option : known->options) {
-      if (option.kind != Option::Kind::Subgraph) continue;
-      const auto found = node.attributes.find(option.name);
-      const int64_t index = found != node.attributes.end() ? std::get<int64_t>(found->second) : -1;
-      if (index < 0 || index >= std::ssize(model_.subgraphs))
-        fail("node \"{}\" calls subgraph {}, which the file lacks", node.name, index);
-      callees.push_back(static_cast<int>(index));
-    }
-    return callees;
   }
 
   const schema::Model& model_;

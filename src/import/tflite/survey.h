@@ -8,7 +8,7 @@ namespace kiln::tflite {
 
 // What a schedule comes to, with all the subgraphs that it calls.
 struct Survey {
-  std::set<int> subgraphs;
+  std::set<std::pair<int, int>> variable_tensors;  // that it uses, by subgraph and index
   std::vector<int> initializers;  // the subgraphs that run once, before the first run
   bool assigns = false;           // whether a run may change a resource variable
 };

@@ -25,16 +25,12 @@ Start start_of(const schema::Model& model, const Survey& found) {
   Builder b(graph, guards);
   Variables variables;
   Start start;
-  for (const int subgraph : found.subgraphs) {
-    const std::vector<schema::Tensor>& tensors = model.subgraphs[subgraph].tensors;
-    for (int i = 0; i < std::ssize(tensors); ++i) {
-      if (!tensors[i].is_variable) continue;
-      const DType dtype = tensors[i].quantization ? DType::F32 : tf::to_dtype(tensors[i].type);
-      const std::string name = variable_name(model, subgraph, i);
-      variables[name] =
-          fill(b, to_stored(b, b.scalar(dtype, 0), tensors[i]), to_shape(tensors[i].shape));
-      start.changing.insert(name);
-    }
+  for (const auto& [subgraph, index] : found.variable_tensors) {
+    const schema::Tensor& tensor = model.subgraphs[subgraph].tensors[index];
+    const Value zero = b.scalar(tensor.quantization ? DType::F32 : tf::to_dtype(tensor.type), 0);
+    const std::string name = variable_name(model, subgraph, index);
+    variables[name] = fill(b, to_stored(b, zero, tensor), to_shape(tensor.shape));
+    start.changing.insert(name);
   }
   for (const int subgraph : found.initializers)
     Scope(model, schedule(model, subgraph), b, variables, {}).build({});
@@ -67,7 +63,8 @@ class LiteSource final : public Source {
         outputs_(decoded_->entry.outputs) {
     for (const std::string& name : state_) {
       const Tensor& first = decoded_->start.values.at(name);
-      Port port{name, first.dtype(), std::vector<Guards::DeclaredSize>()};
+      // A converter may give a variable the name of an input or an output.
+      Port port{"variable " + name, first.dtype(), std::vector<Guards::DeclaredSize>()};
       for (const int64_t size : first.sizes()) port.shape->push_back({size});
       inputs_.push_back(port);
       outputs_.push_back(port);

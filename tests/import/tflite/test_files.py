@@ -81,6 +81,19 @@ def test_weights_after_the_flatbuffer(tmp_path, offset):
     assert_close(graphkiln.compile(path).run({"t0": X}), [-X * rand(4)])
 
 
+def test_custom_options_after_the_flatbuffer(check):
+    graph = new_graph()
+    fields = {"window_size": 4, "stride": 2, "magnitude_squared": True}
+    graph.give(graph.op("AudioSpectrogram", graph.input(rand(9, 1)), **fields))
+    expected = check(graph).run(graph.feed).values()
+    (op,) = graph.table.operators
+    options = bytes(op.customOptions)
+    filled(op, custom_options=None, large_custom_options_offset=4096)
+    op.largeCustomOptionsSize = len(options)
+    file = graph.serialize().ljust(4096, b"\0") + options
+    assert_close(check.compile(file).run(graph.feed), expected)
+
+
 def level(size, segments=None, indices=None):
     table = filled(schema.DimensionMetadataT(), dense_size=size)
     if segments is None:

@@ -143,6 +143,17 @@ def test_a_convolution_with_dynamic_range(check, tmp_path, batch, in_integers):
     assert ("integer_product" in fused(graph, tmp_path)) == in_integers
 
 
+def test_old_dynamic_range_weights_are_signed_whatever_their_type_says(check):
+    graph = new_graph()
+    weights = graph.constant(quants(8, 16, dtype=np.uint8))
+    x = graph.input(rand(2, 16))
+    graph.give(
+        graph.op("FULLY_CONNECTED", x, weights, rand(8), options="FullyConnected"),
+        graph.op("EMBEDDING_LOOKUP", i32(5, 1), weights),
+    )
+    check(graph, tolerance=0.02)
+
+
 def packed(values, bits):
     shifts = np.arange(0, 8, bits)
     fields = (values.reshape(-1, len(shifts)) & (2**bits - 1)) << shifts

@@ -177,7 +177,10 @@ def test_a_loop_whose_only_effect_is_on_a_variable(check):
 
     graph = with_total()
     counted_loop(graph, step)
-    check_runs(check, graph.give(graph.op("READ_VARIABLE", handle(graph))))
+    check_runs(check, graph.give(total := graph.op("READ_VARIABLE", handle(graph))))
+    graph.table.tensors[total].name = "total"  # As the variable is called.
+    session = check.compile(graph, outputs=["total"]).session()
+    assert_close(session.run(graph.feed), [rand(3) + 3 * rand(3, seed=1)])
 
 
 def test_a_composite_is_its_decomposition(check):

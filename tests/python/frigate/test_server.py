@@ -90,6 +90,18 @@ def test_a_tflite_ssd(running):
     np.testing.assert_array_equal(rows[:2], [row(1), [0] * 6])
 
 
+def test_a_tflite_model_of_integers_throughout(running):
+    lite = importlib.import_module("tests.import.tflite.cases")
+    graph = lite.new_graph()
+    pixels = graph.input(lite.Quantized(PICTURE.astype(np.int8), 1 / 256, -128))
+    real = graph.op("DEQUANTIZE", pixels)
+    brightest = graph.op("REDUCE_MAX", real, lite.i32(0, 1, 2, 3), options="Reducer")
+    score = graph.op("MUL", brightest, np.float32([[0, 0, 0, 0, 0, 1, 0]]), options="Mul")
+    rows = graph.op("ADD", score, np.float32([[0, 16, 4, 32, 24, 0, 2]]), options="Add")
+    graph.give(graph.op("QUANTIZE", rows, gives=lite.Quantized(np.uint8, 0.25, 5)))
+    np.testing.assert_array_equal(ready(running, graph.serialize()).detect(PICTURE)[0], row(2))
+
+
 def test_dfine_is_given_the_height_and_width(running):
     nodes = [
         node("Identity", ["label"], "labels"),

@@ -28,15 +28,13 @@ Expr hard_sigmoid(const Node& node, const Expr& x) {
   return clamp(x * node.real("alpha", 0.2) + node.real("beta", 0.5), 0, 1);
 }
 
-Expr hard_swish(const Node& /*node*/, const Expr& x) {
-  return x * clamp(x * (1.0 / 6) + 0.5, 0, 1);
-}
+Expr hard_swish(const Node& /*node*/, const Expr& x) { return kiln::hard_swish(x); }
 
 Expr leaky_relu(const Node& node, const Expr& x) {
   return kiln::leaky_relu(x, node.real("alpha", 0.01));
 }
 
-Expr mish(const Node& /*node*/, const Expr& x) { return x * tanh(kiln::softplus(x)); }
+Expr mish(const Node& /*node*/, const Expr& x) { return kiln::mish(x); }
 
 // Opset 6 gave the defaults more digits.
 Expr selu(const Node& node, const Expr& x) {

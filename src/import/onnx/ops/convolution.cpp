@@ -54,7 +54,7 @@ Expr fused_activation(const Node& node, const Expr& x) {
   if (name == "LeakyRelu") return leaky_relu(x, parameter(0));
   if (name == "Clip") return clamp(x, parameter(0), parameter(1));
   if (name == "HardSigmoid") return clamp(x * parameter(0) + parameter(1), 0, 1);
-  if (name == "HardSwish") return x * clamp(x * (1.0 / 6) + 0.5, 0, 1);
+  if (name == "HardSwish") return hard_swish(x);
   fail(
       "activation \"{}\" must be one of Relu, Tanh, Sigmoid, LeakyRelu, Clip, HardSigmoid, "
       "HardSwish",

@@ -19,8 +19,6 @@ Items step(std::string_view op, const Node& node, Builder& b, const Values& inpu
 }
 
 Expr swish(const Expr& x) { return x * sigmoid(x); }
-Expr mish(const Expr& x) { return x * tanh(softplus(x)); }
-Expr hard_swish(const Expr& x) { return x * clamp(x + 3, 0, 6) / 6; }
 
 Value activation(std::string_view name, const Node& node, Builder& b, Value input) {
   const Expr x = widened({b, input});

@@ -12,7 +12,6 @@ Value of_one(const Node& node, Builder& b) {
   return formula({b, node.input(0)});
 }
 
-Expr hard_swish(const Expr& x) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); }
 Expr relu_0_to_1(const Expr& x) { return clamp(x, 0, 1); }
 Expr relu_n1_to_1(const Expr& x) { return clamp(x, -1, 1); }
 
