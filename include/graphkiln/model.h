@@ -20,7 +20,7 @@ namespace graphkiln {
 using Dim = std::variant<int64_t, std::string>;
 
 // An integer stands for the real number (integer - zero_point) * scale.
-struct Quantization {
+struct PortQuantization {
   double scale;
   int64_t zero_point;
 };
@@ -34,8 +34,8 @@ struct Port {
   std::optional<std::vector<Dim>> shape;
   bool is_sequence = false;
   bool is_optional = false;
-  std::optional<DType> key_dtype;            // only a map has one
-  std::optional<Quantization> quantization;  // if the model declares it, as a .tflite file does
+  std::optional<DType> key_dtype;                // only a map has one
+  std::optional<PortQuantization> quantization;  // if the model declares it, as a .tflite file does
 };
 
 struct Options {

@@ -4,7 +4,6 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <typeinfo>
 #include <vector>
 
 #include "ir/tensor.h"
@@ -83,7 +82,7 @@ class Op {
 
   template <class T>
   const T* as() const {
-    return self_->name() == T::kName ? &static_cast<const Holder<T>&>(*self_).op : nullptr;
+    return self_->kind == &Holder<T>::tag ? &static_cast<const Holder<T>&>(*self_).op : nullptr;
   }
 
   std::string_view name() const { return self_->name(); }
@@ -96,6 +95,7 @@ class Op {
 
  private:
   struct Interface {
+    explicit Interface(const char* tag) : kind(tag) {}
     virtual ~Interface() = default;
     virtual std::string_view name() const = 0;
     virtual Fields fields() const = 0;
@@ -103,11 +103,15 @@ class Op {
     virtual void evaluate(Evaluation& evaluation) const = 0;
     virtual Shape binds() const = 0;
     virtual bool has_effect() const = 0;
+
+    const char* kind;
   };
 
   template <class T>
   struct Holder final : Interface {
-    explicit Holder(T held) : op(std::move(held)) {}
+    static inline char tag = 0;  // whose address tells the type, as two types' names might not
+
+    explicit Holder(T held) : Interface(&tag), op(std::move(held)) {}
     std::string_view name() const override { return T::kName; }
     Fields fields() const override {
       Fields listed;

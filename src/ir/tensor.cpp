@@ -86,6 +86,14 @@ Tensor Tensor::clone() const {
   return copy;
 }
 
+Tensor integer_vector(const std::vector<int64_t>& values) {
+  return Tensor::from_integers(DType::I64, {std::ssize(values)}, values);
+}
+
+Tensor float_vector(const std::vector<double>& values) {
+  return Tensor::from_doubles(DType::F32, {std::ssize(values)}, values);
+}
+
 bool same_bits(const Tensor& a, const Tensor& b) {
   return a.dtype() == b.dtype() && a.sizes() == b.sizes() &&
          (a.data() == b.data() || std::memcmp(a.data(), b.data(), a.byte_count()) == 0);

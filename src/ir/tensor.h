@@ -60,6 +60,9 @@ class Tensor {
 
 using Tensors = std::vector<Tensor>;
 
+Tensor integer_vector(const std::vector<int64_t>& values);  // of i64
+Tensor float_vector(const std::vector<double>& values);     // of f32
+
 bool same_bits(const Tensor& a, const Tensor& b);  // and the same type
 Sizes row_major_strides(const Sizes& sizes);       // in elements
 

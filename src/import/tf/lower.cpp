@@ -24,10 +24,10 @@ Items lower(const proto::Model& model, Builder& b, const RandomStreams& streams,
 }
 
 Items lower_alone(const proto::Node& node, Builder& b, const RandomStreams& streams,
-                  const Items& inputs) {
+                  Freedom freedom, const Items& inputs) {
   if (!callees(node).empty() || node.op == "Assert") fail("it needs a whole TensorFlow graph");
   const proto::Model none;
-  return Scope(none, none.graph, b, streams, Freedom::None, "").apply(node, inputs);
+  return Scope(none, none.graph, b, streams, freedom, "").apply(node, inputs);
 }
 
 Scope::Scope(const proto::Model& model, const proto::Graph& graph, Builder& b,

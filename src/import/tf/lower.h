@@ -17,7 +17,7 @@ Items lower(const proto::Model& model, Builder& b, const RandomStreams& streams,
 
 // Builds one node that belongs to no graph, for a format whose operators are TensorFlow's.
 Items lower_alone(const proto::Node& node, Builder& b, const RandomStreams& streams,
-                  const Items& inputs);
+                  Freedom freedom, const Items& inputs);
 
 // The values of the main graph, of one call of a function, or of a branch or a loop in either,
 // while its nodes are imported.

@@ -47,12 +47,13 @@ Schedule schedule(const schema::Model& model, int subgraph) {
 }
 
 Scope::Scope(const schema::Model& model, const Schedule& schedule, Builder& b, Variables& variables,
-             RandomStreams streams)
+             RandomStreams streams, Freedom freedom)
     : model_(model),
       schedule_(schedule),
       b_(b),
       variables_(variables),
-      streams_(std::move(streams)) {}
+      streams_(std::move(streams)),
+      freedom_(freedom) {}
 
 Items Scope::build(const Items& arguments) {
   if (arguments.size() != schedule_.inputs.size()) {
@@ -78,7 +79,7 @@ Items Scope::call(int64_t subgraph, Builder& b, Variables& variables,
                   const Items& arguments) const {
   const Schedule callee = schedule(model_, static_cast<int>(subgraph));
   const RandomStreams streams = streams_.inside(origin_[0]->name, std::to_string(subgraph));
-  Items results = Scope(model_, callee, b, variables, streams).build(arguments);
+  Items results = Scope(model_, callee, b, variables, streams, freedom_).build(arguments);
   b.set_origin(origin_);
   return results;
 }
@@ -110,32 +111,36 @@ void Scope::define(int tensor, const Item& item) {
   if (value.name().empty()) value.set_name(declared.name.substr(0, declared.name.find(';')));
 }
 
-Items Scope::operands_of(const schema::Operator& op, Operands operands) {
+void Scope::import(const schema::Operator& op) {
   Items inputs;
-  for (const int tensor : op.inputs) {
-    Item input = tensor == schema::kLeftOut ? Item() : item(tensor);
-    if (operands == Operands::Real && stands_for_reals(input))
-      input = to_real(b_, input.tensor(), graph().tensors[tensor]);
-    inputs.push_back(std::move(input));
-  }
-  return inputs;
+  for (const int tensor : op.inputs)
+    inputs.push_back(tensor == schema::kLeftOut ? Item() : item(tensor));
+  const Items results =
+      import_cases(b_, inputs, [&](Builder& b, const Items& given) { return apply(op, b, given); });
+  for (size_t i = 0; i < op.outputs.size(); ++i) define(op.outputs[i], results[i]);
 }
 
-void Scope::import(const schema::Operator& op) {
+// From the stored values of the inputs to those of the outputs.
+Items Scope::apply(const schema::Operator& op, Builder& b, const Items& stored) {
   const Operator& known = *find_operator(op.node.op);
-  const Node node(op, operands_of(op, known.operands), *this);
+  Items operands = stored;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (known.operands == Operands::Real && stands_for_reals(stored[i]))
+      operands[i] = to_real(b, stored[i].tensor(), graph().tensors[op.inputs[i]]);
+  }
+  const Node node(op, std::move(operands), stored, *this);
   const auto* same = std::get_if<TensorFlow>(&known.import);
-  Items results = same != nullptr ? node.as_tensorflow(b_, same->name, node.items())
-                                  : std::get<Importer>(known.import)(node, b_);
+  Items results = same != nullptr ? node.as_tensorflow(b, same->name, node.items())
+                                  : std::get<Importer>(known.import)(node, b);
   if (results.size() < op.outputs.size())
     fail("it has {} outputs, but gives only {}", op.outputs.size(), results.size());
   if (node.has(option::kFused) && !results.empty())
-    results[0] = Value(node.activate(option::kFused, {b_, results[0].tensor()}));
+    results[0] = Value(node.activate(option::kFused, {b, results[0].tensor()}));
   for (size_t i = 0; i < op.outputs.size(); ++i) {
-    const schema::Tensor& declared = graph().tensors[op.outputs[i]];
-    const Item& result = results[i];
-    define(op.outputs[i], result.is_tensor() ? to_stored(b_, result.tensor(), declared) : result);
+    if (results[i].is_tensor())
+      results[i] = to_stored(b, results[i].tensor(), graph().tensors[op.outputs[i]]);
   }
+  return results;
 }
 
 }  // namespace kiln::tflite

@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "import/common/variants.h"
 #include "import/tflite/node.h"
 #include "ops/random_stream.h"
 
@@ -31,23 +32,24 @@ Schedule schedule(const schema::Model& model, int subgraph);
 class Scope {
  public:
   Scope(const schema::Model& model, const Schedule& schedule, Builder& b, Variables& variables,
-        RandomStreams streams);
+        RandomStreams streams, Freedom freedom);
 
   Items build(const Items& arguments);
 
   const schema::Subgraph& graph() const { return model_.subgraphs[schedule_.subgraph]; }
   const RandomStreams& streams() const { return streams_; }
+  Freedom freedom() const { return freedom_; }
   Variables& variables() const { return variables_; }
 
-  Item item(int tensor);  // as it is stored
   void assign(int tensor, Value value);
 
   // Builds another subgraph for the operator that is being imported.
   Items call(int64_t subgraph, Builder& b, Variables& variables, const Items& arguments) const;
 
  private:
+  Item item(int tensor);  // as it is stored
   void import(const schema::Operator& op);
-  Items operands_of(const schema::Operator& op, Operands operands);
+  Items apply(const schema::Operator& op, Builder& b, const Items& stored);
   void define(int tensor, const Item& item);
 
   const schema::Model& model_;
@@ -55,6 +57,7 @@ class Scope {
   Builder& b_;
   Variables& variables_;
   RandomStreams streams_;
+  Freedom freedom_;
   Origin origin_;  // of the operator that is being imported
   std::unordered_map<int, Item> items_;
 };

@@ -18,7 +18,10 @@ Value Node::input_of_rank(size_t index, int rank) const {
   return x;
 }
 
-Value Node::stored(size_t index) const { return scope_.item(input_tensor(index)).tensor(); }
+Value Node::stored(size_t index) const {
+  item(index);
+  return stored_[index].tensor();
+}
 
 Expr Node::dequantized(Builder& b, size_t index) const {
   return {b, to_real(b, input(index), declared_input(index))};
@@ -50,7 +53,7 @@ Expr Node::activate(std::string_view option, const Expr& x) const {
 Items Node::as_tensorflow(Builder& b, std::string_view name, const Items& inputs) const {
   tf::proto::Node node = op_.node;
   node.op = name;
-  return tf::lower_alone(node, b, scope_.streams(), inputs);
+  return tf::lower_alone(node, b, scope_.streams(), scope_.freedom(), inputs);
 }
 
 }  // namespace kiln::tflite

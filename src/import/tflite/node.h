@@ -21,8 +21,8 @@ enum class Operands : uint8_t {
 // An operator of a subgraph as its importer sees it.
 class Node : public BasicNode<tf::proto::Node, Item> {
  public:
-  Node(const schema::Operator& op, Items inputs, Scope& scope)
-      : BasicNode(op.node, std::move(inputs)), op_(op), scope_(scope) {}
+  Node(const schema::Operator& op, Items inputs, Items stored, Scope& scope)
+      : BasicNode(op.node, std::move(inputs)), op_(op), stored_(std::move(stored)), scope_(scope) {}
 
   Scope& scope() const { return scope_; }
 
@@ -51,6 +51,7 @@ class Node : public BasicNode<tf::proto::Node, Item> {
   int input_tensor(size_t index) const;
 
   const schema::Operator& op_;
+  Items stored_;
   Scope& scope_;
 };
 

@@ -33,7 +33,7 @@ Start start_of(const schema::Model& model, const Survey& found) {
     start.changing.insert(name);
   }
   for (const int subgraph : found.initializers)
-    Scope(model, schedule(model, subgraph), b, variables, {}).build({});
+    Scope(model, schedule(model, subgraph), b, variables, {}, Freedom::None).build({});
   for (const auto& [name, value] : variables) {
     start.values[name] = with_context([&] { return format("variable \"{}\"", name); },
                                       [&] { return b.known(value); });
@@ -77,18 +77,11 @@ class LiteSource final : public Source {
 
   Flattened<Value> lower(Builder& b, const Flattened<Value>& inputs,
                          const RandomStreams& streams) const override {
-    const auto& [model, entry, start] = *decoded_;
-    auto next = inputs.tensors.begin() + std::ssize(entry.inputs);
-    const Items arguments(inputs.tensors.begin(), next);
-    Variables variables;
-    for (const auto& [name, first] : start.values)
-      variables[name] = state_.contains(name) ? *next++ : b.constant(first);
-
-    Flattened<Value> results;
-    for (const Item& item : Scope(model, entry.schedule, b, variables, streams).build(arguments))
-      results.add({item.tensor()}, false);
-    for (const std::string& name : state_) results.add({variables.at(name)}, false);
-    return results;
+    // A variable cannot be assigned in each case of a rank.
+    if (!decoded_->start.changing.empty()) return lower(b, inputs, streams, Freedom::None);
+    return with_most_freedom(b, Freedom::Lengths, [&](Builder& fresh, Freedom freedom) {
+      return lower(fresh, inputs, streams, freedom);
+    });
   }
 
   std::optional<StatefulSource> stateful() const override {
@@ -100,6 +93,23 @@ class LiteSource final : public Source {
   }
 
  private:
+  Flattened<Value> lower(Builder& b, const Flattened<Value>& inputs, const RandomStreams& streams,
+                         Freedom freedom) const {
+    const auto& [model, entry, start] = *decoded_;
+    auto next = inputs.tensors.begin() + std::ssize(entry.inputs);
+    const Items arguments(inputs.tensors.begin(), next);
+    Variables variables;
+    for (const auto& [name, first] : start.values)
+      variables[name] = state_.contains(name) ? *next++ : b.constant(first);
+
+    Flattened<Value> results;
+    for (const Item& item :
+         Scope(model, entry.schedule, b, variables, streams, freedom).build(arguments))
+      add_output(b, results, item.is_variant() ? item.variant() : item.tensor());
+    for (const std::string& name : state_) results.add({variables.at(name)}, false);
+    return results;
+  }
+
   std::shared_ptr<const Decoded> decoded_;
   std::set<std::string> state_;
   std::vector<Port> inputs_;

@@ -49,6 +49,15 @@ def test_several_classes_for_each_box_without_a_background(check):
     check_found(check, ssd(rand(1, BOXES, 6), SCORES[..., 1:], max_classes_per_detection=2), 2)
 
 
+def test_a_squeeze_of_what_was_found_works_for_one_row_too(check):
+    graph = new_graph()
+    found = graph.op("WHERE", graph.input(np.array([True, False, True])), gives=np.int64)
+    rows = graph.op("SQUEEZE", found, options="Squeeze", gives=np.int64)
+    graph.give(graph.op("GATHER", rand(3, 2), rows, options="Gather"))
+    feeds = [{"t0": np.arange(3) < count} for count in (0, 1, 3)]
+    assert check(graph, *feeds).compile_count == 1
+
+
 def test_post_processing_of_bytes(check):
     boxes = quants(1, BOXES, 4, dtype=np.uint8, zero_point=128)
     scores = Quantized(RANDOM.permutation(160).astype(np.uint8).reshape(SCORES.shape), 1 / 160)

@@ -87,7 +87,7 @@ Items repeat(const Node& node, Builder& b) {
         !std::equal(unchanged.begin(), unchanged.end(), results.begin() + 1, same)) {
       fail("the condition must give one result, and change no variable");
     }
-    return as_scalar(inner, results[0].tensor());
+    return as_scalar(inner, with_merged_cases(inner, results[0]).tensor());
   };
   const auto step = [&](Builder& inner, const Items& items) {
     return call_in_region(node, inner, "body", items);

@@ -188,6 +188,17 @@ void Code::loop(Val from, Val to, Val step, const std::function<void(Val)>& body
   });
 }
 
+void Code::do_while(const std::function<Val()>& body) {
+  State& s = state();
+  auto* top = llvm::BasicBlock::Create(s.context, "", s.function);
+  s.builder.CreateBr(top);
+  s.builder.SetInsertPoint(top);
+  const Val goes_on = body();
+  auto* after = llvm::BasicBlock::Create(s.context, "", s.function);
+  s.builder.CreateCondBr(goes_on.raw(), top, after);
+  s.builder.SetInsertPoint(after);
+}
+
 void Code::when(Val condition, const std::function<void()>& then,
                 const std::function<void()>& otherwise) {
   if (condition.is_literal()) {

@@ -69,6 +69,8 @@ class Code {
   // for (i = from; i < to; i += step). A loop known to run at most once leaves no trace.
   void loop(Val from, Val to, Val step, const std::function<void(Val)>& body);
   void loop(Val count, const std::function<void(Val)>& body) { loop(0, count, 1, body); }
+  // Runs `body`, and again for as long as the condition that it gives is true.
+  void do_while(const std::function<Val()>& body);
   void when(Val condition, const std::function<void()>& then,
             const std::function<void()>& otherwise = {});
   void rarely(Val condition, const std::function<void()>& then);  // kept out of the usual path

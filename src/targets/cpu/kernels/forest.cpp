@@ -1,6 +1,5 @@
 #include "targets/cpu/kernels/forest.h"
 
-#include "targets/cpu/code/do_while.h"
 #include "targets/cpu/kernels/elementwise.h"
 
 // A step down a tree is a chain of loads, and which way it goes cannot be predicted. So a row walks
@@ -65,7 +64,7 @@ class ForestEmitter final : public Emitter {
     std::vector<Var> nodes;
     nodes.reserve(trees);
     for (int i = 0; i < trees; ++i) nodes.emplace_back(row_of(nodes_, first_tree + i));
-    do_while(k_, [&] {
+    k_.do_while([&] {
       for (int step = 0; step < kStepsBetweenChecks; ++step) {
         for (const Var& node : nodes) {
           node.set(next(node.get(), keys));
@@ -94,7 +93,7 @@ class ForestEmitter final : public Emitter {
     const Val first = row_of(votes_, index_in(leaf, Forest::kLow));
     if (op_.has_one_vote_a_leaf) return add_vote(first, totals);
     const Var cursor(first);
-    do_while(k_, [&] {
+    k_.do_while([&] {
       const Val vote = cursor.get();
       add_vote(vote, totals);
       cursor.set(vote + k_.stride(votes_, 0));
