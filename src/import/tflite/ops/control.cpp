@@ -74,7 +74,7 @@ Items if_else(const Node& node, Builder& b) {
   const auto branch = [&](Builder& inner, int taken) {
     return call_in_region(node, inner, taken == 1 ? "then" : "else", operands);
   };
-  return without_variables(tf::branch_on(b, condition, Freedom::None, branch), variables);
+  return without_variables(tf::branch_on(b, condition, node.scope().freedom(), branch), variables);
 }
 
 Items repeat(const Node& node, Builder& b) {
