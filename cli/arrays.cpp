@@ -27,6 +27,7 @@ Elements to_elements(const graphkiln::Tensor& tensor) {
 // In quotes, and with nothing in it that could steer a terminal.
 std::string string_text(std::string_view string) {
   const auto spell = [](char c) {
+    if (c == '"' || c == '\\') return std::string{'\\', c};
     const bool is_control = std::iscntrl(static_cast<unsigned char>(c)) != 0;
     return is_control ? format("\\x{:02x}", static_cast<int>(c)) : std::string(1, c);
   };

@@ -137,8 +137,8 @@ std::basic_string_view<Unit> string_at(const Tensor& units, int64_t start, int64
   return padded.substr(0, padded.find_last_not_of(Unit{0}) + 1);
 }
 
-std::string encoded(std::string_view code, const Sizes& sizes, std::string_view data) {
-  std::string header = format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}", code,
+std::string encoded(std::string_view type, const Sizes& sizes, std::string_view data) {
+  std::string header = format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}", type,
                               join(sizes, [](int64_t size) { return format("{},", size); }, " "));
   // The header ends in a newline, and is padded so that the elements start at a multiple of 64.
   const size_t prefix = kMagic.size() + 4;
@@ -152,7 +152,17 @@ std::string encoded(std::string_view code, const Sizes& sizes, std::string_view 
   return bytes;
 }
 
+std::string encoded_bytes(const StringArray& array) {
+  size_t width = 1;
+  for (const std::string& string : array.strings) width = std::max(width, string.size());
+  std::string data;
+  for (const std::string& string : array.strings)
+    data.append(string).append(width - string.size(), '\0');
+  return encoded(format("|S{}", width), array.sizes, data);
+}
+
 std::string encoded_strings(const StringArray& array) {
+  if (!std::ranges::all_of(array.strings, is_utf8)) return encoded_bytes(array);
   int64_t width = 1;
   for (const std::string& string : array.strings) width = std::max(width, character_count(string));
   std::u32string codes;
@@ -160,7 +170,7 @@ std::string encoded_strings(const StringArray& array) {
     const size_t end = codes.size() + width;
     codes.append(to_code_points(string)).resize(end);
   }
-  return encoded(format("U{}", width), array.sizes,
+  return encoded(format("<U{}", width), array.sizes,
                  {reinterpret_cast<const char*>(codes.data()), codes.size() * sizeof(char32_t)});
 }
 
@@ -189,7 +199,7 @@ Elements decode_npy(std::string_view bytes) {
 std::string encode_npy(const Elements& elements) {
   const auto* tensor = std::get_if<Tensor>(&elements);
   if (tensor == nullptr) return encoded_strings(std::get<StringArray>(elements));
-  return encoded(code_of(tensor->dtype()), tensor->sizes(),
+  return encoded(format("<{}", code_of(tensor->dtype())), tensor->sizes(),
                  {tensor->data<char>(), static_cast<size_t>(tensor->byte_count())});
 }
 

@@ -4,6 +4,7 @@
 #include <bit>
 #include <clocale>
 #include <cwctype>
+#include <optional>
 
 #include "base/error.h"
 
@@ -18,7 +19,7 @@ size_t width_of(char32_t code) {
 // Surrogates are none.
 bool is_character(char32_t code) { return code < 0xD800 || (code >= 0xE000 && code <= 0x10FFFF); }
 
-char32_t take_code_point(std::string_view& text) {
+std::optional<char32_t> first_code_point(std::string_view text) {
   const auto first = static_cast<uint8_t>(text[0]);
   const int ones = std::countl_one(first);
   const size_t width = std::max(ones, 1);
@@ -28,10 +29,15 @@ char32_t take_code_point(std::string_view& text) {
     is_valid = (text[i] & 0xC0) == 0x80;
     code = code << 6 | (text[i] & 0x3F);
   }
-  if (!is_valid || width != width_of(code) || !is_character(code))
-    fail("a string is not valid UTF-8");
-  text.remove_prefix(width);
+  if (!is_valid || width != width_of(code) || !is_character(code)) return std::nullopt;
   return code;
+}
+
+char32_t take_code_point(std::string_view& text) {
+  const std::optional<char32_t> code = first_code_point(text);
+  if (!code) fail("a string is not valid UTF-8");
+  text.remove_prefix(width_of(*code));
+  return *code;
 }
 
 void append_code_point(char32_t code, std::string& text) {
@@ -55,6 +61,20 @@ char32_t mapped(char32_t code, CaseMapping mapping) {
 }
 
 }  // namespace
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(kWhitespace), text.size()));
+  return text.substr(0, text.find_last_not_of(kWhitespace) + 1);
+}
+
+bool is_utf8(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const std::optional<char32_t> code = first_code_point(bytes);
+    if (!code) return false;
+    bytes.remove_prefix(width_of(*code));
+  }
+  return true;
+}
 
 std::string_view take_character(std::string_view& text) {
   const std::string_view all = text;

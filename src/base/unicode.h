@@ -4,8 +4,15 @@
 #include <string>
 #include <string_view>
 
-// Text in UTF-8. These throw an Error for bytes that are not.
+// Text in UTF-8.
 namespace kiln {
+
+inline constexpr std::string_view kWhitespace = " \t\n\v\f\r";
+
+std::string_view trimmed(std::string_view text);  // of whitespace, at both ends
+bool is_utf8(std::string_view bytes);
+
+// The rest throw an Error for bytes that are not UTF-8.
 
 // Removes the first character of `text`, which is not empty, and returns its bytes.
 std::string_view take_character(std::string_view& text);

@@ -53,9 +53,7 @@ std::optional<T> parsed_exactly(std::string_view text) {
 // An integer may be written as a float, and then loses its fraction.
 template <class T>
 T parsed(std::string_view written) {
-  constexpr std::string_view kSpace = " \t\n\v\f\r";
-  std::string_view text = written.substr(0, written.find_last_not_of(kSpace) + 1);
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  std::string_view text = trimmed(written);
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   if (const std::optional<T> number = parsed_exactly<T>(text)) return *number;
   const double real = parsed_exactly<double>(text).value_or(NAN);

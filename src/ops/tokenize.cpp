@@ -42,15 +42,14 @@ void write_tokens(const Dim& width, Evaluation& e,
 }
 
 Tokens split_at(std::string_view delimiter, std::string_view text, int64_t max_splits) {
-  constexpr std::string_view kSpace = " \t\n\v\f\r";
   const bool at_space = delimiter.empty();
-  if (at_space) text = text.substr(0, text.find_last_not_of(kSpace) + 1);
+  if (at_space) text = trimmed(text);
   if (text.empty()) return {};
   for (Tokens tokens;;) {
-    if (at_space) text.remove_prefix(text.find_first_not_of(kSpace));
+    if (at_space) text.remove_prefix(text.find_first_not_of(kWhitespace));
     size_t end = std::string_view::npos;
     if (std::ssize(tokens) < max_splits)
-      end = at_space ? text.find_first_of(kSpace) : text.find(delimiter);
+      end = at_space ? text.find_first_of(kWhitespace) : text.find(delimiter);
     tokens.push_back(text.substr(0, end));
     if (end == std::string_view::npos) return tokens;
     text.remove_prefix(end + delimiter.size());

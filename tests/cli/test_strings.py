@@ -28,3 +28,16 @@ def test_strings_and_maps_are_printed(program):
 def test_an_array_of_objects(program):
     np.save("x.npy", STRINGS.astype(object))
     assert "astype(str)" in program.refusal("run", WORDS, "-i", "x.npy")
+
+
+def test_strings_that_are_not_utf8_are_written_as_bytes(program):
+    x = np.array([b"\xff\xfe", b"", "größer".encode()])
+    np.save("x.npy", x)
+    y = program.outputs(models.identity([3], object), "-i", "x.npy")["y"]
+    np.testing.assert_array_equal(y, x, strict=True)
+
+
+def test_quotes_and_backslashes_are_escaped(program):
+    np.save("x.npy", ['"\\x0a\n'])
+    printed = program.printed("run", models.identity([1], object), "-i", "x.npy")
+    assert r'[0] = "\"\\x0a\x0a"' in printed

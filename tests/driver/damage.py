@@ -49,6 +49,8 @@ def input_for(port):
     sizes = [size if isinstance(size, int) else 2 for size in port.shape or ()]
     if math.prod(max(size, 1) for size in sizes) > MOST_INPUT_ELEMENTS:
         sizes = []  # which the model has to refuse
+    if port.dtype == np.dtype(object):
+        return np.full(sizes, "a b,c", object)
     return np.ones(sizes, port.dtype or np.float32)
 
 

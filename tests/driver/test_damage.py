@@ -53,11 +53,28 @@ ONNX_MODELS = {
         }>
     }
     <domain: "local", opset_import: ["" : 18]> Twice (a) => (b) { b = Add(a, a) }""",
+    "classical": """(string[n] x) => (string[?] y, seq(map(string, float[])) z) {
+        a = com.microsoft.Tokenizer <mark = 1, mincharnum = 1, pad_value = "#",
+                                     separators = [" ", ",+"]> (x)
+        b = ai.onnx.ml.LabelEncoder <keys_strings = ["a", "b"], values_floats = [1.0, 2.0],
+                                     default_float = 0.5> (a)
+        y, c = ai.onnx.ml.TreeEnsembleClassifier <
+            nodes_treeids = [0, 0, 0, 1], nodes_nodeids = [0, 1, 2, 0],
+            nodes_featureids = [1, 0, 0, 0], nodes_values = [1.5, 0.0, 0.0, 0.0],
+            nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF", "LEAF"],
+            nodes_truenodeids = [1, 0, 0, 0], nodes_falsenodeids = [2, 0, 0, 0],
+            nodes_missing_value_tracks_true = [1, 0, 0, 0],
+            class_treeids = [0, 0, 1], class_nodeids = [1, 2, 0], class_ids = [0, 1, 2],
+            class_weights = [1.0, 2.0, 0.5], classlabels_strings = ["p", "q", "r"],
+            post_transform = "SOFTMAX"> (b)
+        z = ai.onnx.ml.ZipMap <classlabels_strings = ["p", "q", "r"]> (c)
+    }""",
 }
 
 
 def write_onnx(folder, name):
-    header = '<ir_version: 9, opset_import: ["" : 18, "local" : 1]> model '
+    opsets = '"" : 18, "local" : 1, "ai.onnx.ml" : 3, "com.microsoft" : 1'
+    header = f"<ir_version: 9, opset_import: [{opsets}]> model "
     path = folder / "model.onnx"
     onnx.save(onnx.parser.parse_model(header + ONNX_MODELS[name]), path)
     return Sample("source", path, path)

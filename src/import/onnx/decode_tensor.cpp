@@ -192,9 +192,13 @@ StoredTensor store(const TensorFields& fields, DType dtype, std::string_view mes
 }
 
 StoredTensor store_strings(const TensorFields& fields) {
-  return {.name = fields.name,
-          .refusal = "it holds strings, where numbers are needed",
-          .strings = std::make_shared<StringTensor>(pack_strings(fields.sizes, fields.strings))};
+  try {
+    return {.name = fields.name,
+            .refusal = "it holds strings, where numbers are needed",
+            .strings = std::make_shared<StringTensor>(pack_strings(fields.sizes, fields.strings))};
+  } catch (const Error& error) {
+    return {.name = fields.name, .refusal = error.what()};
+  }
 }
 
 }  // namespace

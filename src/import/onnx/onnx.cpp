@@ -48,6 +48,12 @@ Names find_names(const std::vector<std::string>& wanted, const Declarations& dec
   return names;
 }
 
+Names names_in(const Cut& cut) {
+  Names names(cut.inputs.begin(), cut.inputs.end());
+  names.insert(names.end(), cut.outputs.begin(), cut.outputs.end());
+  return names;
+}
+
 NameSet initializer_names(const proto::Graph& graph) {
   NameSet names;
   for (const StoredTensor& tensor : graph.initializers) names.insert(tensor.name);
@@ -166,7 +172,7 @@ class OnnxSource final : public Source {
  public:
   OnnxSource(Storage& storage, const Cut& cut)
       : model_(proto::decode_model(storage.model(), storage)) {
-    resolve_nchwc(model_);
+    resolve_nchwc(model_, names_in(cut));
     const proto::Graph& graph = model_.graph;
     const Declarations declarations = declarations_of(graph);
     const Names outputs =

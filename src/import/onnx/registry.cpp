@@ -3,6 +3,7 @@
 #include <map>
 
 #include "import/onnx/onnx.h"
+#include "import/onnx/ops/ml/maps.h"
 
 namespace kiln::onnx {
 namespace {
@@ -39,7 +40,6 @@ constexpr Family kFamilies[] = {
     {"", signal_operators},                                    //
     {"", string_operators},                                    //
     {"com.microsoft", microsoft_string_operators},             //
-    {"ai.onnx.ml", encoder_operators},                         //
     {"", transformer_operators},                               //
     {"ai.onnx.preview", preview_operators},                    //
     {"com.microsoft", microsoft_attention_operators},          //
@@ -51,6 +51,8 @@ constexpr Family kFamilies[] = {
     {"com.microsoft", microsoft_normalization_operators},      //
     {"com.microsoft", microsoft_sampling_operators},           //
     {"com.microsoft", microsoft_distance_operators},           //
+    {"ai.onnx.ml", encoder_operators},                         //
+    {"ai.onnx.ml", ml_map_operators},                          //
     {"ai.onnx.ml", ml_feature_operators},                      //
     {"ai.onnx.ml", ml_linear_operators},                       //
     {"ai.onnx.ml", ml_svm_operators},                          //

@@ -64,12 +64,12 @@ def test_gated_units_that_are_not_interleaved(check):
     check.op("MoE", x, logits, *weights, activation_type="swiglu", swiglu_fusion=2, **common)
 
 
-def quantized(bits, block, has_zero_points):
+def quantized(bits, block, has_zero_points, inner=INNER):
     """The operands of QMoE that follow the router's logits."""
     random = np.random.default_rng(bits)
     operands, zero_points = [], []
-    for rows, depth in ((2 * INNER, HIDDEN), (HIDDEN, INNER)):
-        scales = (EXPERTS, rows, depth // block) if block else (EXPERTS, rows)
+    for rows, depth in ((2 * inner, HIDDEN), (HIDDEN, inner)):
+        scales = (EXPERTS, rows, -(-depth // block)) if block else (EXPERTS, rows)
         packed = *scales[:-1], -(-scales[-1] * bits // 8)
         operands += [
             random.integers(0, 256, (EXPERTS, rows, depth * bits // 8), np.uint8),
@@ -88,6 +88,18 @@ def test_quantized(check, bits, block, has_zero_points):
     attributes = {"expert_weight_bits": bits, "normalize_routing_weights": 1, **SWIGLU, **MS}
     weights = quantized(bits, block, has_zero_points)
     check.op("QMoE", *tokens(5), *weights, k=2, block_size=block or None, **attributes)
+
+
+@pytest.mark.parametrize(("inner", "block"), [(96, 64), (48, 32)])
+def test_a_short_last_block(check, inner, block):
+    weights = quantized(4, block, True, inner)
+    check.op("QMoE", *tokens(5), *weights, k=2, block_size=block, **SWIGLU, **MS)
+
+
+@pytest.mark.parametrize("normalize", [None, 0])
+def test_quantized_experts_always_normalize(check, normalize):
+    operands = *tokens(5), *quantized(4, 0, False)
+    check.op("QMoE", *operands, k=2, normalize_routing_weights=normalize, **SWIGLU, **MS)
 
 
 @pytest.mark.parametrize("normalize", [0, 1])
@@ -125,3 +137,6 @@ def test_refusals(check):
     check.refuses("prepacked", "QMoE", *operands, **SWIGLU | {"swiglu_fusion": 2}, **MS)
     check.refuses("quant_type", "QMoE", *operands, quant_type="fp4", **SWIGLU, **MS)
     check.refuses("3 bits", "QMoE", *operands, expert_weight_bits=3, **SWIGLU, **MS)
+    operands = *tokens(2), *quantized(4, 16, False)
+    for block in (None, 32):
+        check.refuses('"x3"', "QMoE", *operands, block_size=block, **SWIGLU, **MS)

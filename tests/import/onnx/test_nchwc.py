@@ -185,3 +185,18 @@ def test_refusals(check):
     model.graph.output[0].name = model.graph.node.pop().input[0]
     refused(model, "needs a ReorderOutput")
     refused(chain([filters(12, 3, 1)], 4), "fit neither")
+
+
+def test_cuts():
+    layers = CLUES["output channels"]
+    model = chain(layers, 8)
+    model.graph.node.append(helper.make_node("Flatten", ["v1"], ["unused"]))
+    source = model.SerializeToString()
+    for cut in ({"outputs": ["v0"]}, {"inputs": ["v1"]}):
+        with pytest.raises(graphkiln.Error, match=r'cannot be cut at "v.", which is in blocks'):
+            graphkiln.compile(source, **cut)
+    with pytest.raises(graphkiln.Error, match=r"Flatten.*blocks of channels"):
+        graphkiln.compile(source, outputs=["unused"])
+    feed = {"x": rand(1, 3, 9, 9)}
+    whole = graphkiln.compile(source, inputs=["x"], outputs=["v2"])
+    assert_same(whole.run(feed), run_onnxruntime(chain(layers), feed))

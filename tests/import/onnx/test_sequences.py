@@ -145,7 +145,9 @@ def test_refusals(check, node, message):
         check.compile(parse(text))
 
 
-@pytest.mark.parametrize("kind", ["seq(seq(float[2]))", "map(int64, float[2])"])
+@pytest.mark.parametrize("kind", ["seq(seq(float[2]))", "map(int64, seq(float[2]))"])
 def test_other_containers_are_refused(check, kind):
-    with pytest.raises(graphkiln.Error, match='"x" is no tensor, sequence of tensors or optional'):
+    with pytest.raises(
+        graphkiln.Error, match='"x" is no tensor, map, sequence of those or optional'
+    ):
         check.compile(parse(f"({kind} x) => ({kind} y) {{ y = Identity(x) }}"))

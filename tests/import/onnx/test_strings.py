@@ -188,3 +188,14 @@ def test_strings_are_no_sparse_tensor(check):
     node = helper.make_node("Identity", ["w"], ["y"])
     with pytest.raises(graphkiln.Error, match="it holds strings"):
         check.compile(make_model([node], [], ["y"], sparse_initializer=sparse))
+
+
+def test_a_malformed_initializer_matters_only_if_it_is_needed():
+    model = parse("(float[1] x) => (y, z) { y = Neg(x) z = Identity(words) }")
+    model.graph.initializer.add(
+        name="words", data_type=TensorProto.STRING, dims=[3], string_data=[b"one"]
+    )
+    cut = graphkiln.compile(model.SerializeToString(), outputs=["y"])
+    assert_same(cut.run({"x": np.float32([2])}), [np.float32([-2])])
+    with pytest.raises(graphkiln.Error, match=r'"words".*3 elements, but there are 1 strings'):
+        graphkiln.compile(model.SerializeToString())

@@ -52,9 +52,11 @@ class Resolver {
     }
   }
 
-  proto::Graph resolve() && {
+  proto::Graph resolve(const Names& cut = {}) && {
     const Names outputs = names_of(graph_.outputs);
-    for (const proto::Node* scheduled : schedule(graph_, outputs).nodes) {
+    Names wanted = outputs;
+    wanted.insert(wanted.end(), cut.begin(), cut.end());
+    for (const proto::Node* scheduled : schedule(graph_, wanted).nodes) {
       proto::Node& node = graph_.nodes[scheduled - graph_.nodes.data()];
       with_context([&] { return format("node \"{}\" ({})", node.name, full_name(node)); },
                    [&] { visit(node); });
@@ -62,6 +64,10 @@ class Resolver {
     for (const std::string_view name : outputs) {
       if (blocked_.contains(name))
         fail("output \"{}\" is in blocks of channels, and needs a ReorderOutput", name);
+    }
+    for (const std::string_view name : cut) {
+      if (blocked_.contains(name))
+        fail("the model cannot be cut at \"{}\", which is in blocks of channels (NCHWc)", name);
     }
     return std::move(graph_);
   }
@@ -198,24 +204,24 @@ class Resolver {
   std::unordered_map<std::string_view, Channels> blocked_;
 };
 
-Hypothesis tested(const proto::Graph& graph, int64_t block) {
+Hypothesis tested(const proto::Graph& graph, const Names& cut, int64_t block) {
   Hypothesis hypothesis{block};
-  Resolver(graph, hypothesis).resolve();
+  Resolver(graph, hypothesis).resolve(cut);
   return hypothesis;
 }
 
-int64_t stated_block_size(const proto::Graph& graph, const std::string& text) {
+int64_t stated_block_size(const proto::Graph& graph, const Names& cut, const std::string& text) {
   if (text != "8" && text != "16")
     fail("the metadata {} is \"{}\", but must be 8 or 16", kNchwcBlockSize, text);
   const int64_t block = std::stoi(text);
-  if (!tested(graph, block).fits)
+  if (!tested(graph, cut, block).fits)
     fail("the metadata {} is {}, which does not fit the model's shapes", kNchwcBlockSize, block);
   return block;
 }
 
-int64_t deduced_block_size(const proto::Graph& graph) {
-  const Hypothesis narrow = tested(graph, 8);
-  const Hypothesis wide = tested(graph, 16);
+int64_t deduced_block_size(const proto::Graph& graph, const Names& cut) {
+  const Hypothesis narrow = tested(graph, cut, 8);
+  const Hypothesis wide = tested(graph, cut, 16);
   if (!narrow.fits && !wide.fits)
     fail("the shapes of the {} operators fit neither blocks of 8 channels nor of 16", kDomain);
   if (!narrow.fits) return wide.block;
@@ -233,13 +239,13 @@ int64_t deduced_block_size(const proto::Graph& graph) {
 
 }  // namespace
 
-void resolve_nchwc(proto::Model& model) {
+void resolve_nchwc(proto::Model& model, const Names& cut) {
   if (!has_nchwc(model.graph)) return;
   const auto& properties = model.metadata.properties;
   const auto stated = properties.find(std::string(kNchwcBlockSize));
-  Hypothesis known{stated != properties.end() ? stated_block_size(model.graph, stated->second)
-                                              : deduced_block_size(model.graph)};
-  model.graph = Resolver(std::move(model.graph), known).resolve();
+  Hypothesis known{stated != properties.end() ? stated_block_size(model.graph, cut, stated->second)
+                                              : deduced_block_size(model.graph, cut)};
+  model.graph = Resolver(std::move(model.graph), known).resolve(cut);
 }
 
 }  // namespace kiln::onnx

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "import/onnx/proto.h"
+#include "import/onnx/schedule.h"
 
 // A model that ONNX Runtime saved fully optimised holds images as [N, C / block, H, W, block],
 // under the shape [N, C, H, W], with C padded to whole blocks. The block is 8 or 16 channels,
@@ -17,6 +18,7 @@ inline constexpr std::string_view kNchwcBlockSize = "nchwc_block_size";
 
 // Gives each operator of com.microsoft.nchwc that attribute, and drops the Reshapes that lay blocks
 // bare. Throws if the file does not tell the block, or if another node depends on the layout.
-void resolve_nchwc(proto::Model& model);
+// So it does if `cut`, the tensors at which the user cuts the model, names one that is in blocks.
+void resolve_nchwc(proto::Model& model, const Names& cut);
 
 }  // namespace kiln::onnx

@@ -6,6 +6,7 @@
 #include "compose/shapes.h"
 #include "import/onnx/element_type.h"
 #include "import/onnx/flow.h"
+#include "import/onnx/ops/delegate.h"
 #include "import/onnx/registry.h"
 #include "ops/constant.h"
 
@@ -27,10 +28,6 @@ Values tensors(const Items& items) {
   Values values;
   for (const Item& item : items) values.push_back(item.tensor());
   return values;
-}
-
-Value optional_input(const Node& node, size_t index) {
-  return node.has_input(index) ? node.input(index) : Value();
 }
 
 // The body's outputs, of which there must be at least `least`.

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compose/math.h"
+#include "import/onnx/ops/delegate.h"
 #include "import/onnx/registry.h"
 
 namespace kiln::onnx {
@@ -61,9 +62,7 @@ Value crop(const Node& node, Builder& b) {
   return x;
 }
 
-Items dynamic_slice(const Node& node, Builder& b) {
-  return find_operator("", "Slice", kNewestOpset)->import(node, b);
-}
+Items dynamic_slice(const Node& node, Builder& b) { return import_as("Slice", node, b); }
 
 // Files that ONNX Runtime optimised for a GPU move values to and from it.
 Value unchanged(const Node& node, Builder& /*b*/) { return node.input(0); }

@@ -7,10 +7,11 @@
 #include "compose/indexing.h"
 #include "compose/linear.h"
 #include "compose/math.h"
+#include "compose/quantization.h"
 #include "compose/reductions.h"
 #include "compose/selection.h"
 #include "compose/shapes.h"
-#include "import/onnx/ops/quantized_operands.h"
+#include "import/onnx/ops/delegate.h"
 #include "import/onnx/registry.h"
 #include "ops/constant.h"
 
@@ -34,6 +35,7 @@ struct Operands {
   Layer last;
   Layer linear;          // which a gate multiplies, unless it is fused into the first
   Value router_weights;  // or null, to weigh the experts by the softmax of the logits
+  bool always_normalizes = false;
 };
 
 enum class Activation : uint8_t { Relu, SquaredRelu, Gelu, Silu, Identity, SwiGlu, GeGlu };
@@ -155,7 +157,8 @@ class Mixture {
                           ? by_token("router_weights", operands_.router_weights)
                           : softmax(logits, {1});
     const Expr weights(b_, take_along(b_, all, chosen, 1));
-    if (!node_.flag("normalize_routing_weights")) return {weights, chosen};
+    if (!operands_.always_normalizes && !node_.flag("normalize_routing_weights"))
+      return {weights, chosen};
     const Expr total = sum(weights, {1});
     return {select(equal(total, 0), 0, weights / total), chosen};
   }
@@ -230,22 +233,36 @@ class Mixture {
     return {b_, b_.slice(split_bytes(bytes, bits), 1, 0, shape[1])};
   }
 
+  // The last block of a row may be short.
+  int64_t block_size(int64_t depth) const {
+    const int64_t stated = node_.integer("block_size", 0);
+    return stated > 0 ? std::min(stated, depth) : depth;
+  }
+
   Expr dequantized(const Layer& layer, int64_t expert, const Shape& shape) const {
     const int bits = bits_of(layer);
     const Dim& columns = shape[0];
     require_shape(b_, format("\"{}\"", node_.input_name(layer.weights)), operand(layer.weights),
                   {experts_, columns, ceil_div(shape[1] * bits, 8)});
     const bool has_blocks = operand(layer.scales).rank() == 3;
-    const Dim blocks = has_blocks ? operand(layer.scales).dim(2) : 1;
+    const int64_t depth = b_.known(shape[1]);
+    const int64_t block = has_blocks ? block_size(depth) : depth;
+    const Dim blocks = ceil_div(Dim(depth), std::max<int64_t>(block, 1));
+    if (has_blocks) {
+      require_shape(b_, format("\"{}\"", node_.input_name(layer.scales)), operand(layer.scales),
+                    {experts_, columns, blocks});
+    }
     const Shape by_block{columns, blocks, 1};
     Quantization q{part(layer.scales, expert, by_block), b_.scalar(DType::U8, 1 << (bits - 1))};
     if (node_.has_input(layer.zero_points)) {
       const Shape packed = has_blocks ? Shape{columns, blocks} : Shape{1, columns};
       q.zero_point = unpacked(layer.zero_points, expert, packed, bits).reshape(by_block);
     }
-    const Expr quants = unpacked(layer.weights, expert, shape, bits);
-    return dequantize(quants.reshape({columns, blocks, floor_div(shape[1], max(blocks, 1))}), q)
-        .reshape(shape);
+    const Shape padded{columns, blocks * block};
+    const Expr quants(b_, b_.pad(unpacked(layer.weights, expert, shape, bits), {0, 0},
+                                 {0, padded[1] - depth}, b_.scalar(DType::U8, 0)));
+    const Expr weights = dequantize(quants.reshape({columns, blocks, block}), q).reshape(padded);
+    return {b_, b_.slice(weights, 1, 0, depth)};
   }
 
   const Node& node_;
@@ -259,14 +276,18 @@ Value moe(const Node& node, Builder& b) {
   return Mixture(node, b, {{"fc1", 2, 3}, {"fc2", 4, 5}, {"fc3", 6, 7}}).build();
 }
 
-// By default, the weights are laid out for whichever of ONNX Runtime's providers the file was made
-// for. That is the plain layout only on its CPU, which has no fc3 and just one kind of gated unit.
-bool may_be_prepacked(const Node& node) {
-  const int64_t stated = node.integer("weights_prepacked", -1);
-  if (stated != -1) return stated != 0;
+// ONNX Runtime's CPU has no fc3, and just one kind of gated unit.
+bool is_only_for_gpus(const Node& node) {
   const Activation activation = activation_of(node);
   return node.has_input(8) || fusion_of(node) == Fusion::Halves ||
          activation == Activation::GeGlu || activation == Activation::SquaredRelu;
+}
+
+// By default, the weights are laid out for whichever of ONNX Runtime's providers the file was made
+// for. That is the plain layout only on its CPU.
+bool may_be_prepacked(const Node& node) {
+  const int64_t stated = node.integer("weights_prepacked", -1);
+  return stated == -1 ? is_only_for_gpus(node) : stated != 0;
 }
 
 Value qmoe(const Node& node, Builder& b) {
@@ -277,11 +298,14 @@ Value qmoe(const Node& node, Builder& b) {
         "weights that may be prepacked for a GPU are not supported; export the model for the CPU, "
         "or with weights_prepacked=0");
   }
+  // ONNX Runtime's CPU heeds `normalize_routing_weights` only along with `router_weights`.
+  const bool always_normalizes = !node.has_input(14) && !is_only_for_gpus(node);
   return Mixture(node, b,
                  {{"fc1", 2, 4, 3, 11},
                   {"fc2", 5, 7, 6, 12},
                   {"fc3", 8, 10, 9, 13},
-                  optional_input(node, 14)})
+                  optional_input(node, 14),
+                  always_normalizes})
       .build();
 }
 

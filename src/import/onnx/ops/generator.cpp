@@ -13,14 +13,8 @@ std::optional<Tensor> constant_value(const Node& node) {
     return Tensor::from_doubles(DType::F32, {}, {node.real("value_float")});
   if (node.has("value_int"))
     return Tensor::from_integers(DType::I64, {}, {node.integer("value_int")});
-  if (node.has("value_floats")) {
-    const std::vector<double> values = node.reals("value_floats");
-    return Tensor::from_doubles(DType::F32, {std::ssize(values)}, values);
-  }
-  if (node.has("value_ints")) {
-    const Sizes values = node.integers("value_ints");
-    return Tensor::from_integers(DType::I64, {std::ssize(values)}, values);
-  }
+  if (node.has("value_floats")) return float_vector(node.reals("value_floats"));
+  if (node.has("value_ints")) return integer_vector(node.integers("value_ints"));
   return node.has("sparse_value") ? std::optional(node.tensor("sparse_value")) : std::nullopt;
 }
 

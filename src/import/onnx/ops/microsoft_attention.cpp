@@ -3,6 +3,7 @@
 #include "compose/indexing.h"
 #include "compose/linear.h"
 #include "compose/shapes.h"
+#include "import/onnx/ops/delegate.h"
 #include "import/onnx/ops/quantized_operands.h"
 #include "import/onnx/registry.h"
 #include "ops/assert.h"

@@ -4,6 +4,7 @@
 #include "compose/math.h"
 #include "compose/reductions.h"
 #include "compose/shapes.h"
+#include "import/onnx/ops/delegate.h"
 #include "import/onnx/registry.h"
 
 namespace kiln::onnx {
@@ -133,7 +134,7 @@ Expr gemm_activation(const Node& node, const Expr& x) {
 }
 
 Value fused_gemm(const Node& node, Builder& b) {
-  const Items product = find_operator("", "Gemm", kNewestOpset)->import(node, b);
+  const Items product = import_as("Gemm", node, b);
   return like_input(node, gemm_activation(node, widened({b, product[0].tensor()})));
 }
 

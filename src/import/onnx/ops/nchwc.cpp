@@ -3,7 +3,7 @@
 #include "compose/resize.h"
 #include "compose/shapes.h"
 #include "import/onnx/nchwc/layout.h"
-#include "import/onnx/ops/quantized_operands.h"
+#include "import/onnx/ops/delegate.h"
 #include "import/onnx/ops/window_attributes.h"
 #include "import/onnx/registry.h"
 
@@ -46,22 +46,22 @@ Value plain_filters(const Node& node, Builder& b) {
 }
 
 Items conv(const Node& node, Builder& b) {
-  return import_as_microsoft(
-      "FusedConv", node, b,
-      {image(node), plain_filters(node, b), optional_input(node, 2), optional_input(node, 3)});
+  const Values inputs{image(node), plain_filters(node, b), optional_input(node, 2),
+                      optional_input(node, 3)};
+  return import_as("FusedConv", node.with_inputs(inputs), b, "com.microsoft");
 }
 
-Value average_pool(const Node& node, Builder& b) {
-  return import_as("AveragePool", node, b, {image(node)});
+Items average_pool(const Node& node, Builder& b) {
+  return import_as("AveragePool", node.with_inputs({image(node)}), b);
 }
-Value max_pool(const Node& node, Builder& b) {
-  return import_as("MaxPool", node, b, {image(node)});
+Items max_pool(const Node& node, Builder& b) {
+  return import_as("MaxPool", node.with_inputs({image(node)}), b);
 }
-Value global_average_pool(const Node& node, Builder& b) {
-  return import_as("GlobalAveragePool", node, b, {image(node)});
+Items global_average_pool(const Node& node, Builder& b) {
+  return import_as("GlobalAveragePool", node.with_inputs({image(node)}), b);
 }
-Value global_max_pool(const Node& node, Builder& b) {
-  return import_as("GlobalMaxPool", node, b, {image(node)});
+Items global_max_pool(const Node& node, Builder& b) {
+  return import_as("GlobalMaxPool", node.with_inputs({image(node)}), b);
 }
 
 Value upsample(const Node& node, Builder& b) {

@@ -2,6 +2,7 @@
 
 #include "compose/indexing.h"
 #include "compose/shapes.h"
+#include "import/onnx/ops/batch.h"
 #include "import/onnx/registry.h"
 #include "ops/constant_ops.h"
 #include "ops/lookup.h"
@@ -79,20 +80,16 @@ Value weighted(const Node& node, Expr counts) {
       "mode", {{"TF", Weighting::Tf}, {"IDF", Weighting::Idf}, {"TFIDF", Weighting::TfIdf}});
   if (mode == Weighting::Idf) counts = min(counts, 1.0);
   if (mode == Weighting::Tf || !node.has("weights")) return counts;
-  const std::vector<double> weights = node.reals("weights");
-  return counts * counts.builder().constant(
-                      Tensor::from_doubles(DType::F32, {std::ssize(weights)}, weights));
+  return counts * counts.builder().constant(float_vector(node.reals("weights")));
 }
 
 Value tf_idf_vectorizer(const Node& node, Builder& b) {
   const auto [x, pool] = numbered(node, b);
-  if (x.rank() != 1 && x.rank() != 2) fail("the input has rank {}, not 1 or 2", x.rank());
-  const Value rows = x.rank() == 1 ? b.reshape(x, {1, x.dim(0)}) : x;
+  const Value rows = as_batch(b, x);
   const Sizes places = node.integers("ngram_indexes");
   if (places.empty()) fail(R"(attribute "ngram_indexes" is empty)");
   const Dim width = Dim(std::ranges::max(places)) + 1;
-  const Value indices =
-      b.constant(Tensor::from_integers(DType::I64, {1, std::ssize(places)}, places));
+  const Value indices = b.constant(integer_vector(places).reshaped({1, std::ssize(places)}));
   const Value scores = weighted(node, {b, pool_counts(node, b, rows, pool)});
   const Value y = scatter_along(b, b.broadcast(b.scalar(DType::F32, 0), {rows.dim(0), width}),
                                 b.broadcast(indices, scores.shape()), scores, 1, Reduction::Sum);

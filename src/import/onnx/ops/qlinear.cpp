@@ -5,6 +5,7 @@
 #include "compose/math.h"
 #include "compose/reductions.h"
 #include "compose/shapes.h"
+#include "import/onnx/ops/delegate.h"
 #include "import/onnx/ops/quantized_operands.h"
 #include "import/onnx/registry.h"
 
@@ -57,7 +58,8 @@ Value qlinear_concat(const Node& node, Builder& b) {
 
 Value qlinear_average_pool(const Node& node, Builder& b) {
   const Axes order = channels_first(node);
-  const Expr y = import_as("AveragePool", node, b, {b.transpose(real_input(node, b, 0), order)});
+  const Value x = b.transpose(real_input(node, b, 0), order);
+  const Expr y(b, import_as("AveragePool", node.with_inputs({x}), b)[0].tensor());
   return b.transpose(result(node, y, 3), inverse(order));
 }
 
@@ -73,7 +75,8 @@ Value qlinear_global_average_pool(const Node& node, Builder& b) {
 
 Value nhwc_max_pool(const Node& node, Builder& b) {
   if (node.input(0).rank() < 3) fail("the input needs batch, spatial and channel axes");
-  return to_channels_last(b, import_as("MaxPool", node, b, {to_channels_first(b, node.input(0))}));
+  const Value x = to_channels_first(b, node.input(0));
+  return to_channels_last(b, import_as("MaxPool", node.with_inputs({x}), b)[0].tensor());
 }
 
 // The three tables, gamma and beta are quantised. Their scales follow the mask, and then their zero
@@ -87,7 +90,7 @@ Items qembed_layer_normalization(const Node& node, Builder& b) {
                          : Value());
   }
   inputs.push_back(optional_input(node, 7));
-  return import_as_microsoft("EmbedLayerNormalization", node, b, inputs);
+  return import_as("EmbedLayerNormalization", node.with_inputs(inputs), b, "com.microsoft");
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "compose/shapes.h"
-#include "import/onnx/registry.h"
 
 namespace kiln::onnx {
 
@@ -29,16 +28,6 @@ Axes channels_first(const Node& node) {
   Axes order = all_axes(rank);
   if (node.flag("channels_last")) std::rotate(order.begin() + 1, order.end() - 1, order.end());
   return order;
-}
-
-Expr import_as(std::string_view name, const Node& node, Builder& b, const Values& inputs) {
-  const Operator& op = *find_operator("", name, kNewestOpset);
-  return {b, op.import(node.with_inputs(inputs), b).front().tensor()};
-}
-
-Items import_as_microsoft(std::string_view name, const Node& node, Builder& b,
-                          const Values& inputs) {
-  return find_operator("com.microsoft", name, 1)->import(node.with_inputs(inputs), b);
 }
 
 }  // namespace kiln::onnx

@@ -19,15 +19,4 @@ Quantization whole_tensor(const Node& node, Builder& b, size_t index, DType quan
 // The order of the axes of input 0 that puts its channels second, given `channels_last`.
 Axes channels_first(const Node& node);
 
-// Input `index`, or null if it is left out.
-inline Value optional_input(const Node& node, size_t index) {
-  return node.has_input(index) ? node.input(index) : Value();
-}
-
-// What the default domain's operator `name` gives for the node's attributes and these inputs.
-Expr import_as(std::string_view name, const Node& node, Builder& b, const Values& inputs);
-// The same for an operator of com.microsoft.
-Items import_as_microsoft(std::string_view name, const Node& node, Builder& b,
-                          const Values& inputs);
-
 }  // namespace kiln::onnx

@@ -8,6 +8,7 @@
 #include "compose/indexing.h"
 #include "compose/linear.h"
 #include "compose/shapes.h"
+#include "import/onnx/ops/delegate.h"
 #include "import/onnx/ops/quantized_operands.h"
 #include "import/onnx/registry.h"
 #include "ops/constant.h"
@@ -96,9 +97,9 @@ Value qgemm(const Node& node, Builder& b) {
 
 // Centring comes first, so that the padding stands for the real number 0.
 Expr convolve(const Node& node, Builder& b, size_t weights, size_t weights_zero_point) {
-  return import_as("Conv", node, b,
-                   {centred_by(node, b, node.input(0), 2, 1),
-                    centred_by(node, b, node.input(weights), weights_zero_point, 0)});
+  const Values operands{centred_by(node, b, node.input(0), 2, 1),
+                        centred_by(node, b, node.input(weights), weights_zero_point, 0)};
+  return {b, import_as("Conv", node.with_inputs(operands), b)[0].tensor()};
 }
 
 Value conv_integer(const Node& node, Builder& b) { return convolve(node, b, 1, 3); }

@@ -3,6 +3,7 @@
 #include "compose/indexing.h"
 #include "compose/selection.h"
 #include "compose/shapes.h"
+#include "import/onnx/ops/batch.h"
 #include "import/onnx/registry.h"
 #include "ops/tokenize.h"
 
@@ -57,10 +58,6 @@ Strings without_stop_words(const Node& node, Builder& b, const Strings& x) {
   Shape after = before;
   after[axis] = max(min(x.spans.dim(axis), 1) - kept.dim(axis), 0);
   return x.with_spans(b.pad(kept, before, after, b.scalar(DType::I64, 0)));
-}
-
-void require_rank_1_or_2(Value x) {
-  if (x.rank() != 1 && x.rank() != 2) fail("the input has rank {}, not 1 or 2", x.rank());
 }
 
 Items string_normalizer(const Node& node, Builder& b) {

@@ -73,7 +73,7 @@ class Detector {
     require_shape(b_, "the tensor of anchors", anchors, {encoded.dim(0), 4});
     const auto pair = [&](Value x, int first) { return Expr(b_, b_.slice(x, 1, first, 2)); };
     const auto scales = [&](std::string_view y, std::string_view x) {
-      return b_.constant(Tensor::from_doubles(DType::F32, {2}, {node_.real(y), node_.real(x)}));
+      return b_.constant(float_vector({node_.real(y), node_.real(x)}));
     };
     const Expr centre =
         pair(encoded, 0) / scales("y_scale", "x_scale") * pair(anchors, 2) + pair(anchors, 0);

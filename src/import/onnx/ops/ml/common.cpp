@@ -7,6 +7,7 @@
 #include "compose/math.h"
 #include "compose/reductions.h"
 #include "compose/shapes.h"
+#include "import/onnx/ops/batch.h"
 
 namespace kiln::onnx::ml {
 namespace {
@@ -32,22 +33,10 @@ void require_same_features(const Expr& x, Value y) {
                       {x.dim(1), y.dim(1)});
 }
 
-Item read_labels(const Node& node, Builder& b, std::string_view integers) {
-  constexpr std::string_view kStrings = "classlabels_strings";
-  if (node.has(kStrings) && !node.texts(kStrings).empty()) {
-    return constant_strings(b, string_list(node.texts(kStrings)));
-  }
-  const Sizes labels = node.integers(integers, Sizes{});
-  if (labels.empty()) fail("there are no class labels");
-  return integer_vector(b, labels);
-}
-
 }  // namespace
 
 Expr samples(const Node& node, Builder& b, DType dtype) {
-  const Value x = node.input(0);
-  if (x.rank() != 1 && x.rank() != 2) fail("the input has rank {}, not 1 or 2", x.rank());
-  return {b, b.cast(flatten(b, x, x.rank() - 1), dtype)};
+  return {b, b.cast(as_batch(b, node.input(0)), dtype)};
 }
 
 bool has_reals(const Node& node, std::string_view name) {
@@ -55,8 +44,7 @@ bool has_reals(const Node& node, std::string_view name) {
 }
 
 Value real_vector(const Node& node, Builder& b, std::string_view name) {
-  const std::vector<double> values = node.reals(name);
-  return b.constant(Tensor::from_doubles(DType::F32, {std::ssize(values)}, values));
+  return b.constant(float_vector(node.reals(name)));
 }
 
 Value real_vector(const Node& node, Builder& b, std::string_view name, int64_t count) {
@@ -74,10 +62,6 @@ Value real_matrix(const Node& node, Builder& b, std::string_view name, int64_t r
     fail("attribute \"{}\" has {} values, which do not make {} rows", name, count, rows);
   }
   return b.reshape(values, {rows, count / rows});
-}
-
-Value integer_vector(Builder& b, const Sizes& values) {
-  return b.constant(Tensor::from_integers(DType::I64, {std::ssize(values)}, values));
 }
 
 Expr dot_products(const Expr& x, Value y) {
@@ -122,11 +106,8 @@ Expr both_scores(const Expr& score, LoneScore kind, PostTransform transform) {
   return after(kind == LoneScore::Margin ? -score : 1 - score);
 }
 
-ClassLabels::ClassLabels(const Node& node, Builder& b, std::string_view integers)
-    : labels_(read_labels(node, b, integers)) {}
-
-int64_t ClassLabels::count() const {
-  return (labels_.is_strings() ? labels_.strings().spans : labels_.tensor()).dim(0).constant();
+ClassLabels::ClassLabels(const Node& node) : labels_(list_called(node, "classlabels")) {
+  if (count() == 0) fail("there are no class labels");
 }
 
 Item ClassLabels::of_best(const Expr& scores) const {
@@ -138,8 +119,9 @@ Item ClassLabels::second_if(const Expr& condition) const { return at(condition.c
 Item ClassLabels::at(const Expr& positions) const {
   Builder& b = positions.builder();
   const Value indices = as_vector(b, positions);
-  if (labels_.is_strings()) return take(b, labels_.strings(), indices);
-  return take(b, labels_.tensor(), indices, 0);
+  const Item labels = constant_of_list(b, labels_);
+  if (labels.is_strings()) return take(b, labels.strings(), indices);
+  return take(b, labels.tensor(), indices, 0);
 }
 
 }  // namespace kiln::onnx::ml

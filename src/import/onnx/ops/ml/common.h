@@ -2,6 +2,7 @@
 
 #include "compose/expr.h"
 #include "import/onnx/node.h"
+#include "import/onnx/ops/ml/list.h"
 
 // What the models of ai.onnx.ml have in common. Scores are a matrix with a row for each sample.
 namespace kiln::onnx::ml {
@@ -15,8 +16,6 @@ bool has_reals(const Node& node, std::string_view name);  // an empty list count
 Value real_vector(const Node& node, Builder& b, std::string_view name);
 Value real_vector(const Node& node, Builder& b, std::string_view name, int64_t count);
 Value real_matrix(const Node& node, Builder& b, std::string_view name, int64_t rows);
-
-Value integer_vector(Builder& b, const Sizes& values);
 
 // These give [rows of x, rows of y].
 Expr dot_products(const Expr& x, Value y);
@@ -35,17 +34,16 @@ Expr both_scores(const Expr& score, LoneScore kind, PostTransform transform);
 
 class ClassLabels {
  public:
-  // They are in `classlabels_strings`, or else in the attribute `integers`.
-  ClassLabels(const Node& node, Builder& b, std::string_view integers);
+  explicit ClassLabels(const Node& node);
 
-  int64_t count() const;
+  int64_t count() const { return length_of(labels_); }
   Item of_best(const Expr& scores) const;  // the first, of equals
   Item second_if(const Expr& condition) const;
 
  private:
   Item at(const Expr& positions) const;
 
-  Item labels_;
+  List labels_;
 };
 
 }  // namespace kiln::onnx::ml

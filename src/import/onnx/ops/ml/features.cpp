@@ -66,7 +66,7 @@ Value imputer(const Node& node, Builder& b) {
   const Tensor missing =
       Tensor::from_integers(DType::I64, {}, {node.integer("replaced_value_int64", 0)});
   return imputed(equal(x.cast(DType::I64), b.constant(missing)), "imputed_value_int64s",
-                 integer_vector(b, node.integers("imputed_value_int64s")));
+                 b.constant(integer_vector(node.integers("imputed_value_int64s"))));
 }
 
 // A vector gives a matrix of one row.

@@ -23,7 +23,7 @@ bool has_lone_score(const Node& node, Builder& b) {
 }
 
 Items linear_classifier(const Node& node, Builder& b) {
-  const ClassLabels labels(node, b, "classlabels_ints");
+  const ClassLabels labels(node);
   if (labels.count() == 2 && has_lone_score(node, b)) {
     const Expr score = linear_scores(node, b, 1);
     return {labels.second_if(score > 0),

@@ -70,8 +70,8 @@ class Contests {
         second.push_back(j * (classes_ - 1) + i);
       }
     }
-    return Expr(b_, take(b_, sides, integer_vector(b_, first), 1)) +
-           take(b_, sides, integer_vector(b_, second), 1);
+    return Expr(b_, take(b_, sides, b_.constant(integer_vector(first)), 1)) +
+           take(b_, sides, b_.constant(integer_vector(second)), 1);
   }
 
   // [samples, i, j]: how far class i beats class j, given that of the first class in each contest.
@@ -156,7 +156,7 @@ Expr probabilities(const Node& node, const Contests& contests, const Expr& score
 
 Items svm_classifier(const Node& node, Builder& b) {
   const Expr x = samples(node, b);
-  const ClassLabels labels(node, b, "classlabels_ints");
+  const ClassLabels labels(node);
   const PostTransform transform = post_transform(node);
   const Sizes counts = node.integers("vectors_per_class", Sizes{});
   if (std::ranges::all_of(counts, [](int64_t count) { return count == 0; })) {

@@ -79,7 +79,7 @@ Items lone_score_classifier(const Expr& x, Trees trees, const std::vector<double
 
 Items tree_ensemble_classifier(const Node& node, Builder& b) {
   const Expr x = samples_for_trees(node, b);
-  const ClassLabels labels(node, b, "classlabels_int64s");
+  const ClassLabels labels(node);
   const PostTransform transform = post_transform(node);
   Trees trees = trees_by_id(node, "class", labels.count());
   std::vector<double> base = reals_or_tensor(node, "base_values");
