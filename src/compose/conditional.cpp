@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
+#include "compose/left_open.h"
 #include "compose/region.h"
 #include "ops/check.h"
 #include "ops/control.h"
@@ -42,10 +44,24 @@ BuiltBranch build_branch(Builder& b, const VariantBranch& build, bool is_true) {
 }
 
 // Whether the arms have as many values, and `agree` holds for each pair that is not left out.
-bool all_pairs(const Arm& first, const Arm& second, bool (*agree)(Value, Value)) {
+bool all_pairs(const Arm& first, const Arm& second, bool (*agree)(const Variant&, const Variant&)) {
   return std::ranges::equal(first.values, second.values, [&](const Variant& x, const Variant& y) {
-    return !x.cases[0] || !y.cases[0] || agree(x.cases[0], y.cases[0]);
+    return !x.cases[0] || !y.cases[0] || agree(x, y);
   });
+}
+
+// The cases of one variant never differ in it.
+bool have_same_dtype(const Variant& x, const Variant& y) {
+  return x.cases[0].dtype() == y.cases[0].dtype();
+}
+
+bool have_same_ranks(const Variant& x, const Variant& y) {
+  const auto ranks = [](const Variant& z) {
+    std::set<int> all;
+    for (const Value one : z.cases) all.insert(one.rank());
+    return all;
+  };
+  return ranks(x) == ranks(y);
 }
 
 // Works out which results an If needs for the values of its arms, and adds it.
@@ -201,15 +217,14 @@ Variants variant_conditional(Builder& b, Value condition, const VariantBranch& b
   Arm first = (yes.error ? no : yes).arm();
   Arm second = (no.error ? yes : no).arm();
   const bool agree =
-      (!reconcile || reconcile(first, second)) &&
-      all_pairs(first, second, [](Value x, Value y) { return x.dtype() == y.dtype(); });
-  const bool have_one_rank =
-      all_pairs(first, second, [](Value x, Value y) { return x.rank() == y.rank(); });
+      (!reconcile || reconcile(first, second)) && all_pairs(first, second, have_same_dtype);
+  const bool have_one_rank = all_pairs(first, second, have_same_ranks);
   if (!agree || (!have_one_rank && merging == Merging::OneRank))
     return build(b, with_context([] { return "the branches differ in rank or type"; }, is_true));
   if (!have_one_rank) {
     const Dim answer = only_element_of(b, condition);
     if (answer.from_inputs()) return build(b, b.known(answer) != 0);
+    LeftOpen::note_rank();
   }
   return Merger(b, condition, first, second, merging).add_if(yes, no);
 }

@@ -14,6 +14,7 @@ class NodeBudget {
   NodeBudget& operator=(const NodeBudget&) = delete;
 
   static void spend_one();  // throws an Error if none is left
+  static void renew();      // for an import that starts again
 
  private:
   int64_t limit_;

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "ops/builder.h"
 #include "ops/fold_dims.h"
+#include "ops/unknowable.h"
 
 namespace kiln {
 namespace {
@@ -15,8 +16,7 @@ constexpr int kMaxDepth = 16;
 
 Shape Builder::dims(Value x) {
   if (!is_static(x.shape()) || element_count(x.shape()).constant() > Guards::kSmallInput) {
-    fail("{} cannot serve as a list of sizes, which must have a short, fixed length",
-         to_string(x.type()));
+    fail("{} cannot serve as a list of sizes, which {}", to_string(x.type()), kMustHaveFixedLength);
   }
   return dims(x, kMaxDepth);
 }

@@ -7,6 +7,7 @@
 #include "ops/constant.h"
 #include "ops/node_dims.h"
 #include "ops/random.h"
+#include "ops/unknowable.h"
 
 namespace kiln {
 
@@ -32,7 +33,7 @@ class Builder::Knowledge {
 
  private:
   [[noreturn]] static void unknowable(const std::string& cause) {
-    fail("a value that must be known when the model is compiled depends on {}", cause);
+    fail("a value that {} depends on {}", kMustBeKnown, cause);
   }
 
   bool is_in_region(Value x) const {

@@ -83,6 +83,40 @@ def test_the_report_gives_the_errors_of_the_layer_and_of_the_outputs():
     assert_close(exact.run({"x": X})["y"], want.clip(0))
 
 
+def with_weights(text):
+    source = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> g {text}')
+    source.graph.initializer.append(onnx.numpy_helper.from_array(W, "w"))
+    return source.SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("kind", "nodes"),
+    [
+        ("seq(float[])", "y = SplitToSequence(p, sizes)"),
+        ("float[]", "m = Greater(p, low) at = Reshape(m, flat) k = Compress(p, at) y = Squeeze(k)"),
+    ],
+)
+def test_the_error_of_an_output_whose_structure_the_run_tells(kind, nodes):
+    source = with_weights(f"""(float[n, 48] x, int64[k] sizes) => ({kind} y)
+        <float low = {{-1e9}}, int64[1] flat = {{-1}}> {{ p = MatMul(x, w) {nodes} }}""")
+    samples = [{"x": X[:4], "sizes": np.int64([1, 3])}, {"x": X[4:], "sizes": np.int64([1, 2, 2])}]
+    int8 = graphkiln.quantize_int8(graphkiln.compile(source), samples, estimator="minmax")
+    got = rounded_input(X, X.min(), X.max()) @ rounded_weights(W, 1)
+    assert int8.quantization.error == pytest.approx(relative_error(got, X @ W), rel=1e-3)
+
+
+def test_a_sequence_that_int8_makes_longer_or_shorter():
+    source = with_weights("""(float[n, 48] x) => (seq(float[]) y)
+        <float nil = {0}, int64[1] flat = {-1}> {
+        p = MatMul(x, w) all = Reshape(p, flat) up = Greater(all, nil) kept = Compress(all, up)
+        y = SplitToSequence(kept)
+    }""")
+    xs = normal(20, 10, 48)
+    int8 = quantized(source, xs, estimator="minmax", max_error=None)
+    assert {-1, 1} <= {len(int8.run({"x": x})["y"]) - np.count_nonzero(x @ W > 0) for x in xs}
+    assert 0 < int8.quantization.error < 2
+
+
 def test_a_convolution_takes_in_its_batch_norm_and_keeps_its_sizes_symbolic():
     w, bias, gain, shift, mean = normal(16, 8, 3, 3), *normal(4, 16)
     variance = np.linspace(0.01, 4, 16, dtype=np.float32)

@@ -11,6 +11,7 @@
 #include "driver/int8/statistics.h"
 #include "driver/int8/trial.h"
 #include "driver/open.h"
+#include "driver/packing.h"
 
 namespace kiln::driver {
 namespace {
@@ -29,6 +30,50 @@ Options for_trials(Options options) {
   options.kernels = std::make_shared<KernelCache>();  // no saved model should hold these kernels
   return options;
 }
+
+// The errors of a model's outputs, over any number of samples.
+class OutputErrors {
+ public:
+  explicit OutputErrors(const Ports& outputs) : outputs_(outputs) {}
+
+  // Takes the results of plans. int8 may give a sequence another length.
+  void add(const Flattened<Tensor>& got, const Flattened<Tensor>& exact) {
+    const std::vector<Tensors> ours = by_output(got);
+    const std::vector<Tensors> theirs = by_output(exact);
+    for (size_t port = 0; port < theirs.size(); ++port) {
+      // Where only the run tells their number, the tensors count as one.
+      const bool is_pooled = exact.structures[port].packing != Packing::None;
+      if (is_pooled) errors_.try_emplace({port, 0});
+      for (size_t i = 0; i < std::max(ours[port].size(), theirs[port].size()); ++i) {
+        errors_[{port, is_pooled ? 0 : i}].add(or_empty(ours[port], i, theirs[port]),
+                                               or_empty(theirs[port], i, ours[port]));
+      }
+    }
+  }
+
+  std::vector<OutputError> all() const {
+    std::vector<OutputError> named;
+    named.reserve(errors_.size());
+    for (const auto& [place, error] : errors_) named.push_back({outputs_[place.first].name, error});
+    return named;
+  }
+
+ private:
+  static std::vector<Tensors> by_output(const Flattened<Tensor>& results) {
+    std::vector<Tensors> outputs;
+    unpack(results).for_each([&](size_t, const Structure&, std::span<const Tensor> tensors) {
+      outputs.emplace_back(tensors.begin(), tensors.end());
+    });
+    return outputs;
+  }
+
+  static Tensor or_empty(const Tensors& own, size_t index, const Tensors& other) {
+    return index < own.size() ? own[index] : Tensor(other[index].dtype(), Sizes{0});
+  }
+
+  const Ports& outputs_;
+  std::map<std::pair<size_t, size_t>, RelativeError> errors_;  // by output, and tensor in it
+};
 
 class Calibrator {
  public:
@@ -169,22 +214,14 @@ class Calibrator {
       apply_calibration(graph, calibration);
       return Names();
     });
-    std::vector<OutputError> errors;
+    OutputErrors errors(outputs_);
     for (size_t index = 0; index < samples_.size(); index += step) {
       begin(activity, index, samples_.size());
-      const Tensors got = with_context([&] { return format("sample {} in int8", index); },
-                                       [&] { return quantized.run(samples_[index]).tensors; });
-      size_t at = 0;
-      exact_outputs_[index].for_each(
-          [&](size_t port, const Structure&, std::span<const Tensor> exact) {
-            for (const Tensor& tensor : exact) {
-              if (at == errors.size()) errors.push_back({outputs_[port].name});
-              errors[at].error.add(got.at(at), tensor);
-              ++at;
-            }
-          });
+      const Trial::Results got = with_context([&] { return format("sample {} in int8", index); },
+                                              [&] { return quantized.run(samples_[index]); });
+      errors.add({got.tensors, got.structures}, exact_outputs_[index]);
     }
-    return errors;
+    return errors.all();
   }
 
   double model_error(const Calibration& calibration, size_t step = 1) const {

@@ -3,35 +3,13 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "compose/left_open.h"
+#include "import/common/items.h"
 
 namespace kiln::onnx {
 namespace {
 
-Variants flattened(const Items& items) {
-  Variants all;
-  for (const Item& item : items) {
-    if (item.is_variant()) {
-      all.push_back(item.variant());
-    } else {
-      all.insert(all.end(), item.values().begin(), item.values().end());
-    }
-  }
-  return all;
-}
-
-Items refilled(Items items, const Variants& all) {
-  auto next = all.begin();
-  for (Item& item : items) {
-    if (item.is_tensor() || item.is_variant()) {
-      item = Item(*next++);
-      continue;
-    }
-    Values values = item.values();
-    for (Value& value : values) value = Item(*next++).tensor();
-    item = item.with_values(std::move(values));
-  }
-  return items;
-}
+Variants flattened(const Items& items) { return flatten_items(items, &Item::values); }
 
 bool are_listed_alike(const Sequence& first, const Sequence& second) {
   return first.is_listed() && second.is_listed() &&
@@ -66,9 +44,7 @@ bool align(const Arm& one, Item& first, const Arm& other, Item& second) {
 }
 
 bool are_alike(const Item& first, const Item& second) {
-  const auto is_numbers = [](const Item& item) { return item.is_tensor() || item.is_variant(); };
-  return (is_numbers(first) && is_numbers(second)) ||
-         (first.kind() == second.kind() && first.values().size() == second.values().size());
+  return first.kind() == second.kind() && first.values().size() == second.values().size();
 }
 
 // How a loop passes a sequence from one iteration to the next.
@@ -189,6 +165,11 @@ class ItemLoop {
 
 }  // namespace
 
+bool leaves_length_open(Freedom freedom) {
+  if (freedom != Freedom::None) LeftOpen::note_length();
+  return freedom != Freedom::None;
+}
+
 Items branch_on(Builder& b, Value condition, Freedom freedom, const ItemBranch& build) {
   Items built[2];
   Items pattern;  // of the results
@@ -200,17 +181,15 @@ Items branch_on(Builder& b, Value condition, Freedom freedom, const ItemBranch& 
     Items second = built[other.is_true];
     for (size_t i = 0; i < std::min(first.size(), second.size()); ++i) {
       if (!first[i].is_sequence() || !second[i].is_sequence()) continue;
-      const bool agree = freedom == Freedom::None
-                             ? are_listed_alike(first[i].sequence(), second[i].sequence())
-                             : align(one, first[i], other, second[i]);
-      if (!agree) return false;
+      if (are_listed_alike(first[i].sequence(), second[i].sequence())) continue;
+      if (!leaves_length_open(freedom) || !align(one, first[i], other, second[i])) return false;
     }
     one.values = flattened(pattern = first);
     other.values = flattened(second);
-    return std::ranges::equal(first, second, are_alike);
+    return are_items_alike(first, second, are_alike);
   };
   const Variants results = variant_conditional(b, condition, branch, merging(freedom), reconcile);
-  return refilled(std::move(pattern), results);
+  return unflatten_items(std::move(pattern), results, &Item::values, &Item::with_values);
 }
 
 Items repeat(Builder& b, const std::optional<Dim>& count, const ItemState& start,

@@ -8,6 +8,10 @@
 // The branches and loops of compose/, for items.
 namespace kiln::onnx {
 
+// Whether a sequence's length, or a position in it, is left to each run. Ask only where the answer
+// matters, since after a yes an import that fails is tried again.
+bool leaves_length_open(Freedom freedom);
+
 using ItemBranch = std::function<Items(Builder&, bool is_true)>;
 Items branch_on(Builder& b, Value condition, Freedom freedom, const ItemBranch& build);
 

@@ -12,6 +12,9 @@ namespace {
 
 using Layout = Chunk::Layout;
 
+// Among up to so many tensors, branches cost less than copying all of them for a gather.
+constexpr size_t kFewChoices = 8;
+
 int first_varying_axis(const ElementType& element) {
   return static_cast<int>(std::ranges::find(element.shape, Dim(kVaries)) - element.shape.begin());
 }
@@ -38,10 +41,18 @@ Value element_at(Builder& b, const Chunk& chunk, Value position) {
   return b.reshape(b.slice(chunk.data, 0, row[0], element_count(shape)), shape);
 }
 
+bool is_worth_stacking(const Sequence& sequence) {
+  const std::vector<Chunk>& chunks = sequence.chunks();
+  const auto is_like_first = [&](const Chunk& x) { return x.element == chunks[0].element; };
+  return chunks.size() > kFewChoices && sequence.is_listed() &&
+         std::ranges::all_of(chunks, is_like_first);
+}
+
 // `index` is in range. Halving keeps the nest of branches shallow.
 Value search(Builder& b, const Sequence& sequence, Value index) {
   const size_t count = sequence.chunks().size();
   if (count == 1) return element_at(b, sequence.chunks()[0], index);
+  if (is_worth_stacking(sequence)) return element_at(b, sequence.pack(b), index);
   const Sequence front = sequence.chunks_between(0, count / 2);
   const auto in_front = [&](Builder& inner) { return Values{search(inner, front, index)}; };
   const auto in_back = [&](Builder& inner) {
@@ -236,10 +247,12 @@ Sequence operator+(Sequence front, const Sequence& back) {
 Value Sequence::at(Builder& b, Value position) const {
   if (chunks_.empty()) fail("the sequence is empty");
   if (chunks_.size() == 1 && !is_listed()) return element_at(b, chunks_[0], position);
-  resolve_position(b, only_element_of(b, position), length(), length() - 1);
+  const Dim count = length();
+  const Dim place = resolve_position(b, only_element_of(b, position), count, count - 1);
+  if (place.is_constant() && is_listed()) return chunks_[place.constant()].data;
   // As a size, a position that is an input would be specialised on.
   const Expr given = Expr(b, position).cast(DType::I64);
-  return search(b, *this, select(given < 0, given + length(), given));
+  return search(b, *this, select(given < 0, given + count, given));
 }
 
 std::pair<Sequence, Sequence> Sequence::around(Builder& b, const Dim& begin, const Dim& end) const {

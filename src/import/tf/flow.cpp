@@ -6,25 +6,20 @@
 #include "compose/control.h"
 #include "compose/expr.h"
 #include "compose/shapes.h"
+#include "import/common/items.h"
 #include "import/tf/complex.h"
 
 namespace kiln::tf {
 namespace {
 
-bool is_numbers(const Item& item) { return item.is_tensor() || item.is_variant(); }
-
-bool alike(const Item& a, const Item& b) {
-  if (is_numbers(a) || is_numbers(b)) return is_numbers(a) && is_numbers(b);
+bool are_alike(const Item& a, const Item& b) {
   const size_t count = tensors_of(a).size();
   return count == tensors_of(b).size() && (count > 0 || same_object(a, b));
 }
 
-Item refilled(const Item& item, Variants::const_iterator& next) {
-  if (is_numbers(item)) return Item(*next++);
-  Values tensors = tensors_of(item);
-  for (Value& tensor : tensors) tensor = Item(*next++).tensor();
-  auto first = tensors.cbegin();
-  return tf::refilled(item, first);
+Item holding(const Item& item, const Values& tensors) {
+  auto first = tensors.begin();
+  return refilled(item, first);
 }
 
 // Both branches must give a list in one layout, which only building them shows.
@@ -40,10 +35,7 @@ class Conditional {
             b, predicate,
             [&](Builder& inner, bool is_true) { return branch(inner, is_true ? 1 : 0); },
             merging(freedom), [&](Arm&, Arm&) { return branches_are_alike(); });
-        Items results = built_.back();
-        auto next = tensors.cbegin();
-        for (Item& result : results) result = refilled(result, next);
-        return results;
+        return unflatten_items(built_.back(), tensors, tensors_of, holding);
       } catch (const LayoutChanged&) {
         continue;
       }
@@ -56,7 +48,6 @@ class Conditional {
   Variants branch(Builder& b, int which) {
     Items items = build_(b, which);
     forms_.resize(std::max(forms_.size(), items.size()));
-    Variants tensors;
     bool has_changed = false;
     for (size_t i = 0; i < items.size(); ++i) {
       if (const auto* given = items[i].as<TensorList>()) {
@@ -67,19 +58,13 @@ class Conditional {
         }
         items[i] = list.item();
       }
-      if (is_numbers(items[i])) {
-        tensors.push_back(items[i].variant());
-      } else {
-        for (const Value tensor : tensors_of(items[i])) tensors.emplace_back(tensor);
-      }
     }
     if (has_changed && !built_.empty()) throw LayoutChanged();
-    built_.push_back(std::move(items));
-    return tensors;
+    return flatten_items(built_.emplace_back(std::move(items)), tensors_of);
   }
 
   bool branches_are_alike() const {
-    return std::ranges::equal(built_.front(), built_.back(), alike);
+    return are_items_alike(built_.front(), built_.back(), are_alike);
   }
 
   const ItemBranch& build_;

@@ -2,6 +2,7 @@
 
 #include <protozero/exception.hpp>
 
+#include "import/common/items.h"
 #include "import/tf/assertions.h"
 #include "import/tf/checkpoint.h"
 #include "import/tf/dead_assignments.h"
@@ -66,12 +67,8 @@ class TensorFlowSource final : public Source {
                                     to_items(inputs.tensors), output_ends_);
       Flattened<Value> results;
       for (size_t i = 0; i < items.size(); ++i) {
-        const Item& item = items[i];
         with_context([&] { return format("output \"{}\"", outputs_[i].name); },
-                     [&] {
-                       add_output(fresh, results,
-                                  item.is_variant() ? item.variant() : item.tensor());
-                     });
+                     [&] { add_output(fresh, results, numbers_of(items[i])); });
       }
       return results;
     });

@@ -1,6 +1,7 @@
 #include "import/tflite/tflite.h"
 
 #include "compose/shapes.h"
+#include "import/common/items.h"
 #include "import/tf/data_type.h"
 #include "import/tflite/decode.h"
 #include "import/tflite/ports.h"
@@ -16,6 +17,7 @@ namespace {
 struct Start {
   std::map<std::string, Tensor> values;
   std::set<std::string> changing;  // those that a run may change
+  bool assigns = false;            // whether a run may assign any, even one that has no first value
 };
 
 // A variable tensor starts as zeros, and a resource as the model's initializers leave it.
@@ -24,7 +26,7 @@ Start start_of(const schema::Model& model, const Survey& found) {
   Guards guards;
   Builder b(graph, guards);
   Variables variables;
-  Start start;
+  Start start{.assigns = found.assigns};
   for (const auto& [subgraph, index] : found.variable_tensors) {
     const schema::Tensor& tensor = model.subgraphs[subgraph].tensors[index];
     const Value zero = b.scalar(tensor.quantization ? DType::F32 : tf::to_dtype(tensor.type), 0);
@@ -78,14 +80,15 @@ class LiteSource final : public Source {
   Flattened<Value> lower(Builder& b, const Flattened<Value>& inputs,
                          const RandomStreams& streams) const override {
     // A variable cannot be assigned in each case of a rank.
-    if (!decoded_->start.changing.empty()) return lower(b, inputs, streams, Freedom::None);
+    const Start& start = decoded_->start;
+    if (start.assigns || !start.changing.empty()) return lower(b, inputs, streams, Freedom::None);
     return with_most_freedom(b, Freedom::Lengths, [&](Builder& fresh, Freedom freedom) {
       return lower(fresh, inputs, streams, freedom);
     });
   }
 
   std::optional<StatefulSource> stateful() const override {
-    const auto& [values, changing] = decoded_->start;
+    const auto& [values, changing, assigns] = decoded_->start;
     if (changing.empty() || !state_.empty()) return std::nullopt;
     StatefulSource result{std::make_shared<LiteSource>(decoded_, changing)};
     for (const std::string& name : changing) result.first.push_back(read_all(values.at(name)));
@@ -105,7 +108,7 @@ class LiteSource final : public Source {
     Flattened<Value> results;
     for (const Item& item :
          Scope(model, entry.schedule, b, variables, streams, freedom).build(arguments))
-      add_output(b, results, item.is_variant() ? item.variant() : item.tensor());
+      add_output(b, results, numbers_of(item));
     for (const std::string& name : state_) results.add({variables.at(name)}, false);
     return results;
   }

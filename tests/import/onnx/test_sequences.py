@@ -98,6 +98,46 @@ def test_a_position_among_different_ranks(check):
     assert_same(model.run({**feed, "i": np.int32(0)}), [feed["a"]])
 
 
+@pytest.mark.parametrize("second", [[1], [1, 2]])
+def test_an_element_that_an_input_chooses_serves_as_axes(check, second):
+    model = check.compile(
+        parse(f"""(float[2, 3, 4] x, int64 i) => (float[] y)
+            <int64[1] a = {{0}}, int64[{len(second)}] b = {{{str(second)[1:-1]}}}> {{
+            s = SequenceConstruct(a, b)
+            axes = SequenceAt(s, i)
+            y = ReduceSum <keepdims = 0> (x, axes)
+        }}""")
+    )
+    x = rand(2, 3, 4)
+    for position, axes in [(0, [0]), (1, second), (-2, [0])]:
+        assert_same(model.run({"x": x, "i": np.int64(position)}), [x.sum(tuple(axes))])
+
+
+@pytest.mark.parametrize("last", [2, 3])
+def test_a_position_among_many(check, last):
+    text = "(seq(float[?]) s, int64 i) => (float[] y) { y = SequenceAt(s, i) }"
+    model = check.compile(parse(text.replace("?", "2") if last == 2 else text))
+    arrays = [rand(2, seed=i) for i in range(29)] + [rand(last)]
+    for position in (0, 17, 29, -1, -30):
+        assert_same(model.run({"s": arrays, "i": np.int64(position)}), [arrays[position]])
+    assert model.compile_count == 1
+    with pytest.raises(graphkiln.Error, match="position 30 is out of range"):
+        model.run({"s": arrays, "i": np.int64(30)})
+
+
+def test_mapping_a_list_with_the_parts_of_a_tensor(check):
+    model = parse("""(seq(float[2]) s, float[n, 2] x, float[2] c)
+        => (seq(float[]) y, seq(float[]) z) {
+        rows = SplitToSequence <keepdims = 0> (x)
+        y, z = SequenceMap(s, rows, c, s) <body = g (float[] p, float[] q, float[] r, float[] t)
+            => (float[] u, float[] v) { u = Sub(p, q) v = Mul(r, t) }>
+    }""")
+    s, x, c = rand(5, 2, seed=1), rand(5, 2), rand(2)
+    results = check.compile(model).run({"s": list(s), "x": x, "c": c})
+    assert_same_list(results["y"], list(s - x))
+    assert_same_list(results["z"], list(c * s))
+
+
 @pytest.mark.parametrize(
     ("split", "keepdims", "shape"),
     [("one", 0, (3,)), ("one", 1, (3, 1)), ("two", 0, (3, 2)), ("ones", 0, (3, 1))],

@@ -208,3 +208,43 @@ def test_a_list_that_shapes_the_graph_is_unrolled(check):
         y = Squeeze(x, axes)
     }}""")
     assert_runs(check, model, tables((1, 1, 2), (1, 1, 1)))
+
+
+COUNTING = """start = SequenceEmpty<dtype = 7>()
+    all = Loop(two, yes, start) <body = step (int64 i, bool on, seq(int64[]) s)
+        => (bool go, seq(int64[]) next) { go = Identity(on) next = SequenceInsert(s, i) }>
+    list = ConcatFromSequence<axis = 0, new_axis = 1>(all)"""
+
+
+def branching(then):
+    """The sum of `x` chooses between `then`, which may use the list [0, 1], and a sum."""
+    return parse(f"""(float[2, 3, n] x) => (float[] y) {CONSTANTS} {{
+        {COUNTING}
+        sum = ReduceSum<keepdims = 0>(x) up = Greater(sum, nil)
+        y = If(up) <then_branch = t () => (float[] a) {{ {then} }},
+                    else_branch = e () => (float[] b) {{ b = ReduceSum(x, first) }}>
+    }}""")
+
+
+POSITIVE_X = np.abs(rand(2, 3, 2000))
+
+
+def test_a_list_that_shapes_a_branch_is_unrolled(check):
+    model = branching("a = ReduceSum(x, list)")
+    assert_runs(check, model, [{"x": np.sign(POSITIVE_X)}, {"x": -POSITIVE_X}])
+
+
+def test_what_no_attempt_can_know_fails_only_the_runs_of_its_branch(check):
+    model = branching("r = RandomUniform<shape = [1]>() k = Cast<to = 7>(r) a = ReduceSum(x, k)")
+    compiled = check.compile(model)
+    assert_same(compiled.run({"x": -POSITIVE_X}), [-POSITIVE_X.sum(0, keepdims=True)])
+    with pytest.raises(graphkiln.Error, match="must be known"):
+        compiled.run({"x": POSITIVE_X})
+
+
+def test_a_fault_that_unrolling_shows_is_the_one_reported(check):
+    model = parse(f"""(float[3] x) => (float[] y) {CONSTANTS} {{
+        {COUNTING} y = ReduceSum(x, list)
+    }}""")
+    with pytest.raises(graphkiln.Error, match="axis 1"):
+        check.compile(model)

@@ -170,6 +170,45 @@ def test_a_branch_inside_a_loop(check):
     assert check(graph, *feeds).compile_count == 1
 
 
+def places_of(graph, mask):
+    """A scalar, if one element of the mask is true."""
+    found = graph.op("WHERE", mask, gives=np.int64)
+    return graph.op("SQUEEZE", found, options="Squeeze", gives=np.int64)
+
+
+@pytest.mark.parametrize("squeezes", [False, True])
+def test_branches_that_differ_in_rank(check, squeezes):
+    graph = new_graph()
+    yes, no = graph.subgraph(), graph.subgraph()
+    x = yes.input(rand(3))
+    if squeezes:
+        rows = places_of(yes, yes.op("GREATER", x, np.float32(0), gives=bool))
+        x = yes.op("GATHER", x, rows, options="Gather")
+    yes.give(yes.op("NEG", x))
+    no.give(no.op("SUM", no.input(rand(3)), i32(0), options="Reducer"))
+    x = graph.input(np.float32([1, 2, 3]))
+    condition = graph.op("GREATER", graph.op("SUM", x, i32(0), options="Reducer"), np.float32(0),
+                         gives=bool)  # fmt: skip
+    fields = {"then_subgraph_index": yes.number, "else_subgraph_index": no.number}
+    model = check.compile(graph.give(graph.op("IF", condition, x, options="If", **fields)))
+    for x in np.float32([[1, 2, 3], [5, -1, -1], [-1, -2, 1], [4, -1, 2]]):
+        kept = x[x > 0].squeeze() if squeezes else x
+        assert_close(model.run({"t0": x}), [-kept if x.sum() > 0 else x.sum()])
+    assert model.compile_count == 1
+
+
+def test_a_variable_is_not_assigned_once_for_each_rank(check):
+    graph = new_graph()
+    rows = places_of(graph, graph.input(np.ones(3, bool)))
+    picked = graph.op("GATHER", rand(3), rows, options="Gather")
+    graph.op("ASSIGN_VARIABLE", handle(graph), picked, gives=[])
+    model = check.compile(graph.give(graph.op("READ_VARIABLE", handle(graph))))
+    for count in 0, 2, 3:
+        assert_close(model.run({"t0": np.arange(3) < count}), [rand(3)[:count]])
+    with pytest.raises(graphkiln.Error, match="sizes that depend on data are supported here only"):
+        model.run({"t0": np.arange(3) < 1})
+
+
 def test_a_loop_whose_only_effect_is_on_a_variable(check):
     def step(body, x):
         add_to_total(body, x)

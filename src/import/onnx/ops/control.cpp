@@ -102,9 +102,9 @@ bool can_compile(const Node& node, const Items& carried) {
   // One iteration is built in place, and so cannot be tried out first.
   const bool runs_once =
       node.has_input(0) && scalar_of(node.input(0)) == 1 && !may_be_false(optional_input(node, 1));
-  return node.freedom() != Freedom::None && !runs_once &&
-         std::ranges::all_of(carried,
-                             [](const Item& x) { return x.is_tensor() || x.is_sequence(); });
+  const auto can_carry = [](const Item& x) { return x.is_tensor() || x.is_sequence(); };
+  return !runs_once && std::ranges::all_of(carried, can_carry) &&
+         leaves_length_open(node.freedom());
 }
 
 Items loop(const Node& node, Builder& b) {
@@ -220,15 +220,29 @@ Values batched_scan(const Node& node, Builder& b) {
   return kiln::loop(b, batch, {}, scan_member);
 }
 
-// Appends to each of `results` what the body gives for the elements at `position`.
-Items map_elements(const Node& node, Builder& b, Value position, Items results) {
-  Items arguments = node.items();
-  for (Item& argument : arguments) {
-    if (argument.is_sequence()) argument = argument.sequence().at(b, position);
+// What the body gives where `element_of(i)` stands for each input `i` that is a sequence.
+Values map_elements(const Node& node, Builder& b, const std::function<Value(size_t)>& element_of) {
+  const Items& inputs = node.items();
+  Items arguments;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    arguments.push_back(inputs[i].is_sequence() ? Item(element_of(i)) : inputs[i]);
+  return tensors(lower_body(node, b, arguments, 0));
+}
+
+Items unrolled_map(const Node& node, Builder& b, int64_t length) {
+  std::vector<bool> is_listed;
+  for (const Item& x : node.items())
+    is_listed.push_back(x.is_sequence() && x.sequence().is_listed());
+  std::vector<Values> lists(node.graph("body").outputs.size());
+  for (int64_t position = 0; position < length; ++position) {
+    const Values out = map_elements(node, b, [&](size_t i) {
+      const Item& input = node.items()[i];
+      return is_listed[i] ? input.values()[position] : input.sequence().at(b, b.from_dim(position));
+    });
+    for (size_t i = 0; i < out.size(); ++i) lists[i].push_back(out[i]);
   }
-  const Values out = tensors(lower_body(node, b, arguments, results.size()));
-  for (size_t i = 0; i < out.size(); ++i)
-    results[i] = results[i].sequence() + Sequence::of({out[i]});
+  Items results;
+  for (const Values& list : lists) results.emplace_back(Sequence::of(list));
   return results;
 }
 
@@ -238,16 +252,16 @@ Items sequence_map(const Node& node, Builder& b) {
     const Dim own = input.is_sequence() ? input.sequence().length() : length;
     b.require(equal(own, length), "the sequences have lengths {} and {}", {length, own});
   }
-  Items results(node.graph("body").outputs.size(), Sequence());
-  if (node.item(0).sequence().is_listed() || length == 1) {
-    for (int64_t i = 0; i < length.constant(); ++i)
-      results = map_elements(node, b, b.from_dim(i), std::move(results));
-    return results;
-  }
-  const auto body = [&](Builder& inner, Value iteration, const Items& so_far) {
-    return ItemState{.carried = map_elements(node, inner, iteration, so_far)};
+  if (node.item(0).sequence().is_listed() || length == 1)
+    return unrolled_map(node, b, length.constant());
+  const auto body = [&](Builder& inner, Value iteration, Items so_far) {
+    const Values out = map_elements(
+        node, inner, [&](size_t i) { return node.items()[i].sequence().at(inner, iteration); });
+    for (size_t i = 0; i < out.size(); ++i)
+      so_far[i] = so_far[i].sequence() + Sequence::of({out[i]});
+    return ItemState{.carried = std::move(so_far)};
   };
-  return repeat(b, length, {.carried = results}, body);
+  return repeat(b, length, {.carried = Items(node.graph("body").outputs.size(), Sequence())}, body);
 }
 
 }  // namespace

@@ -3,9 +3,11 @@
 
 #include "compose/indexing.h"
 #include "compose/shapes.h"
+#include "import/onnx/flow.h"
 #include "import/onnx/registry.h"
 #include "ops/constant.h"
 #include "ops/movement.h"
+#include "ops/unknowable.h"
 
 namespace kiln::onnx {
 namespace {
@@ -37,7 +39,7 @@ Dim place_in(const Node& node, Builder& b, size_t index, const Dim& last) {
   const Sequence& sequence = node.item(0).sequence();
   Dim position = node.has_input(index) ? only_element_of(b, position_in(node, b, index)) : last;
   if (node.has_input(index) && sequence.is_listed() &&
-      (position.from_inputs() || node.freedom() == Freedom::None)) {
+      (position.is_constant() || position.from_inputs() || !leaves_length_open(node.freedom()))) {
     position = b.known(position);
   }
   const Dim place = resolve_position(b, position, sequence.length(), last);
@@ -60,12 +62,31 @@ Items sequence_erase(const Node& node, Builder& b) {
   return {front + back};
 }
 
+// An element of a list that `Builder::known` can see, as it cannot the result of a branch.
+Value transparent_element(Builder& b, const Sequence& list, Value position) {
+  const std::vector<Chunk>& chunks = list.chunks();
+  if (std::ranges::count(chunks, chunks[0].element, &Chunk::element) == std::ssize(chunks))
+    return Sequence({list.pack(b)}).at(b, position);
+  try {
+    position = b.constant(b.known(position));
+  } catch (const Error& error) {
+    if (!is_about_unknowable(error.what())) throw;
+  }
+  return list.at(b, position);
+}
+
 Value sequence_at(const Node& node, Builder& b) {
-  return node.item(0).sequence().at(b, position_in(node, b, 1));
+  const Sequence& sequence = node.item(0).sequence();
+  const Value position = position_in(node, b, 1);
+  const bool has_choice = constant_of(position) == nullptr && sequence.chunks().size() > 1;
+  return has_choice && sequence.is_listed() && !leaves_length_open(node.freedom())
+             ? transparent_element(b, sequence, position)
+             : sequence.at(b, position);
 }
 
 bool lists_parts(const Node& node, const Dim& count) {
-  return node.freedom() == Freedom::None || (count.is_constant() && count.constant() <= kFewParts);
+  return (count.is_constant() && count.constant() <= kFewParts) ||
+         !leaves_length_open(node.freedom());
 }
 
 // The value of every element of an integer tensor, if that is plain to see.
