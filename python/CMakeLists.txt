@@ -19,7 +19,7 @@ endforeach()
 
 # nanobind has a stable ABI from Python 3.12 on, and ignores the request before that.
 nanobind_add_module(graphkiln_python STABLE_ABI NB_DOMAIN graphkiln NB_SUPPRESS_WARNINGS
-                    arrays.cpp cuda_arrays.cpp description.cpp interpreter.cpp module.cpp)
+                    arrays.cpp cuda_arrays.cpp description.cpp graph.cpp interpreter.cpp module.cpp)
 set_target_properties(graphkiln_python PROPERTIES
   OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY "${package}")

@@ -157,6 +157,31 @@ nb::object to_python(const Value& value) {
   return arrays;
 }
 
+Value copy_of(const Value& value) {
+  if (value.is_none()) return value;
+  const auto copy = [](const Tensor& view) {
+    if (view.cuda_device()) return view;             // which the library refuses
+    if (view.dtype() == DType::String) return view;  // which is a copy already
+    Tensor tensor(view.dtype(), view.shape());
+    std::ranges::copy(view.bytes(), tensor.mutable_bytes().begin());
+    return tensor;
+  };
+  if (value.is_tensor()) return copy(value.tensor());
+  if (value.is_map()) return Value::map(copy(value.map_keys()), copy(value.map_values()));
+  std::vector<Tensor> tensors = value.tensors();
+  std::ranges::transform(tensors, tensors.begin(), copy);
+  return Value::sequence(std::move(tensors));
+}
+
+nb::tuple to_tuple(const std::vector<Dim>& shape) {
+  nb::list sizes;
+  for (const Dim& dim : shape) {
+    const auto* text = std::get_if<std::string>(&dim);
+    sizes.append(text != nullptr ? to_str(*text) : nb::int_(std::get<int64_t>(dim)));
+  }
+  return nb::tuple(sizes);
+}
+
 void bind_arrays(nb::module_& m) {
   numpy.ndarray = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
   numpy.dtype_attribute = PyUnicode_InternFromString("dtype");

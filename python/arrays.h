@@ -48,6 +48,9 @@ class Loans {
 // of objects, and maps into dicts.
 nb::object to_python(const Value& value);
 
+Value copy_of(const Value& value);  // in memory of its own
+nb::tuple to_tuple(const std::vector<Dim>& shape);
+
 void bind_arrays(nb::module_& m);
 void bind_cuda_arrays(nb::module_& m, nb::class_<Tensor>& tensor);
 

@@ -31,6 +31,16 @@ ReleasedGil::~ReleasedGil() {
   or_hang([&] { PyEval_RestoreThread(state_); });
 }
 
+HeldGil::HeldGil() {
+  --exit_guards;
+  state_ = or_hang(PyGILState_Ensure);
+}
+
+HeldGil::~HeldGil() {
+  ++exit_guards;
+  PyGILState_Release(state_);
+}
+
 bool is_interrupted() {
   if (is_exiting) return true;
   // Only the main thread runs handlers. glibc 2.28 has no gettid().

@@ -53,6 +53,19 @@ class ReleasedGil {
   PyThreadState* state_;
 };
 
+// For a call from the library back into Python. The thread may hang there, so it does not hold up
+// the exit meanwhile.
+class HeldGil {
+ public:
+  HeldGil();
+  ~HeldGil();
+  HeldGil(const HeldGil&) = delete;
+  HeldGil& operator=(const HeldGil&) = delete;
+
+ private:
+  PyGILState_STATE state_;
+};
+
 template <class Work>
 auto without_gil(Work work) {
   const ReleasedGil released;

@@ -17,6 +17,7 @@
 #include "arrays.h"
 #include "base/progress.h"
 #include "description.h"
+#include "graph.h"
 #include "graphkiln/session.h"
 #include "interpreter.h"
 #include "text.h"
@@ -27,14 +28,9 @@ namespace {
 nb::list describe(const std::vector<Port>& ports) {
   nb::list result;
   for (const Port& port : ports) {
-    nb::list shape;
-    for (const Dim& dim : port.shape.value_or(std::vector<Dim>())) {
-      const auto* text = std::get_if<std::string>(&dim);
-      shape.append(text != nullptr ? to_str(*text) : nb::cast(dim));
-    }
     const auto& q = port.quantization;
     result.append(nb::make_tuple(
-        to_str(port.name), port.dtype, port.shape ? nb::object(nb::tuple(shape)) : nb::none(),
+        to_str(port.name), port.dtype, port.shape ? nb::object(to_tuple(*port.shape)) : nb::none(),
         port.is_sequence, port.is_optional, port.key_dtype,
         q ? nb::object(nb::make_tuple(q->scale, q->zero_point)) : nb::none()));
   }
@@ -183,7 +179,8 @@ void bind_model(nb::module_& m) {
       .def_rw("input_shapes", &Options::input_shapes)
       .def_rw("inputs", &Options::inputs)
       .def_rw("outputs", &Options::outputs)
-      .def_rw("signature", &Options::signature);
+      .def_rw("signature", &Options::signature)
+      .def_rw("custom_ops", &Options::custom_ops);
 
   nb::class_<StopFlag>(m, "StopFlag")
       .def(nb::init<>())
@@ -223,7 +220,8 @@ void bind_model(nb::module_& m) {
       .def_rw("target", &LoadOptions::target)
       .def_rw("device", &LoadOptions::device)
       .def_rw("threads", &LoadOptions::threads)
-      .def_rw("memory_limit", &LoadOptions::memory_limit);
+      .def_rw("memory_limit", &LoadOptions::memory_limit)
+      .def_rw("custom_ops", &LoadOptions::custom_ops);
 
   m.def("load_file", [](const nb::bytes& path, const LoadOptions& options) {
     const std::string name = to_string(path);
@@ -250,22 +248,6 @@ void bind_model(nb::module_& m) {
 struct Samples {
   std::vector<Values> all;
 };
-
-Value copy_of(const Value& value) {
-  if (value.is_none()) return value;
-  const auto copy = [](const Tensor& view) {
-    if (view.cuda_device()) return view;             // which the library refuses
-    if (view.dtype() == DType::String) return view;  // which is a copy already
-    Tensor tensor(view.dtype(), view.shape());
-    std::ranges::copy(view.bytes(), tensor.mutable_bytes().begin());
-    return tensor;
-  };
-  if (value.is_tensor()) return copy(value.tensor());
-  if (value.is_map()) return Value::map(copy(value.map_keys()), copy(value.map_values()));
-  std::vector<Tensor> tensors = value.tensors();
-  std::ranges::transform(tensors, tensors.begin(), copy);
-  return Value::sequence(std::move(tensors));
-}
 
 void add_sample(Samples& samples, const nb::dict& feed) {
   Loans loans;
@@ -331,6 +313,7 @@ NB_MODULE(_core, m) {
   graphkiln::bind_error(m);
   graphkiln::bind_arrays(m);
   graphkiln::bind_model(m);
+  graphkiln::bind_graph(m);
   graphkiln::bind_description(m);
   graphkiln::bind_quantization(m);
 }

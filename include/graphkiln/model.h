@@ -9,15 +9,12 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
+#include "graphkiln/graph.h"
 #include "graphkiln/value.h"
 
 namespace graphkiln {
-
-// A size: a number, or else a name or an expression over names, for one that varies between runs.
-using Dim = std::variant<int64_t, std::string>;
 
 // An integer stands for the real number (integer - zero_point) * scale.
 struct PortQuantization {
@@ -54,6 +51,7 @@ struct Options {
   // The most bytes of the host's memory that its weights and the tensors of its runs may take at
   // once. By default, what the machine or the cgroup has.
   std::optional<int64_t> memory_limit;
+  std::vector<CustomOp> custom_ops;
 };
 
 // Where a saved model is to run. What is left empty stays as it was given to compile(), except that
@@ -63,6 +61,7 @@ struct LoadOptions {
   std::optional<int> device;
   std::optional<int> threads;
   std::optional<int64_t> memory_limit;
+  std::vector<CustomOp> custom_ops;  // which are not saved
 };
 
 // When a run is to end early, with an Error. It does so between its steps.
@@ -115,6 +114,7 @@ class GRAPHKILN_API Model {
 // The format is told by content. The model keeps no hold on the file or the bytes.
 GRAPHKILN_API Model compile(const std::string& path, const Options& options = {});
 GRAPHKILN_API Model compile(std::span<const std::byte> bytes, const Options& options = {});
+GRAPHKILN_API Model compile(const Graph& graph, const Options& options = {});
 
 // Takes what Model::save() or to_bytes() made. That holds machine code, so load only what you would
 // trust as a program. The model keeps no hold on the file or the bytes.

@@ -52,6 +52,14 @@ def _library_dtype(dtype: np.dtype[Any]) -> DType | None:
     return DType.__members__.get(dtype.name)
 
 
+def library_dtype(given: npt.DTypeLike) -> DType:
+    dtype = np.dtype(given)
+    found = DType.object if dtype.kind in _STRING_KINDS else _library_dtype(dtype)
+    if found is None:
+        raise TypeError(f"no model takes elements of type {dtype}")
+    return found
+
+
 @cache
 def _from_dlpack_type(code: int, bits: int) -> DType:
     dtype = DType.__members__.get(_DLPACK_TYPES.get(code, "").format(bits=bits))

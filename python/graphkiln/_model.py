@@ -2,6 +2,7 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from types import MappingProxyType
 from typing import Any, TypeVar
 
@@ -10,6 +11,8 @@ import numpy as np
 from graphkiln import _core
 from graphkiln._arrays import numpy_dtype
 from graphkiln._core import Error
+from graphkiln._custom import CustomOp, to_core
+from graphkiln._graph import LABEL, Graph
 from graphkiln._session import Session
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -78,8 +81,11 @@ class Quantization:
 class Model:
     """A compiled model, from `compile` or `load`. Any number of threads may run it at once."""
 
-    def __init__(self, compiled: _core.Model, label: str) -> None:
+    def __init__(
+        self, compiled: _core.Model, label: str, custom_ops: Sequence[CustomOp] = ()
+    ) -> None:
         self._compiled = compiled
+        self._custom_ops = tuple(custom_ops)
         self._label = label
         self._inputs = tuple(_port(*port) for port in compiled.inputs())
         self._outputs = tuple(_port(*port) for port in compiled.outputs())
@@ -169,7 +175,7 @@ class Model:
         return Session(session, self._label, [x for x in self._output_names if x not in state])
 
     def _with_inputs(self, names: Sequence[str]) -> "Model":
-        return Model(self._compiled.with_inputs(names), self._label)
+        return Model(self._compiled.with_inputs(names), self._label, self._custom_ops)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all that `load` needs into one file, which is replaced whole or not at all."""
@@ -178,14 +184,15 @@ class Model:
         self._compiled.save(os.fsencode(path))
 
     def __reduce__(self) -> tuple[Callable[[bytes], "Model"], tuple[bytes]]:
-        return load, (self._compiled.to_bytes(),)
+        reopen = partial(load, custom_ops=self._custom_ops) if self._custom_ops else load
+        return reopen, (self._compiled.to_bytes(),)
 
     def __repr__(self) -> str:
         return f"<graphkiln.Model {self._label}>"
 
 
 def compile(
-    source: Source,
+    source: Source | Graph,
     target: str = "cpu",
     threads: int | None = None,
     precision: str = "f32",
@@ -197,11 +204,12 @@ def compile(
     max_isa: str | None = None,
     signature: str | None = None,
     memory_limit: int | None = None,
+    custom_ops: Sequence[CustomOp] = (),
 ) -> Model:
     """Compile a model for this machine.
 
     Args:
-        source: The model's path, or its contents. The format is told by content.
+        source: The model's path, its contents, or a `Graph`. The format is told by content.
         target: "cpu", "cuda", "opencl", "gpu" for the best GPU of those two, or "ref" for the
             slow, plain evaluation that others are checked against.
         threads: By default, the physical cores that the affinity mask and the cgroup quota allow.
@@ -215,6 +223,7 @@ def compile(
         signature: Which signature of a SavedModel or a TensorFlow Lite model, if not its default.
         memory_limit: The most bytes of the host's memory that its weights and the tensors of its
             runs may take at once. By default, what the machine or the cgroup has.
+        custom_ops: Each a `Composition` or a `HostFunction`, for an operator of an ONNX model.
 
     Raises:
         Error: The model or an option is bad, or the model needs what is not supported.
@@ -231,8 +240,12 @@ def compile(
         max_isa=max_isa,
         signature=signature,
         memory_limit=memory_limit,
+        custom_ops=to_core(custom_ops),
     )
-    model = _open(source, options, _core.compile_file, _core.compile_bytes)
+    if isinstance(source, Graph):
+        model = Model(_core.compile_graph(source._graph, options), LABEL, custom_ops)
+    else:
+        model = Model(*_open(source, options, _core.compile_file, _core.compile_bytes), custom_ops)
     if model.precision == "f32" != options.precision:
         warnings.warn(
             f'target "{options.target}" has no {precision} here, so the model runs in f32',
@@ -249,6 +262,7 @@ def load(
     device: int | None = None,
     threads: int | None = None,
     memory_limit: int | None = None,
+    custom_ops: Sequence[CustomOp] = (),
 ) -> Model:
     """Read a saved model. It holds machine code: load only what you would trust as a program.
 
@@ -258,6 +272,7 @@ def load(
         device: Another target starts from its default device.
         threads: If `compile` was given none either, this machine decides.
         memory_limit: Likewise.
+        custom_ops: Those that the model needs, since they are not saved.
 
     Raises:
         Error: The file is no saved model, is damaged, or needs a newer release.
@@ -268,8 +283,9 @@ def load(
         device=device,
         threads=threads,
         memory_limit=memory_limit,
+        custom_ops=to_core(custom_ops),
     )
-    return _open(source, options, _core.load_file, _core.load_bytes)
+    return Model(*_open(source, options, _core.load_file, _core.load_bytes), custom_ops)
 
 
 # Pickles name this function, so they must name it as users do.
@@ -281,11 +297,11 @@ def _open(
     options: _Options,
     from_file: Callable[[bytes, _Options], _core.Model],
     from_bytes: Callable[[bytes, _Options], _core.Model],
-) -> Model:
+) -> tuple[_core.Model, str]:
     if isinstance(source, (bytes, bytearray, memoryview)):
-        return Model(from_bytes(bytes(source), options), "<bytes>")
+        return from_bytes(bytes(source), options), "<bytes>"
     if isinstance(source, (str, os.PathLike)):
-        return Model(from_file(os.fsencode(source), options), os.fsdecode(source))
+        return from_file(os.fsencode(source), options), os.fsdecode(source)
     raise Error(f"the source must be a path or bytes, not {type(source).__name__}")
 
 

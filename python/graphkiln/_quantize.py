@@ -64,7 +64,8 @@ def quantize_int8(
             copies.add({**sample})
         except ValueError as error:
             raise Error(f"{where}: {error}") from error.__cause__
-    int8 = Model(_core.quantize_int8(model._compiled, copies, options), model._label)
+    compiled = _core.quantize_int8(model._compiled, copies, options)
+    int8 = Model(compiled, model._label, model._custom_ops)
     if (report := int8.quantization) and report.note:
         log.warning("%s: %s", model._label, report.note)
     return int8

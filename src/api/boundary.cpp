@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <new>
 
+#include "api/graph_access.h"
 #include "runtime/quotas.h"
 #include "runtime/thread_pool.h"
 
@@ -54,11 +55,6 @@ kiln::DType parse_precision(const std::string& precision) {
   if (precision == "bf16") return kiln::DType::BF16;
   if (precision == "f16") return kiln::DType::F16;
   fail(R"(there is no precision "{}"; use "f32", "bf16" or "f16")", precision);
-}
-
-DeclaredSize to_size(const Dim& dim) {
-  if (const auto* number = std::get_if<int64_t>(&dim)) return {.number = *number};
-  return {.name = std::get<std::string>(dim)};
 }
 
 void append_tensors(const Tensor& tensor, kiln::Tensors& tensors) {
@@ -144,6 +140,11 @@ void rethrow_as_error(std::string_view label) {
   }
 }
 
+DeclaredSize to_size(const Dim& dim) {
+  if (const auto* number = std::get_if<int64_t>(&dim)) return {.number = *number};
+  return {.name = std::get<std::string>(dim)};
+}
+
 std::shared_ptr<kiln::MemoryBudget> new_budget(const Options& options) {
   const int64_t limit = options.memory_limit ? *options.memory_limit : kiln::available_memory();
   if (limit < 1) fail("memory_limit must be a number of bytes above 0, not {}", limit);
@@ -156,7 +157,8 @@ kiln::driver::Options to_internal(const Options& options) {
                                .precision = parse_precision(options.precision),
                                .threads = parse_threads(options.threads),
                                .instruction_set = parse_isa(options.max_isa),
-                               .cut = {options.inputs, options.outputs, options.signature}};
+                               .cut = {options.inputs, options.outputs, options.signature},
+                               .custom_operators = to_internal(options.custom_ops)};
   for (const auto& [input, shape] : options.input_shapes) {
     std::ranges::transform(shape, std::back_inserter(result.input_shapes[input]), to_size);
   }

@@ -64,6 +64,7 @@ struct detail::Access {
   }
 };
 
+kiln::Guards::DeclaredSize to_size(const Dim& dim);
 kiln::driver::Options to_internal(const Options& options);  // and checks them
 std::vector<Port> to_public(const kiln::driver::Ports& ports);
 

@@ -77,6 +77,11 @@ graphkiln_status create(const char* function, Handle** result, Make make) {
   });
 }
 
+DType to_dtype(graphkiln_dtype dtype);
+std::vector<Dim> to_dims(const graphkiln_dim* shape, size_t rank);
+graphkiln_dim to_c(const Dim& dim);  // which it borrows
+Options for_compiling(const graphkiln_options* options);
+
 Values to_values(const char* const* names, graphkiln_value* const* inputs, size_t count);
 
 // Throws unless there is a place for each of `ports`. `count` is the parameter that says how many.

@@ -20,6 +20,22 @@ Values to_values(const char* const* names, graphkiln_value* const* inputs, size_
   return values;
 }
 
+std::vector<Dim> to_dims(const graphkiln_dim* shape, size_t rank) {
+  std::vector<Dim> dims;
+  for (const graphkiln_dim& dim : array(shape, rank, "shape"))
+    dims.push_back(dim.name != nullptr ? Dim(dim.name) : Dim(dim.size));
+  return dims;
+}
+
+graphkiln_dim to_c(const Dim& dim) {
+  const auto* name = std::get_if<std::string>(&dim);
+  return name != nullptr ? graphkiln_dim{-1, name->c_str()} : graphkiln_dim{std::get<int64_t>(dim)};
+}
+
+Options for_compiling(const graphkiln_options* options) {
+  return options != nullptr ? options->compiling : Options();
+}
+
 void check_places(std::span<graphkiln_value*> places, const std::vector<Port>& ports,
                   const char* count) {
   if (places.size() == ports.size()) return;
@@ -49,18 +65,15 @@ void hand_out(const Values& values, const std::vector<Port>& ports,
 namespace {
 
 using namespace graphkiln;
+using c::for_compiling;
 using c::required;
 using c::to_values;
-
-Options for_compiling(const graphkiln_options* options) {
-  return options != nullptr ? options->compiling : Options();
-}
 
 LoadOptions for_loading(const graphkiln_options* options) {
   if (options == nullptr) return {};
   if (options->unfit_for_loading != nullptr) {
     throw c::Misuse(kiln::format(
-        R"(the option "{}" is part of a saved model; set only target, device, threads and memory_limit)",
+        R"(the option "{}" is part of a saved model; set only target, device, threads, memory_limit and custom operators)",
         options->unfit_for_loading));
   }
   return options->loading;
@@ -158,9 +171,7 @@ int64_t graphkiln_port_rank(const graphkiln_port* port) {
 
 graphkiln_dim graphkiln_port_dim(const graphkiln_port* port, size_t axis) {
   if (std::cmp_greater_equal(axis, graphkiln_port_rank(port))) return {.size = -1};
-  const Dim& dim = (*port->shape)[axis];
-  if (const auto* size = std::get_if<int64_t>(&dim)) return {.size = *size};
-  return {.size = -1, .name = std::get<std::string>(dim).c_str()};
+  return c::to_c((*port->shape)[axis]);
 }
 
 graphkiln_quantization graphkiln_port_quantization(const graphkiln_port* port) {

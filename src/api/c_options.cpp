@@ -67,10 +67,7 @@ graphkiln_status graphkiln_options_set_signature(graphkiln_options* options,
 graphkiln_status graphkiln_options_set_input_shape(graphkiln_options* options, const char* input,
                                                    const graphkiln_dim* shape, size_t rank) {
   return set_for_compiling(__func__, options, "input_shape", [&](Options& to) {
-    std::vector<Dim> dims;
-    for (const graphkiln_dim& dim : c::array(shape, rank, "shape")) {
-      dims.push_back(dim.name != nullptr ? Dim(dim.name) : Dim(dim.size));
-    }
+    std::vector<Dim> dims = c::to_dims(shape, rank);
     to.input_shapes[required(input, "input")] = std::move(dims);
   });
 }

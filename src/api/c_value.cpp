@@ -3,17 +3,11 @@
 namespace {
 
 using namespace graphkiln;
+using c::to_dtype;
 
 // The two enumerations list the same types in the same order.
 static_assert(GRAPHKILN_F32 == static_cast<int>(DType::F32));
 static_assert(GRAPHKILN_STRING == static_cast<int>(DType::String));
-
-DType to_dtype(graphkiln_dtype dtype) {
-  if (dtype < 0 || dtype > GRAPHKILN_STRING) {
-    throw c::Misuse(kiln::format("{} is no element type", dtype));
-  }
-  return static_cast<DType>(dtype);
-}
 
 std::vector<int64_t> to_shape(const int64_t* shape, size_t rank) {
   const std::span<const int64_t> sizes = c::array(shape, rank, "shape");
@@ -33,6 +27,12 @@ const graphkiln_value* part_of_map(const graphkiln_value* map, size_t part) {
 }
 
 }  // namespace
+
+DType c::to_dtype(graphkiln_dtype dtype) {
+  if (dtype < 0 || dtype > GRAPHKILN_STRING)
+    throw Misuse(kiln::format("{} is no element type", dtype));
+  return static_cast<DType>(dtype);
+}
 
 graphkiln_value::graphkiln_value(Value content) : value(std::move(content)) {
   if (is_tensor(this) && !has_numbers(this)) strings = value.tensor().strings();

@@ -41,7 +41,7 @@ std::string read(const std::string& path, const Options& options, driver::Stage 
   return guarded(path, [&] {
     const driver::Options checked = to_internal(options);
     const kiln::BudgetScope memory(new_budget(options));
-    const auto source = driver::open_file(path, checked.cut);
+    const auto source = driver::open_file(path, checked.cut, checked.custom_operators);
     const driver::Ports inputs = driver::declared_inputs(*source, checked.input_shapes);
     const auto graph = import_somehow(*source, inputs, make_example);
     driver::run_passes(*graph, passes_until(stage, checked));
@@ -58,7 +58,7 @@ std::vector<Port> declared_inputs(const std::string& path, const Options& option
   return guarded(path, [&] {
     const driver::Options checked = to_internal(options);
     const kiln::BudgetScope memory(new_budget(options));
-    const auto source = driver::open_file(path, checked.cut);
+    const auto source = driver::open_file(path, checked.cut, checked.custom_operators);
     return to_public(driver::declared_inputs(*source, checked.input_shapes));
   });
 }

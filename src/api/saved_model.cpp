@@ -3,6 +3,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "api/boundary.h"
+#include "api/graph_access.h"
 #include "base/atomic_file.h"
 #include "import/common/message.h"
 
@@ -23,8 +24,10 @@ enum : uint8_t {
   kMaxIsa = 8,
   kSignature = 9,
   kMemoryLimit = 10,
+  kCustomOp = 11,
 };
 enum : uint8_t { kName = 1, kFixedSize = 2, kNamedSize = 3 };  // of an input's shape
+enum : uint8_t { kDomain = 1, kType = 2 };                     // of a custom operator
 
 void encode_shape(protozero::pbf_writer message, const std::string& name,
                   const std::vector<Dim>& shape) {
@@ -51,10 +54,22 @@ std::pair<std::string, std::vector<Dim>> decode_shape(std::string_view bytes) {
   return input;
 }
 
+std::pair<std::string, std::string> decode_custom_op(std::string_view bytes) {
+  std::pair<std::string, std::string> key;
+  for (kiln::Message m(bytes); m.next();) {
+    switch (m.field()) {
+      case kDomain: key.first = m.bytes(); break;
+      case kType: key.second = m.bytes(); break;
+      default: driver::refuse_newer_field(m.field(), "a custom operator");
+    }
+  }
+  return key;
+}
+
 std::string encode(const Options& options) {
   // This stops compiling when an option is added, so that none is left out of the file.
   const auto& [target, threads, precision, shapes, inputs, outputs, max_isa, signature, device,
-               memory_limit] = options;
+               memory_limit, custom_ops] = options;
   std::string bytes;
   protozero::pbf_writer message(bytes);
   message.add_string(kTarget, target);
@@ -67,10 +82,16 @@ std::string encode(const Options& options) {
   if (max_isa) message.add_string(kMaxIsa, *max_isa);
   if (!signature.empty()) message.add_string(kSignature, signature);
   if (memory_limit) message.add_int64(kMemoryLimit, *memory_limit);
+  for (const auto& [key, op] : to_internal(custom_ops)) {
+    protozero::pbf_writer entry(message, kCustomOp);
+    entry.add_string(kDomain, key.first);
+    entry.add_string(kType, key.second);
+  }
   return bytes;
 }
 
-Options decode(std::string_view bytes) {
+// `named` gets the names of the custom operators, without their definitions.
+Options decode(std::string_view bytes, kiln::onnx::CustomOperators& named) {
   Options options;
   for (kiln::Message m(bytes); m.next();) {
     switch (m.field()) {
@@ -84,6 +105,7 @@ Options decode(std::string_view bytes) {
       case kMaxIsa: options.max_isa = m.bytes(); break;
       case kSignature: options.signature = m.bytes(); break;
       case kMemoryLimit: options.memory_limit = m.number(); break;
+      case kCustomOp: named.emplace(decode_custom_op(m.bytes()), nullptr); break;
       default: driver::refuse_newer_field(m.field(), "the options");
     }
   }
@@ -98,6 +120,7 @@ Options overridden(Options options, const LoadOptions& changes) {
   if (changes.device) options.device = changes.device;
   if (changes.threads) options.threads = changes.threads;
   if (changes.memory_limit) options.memory_limit = changes.memory_limit;
+  options.custom_ops = changes.custom_ops;
   return options;
 }
 
@@ -108,8 +131,10 @@ driver::SavedModel to_save(const driver::Model& model, const Options& options) {
 Model load_bytes(const std::string& label, const kiln::Bytes& bytes, const LoadOptions& changes) {
   try {
     driver::SavedModel saved = driver::read_saved_model(bytes);
-    const Options options = overridden(decode(saved.options), changes);
+    kiln::onnx::CustomOperators named;
+    const Options options = overridden(decode(saved.options, named), changes);
     driver::Options checked = to_internal(options);
+    checked.custom_operators.merge(named);
     checked.calibration = std::move(saved.calibration);
     checked.kernels = std::make_shared<kiln::KernelCache>(std::move(saved.kernels));
     const auto files = std::make_shared<kiln::ModelFiles>(std::move(saved.files));

@@ -171,7 +171,8 @@ std::optional<std::string> bisect(const Suspects& suspects, const Run& run, cons
 std::optional<std::string> bisect(const Model& model, const Flattened<Tensor>& inputs,
                                   const Agree& agree) {
   const Options& options = model.options();
-  const std::unique_ptr<Source> source = open_model(model.files(), options.cut);
+  const std::unique_ptr<Source> source =
+      open_model(model.files(), options.cut, options.custom_operators);
   Bindings sizes;
   const auto import = [&] {
     Guards guards;

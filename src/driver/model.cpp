@@ -14,7 +14,7 @@ namespace kiln::driver {
 Model::Model(const std::shared_ptr<ModelFiles>& files, Options options)
     : options_(std::move(options)),
       files_(files),
-      source_(open_model(files, options_.cut)),
+      source_(open_model(files, options_.cut, options_.custom_operators)),
       inputs_(declared_inputs(*source_, options_.input_shapes)),
       constant_inputs_(source_->constant_inputs()),
       target_(make_target(options_)),

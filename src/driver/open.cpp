@@ -76,7 +76,7 @@ constexpr auto kFormats = std::to_array<Format>({
 });
 
 // It has no mark of its own, and so is what remains.
-constexpr Format kOnnx{"ONNX", nullptr, onnx::open};
+constexpr Format kOnnx{"ONNX"};
 
 // Without the white space and the comments that a text may start with.
 std::string_view text_in(std::string_view bytes) {
@@ -152,16 +152,20 @@ std::shared_ptr<ModelFiles> files_in(std::span<const std::byte> bytes) {
   return std::make_shared<ModelFiles>(ModelFiles::Contents{{"", Bytes::borrowing(text)}});
 }
 
-std::unique_ptr<Source> open_model(std::shared_ptr<ModelFiles> files, const Cut& cut) {
+std::unique_ptr<Source> open_model(std::shared_ptr<ModelFiles> files, const Cut& cut,
+                                   const onnx::CustomOperators& custom) {
   const Format& format = format_of(files->model().view());
   if (!cut.signature.empty() && !format.has_signatures) {
     fail("only a SavedModel or a TensorFlow Lite model has signatures; leave that option out");
   }
+  if (&format == &kOnnx) return onnx::open(std::move(files), cut, custom);
+  if (!custom.empty()) fail("only an ONNX model takes custom operators; leave that option out");
   return format.open(std::move(files), cut);
 }
 
-std::unique_ptr<Source> open_file(const std::string& path, const Cut& cut) {
-  return open_model(files_at(path), cut);
+std::unique_ptr<Source> open_file(const std::string& path, const Cut& cut,
+                                  const onnx::CustomOperators& custom) {
+  return open_model(files_at(path), cut, custom);
 }
 
 onnx::Description describe_onnx(std::shared_ptr<ModelFiles> files) {

@@ -4,6 +4,7 @@
 
 #include "driver/int8/calibration.h"
 #include "driver/ports.h"
+#include "import/onnx/onnx.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/target.h"
 #include "targets/cpu/cpu.h"
@@ -25,6 +26,7 @@ struct Options {
   cpu::Tuning tuning;  // by default, what is remembered
   InputShapes input_shapes;
   Cut cut;
+  onnx::CustomOperators custom_operators;
   std::optional<Calibration> calibration;
   std::shared_ptr<KernelCache> kernels = std::make_shared<KernelCache>();
 };

@@ -83,7 +83,7 @@ class Calibrator {
         samples_(samples),
         recipe_(recipe),
         options_(for_trials(model.options())),
-        source_(open_model(model.files(), options_.cut)) {}
+        source_(open_model(model.files(), options_.cut, options_.custom_operators)) {}
 
   Calibration run() {
     Calibration calibration;

@@ -1,5 +1,6 @@
 #include "import/onnx/element_type.h"
 
+#include <algorithm>
 #include <iterator>
 
 #include "base/error.h"
@@ -63,6 +64,10 @@ DType to_dtype(std::string_view name) {
     if (type.name == name && type.dtype) return *type.dtype;
   }
   fail("element type {} is not supported", name);
+}
+
+int64_t type_code(DType dtype) {
+  return std::ranges::find(kElementTypes, dtype, &ElementType::dtype) - std::begin(kElementTypes);
 }
 
 std::string unsupported_type(int64_t code) {

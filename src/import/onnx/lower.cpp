@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "import/onnx/custom.h"
 #include "import/onnx/decode.h"
 #include "import/onnx/move_strings.h"
 #include "import/onnx/registry.h"
@@ -13,21 +14,34 @@ std::string unique_name(const proto::Node& node) {
   return join(node.outputs, [](const std::string& name) { return name; });
 }
 
-Scope::Scope(const proto::Model& model, Builder& b, RandomStreams streams, Freedom freedom)
-    : Scope(model, model.graph, b, std::move(streams), freedom, nullptr, nullptr, 0) {}
-
-Scope::Scope(const proto::Model& model, const proto::Graph& graph, Builder& b,
-             RandomStreams streams, Freedom freedom, const Call* call, Scope* outer, int depth)
+Scope::Scope(const proto::Model& model, const CustomOperators& custom, Builder& b,
+             RandomStreams streams, Freedom freedom)
     : model_(model),
+      custom_(custom),
+      graph_(model.graph),
+      b_(b),
+      streams_(std::move(streams)),
+      freedom_(freedom) {
+  list_initializers();
+}
+
+Scope::Scope(const Scope& parent, const proto::Graph& graph, Builder& b, RandomStreams streams,
+             const Call* call, Scope* outer)
+    : model_(parent.model_),
+      custom_(parent.custom_),
       graph_(graph),
       b_(b),
       streams_(std::move(streams)),
-      freedom_(freedom),
+      freedom_(parent.freedom_),
       call_(call),
       outer_(outer),
-      depth_(depth) {
-  proto::check_nesting(depth);
-  for (const StoredTensor& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
+      depth_(parent.depth_ + 1) {
+  proto::check_nesting(depth_);
+  list_initializers();
+}
+
+void Scope::list_initializers() {
+  for (const StoredTensor& tensor : graph_.initializers) initializers_[tensor.name] = &tensor;
 }
 
 void Scope::define(std::string_view name, const Item& item) {
@@ -68,7 +82,7 @@ Items Scope::lower(const proto::Graph& body, Builder& b, const Items& arguments,
     fail("the graph has {} inputs, but is given {}", body.inputs.size(), arguments.size());
   }
   Scope& home = home_of(body);
-  Scope inner(model_, body, b, streams, freedom_, home.call_, &home, depth_ + 1);
+  Scope inner(*this, body, b, streams, home.call_, &home);
   Items results = inner.build(arguments, names_of(body.outputs));
   for (const Item& result : results) {
     if (!result) fail("one of the graph's outputs is left out");
@@ -110,6 +124,14 @@ Items Scope::apply(const proto::Node& node) {
   if (const proto::Function* function = find_function(model_, node)) {
     return call(*function, node, std::move(inputs));
   }
+  if (const CustomOperator* custom = find_custom(custom_, node)) {
+    if (custom->compose) return call(custom->compose(node, inputs), node, inputs);
+    return import_cases(b_, std::move(inputs), [&](Builder& b, Items given) {
+      const bool has_none = given.empty();
+      const Node operands(node, 1, std::move(given), *this);
+      return to_items(custom->import(node, b, has_none ? Values() : operands.inputs()));
+    });
+  }
   const int opset = opset_of(node, opsets());
   const Operator* op = find_operator(node.domain, node.op_type, opset);
   if (op == nullptr) fail("the operator is not supported");
@@ -131,8 +153,7 @@ Items Scope::call(const proto::Function& function, const proto::Node& node, Item
   }
   const Call call{function, node, *this};
   const RandomStreams streams = streams_.inside(unique_name(node), node.op_type);
-  return Scope(model_, body, b_, streams, freedom_, &call, nullptr, depth_ + 1)
-      .build(arguments, outputs);
+  return Scope(*this, body, b_, streams, &call, nullptr).build(arguments, outputs);
 }
 
 // An empty name among `outputs` leaves that result out.

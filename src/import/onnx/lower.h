@@ -4,6 +4,7 @@
 
 #include "import/common/variants.h"
 #include "import/onnx/item.h"
+#include "import/onnx/onnx.h"
 #include "import/onnx/schedule.h"
 #include "ops/builder.h"
 #include "ops/random_stream.h"
@@ -17,7 +18,8 @@ std::string unique_name(const proto::Node& node);
 class Scope {
  public:
   // Of the main graph.
-  Scope(const proto::Model& model, Builder& b, RandomStreams streams, Freedom freedom);
+  Scope(const proto::Model& model, const CustomOperators& custom, Builder& b, RandomStreams streams,
+        Freedom freedom);
 
   const RandomStreams& streams() const { return streams_; }
   Freedom freedom() const { return freedom_; }
@@ -41,8 +43,10 @@ class Scope {
   };
 
   // `call` is that of the innermost function whose text holds `graph`, if any.
-  Scope(const proto::Model& model, const proto::Graph& graph, Builder& b, RandomStreams streams,
-        Freedom freedom, const Call* call, Scope* outer, int depth);
+  Scope(const Scope& parent, const proto::Graph& graph, Builder& b, RandomStreams streams,
+        const Call* call, Scope* outer);
+
+  void list_initializers();
 
   const proto::Opsets& opsets() const;
   proto::Node without_references(const proto::Node& node) const;
@@ -54,13 +58,14 @@ class Scope {
   void define_results(const proto::Node& node, const Items& results);
 
   const proto::Model& model_;
+  const CustomOperators& custom_;
   const proto::Graph& graph_;
   Builder& b_;
   RandomStreams streams_;
   Freedom freedom_;
-  const Call* call_;
-  Scope* outer_;  // whose names this one sees
-  int depth_;
+  const Call* call_ = nullptr;
+  Scope* outer_ = nullptr;  // whose names this one sees
+  int depth_ = 0;
   Origin origin_;  // of the node that is being imported
   std::unordered_map<std::string_view, const StoredTensor*> initializers_;
   std::unordered_map<std::string_view, Item> items_;

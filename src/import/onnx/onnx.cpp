@@ -170,8 +170,8 @@ void add_output(Builder& b, Flattened<Value>& outputs, const Item& item) {
 
 class OnnxSource final : public Source {
  public:
-  OnnxSource(Storage& storage, const Cut& cut)
-      : model_(proto::decode_model(storage.model(), storage)) {
+  OnnxSource(Storage& storage, const Cut& cut, CustomOperators custom)
+      : model_(proto::decode_model(storage.model(), storage)), custom_(std::move(custom)) {
     resolve_nchwc(model_, names_in(cut));
     const proto::Graph& graph = model_.graph;
     const Declarations declarations = declarations_of(graph);
@@ -183,7 +183,7 @@ class OnnxSource final : public Source {
     check_distinct(inputs);
 
     const Schedule plan = schedule(graph, outputs, {inputs.begin(), inputs.end()});
-    check_operators(plan.nodes, model_);
+    check_operators(plan.nodes, model_, custom_);
     check_free_names(graph, plan);
     nodes_ = plan.nodes;
     for (const auto name : inputs) inputs_.push_back(input_port(name, declarations.at(name)));
@@ -208,7 +208,7 @@ class OnnxSource final : public Source {
   Flattened<Value> lower(Builder& b, const Flattened<Value>& inputs,
                          const RandomStreams& streams) const override {
     return with_most_freedom(b, Freedom::None, [&](Builder& fresh, Freedom freedom) {
-      return build(fresh, inputs, Scope(model_, fresh, streams, freedom));
+      return build(fresh, inputs, Scope(model_, custom_, fresh, streams, freedom));
     });
   }
 
@@ -241,6 +241,7 @@ class OnnxSource final : public Source {
   }
 
   proto::Model model_;
+  CustomOperators custom_;
   std::vector<const proto::Node*> nodes_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
@@ -248,9 +249,10 @@ class OnnxSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open(std::shared_ptr<ModelFiles> files, const Cut& cut) {
+std::unique_ptr<Source> open(std::shared_ptr<ModelFiles> files, const Cut& cut,
+                             CustomOperators custom) {
   Storage storage(std::move(files));
-  return std::make_unique<OnnxSource>(storage, cut);
+  return std::make_unique<OnnxSource>(storage, cut, std::move(custom));
 }
 
 Description describe(std::shared_ptr<ModelFiles> files) {

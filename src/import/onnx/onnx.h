@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,8 +11,14 @@
 
 namespace kiln::onnx {
 
+struct CustomOperator;
+// By domain and name. Null stands for one that a saved model was compiled with, and now lacks.
+using CustomOperators =
+    std::map<std::pair<std::string, std::string>, std::shared_ptr<const CustomOperator>>;
+
 // Decodes a model. All unsupported operators are reported at once.
-std::unique_ptr<Source> open(std::shared_ptr<ModelFiles> files, const Cut& cut);
+std::unique_ptr<Source> open(std::shared_ptr<ModelFiles> files, const Cut& cut,
+                             CustomOperators custom = {});
 
 // It checks nothing but the encoding.
 Description describe(std::shared_ptr<ModelFiles> files);

@@ -29,7 +29,8 @@ void check_version(const proto::Opsets& opsets) {
 
 class Survey {
  public:
-  explicit Survey(const proto::Model& model) : model_(model) {}
+  Survey(const proto::Model& model, const CustomOperators& custom)
+      : model_(model), custom_(custom) {}
 
   // Returns the number of nodes once all functions are inlined.
   int64_t visit(const std::vector<const proto::Node*>& nodes, const proto::Opsets& opsets,
@@ -62,6 +63,7 @@ class Survey {
   }
 
   void look_up(const proto::Node& node, int opset) {
+    if (find_custom(custom_, node) != nullptr) return;
     if (find_operator(node.domain, node.op_type, opset) != nullptr) return;
     const bool comes_later = find_operator(node.domain, node.op_type, INT_MAX) != nullptr;
     const std::string when = comes_later ? format(" at opset {}", opset) : "";
@@ -69,6 +71,7 @@ class Survey {
   }
 
   const proto::Model& model_;
+  const CustomOperators& custom_;
   UnsupportedOperators unsupported_;
   std::map<const proto::Function*, std::optional<int64_t>> sizes_;  // empty during its visit
 };
@@ -93,8 +96,19 @@ const proto::Function* find_function(const proto::Model& model, const proto::Nod
   return found != model.functions.end() ? &found->second : nullptr;
 }
 
-void check_operators(const std::vector<const proto::Node*>& nodes, const proto::Model& model) {
-  Survey survey(model);
+const CustomOperator* find_custom(const CustomOperators& custom, const proto::Node& node) {
+  const auto found = custom.find({node.domain, node.op_type});
+  if (found == custom.end()) return nullptr;
+  if (!found->second) {
+    fail("it needs the custom operator {}, with which it was compiled; give that to load too",
+         full_name(node));
+  }
+  return found->second.get();
+}
+
+void check_operators(const std::vector<const proto::Node*>& nodes, const proto::Model& model,
+                     const CustomOperators& custom) {
+  Survey survey(model, custom);
   survey.visit(nodes, model.opsets, 0);
   survey.report();
 }
