@@ -21,7 +21,7 @@ _Type = tuple[_core.DType, Sequence[int | str]]
 class Composition:
     """An operator that is defined by others, and so fuses as they do.
 
-    `build(graph, *inputs, **attributes)` gives its result, or a tuple of them, as values of `graph`.
+    `build(graph, *inputs, **attributes)` gives a value of `graph`, or a tuple of them.
     """
 
     domain: str
