@@ -36,6 +36,11 @@ if(GRAPHKILN_TESTS)
   enable_testing()
   add_subdirectory(tests)
 
+  foreach(suffix c cpp)
+    add_executable(custom_op_${suffix} examples/custom_op.${suffix})
+    target_link_libraries(custom_op_${suffix} PRIVATE libgraphkiln m)
+  endforeach()
+
   # The benchmark's yardstick.
   add_executable(fma_peak bench/fma_peak.cpp)
   target_compile_options(fma_peak PRIVATE -march=native -ffp-contract=fast)

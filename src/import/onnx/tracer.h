@@ -21,16 +21,24 @@ class Tracer {
   std::optional<Type> type_of(std::string_view name);  // of a tensor that is known
 
  private:
-  void define(const std::string& name, const Item& item);
+  struct Trace {
+    Trace(const Tracer& tracer, Guards given);
+
+    void define(const std::string& name, const Item& item);
+    void import(const proto::Node& node);
+
+    Graph graph;
+    Guards guards;
+    Builder b{graph, guards};
+    Scope scope;
+    std::set<std::string, std::less<>> known;  // the scope borrows these names, and the nodes'
+  };
 
   proto::Model model_;  // with no nodes
   CustomOperators no_custom_operators_;
-  Graph graph_;
-  Guards guards_;
-  Builder b_{graph_, guards_};
-  Scope scope_;
-  std::set<std::string, std::less<>> known_;  // the scope borrows these names, and the nodes'
   std::list<proto::Node> nodes_;
+  Trace usual_;   // assumes what a compilation would, and so knows more
+  Trace strict_;  // assumes nothing, so its faults are certain
 };
 
 }  // namespace kiln::onnx
