@@ -53,7 +53,16 @@ class Graph:
     def __init__(self, opsets: dict[str, int], /) -> None: ...
     def input(self, name: str, dtype: DType, shape: list[int | str] | None, /) -> GraphValue: ...
     def constant(self, tensor: Tensor, /) -> GraphValue: ...
-    def add(self, type: str, inputs: list[GraphValue], attributes: dict[str, object], outputs: int, domain: str, name: str, /) -> list[GraphValue]: ...
+    def add(
+        self,
+        type: str,
+        inputs: list[GraphValue],
+        attributes: dict[str, object],
+        outputs: int,
+        domain: str,
+        name: str,
+        /,
+    ) -> list[GraphValue]: ...
     def output(self, name: str, value: GraphValue, /) -> None: ...
     def subgraph(self) -> Graph: ...
     def to_bytes(self) -> bytes: ...
@@ -62,7 +71,9 @@ class CustomOp:
     @staticmethod
     def composition(domain: str, name: str, build: Callable[..., object], /) -> CustomOp: ...
     @staticmethod
-    def host_function(domain: str, name: str, types: Callable[..., object], run: Callable[..., object], /) -> CustomOp: ...
+    def host_function(
+        domain: str, name: str, types: Callable[..., object], run: Callable[..., object], /
+    ) -> CustomOp: ...
 
 class Options:
     target: str
@@ -93,7 +104,15 @@ class QuantizeOptions:
 class Samples:
     def add(self, feed: dict[str, object], /) -> None: ...
 
-_Port: TypeAlias = tuple[str, DType | None, tuple[int | str, ...] | None, bool, bool, DType | None, tuple[float, int] | None]
+_Port: TypeAlias = tuple[
+    str,
+    DType | None,
+    tuple[int | str, ...] | None,
+    bool,
+    bool,
+    DType | None,
+    tuple[float, int] | None,
+]
 
 class Session:
     def run(self, feed: dict[str, object], timeout: float | None, /) -> list[Any]: ...

@@ -407,7 +407,7 @@ def test_a_generator_may_fill_one_array_again():
         ([{"x": X, "z": X}], 'sample 0: there is no input "z"'),
         ([{"x": X[:, :5]}], r"sample 0: .*\[9, 5\]"),
         ([{"x": np.float64(X)}], "sample 0: .*f64"),
-        ([{"x": "text"}], 'sample 0: input "x" has element type'),
+        ([{"x": "text"}], 'sample 0: input "x" must be f32.*, but is string'),
         ([{"x": X[:0]}], "sample 0: it has no elements"),
         ([{"x": X}, {"x": X * np.nan}], 'sample 1: input "x" holds -?nan'),
         ([{"x": X + np.inf}], 'sample 0: input "x" holds inf'),

@@ -84,7 +84,7 @@ def test_results_are_in_order_and_share_no_memory(target):
         ({"a": X, "b": X.T}, 'input "b" must be f32[n, 4], but is f32[4, 3]'),
         ({"a": X, "b": X[:2]}, "sum_node"),
         ({"a": X, "b": X.astype(complex)}, 'input "b" has element type complex128'),
-        ({"a": X, "b": "text"}, 'but is string'),
+        ({"a": X, "b": "text"}, "but is string"),
         ({"a": X, "b": X.tolist()}, 'input "b[0]" must be an array, not list'),
         ({"a": X, "b": None}, 'input "b" must be f32[n, 4], but is absent'),
         ({"a": X, "b": [X]}, 'input "b" must be f32[n, 4], but is a sequence'),

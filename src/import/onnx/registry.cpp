@@ -3,7 +3,6 @@
 #include <map>
 
 #include "import/onnx/onnx.h"
-#include "import/onnx/ops/ml/maps.h"
 
 namespace kiln::onnx {
 namespace {

@@ -41,6 +41,7 @@ Operators matmul_operators();
 Operators microsoft_layer_operators();
 Operators ml_feature_operators();
 Operators ml_linear_operators();
+Operators ml_map_operators();
 Operators ml_svm_operators();
 Operators ml_tree_operators();
 Operators microsoft_distance_operators();

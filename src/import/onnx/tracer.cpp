@@ -4,6 +4,7 @@
 
 #include "import/onnx/registry.h"
 #include "import/onnx/support.h"
+#include "ops/unknowable.h"
 
 namespace kiln::onnx {
 
@@ -24,9 +25,10 @@ void Tracer::Trace::import(const proto::Node& node) {
     return;
   } catch (const NeedsFixedRank&) {
     return;
-  } catch (const Error&) {
+  } catch (const Error& error) {
     // Compiling would try again with less freedom, or with other assumptions.
-    if (!subgraphs(node).empty() || (guards.may_assume() && guards.may_explain_failure())) return;
+    if (!subgraphs(node).empty() || is_about_unknowable(error.what())) return;
+    if (guards.may_assume() && guards.may_explain_failure()) return;
     throw;
   }
   known.insert(node.outputs.begin(), node.outputs.end());

@@ -1,4 +1,4 @@
-#include "import/onnx/ops/ml/maps.h"
+#include "import/onnx/registry.h"
 
 #include "compose/checks.h"
 #include "compose/indexing.h"
