@@ -7,6 +7,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "api/python.h"
 #include "arrays.h"
 #include "interpreter.h"
 #include "text.h"
@@ -47,7 +48,10 @@ class Callback {
     try {
       return use(nb::handle(function_.get()));
     } catch (const nb::python_error& error) {
-      const nb::str text = nb::str("{}: {}").format(error.type().attr("__name__"), error.value());
+      // The library knows only errors, so Ctrl-C is raised again once the call is over.
+      if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+      const nb::str text =
+          nb::str("{}: {}\n{}").format(error.type().attr("__name__"), error.value(), error.what());
       throw Error(text.c_str());
     }
   }
@@ -133,6 +137,7 @@ void bind_graph(nb::module_& m) {
         return nb::bytes(bytes.data(), bytes.size());
       });
   m.def("to_tensor", to_tensor);
+  m.def("prepare_to_fork", [] { without_gil(debug::prepare_to_fork); });
   m.def("compile_graph", [](const Graph& graph, const Options& options) {
     return without_gil([&] { return compile(graph, options); });
   });

@@ -5,8 +5,11 @@ many times, from any thread that uses the model. What they raise becomes an `Err
 node.
 """
 
+import os
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from graphkiln import _core
@@ -29,7 +32,7 @@ class Composition:
     build: Callable[..., object]
 
     def _to_core(self) -> _core.CustomOp:
-        return _core.CustomOp.composition(self.domain, self.name, self._compose)
+        return _core.CustomOp.composition(self.domain, self.name, _weakly(self._compose))
 
     def _compose(
         self, inner: _core.Graph, inputs: list[_core.GraphValue], attributes: dict[str, Any]
@@ -56,7 +59,8 @@ class HostFunction:
     types: Callable[..., Any] | None = None
 
     def _to_core(self) -> _core.CustomOp:
-        return _core.CustomOp.host_function(self.domain, self.name, self._types, self._run)
+        callbacks = _weakly(self._types), _weakly(self._run)
+        return _core.CustomOp.host_function(self.domain, self.name, *callbacks)
 
     def _types(self, inputs: list[_Type], attributes: dict[str, Any]) -> list[_Type]:
         if self.types is None:
@@ -73,14 +77,38 @@ class HostFunction:
 CustomOp = Composition | HostFunction
 
 
-def to_core(operators: Iterable[CustomOp]) -> list[_core.CustomOp]:
-    try:
-        return [operator._to_core() for operator in operators]
-    except (AttributeError, TypeError):
-        raise Error(
-            "custom_ops must be a list of Composition and HostFunction, each with a str for its "
-            f"domain and its name, not {operators!r}"
-        ) from None
+def checked(operators: Iterable[CustomOp]) -> tuple[CustomOp, ...]:
+    listed = tuple(operators) if isinstance(operators, Iterable) else (operators,)
+    for each in listed:
+        if not (
+            isinstance(each, CustomOp)
+            and isinstance(each.domain, str)
+            and isinstance(each.name, str)
+        ):
+            raise Error(
+                "custom_ops must be a list of Composition and HostFunction, each with a str for its "
+                f"domain and its name, not {operators!r}"
+            )
+        _let_forks_wait_without_the_gil()
+    return listed
+
+
+@cache
+def _let_forks_wait_without_the_gil() -> None:
+    """A fork waits for compilations, and those now need the GIL for their callbacks."""
+    os.register_at_fork(before=_core.prepare_to_fork)
+
+
+def _weakly(method: Callable[..., object]) -> Callable[..., object]:
+    """A model keeps its operators alive from Python, where the collector can see a cycle."""
+    reference = weakref.WeakMethod(method)
+
+    def call(*arguments: object) -> object:
+        if (alive := reference()) is None:
+            raise ReferenceError("its model is gone")
+        return alive(*arguments)
+
+    return call
 
 
 def _listed(results: object) -> Sequence[object]:

@@ -11,7 +11,7 @@ import numpy as np
 from graphkiln import _core
 from graphkiln._arrays import numpy_dtype
 from graphkiln._core import Error
-from graphkiln._custom import CustomOp, to_core
+from graphkiln._custom import CustomOp, checked
 from graphkiln._graph import LABEL, Graph
 from graphkiln._session import Session
 
@@ -172,7 +172,8 @@ class Model:
             raise Error(
                 f"{self._label}: session takes a dict from output names to input names"
             ) from None
-        return Session(session, self._label, [x for x in self._output_names if x not in state])
+        outputs = [x for x in self._output_names if x not in state]
+        return Session(session, self._label, outputs, self._custom_ops)
 
     def _with_inputs(self, names: Sequence[str]) -> "Model":
         return Model(self._compiled.with_inputs(names), self._label, self._custom_ops)
@@ -228,6 +229,7 @@ def compile(
     Raises:
         Error: The model or an option is bad, or the model needs what is not supported.
     """
+    custom_ops = checked(custom_ops)
     options = _filled(
         _core.Options(),
         target=target,
@@ -240,7 +242,7 @@ def compile(
         max_isa=max_isa,
         signature=signature,
         memory_limit=memory_limit,
-        custom_ops=to_core(custom_ops),
+        custom_ops=[operator._to_core() for operator in custom_ops],
     )
     if isinstance(source, Graph):
         model = Model(_core.compile_graph(source._graph, options), LABEL, custom_ops)
@@ -277,13 +279,14 @@ def load(
     Raises:
         Error: The file is no saved model, is damaged, or needs a newer release.
     """
+    custom_ops = checked(custom_ops)
     options = _filled(
         _core.LoadOptions(),
         target=target,
         device=device,
         threads=threads,
         memory_limit=memory_limit,
-        custom_ops=to_core(custom_ops),
+        custom_ops=[operator._to_core() for operator in custom_ops],
     )
     return Model(*_open(source, options, _core.load_file, _core.load_bytes), custom_ops)
 

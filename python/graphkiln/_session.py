@@ -8,10 +8,13 @@ from graphkiln._core import Error
 class Session:
     """Runs of a model whose state stays inside, from `Model.session`. One thread at a time."""
 
-    def __init__(self, session: _core.Session, label: str, outputs: Sequence[str]) -> None:
+    def __init__(
+        self, session: _core.Session, label: str, outputs: Sequence[str], custom_ops: object
+    ) -> None:
         self._session = session
         self._label = label
         self._outputs = outputs
+        self._custom_ops = custom_ops  # Which live as long as the model or a session of it.
 
     def run(self, inputs: Mapping[str, object], *, timeout: float | None = None) -> dict[str, Any]:
         """As `Model.run`, without the inputs and outputs that are state.

@@ -52,7 +52,7 @@ Attributes attributes_of(const proto::Node& node) {
 
 proto::Function compose(const Composition& composition, const proto::Node& node,
                         const onnx::Items& inputs) {
-  Graph graph;
+  Graph graph = detail::GraphAccess::body();
   GraphValues arguments;
   for (const onnx::Item& input : inputs) {
     const std::string name = kiln::format("input {}", arguments.size());
@@ -70,14 +70,15 @@ proto::Function compose(const Composition& composition, const proto::Node& node,
     for (const GraphValue& result : composition(graph, arguments, attributes))
       graph.output(kiln::format("output {}", count++), result);
   });
-  const proto::Model& model = detail::GraphAccess::model(graph);
-  return {model.opsets, model.graph};
+  proto::Model model = detail::GraphAccess::model(graph);
+  return {std::move(model.opsets), std::move(model.graph)};
 }
 
 // Turns the sizes that a rule gives into the graph's.
 class SizeNames {
  public:
-  SizeNames(kiln::Builder& b, const kiln::Values& inputs) : b_(b) {
+  SizeNames(kiln::Builder& b, std::string node, const kiln::Values& inputs)
+      : b_(b), node_(std::move(node)) {
     for (const kiln::Value input : inputs) {
       for (const kiln::Dim& dim : input.shape()) known_.emplace(to_string(dim), dim);
     }
@@ -89,7 +90,8 @@ class SizeNames {
       fail("its types give {} as a size", *number);
     if (number) return *number;
     if (const auto found = known_.find(name); found != known_.end()) return found->second;
-    new_symbols.push_back(b_.new_symbol(name.empty() ? "size" : name));
+    // With the node's name, so that a later rule cannot mean it by chance.
+    new_symbols.push_back(b_.new_symbol(node_ + "." + (name.empty() ? "size" : name)));
     if (!name.empty()) known_.emplace(name, new_symbols.back());
     return new_symbols.back();
   }
@@ -98,6 +100,7 @@ class SizeNames {
 
  private:
   kiln::Builder& b_;
+  std::string node_;
   std::map<std::string, kiln::Dim> known_;
 };
 
@@ -122,7 +125,7 @@ kiln::Values call_host(const HostFunction& function, const proto::Node& node, ki
   kiln::HostCall call{onnx::full_name(node),
                       std::make_shared<kiln::HostCall::Function>(
                           std::bind_front(run_on_host, function, attributes))};
-  SizeNames size_of(b, inputs);
+  SizeNames size_of(b, node.name, inputs);
   for (const TensorType& type : calling_user([&] { return function.types(types, attributes); })) {
     kiln::Type& result = call.results.emplace_back(kiln::Type{to_internal(type.dtype)});
     for (const Dim& dim : type.shape) result.shape.push_back(size_of(dim));
@@ -146,11 +149,15 @@ onnx::CustomOperator importer_of(const CustomOp& op) {
 
 }  // namespace
 
+onnx::CustomOperators::key_type key_of(const CustomOp& op) {
+  return {op.domain == "ai.onnx" ? "" : op.domain, op.name};
+}
+
 onnx::CustomOperators to_internal(const std::vector<CustomOp>& operators) {
   onnx::CustomOperators all;
   for (const CustomOp& op : operators) {
     const auto importer = std::make_shared<onnx::CustomOperator>(importer_of(op));
-    if (!all.emplace(std::pair(op.domain == "ai.onnx" ? "" : op.domain, op.name), importer).second)
+    if (!all.emplace(key_of(op), importer).second)
       fail("custom operator \"{}\" is given twice", op.name);
   }
   return all;

@@ -67,6 +67,17 @@ struct Family {
     return name;
   }
 
+  kiln::StoredTensor store(const Tensor& tensor, std::string name = {}) const {
+    if (tensor.cuda_device()) fail("a constant must be in the host's memory");
+    const kiln::Tensor& elements = detail::Access::unwrap(tensor);
+    const auto& pool = detail::Access::pool(tensor);
+    if (!pool) return {std::move(name), copies_tensors ? elements.clone() : elements};
+    return {.name = std::move(name),
+            .refusal = "it holds strings, where numbers are needed",
+            .strings = std::make_shared<kiln::StringTensor>(kiln::StringTensor{elements, *pool})};
+  }
+
+  bool copies_tensors = false;
   proto::Model model;  // with the outermost graph, which has all the constants
   onnx::Tracer tracer;
   std::set<std::string> names;
@@ -111,7 +122,7 @@ struct [[gnu::visibility("hidden")]] Graph::Impl : std::enable_shared_from_this<
       } else if constexpr (std::is_same_v<T, std::vector<double>>) {
         return std::vector<float>(x.begin(), x.end());
       } else if constexpr (std::is_same_v<T, Tensor>) {
-        return to_stored(x);
+        return family->store(x);
       } else if constexpr (std::is_same_v<T, DType>) {
         return type_code(x);
       } else if constexpr (std::is_same_v<T, Graph>) {
@@ -134,12 +145,12 @@ struct [[gnu::visibility("hidden")]] Graph::Impl : std::enable_shared_from_this<
       fail("the operator is not supported at opset {}", opset);
     for (const GraphValue& input : given.inputs) node.inputs.push_back(name_of(input));
     for (const auto& [key, value] : given.attributes) node.attributes[key] = to_proto(value);
-    onnx::conform_to_signature(node);
+    onnx::conform_to_signature(node, opset);
     return node;
   }
 
   void append(proto::Node node) {
-    family->tracer.add_node(node);
+    if (!outer) family->tracer.add_node(node);  // A subgraph's nodes may never run.
     family->model.opsets.emplace(node.domain, 1);
     graph().nodes.push_back(std::move(node));
   }
@@ -178,7 +189,7 @@ GraphValue Graph::input(const std::string& name, DType dtype,
 GraphValue Graph::constant(const Tensor& tensor) {
   return guarded(kLabel, [&] {
     Family& family = *impl_->family;
-    const kiln::StoredTensor stored = to_stored(tensor, family.new_name("constant"));
+    const kiln::StoredTensor stored = family.store(tensor, family.new_name("constant"));
     family.tracer.add_constant(stored);
     family.model.graph.initializers.push_back(stored);
     return impl_->value(stored.name);
@@ -218,11 +229,16 @@ void Graph::output(const std::string& name, const GraphValue& value) {
         [&] { return kiln::format("output \"{}\"", name); }, [&] { return impl_->name_of(value); });
     if (source.empty()) fail("output \"{}\" has no value", name);
     const std::string unique = impl_->outer ? family.new_name(name) : name;
+    // An input may be an output as it is.
     if (unique != source) {
       if (!impl_->outer) family.claim(name);
       impl_->append({.name = name, .op_type = "Identity", .inputs = {source}, .outputs = {unique}});
     }
-    const std::optional<TensorType> type = value.type();
+    std::optional<TensorType> type = value.type();
+    // A size's name may rest on what a compilation assumes, which a file must not promise.
+    for (Dim& size : type ? std::span(type->shape) : std::span<Dim>()) {
+      if (std::holds_alternative<std::string>(size)) size = "";
+    }
     impl_->graph().outputs.push_back(type ? declaration(unique, type->dtype, type->shape)
                                           : proto::ValueInfo{unique});
   });
@@ -236,9 +252,23 @@ std::vector<std::byte> Graph::to_bytes() const {
   });
 }
 
-const proto::Model& detail::GraphAccess::model(const Graph& graph) {
+Graph detail::GraphAccess::body() {
+  Graph graph;
+  graph.impl_->family->copies_tensors = true;
+  return graph;
+}
+
+proto::Model detail::GraphAccess::model(const Graph& graph) {
   if (graph.impl_->outer) fail("a subgraph is no model; give it to an operator of its graph");
-  return graph.impl_->family->model;
+  const proto::Model& built = graph.impl_->family->model;
+  onnx::NameSet read;
+  for (const proto::Node& node : built.graph.nodes) {
+    for (const std::string_view name : onnx::names_read_by(node)) read.insert(name);
+  }
+  proto::Model model = built;
+  // Such as the operands of a call that failed.
+  std::erase_if(model.graph.initializers, [&](const auto& x) { return !read.contains(x.name); });
+  return model;
 }
 
 Model compile(const Graph& graph, const Options& options) {
@@ -257,16 +287,6 @@ bool has_operator(std::string_view domain, std::string_view type, int opset) {
   if (domain == "ai.onnx") domain = "";
   return (!domain.empty() || opset <= onnx::kNewestOpset) &&
          onnx::find_operator(domain, type, opset) != nullptr;
-}
-
-kiln::StoredTensor to_stored(const Tensor& tensor, std::string name) {
-  if (tensor.cuda_device()) fail("a constant must be in the host's memory");
-  const kiln::Tensor& elements = detail::Access::unwrap(tensor);
-  const auto& pool = detail::Access::pool(tensor);
-  if (!pool) return {std::move(name), elements};
-  return {.name = std::move(name),
-          .refusal = "it holds strings, where numbers are needed",
-          .strings = std::make_shared<kiln::StringTensor>(kiln::StringTensor{elements, *pool})};
 }
 
 TensorType to_public(const kiln::Type& type) {

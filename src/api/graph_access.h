@@ -8,12 +8,14 @@
 namespace graphkiln {
 
 struct detail::GraphAccess {
-  static const kiln::onnx::proto::Model& model(const Graph& graph);  // throws for a subgraph
+  // For a composition, whose tensors are used after its callback has returned: it copies them.
+  static Graph body();
+  static kiln::onnx::proto::Model model(const Graph& graph);  // throws for a subgraph
 };
 
-kiln::StoredTensor to_stored(const Tensor& tensor, std::string name = {});
 TensorType to_public(const kiln::Type& type);
 
+kiln::onnx::CustomOperators::key_type key_of(const CustomOp& op);
 kiln::onnx::CustomOperators to_internal(const std::vector<CustomOp>& operators);
 
 }  // namespace graphkiln

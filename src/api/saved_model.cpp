@@ -132,7 +132,10 @@ Model load_bytes(const std::string& label, const kiln::Bytes& bytes, const LoadO
   try {
     driver::SavedModel saved = driver::read_saved_model(bytes);
     kiln::onnx::CustomOperators named;
-    const Options options = overridden(decode(saved.options, named), changes);
+    Options options = overridden(decode(saved.options, named), changes);
+    // Any other would change the model.
+    std::erase_if(options.custom_ops,
+                  [&](const CustomOp& op) { return !named.contains(key_of(op)); });
     driver::Options checked = to_internal(options);
     checked.custom_operators.merge(named);
     checked.calibration = std::move(saved.calibration);

@@ -13,4 +13,8 @@ class ForkGuard {
   ForkGuard& operator=(const ForkGuard&) = delete;
 };
 
+// Does the waiting of this thread's next fork() now, and keeps new guards out until that is over.
+// It is for a caller that will hold a lock then which a guard's holder may need.
+void prepare_to_fork();
+
 }  // namespace kiln

@@ -24,6 +24,21 @@ TEST(Graph, TellsTypesAndKeepsNoHoldOnAView) {
   EXPECT_EQ(results.at("y").tensor().elements<int32_t>().back(), 6);
 }
 
+TEST(Graph, ACompositionMayReuseItsBuffer) {
+  float buffer = 0;
+  const Composition shift = [&](Graph& body, const GraphValues& x, const Attributes& attributes) {
+    buffer = static_cast<float>(std::get<int64_t>(attributes.at("by")));
+    return GraphValues{
+        body.op("Add", {x[0], body.constant(Tensor::view(DType::F32, {}, &buffer))})};
+  };
+  Graph graph;
+  GraphValues x = {graph.input("x", DType::F32, std::vector<Dim>{})};
+  for (const int by : {1, 10}) x = graph.add({"Shift", x, {{"by", by}}, 1, "mine"});
+  graph.output("y", x[0]);
+  const Model model = compile(graph, {.custom_ops = {{"mine", "Shift", shift}}});
+  EXPECT_EQ(model.run({{"x", Tensor(DType::F32, {})}}).at(0).tensor().elements<float>()[0], 11);
+}
+
 TEST(CGraph, AttributesReadBackByKind) {
   graphkiln_attributes* attributes = nullptr;
   ASSERT_EQ(graphkiln_attributes_create(&attributes), GRAPHKILN_OK);

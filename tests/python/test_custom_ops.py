@@ -81,6 +81,25 @@ def test_a_function_with_sizes_of_its_inputs_and_of_its_own(target, dtype):
     assert model.compile_count == 1
 
 
+def test_a_size_that_a_function_decides_is_new_in_each_node():
+    graph = Graph()
+    once = graph.op("Rest", graph.input("x", np.float32, X.shape), domain="mine")
+    graph.output("y", graph.op("Rest", once, domain="mine"))
+    operator = HostFunction("mine", "Rest", lambda x: x[1:], lambda x: (x.dtype, ["left", 6]))
+    np.testing.assert_array_equal(run(graph, operator)[0], X[2:])
+
+
+def test_a_composition_may_use_the_operator_that_it_replaces():
+    operator = Composition("", "Relu", lambda graph, x: graph.op("Relu", graph.op("Neg", x)))
+    np.testing.assert_array_equal(run(around("Relu", domain=""), operator)[0], X.clip(0))
+
+
+def test_load_ignores_operators_that_the_model_was_not_compiled_with(tmp_path):
+    graphkiln.compile(around("Relu", domain="")).save(tmp_path / "model.kiln")
+    model = graphkiln.load(tmp_path / "model.kiln", custom_ops=[HostFunction("", "Relu", abs)])
+    np.testing.assert_array_equal(model.run({"x": X})["y0"], (-X).clip(0))
+
+
 def test_attributes_arrive_by_name():
     seen = {}
 
@@ -144,7 +163,7 @@ def test_a_function_s_fault_names_the_node_and_the_model_stays_usable(fault, mes
     [
         (Composition("mine", "Op", lambda graph, x: graph.op("Relu", x, x)), "middle.*at most 1"),
         (Composition("mine", "Op", lambda graph, x: ()), "middle.*1 outputs"),
-        (Composition("mine", "Op", lambda g, x: g.op("Op", x, domain="mine")), "nest"),
+        (Composition("mine", "Op", lambda g, x: g.op("Op", x, domain="mine")), "not supported"),
         (HostFunction("mine", "Op", abs, lambda x: (x.dtype, [-3])), "middle.*-3 as a size"),
         (HostFunction("mine", "Op", abs, lambda x: (x.dtype, [0.5])), "middle"),
         (HostFunction("mine", "Op", abs, lambda x: x.size), "middle.*AttributeError"),
@@ -178,20 +197,66 @@ def test_quantising_keeps_them():
     np.testing.assert_allclose(int8.run({"x": X})["y"][:, 0], (X * X).sum(1), rtol=0.05)
 
 
-def test_a_model_lets_go_of_its_callbacks():
-    operator = HostFunction("mine", "Op", abs)
-    run(around("Op"), operator)
-    alive = weakref.ref(operator)
-    del operator
+def test_a_session_keeps_the_callbacks_alive_and_a_cycle_is_collected():
+    class Owner:
+        def __init__(self):
+            operator = HostFunction("mine", "Op", lambda x: x * self.factor)
+            self.factor, self.model = 2, graphkiln.compile(around("Op"), custom_ops=[operator])
+
+    owner = Owner()
+    session, alive = owner.model.session(), weakref.ref(owner)
+    del owner
+    gc.collect()
+    np.testing.assert_array_equal(session.run({"x": X})["y0"], abs(2 * X))
+    del session
     gc.collect()
     assert alive() is None
 
 
-def test_the_process_exits_while_a_daemon_thread_calls_back():
-    script = """
-import threading, numpy as np, graphkiln
+def exits_cleanly(script):
+    start = """
+import os, threading, time, numpy as np, graphkiln
 graph, called = graphkiln.Graph(), threading.Event()
 graph.output("y", graph.op("Op", np.zeros(2), domain="mine"))
+"""
+    return subprocess.run([sys.executable, "-c", start + script], timeout=60).returncode == 0
+
+
+def test_ctrl_c_in_a_callback_is_no_error():
+    assert exits_cleanly("""
+def interrupted(x):
+    raise KeyboardInterrupt
+model = graphkiln.compile(graph, custom_ops=[graphkiln.HostFunction("mine", "Op", interrupted)])
+try:
+    try:
+        model.run({})
+    except graphkiln.Error:
+        pass
+    time.sleep(0)
+    exit(1)
+except KeyboardInterrupt:
+    pass
+""")
+
+
+def test_a_fork_waits_for_a_compilation_that_calls_back():
+    assert exits_cleanly("""
+def build(graph, x):
+    called.set()
+    time.sleep(0.3)
+    return x
+options = {"custom_ops": [graphkiln.Composition("mine", "Op", build)]}
+threading.Thread(target=graphkiln.compile, args=[graph], kwargs=options).start()
+called.wait()
+if os.fork() == 0:
+    os._exit(len(graphkiln.compile(graph, **options).run({})) - 1)
+assert os.wait()[1] == 0
+graphkiln.compile(graph, **options)
+""")
+
+
+def test_the_process_exits_while_a_daemon_thread_calls_back():
+    assert exits_cleanly("""
 operator = graphkiln.HostFunction("mine", "Op", lambda x: called.set() or x)
 model = graphkiln.compile(graph, custom_ops=[operator])
 def work():
@@ -199,5 +264,4 @@ def work():
         model.run({})
 threading.Thread(target=work, daemon=True).start()
 called.wait()
-"""
-    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
+""")

@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import ml_dtypes
 import numpy as np
@@ -88,6 +89,15 @@ def test_a_loop_with_a_branch_that_uses_outer_values():
     np.testing.assert_array_equal(got, -(X + X + X))
 
 
+def test_a_branch_that_is_never_taken_need_not_fit():
+    graph, x = with_input()
+    yes, no = graph.subgraph(), graph.subgraph()
+    yes.output("y", yes.op("Squeeze", x, np.array([1])))
+    no.output("y", x)
+    graph.output("y", graph.op("If", np.False_, then_branch=yes, else_branch=no))
+    np.testing.assert_array_equal(graphkiln.compile(graph).run({"x": X})["y"], X)
+
+
 def test_constants_are_copied_and_the_model_outlives_the_graph(tmp_path):
     graph, x = with_input()
     weights = np.ones((6, 3000), np.float32)
@@ -121,6 +131,8 @@ def test_what_only_a_run_can_tell_is_left_to_it():
         (lambda g, x: g.op("Softmax", x, axis=0.5), '"axis" must be an integer'),
         (lambda g, x: g.op("Softmax", x, axis=2, name="mine"), 'node "mine".*axis 2'),
         (lambda g, x: g.op("Softmax", x, axis={}), 'attribute "axis" cannot be'),
+        (lambda g, x: g.op("Add", x, x, axis=0), '"axis" only before opset 7'),
+        (lambda g, x: Graph(9).op("Split", num_outputs=2), "only from opset 18"),
         (lambda g, x: g.op("Relu", x, x), "2 inputs, but takes at most 1"),
         (lambda g, x: g.op("Relu", x, outputs=2), "output 1"),
         (lambda g, x: g.op("Relu", x, outputs=0), "from 1 to"),
@@ -147,6 +159,7 @@ def test_a_mistake_is_reported_at_its_call_and_leaves_the_graph_usable(mistake, 
     with pytest.raises(Error, match=message):
         mistake(graph, x)
     graph.output("y", graph.op("Abs", x))
+    assert not onnx.load_from_string(graph.to_bytes()).graph.initializer
     np.testing.assert_array_equal(graphkiln.compile(graph).run({"x": X})["y"], abs(X))
 
 
@@ -154,10 +167,10 @@ def test_no_attribute_of_the_standard_is_taken_for_a_mistake():
     for schema in onnx.defs.get_all_schemas_with_history():
         if schema.domain not in ("", "ai.onnx.ml") or schema.since_version > 29:
             continue
-        graph = Graph()
+        graph = Graph({schema.domain: schema.since_version})
         unknown = [graph.input("x", np.float32, None)] * min(schema.max_input, 30)
         attributes = dict.fromkeys(schema.attributes, 1)
         try:
             graph.op(schema.name, *unknown, domain=schema.domain, **attributes)
         except Error as error:
-            assert "no attribute" not in str(error) and "at most" not in str(error)
+            assert not re.search("no attribute|at most|only (from|before)", str(error))

@@ -35,7 +35,8 @@ void encode_value_info(Message message, const ValueInfo& info) {
   std::string shape;  // which must be there even if it is empty
   for (const WrittenSize& size : *info.shape) {
     std::string dim;
-    size.number ? Message(dim).add_int64(1, *size.number) : Message(dim).add_string(2, size.name);
+    if (size.number) Message(dim).add_int64(1, *size.number);
+    if (!size.name.empty()) Message(dim).add_string(2, size.name);
     Message(shape).add_message(1, dim);
   }
   tensor.add_message(2, shape);

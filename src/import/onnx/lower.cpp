@@ -118,13 +118,22 @@ Scope& Scope::home_of(const proto::Graph& body) {
   return is_passed ? call_->caller.home_of(body) : *this;
 }
 
+bool Scope::is_inside_call_of(const proto::Node& node) const {
+  for (const Call* call = call_; call != nullptr; call = call->caller.call_) {
+    if (call->node.domain == node.domain && call->node.op_type == node.op_type) return true;
+  }
+  return false;
+}
+
 Items Scope::apply(const proto::Node& node) {
   Items inputs;
   for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Item() : item(name));
   if (const proto::Function* function = find_function(model_, node)) {
     return call(*function, node, std::move(inputs));
   }
-  if (const CustomOperator* custom = find_custom(custom_, node)) {
+  // A composition may use the operator that it replaces.
+  const CustomOperator* custom = find_custom(custom_, node);
+  if (custom != nullptr && !is_inside_call_of(node)) {
     if (custom->compose) return call(custom->compose(node, inputs), node, inputs);
     return import_cases(b_, std::move(inputs), [&](Builder& b, Items given) {
       const bool has_none = given.empty();

@@ -52,6 +52,7 @@ class Scope {
   proto::Node without_references(const proto::Node& node) const;
   Scope& home_of(const proto::Graph& body);
 
+  bool is_inside_call_of(const proto::Node& node) const;
   Items apply(const proto::Node& node);
   Items call(const proto::Function& function, const proto::Node& node, Items arguments);
   Items build(const Items& arguments, const Names& outputs);
