@@ -25,6 +25,7 @@ kiln_find_dependencies()
 include(cmake/layer.cmake)
 add_subdirectory(src)
 add_subdirectory(cli)
+add_subdirectory(provider)
 
 if(GRAPHKILN_PYTHON)
   add_subdirectory(python)

@@ -67,6 +67,23 @@ class OnnxRuntime:
         return lambda inputs: session.run(None, inputs)
 
 
+class GraphkilnProvider:
+    """graphkiln inside ONNX Runtime, whose own kernels are forbidden."""
+
+    def __init__(self) -> None:
+        self.library = OnnxRuntime().library
+        self.version = f"{Graphkiln().version} in {self.library.__version__}"
+
+    def load(self, model: Path, threads: int) -> Runner:
+        from graphkiln import provider
+
+        options = self.library.SessionOptions()
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        provider.add_to(options, threads=threads)
+        session = self.library.InferenceSession(model, options, enable_fallback=False)
+        return lambda inputs: session.run(None, inputs)
+
+
 class OpenVino:
     def __init__(self, precision: str = "f32") -> None:
         # None makes the import fail, and OpenVINO then does without telemetry.
@@ -149,6 +166,7 @@ ENGINES: dict[str, Callable[[], Engine]] = {
     "tensorflow": TensorFlow,
     "graphkiln-f16": partial(Graphkiln, "f16"),
     "graphkiln-bf16": partial(Graphkiln, "bf16"),
+    "graphkiln-provider": GraphkilnProvider,
     "openvino-bf16": partial(OpenVino, "bf16"),
 }
 

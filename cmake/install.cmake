@@ -7,6 +7,10 @@ set_target_properties(graphkiln PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}"
 
 install(TARGETS graphkiln)
 install(TARGETS libgraphkiln EXPORT graphkiln INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+if(TARGET graphkiln_provider)
+  set_target_properties(graphkiln_provider PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(TARGETS graphkiln_provider LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+endif()
 install(DIRECTORY include/graphkiln TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 
@@ -28,6 +32,10 @@ if(GRAPHKILN_PYTHON)
   set_target_properties(graphkiln_python PROPERTIES INSTALL_RPATH "$ORIGIN/${lib}")
   install(TARGETS graphkiln_python LIBRARY DESTINATION graphkiln ${for_python})
   install(TARGETS graphkiln RUNTIME DESTINATION graphkiln/bin ${for_python})
+  if(TARGET graphkiln_provider)
+    set_property(TARGET graphkiln_provider APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${lib}")
+    install(TARGETS graphkiln_provider LIBRARY DESTINATION graphkiln ${for_python})
+  endif()
   # A wheel cannot hold links.
   install(TARGETS libgraphkiln LIBRARY DESTINATION "graphkiln/${lib}" ${for_python} NAMELINK_SKIP)
 endif()

@@ -24,3 +24,9 @@ set_target_properties(graphkiln_python PROPERTIES
   OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY "${package}")
 target_link_libraries(graphkiln_python PRIVATE libgraphkiln kiln_base)
+
+if(TARGET graphkiln_provider)
+  file(CREATE_LINK "${PROJECT_BINARY_DIR}/libgraphkiln_provider.so"
+       "${package}/libgraphkiln_provider.so" SYMBOLIC)
+  add_dependencies(graphkiln_python graphkiln_provider)
+endif()

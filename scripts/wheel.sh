@@ -25,11 +25,9 @@ copy_debian_licences() {
 }
 
 copy_conda_licences() {
-  local package unpacked
+  local package
   for package in "$@"; do
-    unpacked=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' \
-      "$manylinux/tools/conda-meta/$package"-[0-9]*.json)
-    cp -r "$unpacked/info/licenses" "$licences/$package"
+    cp -r "$(conda_licences_of "$manylinux/tools" "$package")" "$licences/$package"
   done
 }
 
@@ -73,16 +71,19 @@ need_manylinux_tools() {
 stage_portable() {
   local version cmake=$manylinux/tools/bin/cmake
   need_manylinux_tools
+  need_onnxruntime_headers
   for version in "${pythons[@]}"; do
     need_conda_packages "python$version" "python=$version"
     "$cmake" -S "$root" --preset manylinux -U 'Python_*' -U '_Python_*' -U 'NB_*' \
       -D "Python_EXECUTABLE=$manylinux/python$version/bin/python" \
+      -D "ONNXRUNTIME_INCLUDE_DIR=$onnxruntime/include" \
       -D "nanobind_DIR=$("$python" -m nanobind --cmake_dir)" >&2
     "$cmake" --build "$manylinux/build" --parallel "$(nproc)" >&2
     "$cmake" --install "$manylinux/build" --component python --prefix "$stage" --strip >&2
   done
   copy_conda_licences "${conda_libraries[@]}"
   cp -r "$manylinux/tools/share/licenses/libstdc++" "$licences"
+  cp "$onnxruntime/LICENSE" "$licences/onnxruntime.txt"
 }
 
 # The binaries of build/dev, so that the wheel holds the very code that the tests ran.
@@ -91,6 +92,7 @@ stage_for_this_system() {
   compile graphkiln_python
   cmake --install "$build" --component python --prefix "$stage" --strip >&2
   copy_debian_licences "${debian_libraries[@]}"
+  [[ ! -f $onnxruntime/LICENSE ]] || cp "$onnxruntime/LICENSE" "$licences/onnxruntime.txt"
 }
 
 # Its arguments are further settings of scikit-build-core.

@@ -116,6 +116,10 @@ def test_the_portable_wheel(portable_wheel, version, output_of, check_installati
     copied, notices = check_contents(output_of, tmp_path)
     assert {CONDA_PACKAGES.get(name, name) for name in copied} | {"llvmdev", "nanobind"} <= notices
 
+    assert "onnxruntime" in notices
+    find = "import graphkiln.provider; print(graphkiln.provider.library_path(), end='')"
+    assert "not found" not in output_of("ldd", output_of("env/bin/python", "-c", find))
+
     output_of("env/bin/pip", "install", "pyzmq")
     assert "--endpoint" in output_of("env/bin/python", "-m", "graphkiln.frigate", "--help")
 
