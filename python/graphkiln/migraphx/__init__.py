@@ -6,7 +6,7 @@ program.compile(migraphx.get_target("cpu"))
 outputs = program.run({"images": array})
 """
 
-from graphkiln.migraphx._argument import argument, fill_argument, generate_argument
+from graphkiln.migraphx._argument import argument, create_argument, fill_argument, generate_argument
 from graphkiln.migraphx._files import (
     load,
     load_buffer,
@@ -16,6 +16,7 @@ from graphkiln.migraphx._files import (
     save,
     save_buffer,
 )
+from graphkiln.migraphx._module import instruction_ref, module, op
 from graphkiln.migraphx._program import (
     get_target,
     program,
@@ -28,11 +29,15 @@ from graphkiln.migraphx._shape import shape
 
 __all__ = [
     "argument",
+    "create_argument",
     "fill_argument",
     "generate_argument",
     "get_target",
+    "instruction_ref",
     "load",
     "load_buffer",
+    "module",
+    "op",
     "parse_onnx",
     "parse_onnx_buffer",
     "parse_tf",

@@ -1,8 +1,10 @@
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from graphkiln import Error
 from graphkiln.migraphx._shape import dtype_of, shape, type_of
 
 _Shape = shape  # An array's attribute hides that name.
@@ -54,6 +56,15 @@ def generate_argument(s: shape, seed: int = 0) -> argument:
 
 def fill_argument(s: shape, value: float) -> argument:
     return _laid_out(s, np.full(s.bytes() // s.type_size(), value))
+
+
+def create_argument(s: shape, values: Sequence[float]) -> argument:
+    """`values` are in row-major order."""
+    if len(values) != s.elements():
+        raise Error(f"{len(values)} values do not fill the shape {s}")
+    made = fill_argument(s, 0)
+    made[...] = np.reshape(values, s.lens())
+    return made
 
 
 def _laid_out(s: shape, values: npt.NDArray[Any]) -> argument:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import graphkiln
 from graphkiln import Error
-from graphkiln.migraphx._program import TO_NHWC, program, reordered, size_for
-from graphkiln.migraphx._shape import dynamic_dimension
+from graphkiln.migraphx._program import TO_NHWC, program, reordered
+from graphkiln.migraphx._shape import dynamic_dimension, size_for
 
 FileName = str | os.PathLike[str]
 Sizes = Mapping[str, Sequence[int]]

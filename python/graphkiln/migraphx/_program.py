@@ -1,6 +1,4 @@
 import functools
-import re
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -11,7 +9,8 @@ import graphkiln
 from graphkiln import Error, Model, Port, devices
 from graphkiln._quantize import MAX_ERROR
 from graphkiln.migraphx._argument import argument
-from graphkiln.migraphx._shape import dynamic_dimension, shape, type_of
+from graphkiln.migraphx._module import module
+from graphkiln.migraphx._shape import shape, shape_from
 
 _T = TypeVar("_T")
 
@@ -34,11 +33,18 @@ def get_target(name: str) -> target:
 
 
 class program:
-    """A model, from one of the parse functions or from `load`."""
+    """A model, from a parse function or `load`, or else an empty one to add instructions to."""
 
     def __init__(
-        self, open_model: Callable[..., Model], is_nhwc: bool, loaded: Model | None = None
+        self,
+        open_model: Callable[..., Model] | None = None,
+        is_nhwc: bool = False,
+        loaded: Model | None = None,
     ) -> None:
+        self._main: module | None = None
+        if open_model is None:
+            self._main = module()
+            open_model = self._main._compile
         self._open = open_model  # It takes a target, and unless the model was saved, a precision.
         self._build = open_model  # The same, with any calibration.
         self._is_nhwc = is_nhwc  # The model's images are, while its user's are NCHW.
@@ -63,13 +69,24 @@ class program:
     def is_compiled(self) -> bool:
         return self._is_compiled
 
+    def get_main_module(self) -> module:
+        if self._main is None:
+            raise Error("a parsed or loaded program cannot be edited; start from program()")
+        return self._main
+
     def get_parameter_names(self) -> list[str]:
+        if self._main:
+            return list(self._main._parameters)
         return [port.name for port in self._described().inputs]
 
     def get_parameter_shapes(self) -> dict[str, shape]:
+        if self._main:
+            return dict(self._main._parameters)
         return {port.name: self._shape_of(port) for port in self._described().inputs}
 
     def get_output_shapes(self) -> list[shape]:
+        if self._main:
+            return [each.shape() for each in self._main._outputs]
         return [self._shape_of(port) for port in self._described().outputs]
 
     def run(self, params: Mapping[str, Any]) -> list[argument]:
@@ -86,13 +103,8 @@ class program:
     def _shape_of(self, port: Port) -> shape:
         if port.shape is None or port.is_sequence:
             raise Error(f'"{port.name}" has no shape before a run')
-        if port.shape == ():
-            return shape(type_of(port.dtype), [1], [0])
         sizes = reordered(port.shape, TO_NCHW) if self._is_nhwc else port.shape
-        ranges = [_range_of(size) for size in sizes]
-        if all(each.is_fixed() for each in ranges):
-            return shape(type_of(port.dtype), [each.min for each in ranges])
-        return shape(type_of(port.dtype), dyn_dims=ranges)
+        return shape_from(port.dtype, sizes)
 
     def _feed(self, params: Mapping[str, Any]) -> dict[str, np.ndarray[Any, Any]]:
         # As in MIGraphX, what is no parameter is ignored.
@@ -171,16 +183,3 @@ def _check_target(function: str, t: object) -> None:
 def reordered(sizes: Sequence[_T], order: Sequence[int]) -> Sequence[_T]:
     """The sizes of an image in another layout, and any others as they are."""
     return [sizes[axis] for axis in order] if len(sizes) == len(order) else sizes
-
-
-def size_for(allowed: dynamic_dimension, name: str) -> int | str:
-    """A range is spelled in the name of its size, and is thereby saved with the model."""
-    return allowed.min if allowed.is_fixed() else f"{name}_from_{allowed.min}_to_{allowed.max}"
-
-
-def _range_of(size: int | str) -> dynamic_dimension:
-    if isinstance(size, int):
-        return dynamic_dimension(size, size)
-    spelled = re.fullmatch(r"\w+_from_(\d+)_to_(\d+)", size)
-    low, high = map(int, spelled.groups()) if spelled else (0, sys.maxsize)
-    return dynamic_dimension(low, high)

@@ -1,5 +1,7 @@
 import enum
 import math
+import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -158,6 +160,28 @@ class shape:
         if self.dynamic():
             raise Error(f"the shape {self} is dynamic; use dyn_dims()")
         return list(numbers)
+
+
+def shape_from(dtype: np.dtype[Any] | None, sizes: Sequence[int | str]) -> shape:
+    if not sizes:
+        return shape(type_of(dtype), [1], [0])
+    ranges = [_range_of(size) for size in sizes]
+    if all(each.is_fixed() for each in ranges):
+        return shape(type_of(dtype), [each.min for each in ranges])
+    return shape(type_of(dtype), dyn_dims=ranges)
+
+
+def size_for(allowed: dynamic_dimension, name: str) -> int | str:
+    """A range is spelled in the name of its size, and is thereby saved with the model."""
+    return allowed.min if allowed.is_fixed() else f"{name}_from_{allowed.min}_to_{allowed.max}"
+
+
+def _range_of(size: int | str) -> dynamic_dimension:
+    if isinstance(size, int):
+        return dynamic_dimension(size, size)
+    spelled = re.fullmatch(r"\w+_from_(\d+)_to_(\d+)", size)
+    low, high = map(int, spelled.groups()) if spelled else (0, sys.maxsize)
+    return dynamic_dimension(low, high)
 
 
 def _row_major(lens: Sequence[int]) -> list[int]:
