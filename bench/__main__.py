@@ -30,6 +30,7 @@ SUBCOMMANDS = {
     "soak": "check results and memory over many runs and compilations",
     "starts": "time cold, warm and saved starts",
     "tflite": "time TensorFlow Lite files beside LiteRT",
+    "torch": "time torch.compile with graphkiln beside eager PyTorch and Inductor",
     "trees": "time a random forest and boosted trees beside ONNX Runtime",
     "weights": "time and weigh products with 4-bit and 8-bit weights",
 }
