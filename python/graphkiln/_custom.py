@@ -86,8 +86,8 @@ def checked(operators: Iterable[CustomOp]) -> tuple[CustomOp, ...]:
             and isinstance(each.name, str)
         ):
             raise Error(
-                "custom_ops must be a list of Composition and HostFunction, each with a str for its "
-                f"domain and its name, not {operators!r}"
+                "custom_ops must be a list of Composition and HostFunction, each with a str for "
+                f"its domain and its name, not {operators!r}"
             )
         _let_forks_wait_without_the_gil()
     return listed

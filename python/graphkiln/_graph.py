@@ -31,7 +31,8 @@ class GraphValue:
     def __init__(self, value: _core.GraphValue) -> None:
         self._value = value
         known = value.type()
-        self.dtype, self.shape = (numpy_dtype(known[0]), known[1]) if known else (None, None)
+        self.dtype: np.dtype[Any] | None = numpy_dtype(known[0]) if known else None
+        self.shape: tuple[int | str, ...] | None = known[1] if known else None
 
     def __repr__(self) -> str:
         return f"<graphkiln.GraphValue {self.dtype} {self.shape}>"
