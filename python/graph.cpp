@@ -48,10 +48,10 @@ class Callback {
     try {
       return use(nb::handle(function_.get()));
     } catch (const nb::python_error& error) {
-      // The library knows only errors, so Ctrl-C is raised again once the call is over.
-      if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
       const nb::str text =
           nb::str("{}: {}\n{}").format(error.type().attr("__name__"), error.value(), error.what());
+      // The library knows only errors, so Ctrl-C is raised again once the call is over.
+      if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
       throw Error(text.c_str());
     }
   }

@@ -215,7 +215,7 @@ def test_a_session_keeps_the_callbacks_alive_and_a_cycle_is_collected():
 
 def exits_cleanly(script):
     start = """
-import os, threading, time, numpy as np, graphkiln
+import os, signal, threading, time, numpy as np, graphkiln
 graph, called = graphkiln.Graph(), threading.Event()
 graph.output("y", graph.op("Op", np.zeros(2), domain="mine"))
 """
@@ -224,6 +224,7 @@ graph.output("y", graph.op("Op", np.zeros(2), domain="mine"))
 
 def test_ctrl_c_in_a_callback_is_no_error():
     assert exits_cleanly("""
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
 def interrupted(x):
     raise KeyboardInterrupt
 model = graphkiln.compile(graph, custom_ops=[graphkiln.HostFunction("mine", "Op", interrupted)])

@@ -94,7 +94,7 @@ def test_cuts():
         ({"outputs": ["sum:1"]}, 'output 1 of node "sum"'),
         ({"inputs": ["x"]}, 'also need "bias"'),
         ({"inputs": ["x", "x:0"]}, "listed twice"),
-        ({"signature": "serve"}, "only a TensorFlow SavedModel"),
+        ({"signature": "serve"}, "only a SavedModel"),
     ],
 )
 def test_bad_options(options, message):
