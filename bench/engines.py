@@ -80,7 +80,7 @@ class GraphkilnProvider:
         options = self.library.SessionOptions()
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         provider.add_to(options, threads=threads)
-        session = self.library.InferenceSession(model, options, enable_fallback=False)
+        session = self.library.InferenceSession(model, options)
         return lambda inputs: session.run(None, inputs)
 
 

@@ -1,5 +1,7 @@
 #include "provider/kernel.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -69,6 +71,8 @@ Kernel::Kernel(Ort::ConstGraph graph, Ort::ConstNode fused, bool is_in_subgraph,
     is_predictable_.push_back(is_predictable(model_.outputs()[i], outputs[i], model_.inputs()));
 
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
+    // By now ONNX Runtime has freed its copy of the weights, which the heap would keep resident.
+    malloc_trim(0);
     *state = nullptr;
     return nullptr;
   };

@@ -11,16 +11,17 @@ namespace kiln::provider {
 inline constexpr uint32_t kApiVersion = 23;
 inline constexpr const char* kProviderName = "GraphkilnExecutionProvider";
 
-// For the functions that ONNX Runtime calls, which no exception may leave.
+// For the functions that ONNX Runtime calls, which no exception may leave. With ORT_EP_FAIL, one
+// bad input would make a Python session give up the provider for good.
 template <class Body>
 OrtStatus* as_status(const Body& body) noexcept {
   try {
     body();
     return nullptr;
   } catch (const std::exception& error) {
-    return Ort::GetApi().CreateStatus(ORT_EP_FAIL, error.what());
+    return Ort::GetApi().CreateStatus(ORT_FAIL, error.what());
   } catch (...) {
-    return Ort::GetApi().CreateStatus(ORT_EP_FAIL, "graphkiln failed with an unknown exception");
+    return Ort::GetApi().CreateStatus(ORT_FAIL, "graphkiln failed with an unknown exception");
   }
 }
 

@@ -37,7 +37,7 @@ def unoptimised():
 def open_session(model, options=None, **settings):
     options = options or unoptimised()
     provider.add_to(options, **settings)
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, enable_fallback=False)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
 def assert_same(got, want):
@@ -190,6 +190,7 @@ def test_a_failed_run_leaves_the_session_usable():
     with pytest.raises(Exception, match='node "sum"'):
         session.run(None, {"a": floats(2), "b": floats(3)})
     assert_same(session.run(None, {"a": floats(2), "b": floats(2)}), [2 * floats(2)])
+    assert session.get_providers()[0] == provider.NAME
 
 
 @pytest.mark.parametrize(
