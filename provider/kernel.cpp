@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <functional>
 #include <string>
 #include <utility>
 
@@ -47,6 +48,16 @@ bool is_predictable(const Port& output, Ort::ConstValueInfo inferred,
     return is_number(size) || std::ranges::any_of(inputs, [&](const Port& input) {
              return input.shape && std::ranges::count(*input.shape, size) > 0;
            });
+  });
+}
+
+// A caller may bind one buffer twice, as to keep a state.
+bool overlaps(const Tensor& tensor, const graphkiln::Values& others) {
+  const std::span<const std::byte> own = tensor.bytes();
+  return std::ranges::any_of(others, [&](const graphkiln::NamedValue& other) {
+    const std::span<const std::byte> its = other.value.tensor().bytes();
+    return std::less()(own.data(), its.data() + its.size()) &&
+           std::less()(its.data(), own.data() + own.size());
   });
 }
 
@@ -96,18 +107,20 @@ void Kernel::run(Ort::KernelContext context) {
   const std::vector<Port>& ports = model_.outputs();
   const std::shared_ptr<const RunShapes> last = last_run();
   const bool repeats = last && last->inputs == shapes.inputs;
-  const auto is_in_place = [&](size_t i) { return repeats && is_predictable_[i]; };
+  std::vector<bool> is_in_place(ports.size());
   graphkiln::Values out;
   for (size_t i = 0; i < ports.size(); ++i) {
-    if (!is_in_place(i)) continue;
+    if (!repeats || !is_predictable_[i]) continue;
     const std::vector<int64_t>& shape = last->outputs[i];
     void* data = context.GetOutput(i, shape).GetTensorMutableRawData();
-    out.add(ports[i].name, Tensor::mutable_view(last->dtypes[i], shape, data));
+    const Tensor room = Tensor::mutable_view(last->dtypes[i], shape, data);
+    is_in_place[i] = !overlaps(room, inputs) && !overlaps(room, out);
+    if (is_in_place[i]) out.add(ports[i].name, room);
   }
 
   const graphkiln::Values results = model_.run(inputs, out);
   for (size_t i = 0; i < ports.size(); ++i) {
-    if (is_in_place(i)) continue;
+    if (is_in_place[i]) continue;
     const Tensor result = results.at(i).tensor();
     deliver(result, context.GetOutput(i, result.shape()), ports[i].name);
     shapes.outputs.push_back(result.shape());

@@ -214,3 +214,17 @@ def test_spinning_is_off_unless_the_user_chose():
     for options in (plain, chosen):
         provider.add_to(options)
     assert [x.get_session_config_entry(SPINNING) for x in (plain, chosen)] == ["0", "1"]
+
+
+def test_one_buffer_may_be_bound_as_an_input_and_as_an_output():
+    model = parse("(float[3, 3] x) => (float[3, 3] y) { t = Transpose(x) y = Add(t, x) }")
+    session = open_session(model, onnxruntime.SessionOptions())
+    expected = floats(3, 3)
+    state = onnxruntime.OrtValue.ortvalue_from_numpy(expected.copy())
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", state)
+    binding.bind_ortvalue_output("y", state)
+    for _ in range(3):
+        session.run_with_iobinding(binding)
+        expected = expected + expected.T
+        assert_same([state.numpy()], [expected])

@@ -177,6 +177,14 @@ def test_a_mistake_is_reported_at_the_call_and_adds_nothing(operator, arrays, ca
     np.testing.assert_array_equal(run(program, *arrays), arrays[-1:])
 
 
+def test_without_a_return_the_result_is_the_last_operator():
+    program = migraphx.program()
+    main = program.get_main_module()
+    main.add_instruction(op("neg"), [main.add_literal(X)])
+    main.add_literal(2 * X)
+    np.testing.assert_array_equal(run(program)[0], -X)
+
+
 def test_refusals():
     program, main, [x] = start(X)
     for call, cause in [

@@ -197,11 +197,21 @@ def test_gradients_are_left_to_pytorch(torch, models):
     assert torch.equal(net.weight.grad, twin.weight.grad) and len(models) == 1
 
 
-def test_a_bad_index_is_pytorchs_error(torch):
-    check = matcher(torch, torch.nn.Embedding(5, 2))
+@pytest.mark.parametrize("way", ["embedding", "index_select", "gather"])
+def test_a_bad_index_is_pytorchs_error(torch, way):
+    table = torch.rand(5)
+    function = (
+        torch.nn.Embedding(5, 2)
+        if way == "embedding"
+        else lambda i: getattr(torch, way)(table, 0, i)
+    )
+    check = matcher(torch, function, mode="max-autotune")
     check(torch.tensor([1, 4]))
-    with pytest.raises(IndexError):
-        check(torch.tensor([1, 5]))
+    for bad in (5, -1):
+        with pytest.raises((IndexError, RuntimeError), match="out of (range|bounds)"):
+            torch.compile(function, backend="graphkiln", mode="max-autotune")(
+                torch.tensor([1, bad])
+            )
     check(torch.tensor([0, 2]))
 
 

@@ -121,8 +121,11 @@ class module:
         return args[0]
 
     def _add(self, value: GraphValue, operator: _Op | None = None) -> instruction_ref:
-        self._outputs = [instruction_ref(self._graph, value, operator)]
-        return self._outputs[0]
+        added = instruction_ref(self._graph, value, operator)
+        # Without a return, the last instruction is the result. Literals and parameters go first.
+        if operator is not None or not self._outputs:
+            self._outputs = [added]
+        return added
 
     def _check(self, function: str, args: Sequence[instruction_ref] = ()) -> None:
         if self._has_returned:

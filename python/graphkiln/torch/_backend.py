@@ -18,12 +18,20 @@ _OPTIONS = ("threads", "precision", "target")
 _MAX_EXPORTS = 8  # Of one graph, as Dynamo limits the graphs of one function.
 # Far above the rounding of any precision: it is to catch an operator that was exported wrongly.
 _MAX_RELATIVE_ERROR = 0.05
+_exporting = threading.RLock()  # The exporter changes what the whole process shares.
 
 
 def backend(
-    graph: fx.GraphModule, examples: Sequence[Any], *, options: Mapping[str, Any] | None = None
+    graph: fx.GraphModule,
+    examples: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
 ) -> Callable[..., Any]:
-    """What `torch.compile` calls. `options` are those of `graphkiln.compile` in `_OPTIONS`."""
+    """What `torch.compile` calls.
+
+    `options` are those of `graphkiln.compile` in `_OPTIONS`. A `mode` only tunes Inductor.
+    """
     options = {**(options or {})}
     _check(options)
     try:
@@ -46,18 +54,26 @@ class _CompiledGraph:
         self._exports: list[tuple[Export, Models]] = []
         self._may_export = True
         self._has_warned = False
-        self._lock = threading.Lock()
 
     def __call__(self, *args: Any) -> Any:
-        for export, models in self._exports:
-            if export.accepts(args):
-                try:
-                    return self._run(export, models, args)
-                except Error as error:
-                    outputs = self._eager(*args)  # If the inputs are at fault, this says so.
-                    self._warn_once(error)
-                    return outputs
-        return self._first_call(args) if self._may_export else self._eager(*args)
+        found = self._find(args)
+        if found is None and self._may_export:
+            with _exporting:
+                # Another thread may have done the work while this one waited.
+                found = self._find(args)
+                if found is None and self._may_export:
+                    return self._first_call(args)
+        if found is None:
+            return self._eager(*args)
+        try:
+            return self._run(*found, args)
+        except Error as error:
+            outputs = self._eager(*args)  # If the inputs are at fault, this says so.
+            self._warn_once(error)
+            return outputs
+
+    def _find(self, args: Sequence[Any]) -> tuple[Export, Models] | None:
+        return next((each for each in self._exports if each[0].accepts(args)), None)
 
     def _run(self, export: Export, models: Models, args: Sequence[Any]) -> Any:
         return self._partition.finish(args, export.run(models.get(args), args))
@@ -70,8 +86,7 @@ class _CompiledGraph:
                 raise Error("it draws random numbers, as dropout does before model.eval()")
             if len(self._exports) >= _MAX_EXPORTS:
                 raise Error(f"{_MAX_EXPORTS} exports do not cover its sizes and Python numbers")
-            with self._lock:
-                export = Export(self._partition, args)
+            export = Export(self._partition, args)
             models = Models(export, self._partition.weights, self._options)
             outputs = self._run(export, models, args)
             if not all(map(_agrees, outputs, expected)):

@@ -20,6 +20,19 @@ from graphkiln.torch._partition import Partition
 
 _WEIGHTS_FILE = "weights"
 _ALIGNMENT = 64
+# ATen's operators that take no negative indices, and the place of those among their arguments.
+_STRICT_INDICES = {"embedding": 1, "embedding_bag": 1} | dict.fromkeys(
+    (
+        "gather",
+        "index_select",
+        "index_add",
+        "index_copy",
+        "scatter",
+        "scatter_add",
+        "scatter_reduce",
+    ),
+    2,
+)
 
 
 class Export:
@@ -90,7 +103,23 @@ def _export(partition: Partition, args: Sequence[Any]) -> Any:
         program = torch.export.export(
             partition.core(args), examples, dynamic_shapes=varying, strict=False
         )
+        _refuse_negative_indices(program.graph_module)
         return torch.onnx.export(program, optimize=False, verbose=False)
+
+
+def _refuse_negative_indices(module: torch.fx.GraphModule) -> None:
+    """ONNX counts them from the end. Out of range, they fail the run, as they do in PyTorch."""
+    aten, graph = torch.ops.aten, module.graph
+    for node in list(graph.nodes):
+        place = _STRICT_INDICES.get(getattr(node.target, "__name__", "").partition(".")[0])
+        if node.op != "call_function" or place is None:
+            continue
+        index = node.args[place]
+        with graph.inserting_before(node):
+            is_negative = graph.call_function(aten.lt.Scalar, (index, 0))
+            strict = graph.call_function(aten.masked_fill.Scalar, (index, is_negative, 2**31 - 1))
+        node.update_arg(place, strict)
+    module.recompile()
 
 
 @contextmanager
