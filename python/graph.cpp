@@ -7,7 +7,6 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "api/python.h"
 #include "arrays.h"
 #include "interpreter.h"
 #include "text.h"
@@ -137,7 +136,7 @@ void bind_graph(nb::module_& m) {
         return nb::bytes(bytes.data(), bytes.size());
       });
   m.def("to_tensor", to_tensor);
-  m.def("prepare_to_fork", [] { without_gil(debug::prepare_to_fork); });
+
   m.def("compile_graph", [](const Graph& graph, const Options& options) {
     return without_gil([&] { return compile(graph, options); });
   });

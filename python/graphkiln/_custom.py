@@ -5,11 +5,9 @@ many times, from any thread that uses the model. What they raise becomes an `Err
 node.
 """
 
-import os
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 from graphkiln import _core
@@ -89,14 +87,7 @@ def checked(operators: Iterable[CustomOp]) -> tuple[CustomOp, ...]:
                 "custom_ops must be a list of Composition and HostFunction, each with a str for "
                 f"its domain and its name, not {operators!r}"
             )
-        _let_forks_wait_without_the_gil()
     return listed
-
-
-@cache
-def _let_forks_wait_without_the_gil() -> None:
-    """A fork waits for compilations, and those now need the GIL for their callbacks."""
-    os.register_at_fork(before=_core.prepare_to_fork)
 
 
 def _weakly(method: Callable[..., object]) -> Callable[..., object]:

@@ -2,6 +2,7 @@
 
 #include "api/boundary.h"
 #include "api/graph_access.h"
+#include "base/fork_guard.h"
 #include "import/onnx/custom.h"
 #include "import/onnx/support.h"
 #include "ir/deferred.h"
@@ -19,6 +20,7 @@ using kiln::fail;
 // A fault of the user's code is reported as one of the node.
 template <class Call>
 auto calling_user(Call call) {
+  const kiln::ForkWindow window;
   try {
     return call();
   } catch (const std::bad_alloc&) {

@@ -30,8 +30,6 @@ kiln::onnx::Description describe_onnx(std::span<const std::byte> bytes) {
   return guarded("<bytes>", [&] { return driver::describe_onnx(driver::files_in(bytes)); });
 }
 
-void prepare_to_fork() { kiln::prepare_to_fork(); }
-
 Model with_inputs(const Model& model, std::vector<std::string> inputs) {
   const auto& original = Access::unwrap(model);
   return guarded(original.label, [&] {

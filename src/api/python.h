@@ -17,8 +17,6 @@ GRAPHKILN_API kiln::onnx::Description describe_onnx(std::span<const std::byte> b
 // Compiles the source of `model`, as it was then, with other inputs.
 GRAPHKILN_API Model with_inputs(const Model& model, std::vector<std::string> inputs);
 
-GRAPHKILN_API void prepare_to_fork();  // see base/fork_guard.h
-
 struct TimedStep {
   std::string kernel;
   std::vector<std::string> source_nodes;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 namespace kiln {
 
 // While one exists in any thread, fork() waits. A child has only the thread that forked, so a lock
@@ -13,8 +15,27 @@ class ForkGuard {
   ForkGuard& operator=(const ForkGuard&) = delete;
 };
 
-// Does the waiting of this thread's next fork() now, and keeps new guards out until that is over.
-// It is for a caller that will hold a lock then which a guard's holder may need.
-void prepare_to_fork();
+// Suspends this thread's guards, around code of the user's. That may need a lock which a forking
+// thread holds, such as Python's. The thread must hold no lock but a ForkSafeMutex.
+class ForkWindow {
+ public:
+  ForkWindow();
+  ~ForkWindow();
+  ForkWindow(const ForkWindow&) = delete;
+  ForkWindow& operator=(const ForkWindow&) = delete;
+
+ private:
+  int suspended_;
+};
+
+// In a child, it is free if a thread of the parent held it.
+class ForkSafeMutex {
+ public:
+  void lock();
+  void unlock();
+
+ private:
+  std::atomic<int> holder_ = 0;  // its process
+};
 
 }  // namespace kiln

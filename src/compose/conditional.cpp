@@ -108,6 +108,7 @@ class Merger {
     const bool keeps_sizes =
         merging_ == Merging::KeepsSizesApart && x.cases.size() + y.cases.size() <= kMaxSizesApart;
     std::vector<Slot> slots;
+    slots.reserve(x.cases.size());
     for (size_t i = 0; i < x.cases.size(); ++i) slots.push_back({i, std::nullopt});
     for (size_t j = 0; j < y.cases.size(); ++j) {
       const auto shared = std::ranges::find_if(slots, [&](const Slot& slot) {

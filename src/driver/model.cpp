@@ -3,7 +3,6 @@
 #include <future>
 
 #include "base/error.h"
-#include "base/fork_guard.h"
 #include "base/memory_budget.h"
 #include "driver/destinations.h"
 #include "driver/open.h"
@@ -39,8 +38,8 @@ Model::Model(const Model& plain, const StatefulSource& stateful)
 
 Model& Model::for_sessions() {
   if (!stateful_source_) return *this;
-  const ForkGuard guard;
   const std::scoped_lock lock(compiling_);
+  const ForkGuard guard;
   if (!stateful_) stateful_.reset(new Model(*this, *stateful_source_));
   has_stateful_ = true;
   return *stateful_;
@@ -110,8 +109,8 @@ Match Model::choose(const Flattened<Tensor>& inputs) {
 }
 
 Match Model::specialise(const Flattened<Tensor>& inputs) {
-  const ForkGuard guard;
   const std::scoped_lock lock(compiling_);
+  const ForkGuard guard;
   // Another thread may have compiled for such inputs while this one waited.
   if (std::optional<Match> match = specialisations_.find(inputs)) return std::move(*match);
 

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 
+#include "base/fork_guard.h"
 #include "driver/cuda_arrays.h"
 #include "driver/pipeline.h"
 #include "driver/specialisations.h"
@@ -66,7 +67,7 @@ class Model {
   RandomStreams random_streams_;  // which all of them continue
   bool always_matches_ = false;   // one compilation serves every run
   CudaDevice cuda_device_;
-  std::mutex compiling_;
+  ForkSafeMutex compiling_;  // taken before a ForkGuard, so that no fork waits for its queue
   std::atomic<int64_t> compile_count_ = 0;
 
   std::optional<StatefulSource> stateful_source_;

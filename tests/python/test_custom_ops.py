@@ -240,19 +240,21 @@ except KeyboardInterrupt:
 """)
 
 
-def test_a_fork_waits_for_a_compilation_that_calls_back():
+def test_a_child_can_use_a_model_whose_compilation_was_in_a_callback():
     assert exits_cleanly("""
 def build(graph, x):
     called.set()
     time.sleep(0.3)
     return x
-options = {"custom_ops": [graphkiln.Composition("mine", "Op", build)]}
-threading.Thread(target=graphkiln.compile, args=[graph], kwargs=options).start()
+graph.input("of_any_rank", np.float32, None)  # So it is compiled in its first run.
+model = graphkiln.compile(graph, custom_ops=[graphkiln.Composition("mine", "Op", build)])
+feed = {"of_any_rank": np.zeros(1, np.float32)}
+for _ in range(2):
+    threading.Thread(target=model.run, args=[feed]).start()
 called.wait()
 if os.fork() == 0:
-    os._exit(len(graphkiln.compile(graph, **options).run({})) - 1)
+    os._exit(len(model.run(feed)) - 1)
 assert os.wait()[1] == 0
-graphkiln.compile(graph, **options)
 """)
 
 

@@ -174,7 +174,7 @@ def test_a_mistake_is_reported_at_the_call_and_adds_nothing(operator, arrays, ca
     program, main, args = start(*arrays)
     with pytest.raises(Error, match=cause):
         main.add_instruction(operator, args)
-    np.testing.assert_array_equal(run(program, *arrays), arrays[-1:])
+    np.testing.assert_array_equal(run(program, *arrays), arrays[:1])
 
 
 def test_without_a_return_the_result_is_the_last_operator():

@@ -208,7 +208,7 @@ def test_a_bad_index_is_pytorchs_error(torch, way):
     check = matcher(torch, function, mode="max-autotune")
     check(torch.tensor([1, 4]))
     for bad in (5, -1):
-        with pytest.raises((IndexError, RuntimeError), match="out of (range|bounds)"):
+        with pytest.raises((IndexError, RuntimeError), match=r"out of (range|bounds)"):
             torch.compile(function, backend="graphkiln", mode="max-autotune")(
                 torch.tensor([1, bad])
             )
