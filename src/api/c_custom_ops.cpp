@@ -26,6 +26,7 @@ struct Callbacks {
                       const Attributes& attributes) const {
     graphkiln_graph handle{graph};
     std::vector<const graphkiln_graph_value*> arguments;
+    arguments.reserve(inputs.size());
     for (const GraphValue& input : inputs) arguments.push_back(handle.keep(input));
     const graphkiln_attributes named(attributes);
     std::vector<const graphkiln_graph_value*> outputs(output_count);
@@ -39,11 +40,13 @@ struct Callbacks {
                                 const Attributes& attributes) const {
     std::list<c::TypeView> views;
     std::vector<graphkiln_tensor_type> arguments;
+    arguments.reserve(inputs.size());
     for (const TensorType& input : inputs) arguments.push_back(views.emplace_back(input).get());
     const graphkiln_attributes named(attributes);
     std::vector<graphkiln_tensor_type> outputs(output_count, {.dtype = -1});
     check(callback(context, arguments.data(), arguments.size(), &named, outputs.data()));
     std::vector<TensorType> results;
+    results.reserve(output_count);
     for (const graphkiln_tensor_type& output : outputs) results.push_back(c::to_type(output));
     return results;
   }
@@ -52,6 +55,7 @@ struct Callbacks {
                           const Attributes& attributes) const {
     std::list<graphkiln_value> handles;
     std::vector<const graphkiln_value*> arguments;
+    arguments.reserve(inputs.size());
     for (const Tensor& input : inputs) arguments.push_back(&handles.emplace_back(input));
     const graphkiln_attributes named(attributes);
     std::vector<graphkiln_value*> outputs(output_count);
@@ -60,6 +64,7 @@ struct Callbacks {
     const std::vector<std::unique_ptr<graphkiln_value>> owned(outputs.begin(), outputs.end());
     check(error);
     std::vector<Tensor> results;
+    results.reserve(output_count);
     for (const graphkiln_value* output : outputs) results.push_back(given(output).value.tensor());
     return results;
   }

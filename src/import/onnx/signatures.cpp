@@ -198,6 +198,7 @@ void conform_to_signature(proto::Node& node, int opset) {
       continue;
     }
     std::vector<std::string_view> names;
+    names.reserve(signature->attributes.size());
     for (const auto& entry : signature->attributes) names.push_back(entry.first);
     fail("it has no attribute \"{}\"{}", name,
          names.empty() ? "" : "; the nearest names are " + nearest(name, names));

@@ -57,7 +57,7 @@ class Matrix {
 // A matrix whose elements are `element(matrix, row, column)` for the matrix in `view`. It goes a
 // few rows at a time, so that reading a transposed matrix stays in the cache.
 template <class T, class Element>
-Tensor rearranged(const std::string& how, const View& view, int64_t rows, Element element) {
+Tensor rearranged(const std::string& how, const View& view, int64_t rows, const Element& element) {
   constexpr int64_t kStrip = 64;
   const int64_t columns = view.shape[1].constant();
   const auto write = [=](const Part& /*all*/, Tensor& table) {
