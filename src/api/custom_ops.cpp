@@ -4,6 +4,7 @@
 #include "api/graph_access.h"
 #include "base/fork_guard.h"
 #include "import/onnx/custom.h"
+#include "import/onnx/decode.h"
 #include "import/onnx/support.h"
 #include "ir/deferred.h"
 #include "ops/host_call.h"
@@ -152,7 +153,7 @@ onnx::CustomOperator importer_of(const CustomOp& op) {
 }  // namespace
 
 onnx::CustomOperators::key_type key_of(const CustomOp& op) {
-  return {op.domain == "ai.onnx" ? "" : op.domain, op.name};
+  return {proto::canonical_domain(op.domain), op.name};
 }
 
 onnx::CustomOperators to_internal(const std::vector<CustomOp>& operators) {

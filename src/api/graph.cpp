@@ -2,6 +2,7 @@
 
 #include "api/boundary.h"
 #include "api/graph_access.h"
+#include "import/onnx/decode.h"
 #include "import/onnx/element_type.h"
 #include "import/onnx/encode.h"
 #include "import/onnx/registry.h"
@@ -23,11 +24,11 @@ constexpr size_t kMaxOutputs = 1 << 16;
 
 proto::Opsets with_defaults(const std::map<std::string, int>& given) {
   proto::Opsets opsets = {{"", onnx::kNewestOpset}};
-  for (const auto& [domain, version] : given) {
-    const bool is_own = domain.empty() || domain == "ai.onnx";
-    if (version < 1 || (is_own && version > onnx::kNewestOpset))
+  for (const auto& [spelling, version] : given) {
+    const std::string domain = proto::canonical_domain(spelling);
+    if (version < 1 || (domain.empty() && version > onnx::kNewestOpset))
       fail("there is no opset {}; the newest is {}", version, onnx::kNewestOpset);
-    opsets[is_own ? "" : domain] = version;
+    opsets[domain] = version;
   }
   opsets.emplace("ai.onnx.ml", kNewestMlOpset);
   return opsets;
@@ -136,7 +137,7 @@ struct [[gnu::visibility("hidden")]] Graph::Impl : std::enable_shared_from_this<
   }
 
   proto::Node to_proto(const GraphNode& given, const std::string& name) const {
-    proto::Node node{name, given.domain == "ai.onnx" ? "" : given.domain, given.type};
+    proto::Node node{name, proto::canonical_domain(given.domain), given.type};
     if (given.outputs < 1 || given.outputs > kMaxOutputs)
       fail("it must have from 1 to {} outputs, not {}", kMaxOutputs, given.outputs);
     const int opset = onnx::opset_of(node, family->model.opsets);
@@ -284,9 +285,9 @@ Model compile(const Graph& graph, const Options& options) {
 }
 
 bool has_operator(std::string_view domain, std::string_view type, int opset) {
-  if (domain == "ai.onnx") domain = "";
-  return (!domain.empty() || opset <= onnx::kNewestOpset) &&
-         onnx::find_operator(domain, type, opset) != nullptr;
+  const std::string canonical = proto::canonical_domain(domain);
+  return (!canonical.empty() || opset <= onnx::kNewestOpset) &&
+         onnx::find_operator(canonical, type, opset) != nullptr;
 }
 
 TensorType to_public(const kiln::Type& type) {

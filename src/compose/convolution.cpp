@@ -169,6 +169,13 @@ Dim spread_size(const Window& window, int axis, const Dim& input_size) {
   return (input_size - 1) * window.stride[axis] + window.extent(axis);
 }
 
+Window cropped_to(Window window, const Shape& input, const Shape& result) {
+  for (int i = 0; i < window.rank(); ++i)
+    window.pad_after[i] =
+        spread_size(window, i, input[2 + i]) - window.pad_before[i] - result[2 + i];
+  return window;
+}
+
 Value conv_transpose(Builder& b, Value x, Value weights, Value bias, const Window& window,
                      int64_t groups) {
   b.require(equal(x.dim(1), weights.dim(0)), "the input has {} channels, but the weights take {}",

@@ -57,6 +57,11 @@ Window rounded_up(Window window, const Shape& input) {
   return window;
 }
 
+Window unpadded(Window window) {
+  window.pad_before = window.pad_after = Shape(window.rank(), 0);
+  return window;
+}
+
 Expr average_pool(const Expr& x, const Window& window, const Window& counted) {
   Builder& b = x.builder();
   const Expr wide = widened(x);

@@ -14,6 +14,8 @@ Window padded_to_same(Window window, const Shape& input, OddPadding odd);
 // the padding.
 Window rounded_up(Window window, const Shape& input);
 
+Window unpadded(Window window);
+
 // `counted` is `window` with only as much of its padding as counts toward the divisor.
 Expr average_pool(const Expr& x, const Window& window, const Window& counted);
 

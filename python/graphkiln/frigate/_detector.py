@@ -28,6 +28,7 @@ class Detector:
         self._deadline = deadline
         self._picture = pictures[0]
         self._takes_sizes = len(model.inputs) > 1
+        self._quantizations = {port.name: port.quantization for port in model.outputs}
 
     def detect(self, picture: NDArray[Any], model_type: str) -> Floats:
         wanted = picture.dtype if self._picture.dtype is None else self._picture.dtype
@@ -74,8 +75,7 @@ class Detector:
         if self._takes_sizes:
             feed[SIZES_INPUT] = np.array([_height_and_width(picture)], np.int64)
         results = self._model.run(feed)
-        quantizations = {port.name: port.quantization for port in self._model.outputs}
-        return [_real(output, quantizations[name]) for name, output in results.items()]
+        return [_real(output, self._quantizations[name]) for name, output in results.items()]
 
 
 def _real(output: NDArray[Any], quantization: tuple[float, int] | None) -> Floats:

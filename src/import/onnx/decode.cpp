@@ -9,10 +9,6 @@ namespace {
 
 Graph decode_graph(std::string_view bytes, Storage& storage, int depth);
 
-std::string canonical_domain(std::string_view domain) {
-  return std::string(domain == "ai.onnx" ? "" : domain);
-}
-
 // Some exporters write an unknown size as -1.
 WrittenSize decode_size(std::string_view bytes) {
   enum : uint8_t { kValue = 1, kParam = 2, kDenotation = 3 };
@@ -341,6 +337,10 @@ Model decode_fields(std::string_view bytes, Storage& storage) {
 void check_nesting(int depth) {
   constexpr int kMaxNesting = 64;
   if (depth > kMaxNesting) fail("graphs and functions are nested more than {} deep", kMaxNesting);
+}
+
+std::string canonical_domain(std::string_view domain) {
+  return std::string(domain == "ai.onnx" ? "" : domain);
 }
 
 Model decode_model(std::string_view bytes, Storage& storage) {

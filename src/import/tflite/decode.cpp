@@ -84,19 +84,25 @@ bool may_assign(const schema::Subgraph& graph, const schema::Operator& op) {
   return op.node.op != "READ_VARIABLE" && std::ranges::any_of(op.inputs, is_resource);
 }
 
+// Gives whether any of the graph's operators has an effect, by what is known of the subgraphs.
+bool mark_effects(schema::Subgraph& graph, const std::vector<bool>& assigns) {
+  for (schema::Operator& op : graph.operators) {
+    op.has_effect = may_assign(graph, op);
+    for (const int callee : op.callees) {
+      if (assigns[checked_index(callee, assigns, "subgraph")]) op.has_effect = true;
+    }
+  }
+  return std::ranges::any_of(graph.operators, &schema::Operator::has_effect);
+}
+
 // Each round takes effects one level up, to the callers.
 void mark_effects(schema::Model& model) {
   std::vector<bool> assigns(model.subgraphs.size());
   for (int round = 0; round <= schema::kMaxNesting; ++round) {
-    for (size_t i = 0; i < assigns.size(); ++i) {
-      for (schema::Operator& op : model.subgraphs[i].operators) {
-        op.has_effect = op.has_effect || may_assign(model.subgraphs[i], op);
-        for (const int callee : op.callees)
-          op.has_effect =
-              assigns[checked_index(callee, model.subgraphs, "subgraph")] || op.has_effect;
-        if (op.has_effect) assigns[i] = true;
-      }
-    }
+    const std::vector<bool> before = assigns;
+    for (size_t i = 0; i < assigns.size(); ++i)
+      assigns[i] = mark_effects(model.subgraphs[i], assigns);
+    if (assigns == before) return;
   }
 }
 

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <span>
 
+#include "base/bits.h"
 #include "base/error.h"
 #include "import/tf/data_type.h"
 #include "import/tflite/decode.h"
@@ -25,13 +27,10 @@ enum class Details : uint8_t { None, Custom, Blockwise };
 
 Tensor unpack(std::string_view bytes, DType dtype, const Sizes& shape, int bits) {
   Tensor tensor(dtype, shape);
-  const int per_byte = 8 / bits;
+  const std::span values(tensor.mutable_data<uint8_t>(), tensor.count());
+  unpack_bits(reinterpret_cast<const uint8_t*>(bytes.data()), bits, tensor.count(), values.data());
   const int sign = is_signed(dtype) ? 1 << (bits - 1) : 0;
-  auto* const out = tensor.mutable_data<uint8_t>();
-  for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
-    const int byte = static_cast<uint8_t>(bytes[i / per_byte]);
-    out[i] = ((byte >> (i % per_byte * bits) & ((1 << bits) - 1)) ^ sign) - sign;
-  }
+  for (uint8_t& value : values) value = (value ^ sign) - sign;
   return tensor;
 }
 

@@ -44,10 +44,9 @@ Values max_pool(const Node& node, Builder& b) {
 
 // What `ceil_mode` adds to the padding never counts toward the divisor.
 Value average_pool(const Node& node, Builder& b) {
-  Window counted = pool_window(node);
-  const Window window = with_ceil_mode(node, counted);
-  if (!node.flag("count_include_pad"))
-    counted.pad_before = counted.pad_after = Shape(window.rank(), 0);
+  const Window declared = pool_window(node);
+  const Window window = with_ceil_mode(node, declared);
+  const Window counted = node.flag("count_include_pad") ? declared : unpadded(declared);
   return kiln::average_pool({b, node.input(0)}, window, counted);
 }
 

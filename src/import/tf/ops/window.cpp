@@ -145,18 +145,15 @@ Value conv_backprop_input(const Node& node, Builder& b) {
                           ? joined({y.dim(0), filter.dim(kSpatialRank)}, given)
                           : layout.channels_first("input_sizes", given);
   const Value weights = kDepthwise ? depthwise_weights(node, b, shape[1]) : conv_weights(b, filter);
-  Window window = filter_window(node, b, layout, shape, weights);
+  const Window window = filter_window(node, b, layout, shape, weights);
   Shape convolved = {shape[0], weights.dim(0)};
-  for (int i = 0; i < kSpatialRank; ++i) {
-    convolved.push_back(window.output_size(i, shape[2 + i]));
-    window.pad_after[i] =
-        spread_size(window, i, y.dim(2 + i)) - window.pad_before[i] - shape[2 + i];
-  }
+  for (int i = 0; i < kSpatialRank; ++i) convolved.push_back(window.output_size(i, shape[2 + i]));
   require_shape(b, "out_backprop, with its channels first,", y, convolved);
   const int64_t groups = kDepthwise ? b.known(filter.dim(2)) : group_count(b, shape[1], weights);
   b.require(equal(shape[1], weights.dim(1) * groups),
             "input_sizes has {} channels, but the filter takes {}", {shape[1], weights.dim(1)});
-  return layout.declared(conv_transpose(b, y, weights, {}, window, groups));
+  return layout.declared(
+      conv_transpose(b, y, weights, {}, cropped_to(window, y.shape(), shape), groups));
 }
 
 // Input 0 with its channels first, and the window that "ksize" or "ksizes" gives it.
@@ -186,8 +183,7 @@ Value max_pool(const Node& node, Builder& b) {
 template <int kSpatialRank>
 Value avg_pool(const Node& node, Builder& b) {
   const Pooling pooling(node, b, kSpatialRank);
-  Window counted = pooling.window;
-  counted.pad_before = counted.pad_after = Shape(kSpatialRank, 0);
+  const Window counted = unpadded(pooling.window);
   const auto average = [&](const Window& fit) { return average_pool(pooling.x, fit, counted); };
   return pooling.layout.declared(slide(b, pooling.x, pooling.window, average));
 }

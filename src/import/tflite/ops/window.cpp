@@ -70,12 +70,7 @@ Window transposed_window(const Node& node, Builder& b, Value y, Value weights) {
   require_shape(b, "the output shape", node.input(0), {y.rank()});
   const Shape given = elements_of(b, node.input(0));
   const Shape shape = joined({y.dim(0), weights.dim(1)}, Shape(given.begin() + 1, given.end() - 1));
-  Window window = filter_window(node, b, weights, shape);
-  for (int i = 0; i < window.rank(); ++i) {
-    window.pad_after[i] =
-        spread_size(window, i, y.dim(2 + i)) - window.pad_before[i] - shape[2 + i];
-  }
-  return window;
+  return cropped_to(filter_window(node, b, weights, shape), y.shape(), shape);
 }
 
 Value spread(Builder& b, Value x, Value weights, Value bias, const Window& window) {
@@ -125,9 +120,7 @@ Expr maximum(const Expr& x, const Window& window) {
 }
 
 Expr average(const Expr& x, const Window& window) {
-  Window counted = window;
-  counted.pad_before = counted.pad_after = Shape(window.rank(), 0);
-  return average_pool(x, window, counted);
+  return average_pool(x, window, unpadded(window));
 }
 
 Expr root_mean_square(const Expr& x, const Window& window) { return sqrt(average(x * x, window)); }
