@@ -65,7 +65,7 @@ std::vector<Port> declared_inputs(const std::string& path, const Options& option
 
 driver::TuningSummary tune(const std::string& path, const Options& options, const Values& inputs) {
   return guarded(path, [&] {
-    return driver::tune([&](const kiln::cpu::Tuning& tuning) {
+    return driver::tune([&](const kiln::Tuning& tuning) {
       driver::Options checked = to_internal(options);
       checked.tuning = tuning;
       const Model model =

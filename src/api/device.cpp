@@ -10,8 +10,8 @@ std::vector<Device> devices() {
     const kiln::ForkGuard guard;
     std::vector<Device> found;
     for (const kiln::gpu::DeviceInfo& info : kiln::gpu::list_devices()) {
-      found.push_back({std::string(kiln::gpu::target_name(info.machine.api)), info.number,
-                       info.name, info.memory_bytes, info.is_gpu});
+      found.push_back({std::string(kiln::gpu::target_name(info.api)), info.number, info.name,
+                       info.memory_bytes, info.is_gpu});
     }
     return found;
   });

@@ -54,7 +54,7 @@ std::vector<Gpu> usable_gpus() {
   const kiln::ForkGuard guard;
   std::vector<Gpu> found;
   for (const gpu::DeviceInfo& info : gpu::usable_gpus()) {
-    found.push_back({std::string(gpu::target_name(info.machine.api)), info.number, info.is_amd});
+    found.push_back({std::string(gpu::target_name(info.api)), info.number, info.is_amd});
   }
   return found;
 }

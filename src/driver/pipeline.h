@@ -23,7 +23,7 @@ struct Options {
 
   int threads = 1;
   cpu::InstructionSet instruction_set = cpu::InstructionSet::Avx512;
-  cpu::Tuning tuning;  // by default, what is remembered
+  Tuning tuning;  // by default, what is remembered
   InputShapes input_shapes;
   Cut cut;
   onnx::CustomOperators custom_operators;

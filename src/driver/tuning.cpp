@@ -70,7 +70,7 @@ std::map<std::string, double> time_layers(const std::function<Profile()>& profil
 
 }  // namespace
 
-cpu::Tuning remembered_tuning() {
+Tuning remembered_tuning() {
   Winners known = read_winners();
   if (known.empty()) return {};
   return [winners = std::move(known)](

@@ -3,16 +3,16 @@
 #include <functional>
 
 #include "runtime/plan.h"
-#include "targets/cpu/cpu.h"
+#include "runtime/tuning.h"
 
 // Choosing among the CPU target's configs by timing them, and remembering the winners in a file in
 // the user's cache folder. The file is disposable: without it, the cost model decides.
 namespace kiln::driver {
 
-cpu::Tuning remembered_tuning();
+Tuning remembered_tuning();
 
 // Compiles a model with the given tuning, and returns the means to profile one run of it.
-using Trial = std::function<std::function<Profile()>(const cpu::Tuning& tuning)>;
+using Trial = std::function<std::function<Profile()>(const Tuning& tuning)>;
 
 struct TuningSummary {
   int layers = 0;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/digest.h"
+#include "base/error.h"
 #include "base/format.h"
 #include "ir/weight.h"
 
@@ -67,14 +68,14 @@ class Deferred {
       : definition_(std::move(definition)), kept_(std::move(kept)) {}
 
   static const Deferred* of(const Tensor& tensor) {
-    return tensor.is_deferred_ ? static_cast<const Deferred*>(tensor.owner_.get()) : nullptr;
+    return tensor.is_deferred() ? static_cast<const Deferred*>(tensor.owner_.get()) : nullptr;
   }
 
   static Tensor tensor(DType dtype, Sizes sizes, std::shared_ptr<const Definition> definition,
                        std::optional<Tensor> kept = std::nullopt) {
     Tensor result(dtype, std::move(sizes), nullptr,
                   std::make_shared<const Deferred>(std::move(definition), std::move(kept)));
-    result.is_deferred_ = true;
+    result.place_ = Tensor::Place::Deferred;
     return result;
   }
 
@@ -168,7 +169,10 @@ int64_t rows_for(const Definition& definition, int64_t bytes) {
 
 }  // namespace
 
-const void* Tensor::load() const { return Deferred::of(*this)->keep(); }
+const void* Tensor::load() const {
+  if (is_on_device()) fail("internal error: the host reads a tensor that lies on a device");
+  return Deferred::of(*this)->keep();
+}
 
 Tensor deferred(DType dtype, Sizes sizes, Recipe recipe) {
   if (element_count(sizes) == 0) return {dtype, std::move(sizes)};

@@ -61,6 +61,18 @@ Tensor::Tensor(DType dtype, Sizes sizes, const void* data, std::shared_ptr<const
   if (data_ == nullptr && count() == 0) data_ = no_elements;
 }
 
+Tensor Tensor::on_device(DType dtype, Sizes sizes, std::shared_ptr<const gpu::Memory> memory,
+                         int64_t offset) {
+  Tensor tensor(dtype, std::move(sizes), nullptr, std::move(memory));
+  tensor.place_ = Place::Device;
+  tensor.device_offset_ = offset;
+  return tensor;
+}
+
+const gpu::Memory* Tensor::device_memory() const {
+  return is_on_device() ? static_cast<const gpu::Memory*>(owner_.get()) : nullptr;
+}
+
 Tensor Tensor::from_doubles(DType dtype, Sizes sizes, const std::vector<double>& values) {
   return from_values(dtype, std::move(sizes), values);
 }

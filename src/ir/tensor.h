@@ -9,8 +9,12 @@
 
 namespace kiln {
 
+namespace gpu {
+class Memory;
+}
+
 // A dense row-major array, aligned to its element type. Copies share the elements, so only the
-// code that made a tensor writes to it.
+// code that made a tensor writes to it. It lies in the host's memory, or in a device's.
 class Tensor {
  public:
   Tensor() = default;
@@ -18,6 +22,9 @@ class Tensor {
   Tensor(DType dtype, Sizes sizes);
   // Borrows `data`, which `owner` keeps alive; without an owner, the caller does.
   Tensor(DType dtype, Sizes sizes, const void* data, std::shared_ptr<const void> owner);
+  // `offset` bytes into a device's memory. The host cannot read it: data() throws.
+  static Tensor on_device(DType dtype, Sizes sizes, std::shared_ptr<const gpu::Memory> memory,
+                          int64_t offset = 0);
 
   // These convert as Cast does.
   static Tensor from_doubles(DType dtype, Sizes sizes, const std::vector<double>& values);
@@ -34,7 +41,7 @@ class Tensor {
 
   template <class T = std::byte>
   const T* data() const {
-    return static_cast<const T*>(is_deferred_ ? load() : data_);
+    return static_cast<const T*>(place_ == Place::Host ? data_ : load());
   }
   template <class T = std::byte>
   T* mutable_data() {
@@ -44,17 +51,25 @@ class Tensor {
   Tensor reshaped(Sizes sizes) const;  // shares the elements
   Tensor clone() const;
   bool is_sole_owner() const { return owner_.use_count() == 1; }
-  bool is_deferred() const { return is_deferred_; }  // see deferred.h
+  bool is_deferred() const { return place_ == Place::Deferred; }  // see deferred.h
+
+  bool is_on_device() const { return place_ == Place::Device; }
+  const gpu::Memory* device_memory() const;  // null unless it is
+  int64_t device_offset() const { return device_offset_; }
 
  private:
   friend class Deferred;
 
+  // Which also tells what its owner is: anything, a Deferred, or a gpu::Memory.
+  enum class Place : uint8_t { Host, Deferred, Device };
+
   const void* load() const;
 
   DType dtype_ = DType::F32;
-  bool is_deferred_ = false;  // and then its owner is a Deferred
+  Place place_ = Place::Host;
   Sizes sizes_;
   void* data_ = nullptr;
+  int64_t device_offset_ = 0;
   std::shared_ptr<const void> owner_;
 };
 

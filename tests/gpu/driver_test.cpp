@@ -44,7 +44,7 @@ int64_t bytes_of(const Numbers& numbers) { return std::ssize(numbers) * sizeof(i
 class Driver : public testing::TestWithParam<Api> {
  protected:
   void SetUp() override {
-    const auto is_cuda = [](const DeviceInfo& info) { return info.machine.api == Api::Cuda; };
+    const auto is_cuda = [](const DeviceInfo& info) { return info.api == Api::Cuda; };
     if (GetParam() == Api::Cuda && std::ranges::none_of(list_devices(), is_cuda)) GTEST_SKIP();
     device = &open_device(GetParam(), std::nullopt);
   }

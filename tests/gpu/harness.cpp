@@ -17,11 +17,10 @@ Target on_device(const gpu::DeviceInfo& info, const gpu::Context& context) {
     static KernelCache cache;
     const int threads = info.is_gpu ? static_cast<int>(std::thread::hardware_concurrency()) : 1;
     fuse(*graph, gpu::passes(context.machine));
-    return compile(
-        std::move(graph),
-        gpu::make_target(gpu::open_device(info.machine.api, info.number), context, threads, cache));
+    return compile(std::move(graph), gpu::make_target(gpu::open_device(info.api, info.number),
+                                                      context, threads, cache));
   };
-  return {format("{} ({}, {})", info.name, info.machine.api == gpu::Api::Cuda ? "cuda" : "opencl",
+  return {format("{} ({}, {})", info.name, info.api == gpu::Api::Cuda ? "cuda" : "opencl",
                  context.uses_halves ? "f16" : "f32"),
           build, context.uses_halves};
 }

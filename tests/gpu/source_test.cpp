@@ -104,7 +104,7 @@ TEST(KernelSource, TensorCoresMultiplyHalvesOnCuda) {
     for (const gpu::Context& context : every_context()) {
       EXPECT_EQ(
           count_matches(body_of(last_kernel(recipe, context)), R"(multiply_add\(|wgmma\.mma)") > 0,
-          context.uses_halves && context.machine.api == gpu::Api::Cuda);
+          context.uses_halves && context.machine.language == gpu::Language::Cuda);
     }
   }
   // For an architecture that it does not know, NVRTC gives PTX.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/kernel_cache.h"
+#include "targets/gpu/machine.h"
 
 // What the GPU target asks of a driver. Every failure is an Error that names the call and the
 // cause.
@@ -18,18 +19,8 @@ enum class Api : uint8_t { Cuda, OpenCl };
 
 constexpr std::string_view target_name(Api api) { return api == Api::Cuda ? "cuda" : "opencl"; }
 
-// All that shapes the code for a device. The defaults are those of a small integrated GPU.
-struct Machine {
-  Api api = Api::OpenCl;
-  int architecture = 0;  // CUDA's compute capability: 75, 90
-  int multiprocessors = 8;
-  int max_threads = 256;            // in a work-group
-  int64_t local_bytes = 32 * 1024;  // the most that a work-group can have
-  bool has_f64 = true;
-  bool has_denormals = true;  // in f32
-};
-
 struct DeviceInfo {
+  Api api;
   Machine machine;
   int number;  // among the devices of its Api
   std::string name;
@@ -38,6 +29,7 @@ struct DeviceInfo {
   bool is_gpu;  // PoCL, for one, is not
   bool is_integrated;
   bool is_amd = false;
+  int architecture = 0;  // CUDA's compute capability: 75, 90
 };
 
 // One kernel, named kKernelName, and complete with its prelude.

@@ -86,7 +86,7 @@ std::vector<DeviceInfo> usable_gpus() {
   static const Infos usable = [] {
     Infos devices = list_devices();
     std::erase_if(devices, [](const DeviceInfo& info) {
-      return !info.is_gpu || (info.machine.api == Api::Cuda && !cuda::has_compiler(info));
+      return !info.is_gpu || (info.api == Api::Cuda && !cuda::has_compiler(info));
     });
     return devices;
   }();
@@ -101,8 +101,8 @@ Device& open_device(std::optional<Api> api, std::optional<int> number) {
   // Never destroyed: at exit, a model may outlive it, and the driver may be gone already.
   static auto& opened = *new std::map<std::pair<Api, int>, std::unique_ptr<Device>>;
   const std::scoped_lock lock(mutex);
-  std::unique_ptr<Device>& device = opened[{info.machine.api, info.number}];
-  if (!device) device = info.machine.api == Api::Cuda ? cuda::open(info) : opencl::open(info);
+  std::unique_ptr<Device>& device = opened[{info.api, info.number}];
+  if (!device) device = info.api == Api::Cuda ? cuda::open(info) : opencl::open(info);
   return *device;
 }
 

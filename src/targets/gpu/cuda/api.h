@@ -33,7 +33,6 @@ inline StreamHandle default_stream() {
 }  // the legacy one
 
 enum class DeviceAttribute : int {
-  MostThreads = 1,
   Multiprocessors = 16,
   IsIntegrated = 18,
   CapabilityMajor = 75,

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "targets/gpu/cuda/abilities.h"
 #include "targets/gpu/cuda/interop.h"
 #include "targets/gpu/cuda/nvrtc.h"
 #include "targets/gpu/cuda/queue.h"
@@ -31,18 +32,19 @@ DeviceInfo describe(int number) {
   cu().DeviceGetName(name.data(), name.size() - 1, handle);
   size_t memory_bytes = 0;
   cu().DeviceTotalMem_v2(&memory_bytes, handle);
-  return {.machine = {.api = Api::Cuda,
-                      .architecture = 10 * attribute(DeviceAttribute::CapabilityMajor) +
-                                      attribute(DeviceAttribute::CapabilityMinor),
-                      .multiprocessors = attribute(DeviceAttribute::Multiprocessors),
-                      .max_threads = attribute(DeviceAttribute::MostThreads),
-                      .local_bytes = attribute(DeviceAttribute::MostSharedBytes)},
+  const int architecture = 10 * attribute(DeviceAttribute::CapabilityMajor) +
+                           attribute(DeviceAttribute::CapabilityMinor);
+  return {.api = Api::Cuda,
+          .machine =
+              abilities_of({name.data(), architecture, attribute(DeviceAttribute::Multiprocessors),
+                            attribute(DeviceAttribute::MostSharedBytes)}),
           .number = number,
           .name = name.data(),
           .driver = format("CUDA {}.{}", driver_version() / 1000, driver_version() % 1000 / 10),
           .memory_bytes = static_cast<int64_t>(memory_bytes),
           .is_gpu = true,
-          .is_integrated = attribute(DeviceAttribute::IsIntegrated) != 0};
+          .is_integrated = attribute(DeviceAttribute::IsIntegrated) != 0,
+          .architecture = architecture};
 }
 
 // The context that CUDA's run-time library uses, so that PyTorch's addresses hold in it.
@@ -56,10 +58,9 @@ class CudaDevice final : public Device {
  public:
   explicit CudaDevice(DeviceInfo info)
       : info_(std::move(info)),
-        nvrtc_(info_.machine.architecture, driver_version() / 1000),
+        nvrtc_(info_.architecture, driver_version() / 1000),
         context_(primary_context(info_.number)),
-        overlaps_(info_.machine.architecture >= 90 &&
-                  cu().GraphAddDependencies_v2.unchecked != nullptr),
+        overlaps_(info_.architecture >= 90 && cu().GraphAddDependencies_v2.unchecked != nullptr),
         interop_(*this, context_, overlaps_) {}
 
   const DeviceInfo& info() const override { return info_; }
@@ -117,7 +118,7 @@ class CudaDevice final : public Device {
                             static_cast<int>(source.local_bytes));
     }
     int cluster = 0;
-    if (info_.machine.architecture >= 90) {
+    if (info_.architecture >= 90) {
       cu().FuncGetAttribute(&cluster, FunctionAttribute::RequiredClusterWidth, function->handle);
     }
     if (cluster > kLargestPortableCluster) {
@@ -148,7 +149,7 @@ std::vector<DeviceInfo> list() {
 
 bool has_compiler(const DeviceInfo& info) {
   try {
-    const Nvrtc nvrtc(info.machine.architecture, driver_version() / 1000);
+    const Nvrtc nvrtc(info.architecture, driver_version() / 1000);
     return true;
   } catch (const Error&) {
     return false;

@@ -157,7 +157,7 @@ class ReductionWriter {
     const DType dtype = node.output().dtype();
     const int end = team_ * spacing();
     int distance = spacing();
-    for (; k_.machine().api == Api::Cuda && distance < std::min(end, kWarp); distance *= 2) {
+    for (; distance < std::min(end, k_.machine().subgroup_width); distance *= 2) {
       for (const Term& total : totals) {
         accumulate(node, total,
                    k_.let(dtype, spell("__shfl_xor_sync(~0u, $, $)", total, distance)));

@@ -139,7 +139,7 @@ double nanoseconds(const Machine& machine, const Problem& p, const Tile& tile) {
 int stage_count(const Machine& machine, const Problem& p, const Tile& tile) {
   const int64_t stage_bytes = int64_t{2} * (tile.rows + tile.columns) * tile.depth_pitch();
   const int64_t affordable =
-      machine.architecture < 80 ? 2 : machine.local_bytes * 4 / 9 / stage_bytes;
+      !machine.copies_in_background ? 2 : machine.local_bytes * 4 / 9 / stage_bytes;
   return static_cast<int>(std::clamp<int64_t>(std::min(affordable, step_count(p, tile) + 1), 2, 6));
 }
 
@@ -174,7 +174,7 @@ std::vector<Tile> warpgroup_shapes() {
 std::vector<Tile> candidates(const Machine& machine, const Problem& p, bool on_tensor_cores) {
   std::vector<Tile> found;
   const auto consider = [&](Tile tile) {
-    for (; tile.cluster <= (machine.architecture >= 90 ? 8 : 1); tile.cluster *= 2) {
+    for (; tile.cluster <= machine.max_cluster; tile.cluster *= 2) {
       if (on_tensor_cores) tile.stages = stage_count(machine, p, tile);
       if (fits(machine, p, tile)) found.push_back(tile);
     }
@@ -184,7 +184,7 @@ std::vector<Tile> candidates(const Machine& machine, const Problem& p, bool on_t
       for (tile.slices = 1; tile.slices <= 16; tile.slices *= 2) consider(tile);
     }
   }
-  if (on_tensor_cores && machine.architecture == 90)
+  if (on_tensor_cores && machine.matrix_unit == MatrixUnit::Warpgroup)
     std::ranges::for_each(warpgroup_shapes(), consider);
   return found;
 }

@@ -68,7 +68,8 @@ DeviceInfo describe(cl_device_id id, int number) {
   const size_t max_threads =
       std::min(property<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
                property<std::array<size_t, 8>>(id, CL_DEVICE_MAX_WORK_ITEM_SIZES)[0]);
-  return {.machine = {.api = Api::OpenCl,
+  return {.api = Api::OpenCl,
+          .machine = {.language = Language::OpenCl,
                       .multiprocessors =
                           static_cast<int>(property<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS)),
                       .max_threads = static_cast<int>(max_threads),

@@ -198,7 +198,7 @@ Lanes Kernel::load(const Pointer& from, int count, const Term& is_inside) {
     const Term source = spell("*($ const $*)$", space_of(from), type, from.name + first);
     if (is_inside.is(1)) {
       line("const $ $ = $;", type, name, source);
-    } else if (machine().api == Api::Cuda) {
+    } else if (machine().language == Language::Cuda) {
       line("const $ $ = load_if($, &$);", type, name, is_inside, source);
     } else {
       line("$ $ = {{0}}; if ($) $ = $;", type, name, is_inside, name, source);
@@ -222,7 +222,7 @@ void Kernel::store(const Pointer& to, const Lanes& values) {
 }
 
 std::string Kernel::signature() const {
-  const bool is_cuda = machine().api == Api::Cuda;
+  const bool is_cuda = machine().language == Language::Cuda;
   // Unless told that one group will do, ptxas spills a few registers to fit more of them.
   std::string text =
       is_cuda ? fill_in("extern \"C\" __global__ void __launch_bounds__($, 1)", {threads_})
@@ -241,7 +241,7 @@ std::string Kernel::signature() const {
 
 std::string Kernel::opening() const {
   std::string text = has_awaited_ ? "" : "  AWAIT_INPUTS();\n";
-  if (machine().api == Api::Cuda)
+  if (machine().language == Language::Cuda)
     return text + "  extern __shared__ ALIGNED(1024) uint4 memory[];\n";
   if (max_local_bytes_ > 0) {
     text += fill_in("  local uint4 memory[$];\n", {max_local_bytes_ / kVectorBytes});

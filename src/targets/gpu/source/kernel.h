@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "runtime/tuning.h"
 #include "targets/common/launch.h"
 #include "targets/gpu/device.h"
 #include "targets/gpu/source/term.h"
@@ -17,10 +18,11 @@ inline constexpr int kVectorBytes = 16;  // the widest access of one thread
 struct Context {
   Machine machine;
   bool uses_halves = false;  // for the operands of anchors, whose sums stay f32
+  Tuning tuning;
 
   // Whether products with results of this type run on them.
   bool uses_tensor_cores(DType dtype = DType::F32) const {
-    return uses_halves && machine.architecture >= 75 && dtype == DType::F32;
+    return uses_halves && machine.matrix_unit != MatrixUnit::None && dtype == DType::F32;
   }
 };
 

@@ -216,7 +216,7 @@ FUNCTION u16 bits_of_bf16(f32 x) {
 
 std::string prelude(const Machine& machine) {
   std::string text = kTypes;
-  if (machine.api == Api::Cuda) return text + kCuda + kCommon;
+  if (machine.language == Language::Cuda) return text + kCuda + kCommon;
   return text + (machine.has_f64 ? kOpenClWithDoubles : kOpenClWithoutDoubles) + kOpenCl + kCommon;
 }
 

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+namespace kiln::gpu {
+
+enum class Language : uint8_t { Cuda, OpenCl };
+
+// Instructions that multiply small matrices of halves, and add the products in f32.
+enum class MatrixUnit : uint8_t {
+  None,
+  Subgroup,   // whose threads hold the operands together
+  Warpgroup,  // that, and also four subgroups at once, from local memory
+};
+
+// What a device can do: all that shapes its code. The defaults are a small integrated GPU's.
+struct Machine {
+  Language language = Language::OpenCl;
+
+  int multiprocessors = 8;
+  int64_t core_local_bytes = 64 << 10;  // these two are shared by the groups on a multiprocessor
+  int64_t core_registers = 16 << 10;    // of 32 bits
+
+  int max_threads = 256;           // in a work-group
+  int64_t local_bytes = 32 << 10;  // the most that a work-group can have
+  int max_registers = 128;         // of a thread, beyond which it spills
+  int subgroup_width = 1;          // threads that can exchange values without local memory
+  int max_cluster = 1;             // groups that can read each other's local memory
+
+  MatrixUnit matrix_unit = MatrixUnit::None;
+  bool copies_in_background = false;  // into local memory, past the registers
+  bool has_f64 = true;
+  bool has_denormals = true;  // in f32
+};
+
+}  // namespace kiln::gpu
