@@ -52,20 +52,6 @@ Expr ungrouped(Builder& b, Value x, const Dim& columns) {
   return {b, b.slice(rows, 0, 0, columns)};
 }
 
-Expr rounded_in_blocks(const Expr& x, int64_t block, const Dim& blocks) {
-  Builder& b = x.builder();
-  const int last = x.rank() - 1;
-  Shape shape = x.shape();
-  Shape after(x.rank(), 0);
-  after[last] = blocks * block - shape[last];
-  const Expr padded(b, b.pad(x, Shape(x.rank(), 0), after, x.like(0)));
-  shape[last] = blocks;
-  const Expr by_block = padded.reshape(joined(shape, {block}));
-  const Expr largest = abs(by_block).reduce(Reduction::Max, {last + 1});
-  const Expr inverse = select(largest > BlockMatMul::kSmallest, BlockMatMul::kLevels / largest, 0);
-  return (round(by_block * inverse) * (largest / BlockMatMul::kLevels)).reshape(padded.shape());
-}
-
 }  // namespace
 
 Value grouped_words(Builder& b, Value bytes) {
@@ -89,6 +75,20 @@ Expr take_grouped(const Expr& indices, Value grouped) {
   const Expr row = indices.reshape({element_count(indices.shape()), 1, 1, 1});
   const Expr rows(b, b.gather(grouped, {0, 2}, {row / Dim(kGroup), row % Dim(kGroup)}));
   return rows.reshape(joined(indices.shape(), {grouped.dim(1) * grouped.dim(3)}));
+}
+
+Expr rounded_in_blocks(const Expr& x, int64_t block, const Dim& blocks) {
+  Builder& b = x.builder();
+  const int last = x.rank() - 1;
+  Shape shape = x.shape();
+  Shape after(x.rank(), 0);
+  after[last] = blocks * block - shape[last];
+  const Expr padded(b, b.pad(x, Shape(x.rank(), 0), after, x.like(0)));
+  shape[last] = blocks;
+  const Expr by_block = padded.reshape(joined(shape, {block}));
+  const Expr largest = abs(by_block).reduce(Reduction::Max, {last + 1});
+  const Expr inverse = select(largest > BlockMatMul::kSmallest, BlockMatMul::kLevels / largest, 0);
+  return (round(by_block * inverse) * (largest / BlockMatMul::kLevels)).reshape(padded.shape());
 }
 
 Value spell_block_matmul(Builder& b, const BlockMatMul& op, const Values& inputs) {

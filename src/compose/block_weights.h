@@ -15,6 +15,9 @@ Value grouped_zero_points(Builder& b, Value zero_points);
 // Some of those rows again, as [indices..., length]. No index is negative.
 Expr take_grouped(const Expr& indices, Value grouped);
 
+// The rows as a BlockMatMul rounds them, with zeros to fill the last block.
+Expr rounded_in_blocks(const Expr& x, int64_t block, const Dim& blocks);
+
 // A BlockMatMul without an epsilon, spelled in floats.
 Value spell_block_matmul(Builder& b, const BlockMatMul& op, const Values& inputs);
 

@@ -37,6 +37,7 @@ void BlockMatMul::fields(Fields& f) const {
   f.add("columns", columns);
   if (has_zero_points) f.add("zero_points", 1);
   if (epsilon) f.add("epsilon", format("{}", *epsilon));
+  if (!rounds_rows) f.add("rounded", 1);
 }
 
 Types BlockMatMul::infer(const Types& inputs) const {
@@ -84,7 +85,7 @@ void BlockMatMul::evaluate(Evaluation& e) const {
     std::vector<double> sums(columns);
     for (int64_t index = 0; index < blocks; ++index) {
       const std::span steps = std::span(x).subspan(index * block, block);
-      const float step = round_to_steps(steps);
+      const float step = rounds_rows ? round_to_steps(steps) : 1;
       for (int64_t column = 0; column < columns; ++column)
         sums[column] += product(steps, index, column) * step;
     }

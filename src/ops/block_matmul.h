@@ -28,6 +28,7 @@ struct BlockMatMul {
   bool has_zero_points = false;
   // With one, each row first becomes x / sqrt(mean(x^2) + epsilon) * the norm weights: an RMS norm.
   std::optional<float> epsilon;
+  bool rounds_rows = true;  // or else a pass has spelled that out before it
 
   size_t norm_weights() const { return kZeroPoints + (has_zero_points ? 1 : 0); }
   int64_t words_in_block() const { return block * bits / 8 / kWordBytes; }

@@ -51,9 +51,14 @@ Value absorb_norm(Node& node, Builder& b) {
   return b.add(op, inputs);
 }
 
-Value spell_out(Node& node, Builder& b) {
-  const auto* op = node.as<BlockMatMul>();
-  return op != nullptr ? spell_block_matmul(b, *op, node.inputs()) : Value();
+Value spell_out_rounding(Node& node, Builder& b) {
+  const auto* given = node.as<BlockMatMul>();
+  if (given == nullptr || !given->rounds_rows) return {};
+  BlockMatMul op = *given;
+  op.rounds_rows = false;
+  Values inputs = node.inputs();
+  inputs[0] = rounded_in_blocks({b, inputs[0]}, op.block, inputs[BlockMatMul::kScales].dim(1));
+  return b.add(op, inputs);
 }
 
 void apply_to_products(Graph& graph, const Rule& rule) {
@@ -64,6 +69,6 @@ void apply_to_products(Graph& graph, const Rule& rule) {
 }  // namespace
 
 void absorb_norms(Graph& graph) { apply_to_products(graph, absorb_norm); }
-void expand_block_products(Graph& graph) { apply_to_products(graph, spell_out); }
+void round_rows_first(Graph& graph) { apply_to_products(graph, spell_out_rounding); }
 
 }  // namespace kiln

@@ -7,7 +7,7 @@ namespace kiln {
 // Makes an RMS norm that only a BlockMatMul reads a part of that.
 void absorb_norms(Graph& graph);
 
-// Spells each BlockMatMul in floats, for a target that has no kernel for it.
-void expand_block_products(Graph& graph);
+// Takes the rounding of its rows out of each BlockMatMul, for a target that multiplies in floats.
+void round_rows_first(Graph& graph);
 
 }  // namespace kiln

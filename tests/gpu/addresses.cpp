@@ -75,6 +75,7 @@ std::vector<Access> accesses_of(const gpu::KernelSource& source, int group) {
   static const std::regex definition(R"(int ([ni]_\d+) = ([^;]*);)");
   static const std::regex vector_access(R"(\*\(GLOBAL (?:const )?[a-z]+(\d+)x(\d+)\*\)(.*))");
   static const std::regex copy(R"(start_copy<(\d+)>\(.*?, (\(*arg_.*))");
+  static const std::regex cast(R"(\(\(GLOBAL const \w+\*\)(arg_\d+)\))");
   Definitions names{{"GROUP", std::to_string(group)}};
   std::vector<Access> accesses;
   std::istringstream lines(source.text);
@@ -91,7 +92,8 @@ std::vector<Access> accesses_of(const gpu::KernelSource& source, int group) {
       names[found[1]] = found[2];
     } else if (std::regex_search(line, found, vector_access)) {
       const int64_t element_bytes = std::stoll(found[1]) / 8;
-      add(element_bytes, element_bytes * std::stoll(found[2]), found[3]);
+      add(element_bytes, element_bytes * std::stoll(found[2]),
+          std::regex_replace(found.str(3), cast, "$1"));
     } else if (std::regex_search(line, found, copy)) {
       add(2, std::stoll(found[1]), found[2]);
     }

@@ -105,6 +105,39 @@ void expect_masks_like_ref(bool guards_nan) {
 TEST(Attention, AQueryThatSeesNoKeyGivesNan) { expect_masks_like_ref(false); }
 TEST(Attention, AGuardTurnsThatIntoZero) { expect_masks_like_ref(true); }
 
+// Each batch has a range of its own, and what lies outside it is NaN, as a cache's room may be.
+void expect_hidden_keys_unread(bool is_transposed) {
+  const Recipe recipe = [=](Model& m) {
+    const auto cache = [&] {
+      return is_transposed ? m.transpose(m.input({3, 1, 16, 200}), {0, 1, 3, 2})
+                           : m.input({3, 1, 200, 16});
+    };
+    AttentionCall call{m.input({3, 2, 70, 16}), cache(), cache()};
+    call.start_at({m, m.input({3, 1, 1, 1}, DType::I64)});
+    call.end_at({m, m.input({3, 1, 1, 1}, DType::I64)});
+    call.zeroes = Attention::Zeroes::FullyMasked;
+    return Values{attend(m, call)};
+  };
+  const Sizes starts{-5, 67, 90};
+  const Sizes ends{33, int64_t{1} << 32, 90};
+  const Model oracle(recipe);
+  Tensors inputs = oracle.random_inputs();
+  inputs[3] = Tensor::from_integers(DType::I64, {3, 1, 1, 1}, starts);
+  inputs[4] = Tensor::from_integers(DType::I64, {3, 1, 1, 1}, ends);
+  const Tensors expected = oracle.run_ref(inputs);
+  for (Tensor* cache : {&inputs[1], &inputs[2]}) {
+    for (int64_t i = 0; i < cache->count(); ++i) {
+      const int64_t batch = i / (cache->count() / 3);
+      const int64_t key = (is_transposed ? i : i / 16) % 200;
+      if (key < starts[batch] || key >= ends[batch]) cache->mutable_data<float>()[i] = NAN;
+    }
+  }
+  expect_everywhere(recipe, {{inputs, expected}}, 1e-5);
+}
+
+TEST(Attention, ReadsNoKeyOutsideItsRange) { expect_hidden_keys_unread(false); }
+TEST(Attention, ReadsNoTransposedKeyOutsideItsRange) { expect_hidden_keys_unread(true); }
+
 // From projections to the merged heads, as importers spell it.
 TEST(Attention, ALayerTakesThreeLaunchesAndNoCopy) {
   const Recipe recipe = [](Model& m) {

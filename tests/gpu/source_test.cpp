@@ -2,6 +2,7 @@
 #include <regex>
 #include <set>
 
+#include "compose/block_weights.h"
 #include "gpu/addresses.h"
 #include "gpu/harness.h"
 #include "ops/indexing.h"
@@ -19,6 +20,17 @@ Values deep_matmul(Model& m) { return {m.matmul(computed(m, {32, 2048}), m.weigh
 Values transposed_matmul(Model& m) {
   const Value left = m.transpose(computed(m, {256, 1024}), {1, 0});
   return {m.matmul(left, computed(m, {256, 512}))};
+}
+
+Recipe packed_matmul(int rows, int bits, bool has_zero_points) {
+  return [=](Model& m) {
+    const BlockMatMul op{bits, 32, 256, has_zero_points, std::nullopt, /*rounds_rows=*/false};
+    Values inputs{computed(m, {rows, 2048}),
+                  grouped_words(m, m.weights({256, 2048 * bits / 8}, DType::U8)),
+                  grouped_scales(m, m.weights({256, 64}, DType::F16))};
+    if (has_zero_points) inputs.push_back(grouped_zero_points(m, m.weights({256, 64}, DType::U8)));
+    return Values{m.add(op, inputs)};
+  };
 }
 
 Values conv(Model& m) {
@@ -155,6 +167,8 @@ INSTANTIATE_TEST_SUITE_P(Of, NeighbouringThreads,
                              {"DeepMatmul", deep_matmul},
                              {"TransposedMatmul", transposed_matmul},
                              {"Conv", conv},
+                             {"PackedMatvec", packed_matmul(1, 4, false)},
+                             {"PackedMatmul", packed_matmul(128, 4, false)},
                              {"PlanarConv", planar_conv},
                              {"Depthwise", depthwise},
                              {"Pool", pool},
@@ -192,6 +206,8 @@ INSTANTIATE_TEST_SUITE_P(Of, CudaSource,
                              {"Attention", attention},
                              {"Softmax", row_softmax},
                              {"RunningSums", running_sums},
+                             {"PackedMatvec", packed_matmul(1, 8, true)},
+                             {"PackedMatmul", packed_matmul(128, 4, true)},
                              {"Indexing", indexing},
                          }),
                          name_of);

@@ -57,7 +57,7 @@ void compute_in_int8(Graph& graph) {
   apply_rules(graph, {sink_dequantize, lift_quantize, multiply_in_integers, tabulate});
   quantize_early(graph);
   apply_rules(graph, {requantize_product, keep_whole});
-  apply_rules(graph, {keep_weights_quantized});
+  keep_weights_quantized(graph);
 }
 
 void repeat_dequantizing(Graph& graph) {

@@ -8,6 +8,10 @@ namespace kiln {
 // It comes before expand_to_kernels(), which spells in f32 whatever this leaves.
 void compute_in_int8(Graph& graph);
 
+// Makes a WeightOnlyMatMul of each MatMul of floats whose right operand is a dequantised constant,
+// if a block is a whole column or a multiple of `block_multiple`. compute_in_int8() includes it.
+void keep_weights_quantized(Graph& graph, int64_t block_multiple = 1);
+
 // Gives each user of a DequantizeBytes one of its own, so that quantised values are what passes
 // between kernels. Comes after the last rule, since rules would merge them again.
 void repeat_dequantizing(Graph& graph);
@@ -23,7 +27,5 @@ Value multiply_in_integers(Node& node, Builder& b);
 Value requantize_product(Node& node, Builder& b);
 // A Quantize of any function of one tensor of quantised values.
 Value tabulate(Node& node, Builder& b);
-// A MatMul of floats whose right operand is a dequantised constant.
-Value keep_weights_quantized(Node& node, Builder& b);
 
 }  // namespace kiln

@@ -11,6 +11,7 @@
 #include "ops/view.h"
 #include "ops/weight_only_matmul.h"
 #include "passes/quantized/quantized.h"
+#include "passes/rewrite.h"
 #include "passes/rules/match.h"
 
 namespace kiln {
@@ -214,19 +215,25 @@ Tensor pack_zero_points(const WeightOnlyMatMul& op, const View& view) {
   return only ? only->reshaped({1, 1}) : table;
 }
 
-}  // namespace
-
-Value keep_weights_quantized(Node& node, Builder& b) {
+Value as_weight_only(Node& node, Builder& b, int64_t block_multiple) {
   if (node.as<MatMul>() == nullptr) return {};
   const std::optional<Weights> weights = find_weights(node.input(1));
   if (!weights) return {};
   const auto& [quants, scales, zero_points, block, levels] = *weights;
   WeightOnlyMatMul op{8, block, quants.shape[0].constant(), levels};
+  if (block % block_multiple != 0 && op.blocks() > 1) return {};
   if ((block % 2 == 0 || op.blocks() == 1) && fits_four_bits(quants.buffer->contents)) op.bits = 4;
   if (!levels.empty() && op.bits != 4) return {};
   return b.add(
       op, {node.input(0), b.constant(pack_quants(op, quants)), b.constant(pack_scales(op, scales)),
            b.constant(pack_zero_points(op, zero_points))});
+}
+
+}  // namespace
+
+void keep_weights_quantized(Graph& graph, int64_t block_multiple) {
+  apply_rules(graph,
+              {[=](Node& node, Builder& b) { return as_weight_only(node, b, block_multiple); }});
 }
 
 }  // namespace kiln

@@ -9,6 +9,7 @@
 #include "targets/common/anchor_lowering.h"
 #include "targets/common/contraction.h"
 #include "targets/gpu/kernels/attention.h"
+#include "targets/gpu/kernels/matvec.h"
 #include "targets/gpu/kernels/product.h"
 #include "targets/gpu/kernels/window.h"
 
@@ -50,6 +51,12 @@ class GpuAnchorLowering final : public AnchorLowering {
     const View& view = fusion_.anchor_input(index);
     return view.buffer->kind == Buffer::Kind::Positions ? steps_.copied(view, all_axes(rank_))
                                                         : view;
+  }
+
+  std::vector<View> operands() const {
+    std::vector<View> views;
+    for (const Value input : anchor_.inputs()) views.push_back(fusion_.input(input));
+    return views;
   }
 
   View laid_out(const View& view, const Axes& order, DType dtype) {
@@ -113,6 +120,35 @@ class GpuAnchorLowering final : public AnchorLowering {
     a_shape[across] = c.right.depth();
     add_product(description("matmul"),
                 strided_matrix(a, a_shape, c.batch_axes, c.row_axes, {across}), c);
+  }
+
+  void lower_weight_only_matmul(const WeightOnlyMatMul& op) override {
+    add_packed_product(packed_weights(op, operands()));
+  }
+
+  void lower_block_matmul(const BlockMatMul& op) override {
+    add_packed_product(packed_weights(op, operands()));
+  }
+
+  // Where the number of rows varies there are two kernels, of which each run takes one.
+  void add_packed_product(const PackedWeights& weights) {
+    const View a = operand(0);
+    const Axes row_axes = all_axes(rank_ - 1);
+    const Matrix left = strided_matrix(a, a.shape, {}, row_axes, {rank_ - 1});
+    const Destination to{fusion_, result(), {}, row_axes, rank_ - 1, 1, left.rows, weights.columns};
+    const auto add = [&](const Dim& is_taken, const std::function<void(Kernel&)>& emit) {
+      if (is_taken == 0) return;
+      generator_.add_kernel(steps_, description(format("{}-bit matmul", weights.bits)),
+                            [&](Kernel& k) {
+                              emit(k);
+                              k.launch().items *= is_taken;
+                              k.launch().flops *= is_taken;
+                            });
+    };
+    const Dim has_many_rows = min(max(left.rows - kMaxMatvecRows, 0), 1);
+    add(1 - has_many_rows, [&](Kernel& k) { emit_matvec(k, left, weights, to); });
+    add(has_many_rows,
+        [&](Kernel& k) { emit_product(k, {left, packed_matrix(weights, left.depth), to}); });
   }
 
   void add_product(std::string name, const Matrix& left, const Contraction& c) {

@@ -7,12 +7,14 @@
 #include "passes/block_products.h"
 #include "passes/expand.h"
 #include "passes/merge_products.h"
+#include "passes/quantized/quantized.h"
 #include "passes/rules/match.h"
 #include "passes/simplify.h"
 #include "passes/widen_halves.h"
 #include "targets/common/lower.h"
 #include "targets/gpu/frame.h"
 #include "targets/gpu/kernels/attention.h"
+#include "targets/gpu/kernels/packed_weights.h"
 #include "targets/gpu/transfers.h"
 
 namespace kiln::gpu {
@@ -117,9 +119,11 @@ Passes passes(const Machine& machine) {
          if (!machine.has_denormals) refuse_denormal_guards(graph);
        }},
       {"widen halves", widen_halves},
+      {"keep weights quantized",
+       [](Graph& graph) { keep_weights_quantized(graph, PackedWeights::kBlockMultiple); }},
       {"fuse attention", [=](Graph& graph) { fuse_attention(graph, widest_head(machine)); }},
       {"expand caches", expand_caches},
-      {"expand block products", expand_block_products},
+      {"round rows first", round_rows_first},
       {"expand", [](Graph& graph) { expand_to_kernels(graph, /*pools_bytes=*/false); }},
       {"merge products", merge_products},
       {"group", [=](Graph& graph) { group_for(machine, graph); }},

@@ -1,20 +1,11 @@
 #pragma once
 
 #include "ops/quantize.h"
+#include "support/quants.h"
 #include "targets/cpu/harness.h"
 
 // Parts of quantised graphs. With scales that are powers of two, their arithmetic is exact.
 namespace kiln::testing {
-
-// They use the whole range of `dtype`.
-inline Tensor random_quants(DType dtype, const Sizes& sizes) {
-  std::mt19937 generator(element_count(sizes));
-  std::vector<int64_t> values(element_count(sizes));
-  for (int64_t& value : values) {
-    value = lowest_integer(dtype) + static_cast<int64_t>(generator() % (1 << bit_width(dtype)));
-  }
-  return Tensor::from_integers(dtype, sizes, values);
-}
 
 // The model's inputs, which are all quantised values.
 inline Tensors random_quants(const Recipe& recipe, const SymbolValues& symbols = {}) {

@@ -119,6 +119,11 @@ struct Tiling {
   int value_pitch() const { return width + padding; }
 };
 
+struct KeyRange {
+  Term start;
+  Term end;
+};
+
 int rounded(const Dim& size, int multiple) {
   return static_cast<int>(round_up(size, multiple).constant());
 }
@@ -227,6 +232,41 @@ class AttentionWriter {
         .copy(0, {to, depth + tiling_.padding});
   }
 
+  bool has_ranges() const { return op_.has_starts || op_.has_ends; }
+
+  // From the first key that any of the group's queries sees, to the last.
+  KeyRange keys_in_sight() {
+    const Term count = k_.size(keys_.rows);
+    if (!has_ranges()) return {0, count};
+    const auto bound = [&](size_t index, const Term& query) {
+      const Term x = k_.let(DType::I64, element(index, query, 0));
+      return k_.let(spell("($ < 0 ? 0 : $ < $ ? (int)$ : $)", x, x, count, x, count));
+    };
+    KeyRange all{k_.variable(DType::I32, count), k_.variable(DType::I32, 0)};
+    const Term last_row = k_.let(lesser(first_row_ + tiling_.rows, k_.size(result_.rows)));
+    k_.loop(first_row_, last_row, 1, 8, [&](const Term& query) {
+      const Term start = op_.has_starts ? bound(op_.starts(), query) : 0;
+      const Term end = op_.has_ends ? bound(op_.ends(), query) : count;
+      k_.when(start < end, [&] {
+        k_.line("$ = min($, $);", all.start, all.start, start);
+        k_.line("$ = max($, $);", all.end, all.end, end);
+      });
+    });
+    return all;
+  }
+
+  // Later rows read as zeros. They may hold anything, and a weight of 0 would not hide a NaN.
+  Matrix ending_at(Matrix matrix, const Term& end) const {
+    if (!has_ranges()) return matrix;
+    if (!matrix.runs_along_depth) matrix.width = 1;  // as a range starts and ends anywhere
+    matrix.row = [end, whole = matrix.row](Kernel& k, const Term& batch, const Term& row) {
+      return [is_seen = row < end, locate = whole(k, batch, row)](const Term& depth) {
+        return Matrix::Place{locate(depth).offset, is_seen};
+      };
+    };
+    return matrix;
+  }
+
   void pass_over_keys() {
     const DType dtype = on_tensor_cores() ? DType::F16 : DType::F32;
     const int count = tiling_.slices * tiling_.keys;
@@ -235,11 +275,12 @@ class AttentionWriter {
     const Pointer keys = named_local("KEY_TILE", dtype, int64_t{count} * tiling_.key_pitch());
     const Pointer values = named_local("VALUE_TILE", dtype, int64_t{count} * tiling_.value_pitch());
     if (!on_tensor_cores()) named_local("SCORE_TILE", dtype, int64_t{32} * 33);
-    k_.when(Term(0) < k_.size(keys_.rows),
+    const KeyRange seen = keys_in_sight();
+    k_.when(seen.start < seen.end,
             [&] { copy_tile(queries_, first_row_, tiling_.rows, tiling_.depth, queries); });
-    k_.loop(0, k_.size(keys_.rows), count, 1, [&](const Term& first_key) {
-      copy_tile(keys_, first_key, count, tiling_.depth, keys);
-      copy_tile(values_, first_key, count, tiling_.width, values);
+    k_.loop(seen.start, seen.end, count, 1, [&](const Term& first_key) {
+      copy_tile(ending_at(keys_, seen.end), first_key, count, tiling_.depth, keys);
+      copy_tile(ending_at(values_, seen.end), first_key, count, tiling_.width, values);
       if (on_tensor_cores()) {
         k_.write("END_BATCH(); AWAIT_BATCHES(0); BARRIER();");
         k_.line(kStepOnTensorCores, score(first_key));

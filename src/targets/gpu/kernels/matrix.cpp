@@ -39,6 +39,10 @@ Matrix strided_matrix(const View& view, const Shape& shape, const Axes& batch_ax
           }};
 }
 
+Matrix packed_matrix(const PackedWeights& weights, const Dim& depth) {
+  return {weights.quants, weights.columns, depth, true, weights.values_in_word(), {}, weights};
+}
+
 Axes patch_axes(const View& x) {
   Axes axes = spatial_axes(x.rank());
   axes.insert(is_channels_last(x) ? axes.end() : axes.begin(), 1);
@@ -101,7 +105,11 @@ Pointer LocalTile::at(const Term& row, const Term& depth) const {
 
 TileReader::TileReader(Kernel& k, const Matrix& matrix, const Term& batch, const Term& first_row,
                        int rows, int depth, bool is_whole)
-    : k_(k), matrix_(matrix), width_(matrix.width), is_whole_(is_whole) {
+    : k_(k), matrix_(matrix), depth_(depth), width_(matrix.width), is_whole_(is_whole) {
+  if (matrix.packed) {
+    add_packed_slots(first_row, rows);
+    return;
+  }
   const bool along_depth = matrix.runs_along_depth;
   width_ = largest_divisor(along_depth ? depth : rows, width_);
   const int lines = along_depth ? rows : depth;
@@ -116,6 +124,45 @@ TileReader::TileReader(Kernel& k, const Matrix& matrix, const Term& batch, const
   }
 }
 
+// A slot is a word. Rows beyond the matrix repeat its last, since their sums are never stored.
+void TileReader::add_packed_slots(const Term& first_row, int rows) {
+  const int words = depth_ / width_;
+  for (int i = 0; i < turn_count(k_, words, rows); ++i) {
+    const Turn turn = take_turn(k_, words, rows, i);
+    const Term column = k_.let(lesser(first_row + turn.place, k_.size(matrix_.rows) - 1));
+    slots_.push_back(
+        {turn.place, turn.line * width_, turn.exists, 1, {}, column, matrix_.packed->declare(k_)});
+  }
+  held_depth_ = k_.variable(DType::I32, -1);
+}
+
+void TileReader::fetch_words(const Term& first_depth) const {
+  for (const Slot& slot : slots_) {
+    const Term depth = k_.let(first_depth + slot.depth);
+    matrix_.packed->load(k_, {&slot.word, 1}, slot.column, k_.let(depth / width_),
+                         slot.is_in_tile & (is_whole_ ? 1 : depth < k_.size(matrix_.depth)));
+  }
+}
+
+Lanes TileReader::dequantized(const Slot& slot) const {
+  const Term scale = matrix_.packed->scale(k_, slot.word);
+  Lanes weights = matrix_.packed->unscaled(k_, slot.word);
+  for (Term& weight : weights) weight = weight * scale;
+  return weights;
+}
+
+// Words pass through registers, so those of the next step set out now, to be there in time.
+void TileReader::copy_packed(const Term& first_depth, const LocalTile& tile) const {
+  k_.when(spell("($ != $)", held_depth_, first_depth), [&] { fetch_words(first_depth); });
+  put({}, tile);
+  const Term next = k_.let(first_depth + depth_);
+  k_.line("$ = -1;", held_depth_);
+  k_.when(next < k_.size(matrix_.depth), [&] {
+    fetch_words(next);
+    k_.line("$ = $;", held_depth_, next);
+  });
+}
+
 Matrix::Place TileReader::locate(const Slot& slot, const Term& first_depth) const {
   const Term depth = k_.let(first_depth + slot.depth);
   const Matrix::Place place = slot.locate(depth);
@@ -124,6 +171,10 @@ Matrix::Place TileReader::locate(const Slot& slot, const Term& first_depth) cons
 }
 
 Lanes TileReader::fetch(const Term& first_depth) const {
+  if (matrix_.packed) {
+    fetch_words(first_depth);
+    return {};
+  }
   Lanes elements;
   for (const Slot& slot : slots_) {
     const Matrix::Place place = locate(slot, first_depth);
@@ -137,19 +188,22 @@ Lanes TileReader::fetch(const Term& first_depth) const {
 void TileReader::put(const Lanes& elements, const LocalTile& tile) const {
   const int down = matrix_.runs_along_depth ? 0 : 1;
   const bool stay_neighbours = (down == 1 ? tile.row_pitch : tile.depth_pitch) == 1;
-  auto next = elements.begin();
+  int first = 0;
   for (const Slot& slot : slots_) {
     k_.when(slot.is_in_tile, [&] {
-      if (stay_neighbours) return k_.store(tile.at(slot.row, slot.depth), {next, next + width_});
+      const Lanes some =
+          matrix_.packed ? dequantized(slot) : Lanes(&elements[first], &elements[first] + width_);
+      if (stay_neighbours) return k_.store(tile.at(slot.row, slot.depth), some);
       for (int i = 0; i < width_; ++i) {
-        k_.store(tile.at(slot.row + i * down, slot.depth + i * (1 - down)), {next[i]});
+        k_.store(tile.at(slot.row + i * down, slot.depth + i * (1 - down)), {some[i]});
       }
     });
-    next += width_;
+    first += width_;
   }
 }
 
 void TileReader::copy(const Term& first_depth, const LocalTile& tile) const {
+  if (matrix_.packed) return copy_packed(first_depth, tile);
   const bool is_verbatim = tile.start.dtype == DType::F16 && matrix_.view.dtype() == DType::F16 &&
                            matrix_.runs_along_depth && width_ > 1;
   if (!is_verbatim) return put(fetch(first_depth), tile);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/window.h"
+#include "targets/gpu/kernels/packed_weights.h"
 #include "targets/gpu/source/kernel.h"
 
 namespace kiln::gpu {
@@ -19,6 +20,7 @@ struct Matrix {
   bool runs_along_depth;  // in memory, or else along the rows
   int width;              // how many neighbours one access can take
   std::function<Row(Kernel& k, const Term& batch, const Term& row)> row;
+  std::optional<PackedWeights> packed;  // in the place of `row`
 
   bool is_constant() const { return view.buffer->kind == Buffer::Kind::Constant; }
 };
@@ -26,6 +28,9 @@ struct Matrix {
 // `shape` is that of `view`, with any axes broadcast.
 Matrix strided_matrix(const View& view, const Shape& shape, const Axes& batch_axes,
                       const Axes& row_axes, const Axes& depth_axes);
+
+// A row for each column of the weights, which are dequantised on their way into a tile.
+Matrix packed_matrix(const PackedWeights& weights, const Dim& depth);
 
 // What a convolution sees of `x`: a matrix for each group, with a row for each pixel of `result`.
 Matrix patch_matrix(const Conv& conv, const View& x, const Shape& result);
@@ -53,8 +58,10 @@ class TileReader {
   TileReader(Kernel& k, const Matrix& matrix, const Term& batch, const Term& first_row, int rows,
              int depth, bool is_whole);
 
-  int count() const { return static_cast<int>(slots_.size()) * width_; }
-  Lanes fetch(const Term& first_depth) const;  // this thread's count() elements
+  // This thread's count() elements. Packed weights give none: the reader itself holds their words
+  // from one fetch() to the next.
+  int count() const { return matrix_.packed ? 0 : static_cast<int>(slots_.size()) * width_; }
+  Lanes fetch(const Term& first_depth) const;
   void put(const Lanes& elements, const LocalTile& tile) const;
   // The two together, for a row-major tile. On CUDA it may complete only with its batch of copies.
   void copy(const Term& first_depth, const LocalTile& tile) const;
@@ -67,15 +74,23 @@ class TileReader {
     Term is_in_tile;
     Term has_row;
     Matrix::Row locate;
+    Term column = 0;  // these two are for packed weights
+    PackedWeights::Word word{0, 0, 0};
   };
 
   Matrix::Place locate(const Slot& slot, const Term& first_depth) const;
+  void add_packed_slots(const Term& first_row, int rows);
+  void fetch_words(const Term& first_depth) const;
+  Lanes dequantized(const Slot& slot) const;
+  void copy_packed(const Term& first_depth, const LocalTile& tile) const;
 
   Kernel& k_;
   const Matrix& matrix_;
+  int depth_;
   int width_;
   bool is_whole_;
   std::vector<Slot> slots_;
+  Term held_depth_ = 0;  // where the words that copy() has fetched ahead begin
 };
 
 // A thread's part in walking `lines` lines of `length` places, where a group's threads take

@@ -26,6 +26,7 @@ constexpr const char* kOpenCl = R"(
 #define f32_from_bits(bits) as_float((u32)(bits))
 #define bits_of_f32(x) as_uint((f32)(x))
 #define quick_exp native_exp
+#define masked_or(x, mask, bits) (((x) & (mask)) | (bits))
 #define quick_reciprocal native_recip
 FUNCTION f32 unfused_f32_product(f32 a, f32 b) {
 #pragma OPENCL FP_CONTRACT OFF
@@ -76,6 +77,11 @@ FUNCTION u16 bits_of_f16(f32 x) {
   u16 bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
   return bits;
+}
+// x & mask | bits. Written so, with two constants, it would become two instructions.
+FUNCTION u32 masked_or(u32 x, u32 mask, u32 bits) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(x) : "r"(mask), "r"(bits));
+  return x;
 }
 // Written as a branch, each such load would be waited for before the next began.
 template <class T> FUNCTION T load_if(bool is_inside, const T* from) {
