@@ -8,11 +8,9 @@ namespace {
 using nlohmann::json;
 
 json describe(const StepProfile& step) {
-  return {{"kernel", step.kernel},
-          {"ms", 1000 * step.seconds},
-          {"flops", step.flops},
-          {"fallback", step.is_fallback},
-          {"source_nodes", step.source_names()}};
+  return {{"kernel", step.kernel},        {"layer", step.layer},
+          {"ms", 1000 * step.seconds},    {"flops", step.flops},
+          {"fallback", step.is_fallback}, {"source_nodes", step.source_names()}};
 }
 
 // The names in a model need not be UTF-8.

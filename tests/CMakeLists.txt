@@ -53,4 +53,8 @@ add_executable(list_kernels tools/list_kernels.cpp)
 target_link_libraries(list_kernels PRIVATE kiln_driver)
 target_include_directories(list_kernels PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 
+add_executable(tile_amounts tools/tile_amounts.cpp)
+target_link_libraries(tile_amounts PRIVATE kiln_gpu)
+target_include_directories(tile_amounts PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+
 add_subdirectory(fuzz)

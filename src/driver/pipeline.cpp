@@ -49,13 +49,17 @@ bool fails_for_every_input(const Source& source, const Ports& inputs,
   }
 }
 
+Tuning tuning_of(const Options& options) {
+  return options.tuning ? options.tuning : remembered_tuning();
+}
+
 cpu::Options cpu_options(const Options& options) {
   cpu::Machine machine = cpu::host_machine(options.instruction_set);
   machine.multiplies_in_bf16 = options.precision == DType::BF16 && machine.has_bf16();
   machine.multiplies_in_i16 = options.precision != DType::F32 && machine.has_i16_pairs();
   return {.threads = options.threads,
           .machine = std::move(machine),
-          .tuning = options.tuning ? options.tuning : remembered_tuning(),
+          .tuning = tuning_of(options),
           .kernels = options.kernels.get(),
           .guards_buffers = environment_number("GRAPHKILN_GUARD_PAGES", 0, 1) == 1};
 }
@@ -74,7 +78,8 @@ gpu::Device* device_of(const Options& options) {
 std::unique_ptr<Target> make_target(const Options& options) {
   const ForkGuard guard;
   if (gpu::Device* device = device_of(options)) {
-    const gpu::Context context{device->info().machine, options.precision == DType::F16};
+    const gpu::Context context{device->info().machine, options.precision == DType::F16,
+                               tuning_of(options)};
     return gpu::make_target(*device, context, options.threads, *options.kernels);
   }
   return options.target == TargetKind::Ref ? ref::make_target(options.threads)

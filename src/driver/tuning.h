@@ -5,7 +5,7 @@
 #include "runtime/plan.h"
 #include "runtime/tuning.h"
 
-// Choosing among the CPU target's configs by timing them, and remembering the winners in a file in
+// Choosing among a target's configs by timing them, and remembering the winners in a file in
 // the user's cache folder. The file is disposable: without it, the cost model decides.
 namespace kiln::driver {
 

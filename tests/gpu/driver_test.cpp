@@ -124,7 +124,8 @@ TEST_P(Driver, TimesALaunch) {
   const KernelArgument x{memory.get(), 0};
   const std::unique_ptr<Queue> queue = device->make_queue();
   queue->upload(x, numbers.data(), bytes_of(numbers));
-  EXPECT_GT(queue->time({function.get(), 1, {x, x, {.value = 1}}}), 0);
+  const Dispatch dispatch{function.get(), 1, {x, x, {.value = 1}}};
+  EXPECT_GT(queue->time({&dispatch, 1})[0], 0);
   queue->download(numbers.data(), x, bytes_of(numbers));
   queue->wait();
   EXPECT_EQ(numbers[10], 21);

@@ -81,7 +81,7 @@ gpu::KernelSource last_kernel(const Recipe& recipe, const gpu::Context& context 
 }
 
 std::string body_of(const gpu::KernelSource& source) {
-  return source.text.substr(source.text.rfind("int failure)"));
+  return source.text.substr(source.text.rfind("int failure"));
 }
 
 int64_t count_matches(const std::string& text, const char* pattern) {
@@ -99,8 +99,7 @@ TEST(KernelSource, ProductsTileThroughLocalMemoryAndKeepManySumsInRegisters) {
       EXPECT_GE(source.local_bytes, 4096);
       EXPECT_LE(source.local_bytes, context.machine.local_bytes);
       if (context.uses_tensor_cores()) {
-        // A square gives each thread of a warp 8 sums.
-        EXPECT_GE(count_matches(body, R"(store_sums\()"), 2);
+        EXPECT_GE(count_matches(body, R"(sums\[\d+\]\[\d+\]\.at)"), 16);
         continue;
       }
       // Each element that it reads from local memory serves several sums.

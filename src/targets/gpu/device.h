@@ -93,8 +93,9 @@ class Queue {
 
   // Sleeps until all of its work is done.
   virtual void wait() = 0;
-  // Launches one kernel alone, waits, and gives the seconds that the device spent on it.
-  virtual double time(const Dispatch& dispatch) = 0;
+  // Launches them, waits, and gives the seconds that the device spent on each. Where kernels
+  // overlap, that is from when one could start on its inputs until the next could.
+  virtual std::vector<double> time(std::span<const Dispatch> dispatches) = 0;
 };
 
 class Interop;

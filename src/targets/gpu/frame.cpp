@@ -98,9 +98,9 @@ void Frame::launch(Call& call) {
 }
 
 void Frame::launch_profiled(const Call& call, RunState& state) {
-  for (size_t i = 0; i < call.dispatches.size(); ++i) {
-    state.profiler.add(*call.tasks[i], stream_.queue().time(call.dispatches[i]), state.bindings);
-  }
+  const std::vector<double> seconds = stream_.queue().time(call.dispatches);
+  for (size_t i = 0; i < seconds.size(); ++i)
+    state.profiler.add(*call.tasks[i], seconds[i], state.bindings);
 }
 
 void Frame::transfer(const Schedule::Task& task, RunState& state, const Tensors& destinations) {

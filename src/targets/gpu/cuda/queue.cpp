@@ -13,19 +13,18 @@ Address locate(KernelArgument word) {
 
 // A dispatch as the driver takes it, both for a launch and for a node of a graph.
 struct Launch {
-  explicit Launch(const Dispatch& dispatch)
+  explicit Launch(const Dispatch& dispatch, Address start_time = 0)
       : function(*static_cast<const CudaFunction*>(dispatch.function)),
         geometry{{static_cast<unsigned>(dispatch.groups), 1, 1},
                  {function.threads, 1, 1},
                  function.shared_bytes},
-        values(dispatch.arguments.size()),
+        values(dispatch.arguments.size() + 1, start_time),
         arguments(values.size()) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      const KernelArgument word = dispatch.arguments[i];
-      // The driver reads as many bytes as the parameter has: the low ones, for an int.
-      values[i] = word.memory != nullptr ? locate(word) : word.value;
-      arguments[i] = &values[i];
-    }
+    // The driver reads as many bytes as the parameter has: the low ones, for an int.
+    std::ranges::transform(dispatch.arguments, values.begin(), [](KernelArgument word) {
+      return word.memory != nullptr ? locate(word) : word.value;
+    });
+    for (size_t i = 0; i < values.size(); ++i) arguments[i] = &values[i];
   }
 
   const CudaFunction& function;
@@ -98,18 +97,8 @@ class CudaQueue final : public SharedQueue {
     for (const Dispatch& dispatch : dispatches) start(dispatch, overlaps_);
   }
 
-  // The graph is built node by node. Capturing the stream would make it an error for any other
-  // thread to synchronise the device meanwhile, as PyTorch's users do.
   std::unique_ptr<CommandGraph> record(std::span<const Dispatch> dispatches) override {
-    auto commands = std::make_unique<CudaCommandGraph>(context_);
-    if (dispatches.empty()) return commands;
-    const Current current(context_);
-    Owned<GraphHandle, &EntryPoints::GraphDestroy> graph(context_);
-    cu().GraphCreate(graph.place(), 0);
-    NodeHandle last = nullptr;
-    for (const Dispatch& dispatch : dispatches) last = add_node(graph.get(), dispatch, last);
-    cu().GraphInstantiateWithFlags(commands->executable.place(), graph.get(), 0);
-    return commands;
+    return make_graph(dispatches, /*start_times=*/0);
   }
 
   void replay(const CommandGraph& commands) override {
@@ -124,22 +113,70 @@ class CudaQueue final : public SharedQueue {
     staging_.finish();
   }
 
-  double time(const Dispatch& dispatch) override {
+  std::vector<double> time(std::span<const Dispatch> dispatches) override {
     const Current current(context_);
+    if (overlaps_) return time_together(dispatches);
+    std::vector<double> seconds(dispatches.size());
+    for (size_t i = 0; i < seconds.size(); ++i)
+      seconds[i] = time_launches(1, [&] { start(dispatches[i], /*overlaps=*/false); });
+    return seconds;
+  }
+
+ private:
+  // Nothing notes when the last kernel ends, so that one gets what is left of the total.
+  std::vector<double> time_together(std::span<const Dispatch> dispatches) {
+    std::vector<uint64_t> nanoseconds(dispatches.size());
+    const int64_t bytes = std::ssize(nanoseconds) * int64_t{sizeof(uint64_t)};
+    CudaMemory start_times(context_);
+    cu().MemAlloc_v2(start_times.address.place(), bytes);
+    const auto commands = make_graph(dispatches, start_times.address.get());
+    double rest = time_launches(dispatches.size(), [&] { replay(*commands); });
+    download(nanoseconds.data(), {&start_times, 0}, bytes);
+    wait();
+    std::vector<double> seconds(dispatches.size());
+    for (size_t i = 0; i + 1 < seconds.size(); ++i) {
+      seconds[i] = 1e-9 * static_cast<double>(nanoseconds[i + 1] - nanoseconds[i]);
+      rest -= seconds[i];
+    }
+    seconds.back() = rest;
+    return seconds;
+  }
+
+  double time_launches(size_t count, const std::function<void()>& launch_all) {
     const Event before(context_, /*flags=*/0);
     const Event after(context_, /*flags=*/0);
-    // Holds the stream up while the next three calls are made, so that they are not timed.
-    cu().LaunchHostFunc(stream_, [](void*) { usleep(100); }, nullptr);
+    // Holds the stream up while the next calls are made, so that they are not timed.
+    const auto sleep = [](void* microseconds) {
+      usleep(reinterpret_cast<uintptr_t>(microseconds));
+    };
+    cu().LaunchHostFunc(stream_, sleep, reinterpret_cast<void*>(100 + 5 * count));
     cu().EventRecord(before.get(), stream_);
-    start(dispatch, /*overlaps=*/false);
+    launch_all();
     cu().EventRecord(after.get(), stream_);
-    staging_.finish();
+    wait();
     float milliseconds = 0;
     cu().EventElapsedTime(&milliseconds, before.get(), after.get());
     return 1e-3 * milliseconds;
   }
 
- private:
+  // The graph is built node by node. Capturing the stream would make it an error for any other
+  // thread to synchronise the device meanwhile, as PyTorch's users do.
+  std::unique_ptr<CommandGraph> make_graph(std::span<const Dispatch> dispatches,
+                                           Address start_times) const {
+    auto commands = std::make_unique<CudaCommandGraph>(context_);
+    if (dispatches.empty()) return commands;
+    const Current current(context_);
+    Owned<GraphHandle, &EntryPoints::GraphDestroy> graph(context_);
+    cu().GraphCreate(graph.place(), 0);
+    NodeHandle last = nullptr;
+    for (size_t i = 0; i < dispatches.size(); ++i) {
+      const Address start_time = start_times != 0 ? start_times + i * sizeof(uint64_t) : 0;
+      last = add_node(graph.get(), Launch(dispatches[i], start_time), last);
+    }
+    cu().GraphInstantiateWithFlags(commands->executable.place(), graph.get(), 0);
+    return commands;
+  }
+
   void start(const Dispatch& dispatch, bool overlaps) {
     static constexpr LaunchAttribute kOverlap{LaunchAttributeId::ProgrammaticStreamSerialization,
                                               {{1}}};
@@ -149,8 +186,7 @@ class CudaQueue final : public SharedQueue {
     cu().LaunchKernelEx(&config, launch.function.handle, launch.arguments.data(), nullptr);
   }
 
-  NodeHandle add_node(GraphHandle graph, const Dispatch& dispatch, NodeHandle before) const {
-    Launch launch(dispatch);
+  NodeHandle add_node(GraphHandle graph, Launch launch, NodeHandle before) const {
     const KernelNode kernel{launch.function.handle, launch.geometry, launch.arguments.data()};
     const bool waits = before != nullptr && !overlaps_;
     NodeHandle node = nullptr;

@@ -4,6 +4,7 @@
 
 #include "targets/gpu/kernels/epilogue.h"
 #include "targets/gpu/kernels/matrix.h"
+#include "targets/gpu/kernels/tile.h"
 #include "targets/gpu/source/functions.h"
 
 namespace kiln::gpu {
@@ -132,7 +133,8 @@ Tiling choose_tiling(const Context& context, const Destination& result, const Ma
   if (!context.uses_tensor_cores()) {
     return {32, 1, 32, 128, rounded(keys.depth, 4), rounded(result.columns, 32), 4};
   }
-  Tiling tiling{64, 1, 64, 4 * kWarp, rounded(keys.depth, 16), rounded(result.columns, 16), 8};
+  Tiling tiling{
+      64, 1, 64, 4 * kFragmentThreads, rounded(keys.depth, 16), rounded(result.columns, 16), 8};
   if (typical(result.batches * ceil_div(result.rows, tiling.rows)) >=
       context.machine.multiprocessors)
     return tiling;
@@ -333,7 +335,7 @@ class AttentionWriter {
     const Pointer totals = named_local("TOTALS", DType::F32, rows);
     k_.write(on_tensor_cores() ? kReportFromTensorCores : kReportFromThreads);
     k_.barrier();
-    Epilogue(k_, result_, head_, first_row_, 0, tiling_.rows, tiling_.width)
+    Epilogue(k_, result_, {head_, first_row_, 0, tiling_.rows, tiling_.width})
         .store([&](const Term& row, const Term& column, int width) {
           const auto place = [&](int slice) { return row + slice * tiling_.rows; };
           const Term sink = op_.has_sinks ? element(op_.sinks(), 0, 0) : "MINUS_INFINITY";

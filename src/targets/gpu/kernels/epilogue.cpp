@@ -1,5 +1,6 @@
 #include "targets/gpu/kernels/epilogue.h"
 
+#include <bit>
 #include <utility>
 
 #include "targets/gpu/kernels/matrix.h"
@@ -11,40 +12,50 @@ constexpr int kElementsAtOnce = 16;  // for one thread: enough loads to wait for
 
 }  // namespace
 
-Epilogue::Epilogue(Kernel& k, const Destination& to, Term batch, Term first_row, Term first_column,
-                   int rows, int columns)
-    : k_(k),
-      to_(to),
-      batch_(std::move(batch)),
-      first_row_(std::move(first_row)),
-      first_column_(std::move(first_column)),
-      rows_(rows),
-      columns_(columns) {
-  const bool is_narrow = size_of(to.fusion.outputs[0].dtype()) <= 2;
-  width_ = largest_divisor(to.columns, is_narrow && rows * columns >= 8 * k.threads() ? 8 : 4);
-  const int turns = turn_count(k, rows, columns / width_);
-  for (int turn = 0; turns * width_ <= kElementsAtOnce && turn < turns; ++turn) {
+Epilogue::Epilogue(Kernel& k, const Destination& to, ResultTile tile, std::vector<SumRun> own)
+    : k_(k), to_(to), tile_(std::move(tile)), own_(std::move(own)) {
+  const bool takes_eight = to.is_narrow() && tile_.rows * tile_.columns >= 8 * k.threads();
+  const int widest = !own_.empty() ? static_cast<int>(own_[0].values.size()) : takes_eight ? 8 : 4;
+  width_ = largest_divisor(to.columns, widest);
+  for (int turn = 0; turns() * width_ <= kElementsAtOnce && turn < turns(); ++turn) {
     held_.push_back(part_for(turn));
     held_.back().here.load_constants();
   }
 }
 
+int Epilogue::turns() const {
+  if (own_.empty()) return turn_count(k_, tile_.rows, tile_.columns / width_);
+  return static_cast<int>(own_.size() * own_[0].values.size()) / width_;
+}
+
+std::pair<SumRun, Term> Epilogue::run_for(const Term& turn) const {
+  if (own_.empty()) {
+    const auto [line, place, exists] = take_turn(k_, tile_.rows, tile_.columns / width_, turn);
+    return {{k_.let(exists.is(1) ? line : lesser(line, tile_.rows - 1)), place * width_}, exists};
+  }
+  const int64_t first = turn.number().value_or(0) * width_;
+  const int64_t length = std::ssize(own_[0].values);
+  const auto& [row, column, values] = own_[first / length];
+  const auto start = values.begin() + first % length;
+  return {{row, column + first % length, {start, start + width_}}, 1};
+}
+
 // A thread beyond the edge works on an element at the edge, and stores nothing.
 Epilogue::Part Epilogue::part_for(const Term& turn) const {
-  const Turn mine = take_turn(k_, rows_, columns_ / width_, turn);
-  const Term row_in_tile = k_.let(mine.exists.is(1) ? mine.line : lesser(mine.line, rows_ - 1));
-  const Term row = k_.let(first_row_ + row_in_tile);
-  const Term column = k_.let(first_column_ + mine.place * width_);
+  const auto [sums, is_in_tile] = run_for(turn);
+  const Term row = k_.let(tile_.first_row + sums.row);
+  const Term column = k_.let(tile_.first_column + sums.column);
   const Term rows = k_.size(to_.rows);
   const Term columns = k_.size(to_.columns);
-  const Term has_column = floor_mod(to_.columns, columns_) == 0 ? 1 : column < columns;
-  const Term leftmost = to_.batch_axes.empty() ? batch_ * columns : 0;
+  const Term has_row = floor_mod(to_.rows, tile_.rows * k_.cluster()) == 0 ? 1 : row < rows;
+  const Term has_column = floor_mod(to_.columns, tile_.columns) == 0 ? 1 : column < columns;
+  const Term leftmost = to_.batch_axes.empty() ? tile_.batch * columns : 0;
   return {Expression(k_, to_.fusion, to_.column_axis, width_)
-              .at(to_.batch_axes, batch_)
-              .at(to_.row_axes, lesser(row, rows - 1))
+              .at(to_.batch_axes, tile_.batch)
+              .at(to_.row_axes, has_row.is(1) ? row : lesser(row, rows - 1))
               .at({to_.column_axis},
                   leftmost + (has_column.is(1) ? column : lesser(column, columns - width_))),
-          row_in_tile, mine.place * width_, mine.exists & (row < rows) & has_column};
+          sums, is_in_tile & has_row & has_column};
 }
 
 void Epilogue::load_inputs() {
@@ -53,9 +64,14 @@ void Epilogue::load_inputs() {
 
 void Epilogue::store(const Reader& read) {
   if (!held_.empty()) return store(held_, read);
-  const int together = std::min(kElementsAtOnce / width_, 4);
-  const int rounds = (turn_count(k_, rows_, columns_ / width_) + together - 1) / together;
-  k_.repeat(rounds, 1, [&](const Term& round) {
+  const int spare_registers = (k_.machine().max_registers + 1) / 8;
+  const int together = own_.empty()
+                           ? std::min(kElementsAtOnce / width_, 4)
+                           : largest_divisor(turns(), static_cast<int>(std::bit_floor<unsigned>(
+                                                          std::max(spare_registers / width_, 1))));
+  const int rounds = (turns() + together - 1) / together;
+  // A loop could not tell registers apart.
+  k_.repeat(rounds, own_.empty() ? 1 : rounds, [&](const Term& round) {
     std::vector<Part> parts;
     for (int i = 0; i < together; ++i) {
       parts.push_back(part_for(round * together + i));
@@ -66,7 +82,8 @@ void Epilogue::store(const Reader& read) {
 }
 
 void Epilogue::store(std::vector<Part>& parts, const Reader& read) const {
-  for (Part& part : parts) part.here.define(to_.result, read(part.row, part.column, width_));
+  for (auto& [here, sums, exists] : parts)
+    here.define(to_.result, read ? read(sums.row, sums.column, width_) : sums.values);
   for (Part& part : parts) part.here.store_all(part.exists);
 }
 

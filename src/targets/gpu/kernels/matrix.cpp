@@ -98,7 +98,11 @@ Turn take_turn(Kernel& k, int lines, int length, const Term& turn) {
   return {first_line + turn * (threads / length), k.let(thread % length), exists};
 }
 
-Pointer LocalTile::at(const Term& row, const Term& depth) const {
+Pointer LocalTile::at(const Term& number, const Term& depth) const {
+  const int span = 4 * run_width;
+  const Term row = run_width == 2 ? number
+                                  : number / span * span + number % run_width / 2 * 8 +
+                                        number % span / run_width * 2 + number % 2;
   return start + (row * row_pitch +
                   (is_swizzled ? spell("($ ^ $)", depth, row % 8 * 8) : depth * depth_pitch));
 }
@@ -166,8 +170,15 @@ void TileReader::copy_packed(const Term& first_depth, const LocalTile& tile) con
 Matrix::Place TileReader::locate(const Slot& slot, const Term& first_depth) const {
   const Term depth = k_.let(first_depth + slot.depth);
   const Matrix::Place place = slot.locate(depth);
-  return {place.offset,
+  return {k_.let(place.offset),
           slot.has_row & (is_whole_ ? 1 : depth < k_.size(matrix_.depth)) & place.is_inside};
+}
+
+void TileReader::locate_early(const Term& first_depth) const {
+  for (const Slot& slot : slots_) {
+    const Matrix::Place place = locate(slot, first_depth);
+    k_.line("COMPUTE_NOW($); COMPUTE_NOW($);", place.offset, place.is_inside);
+  }
 }
 
 Lanes TileReader::fetch(const Term& first_depth) const {

@@ -47,8 +47,11 @@ struct LocalTile {
   // For halves at kSwizzledPitch: each of 8 rows has its 16-byte pieces in another order, and so in
   // other banks.
   bool is_swizzled = false;
+  // Tensor cores give a thread two sums out of each eight. The right operand's rows are dealt out
+  // so that those make runs of this many neighbours.
+  int run_width = 2;
 
-  Pointer at(const Term& row, const Term& depth) const;
+  Pointer at(const Term& number, const Term& depth) const;
 };
 
 // Brings a tile of a matrix into local memory. Neighbouring threads take neighbouring addresses.
@@ -58,9 +61,12 @@ class TileReader {
   TileReader(Kernel& k, const Matrix& matrix, const Term& batch, const Term& first_row, int rows,
              int depth, bool is_whole);
 
+  int accesses() const { return static_cast<int>(slots_.size()); }
+  // Works out now what a later copy() of that step needs. Only for CUDA.
+  void locate_early(const Term& first_depth) const;
   // This thread's count() elements. Packed weights give none: the reader itself holds their words
   // from one fetch() to the next.
-  int count() const { return matrix_.packed ? 0 : static_cast<int>(slots_.size()) * width_; }
+  int count() const { return matrix_.packed ? 0 : accesses() * width_; }
   Lanes fetch(const Term& first_depth) const;
   void put(const Lanes& elements, const LocalTile& tile) const;
   // The two together, for a row-major tile. On CUDA it may complete only with its batch of copies.

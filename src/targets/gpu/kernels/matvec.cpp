@@ -51,7 +51,7 @@ class MatvecWriter {
     for (int i = 0; i < kColumns; ++i) sums_.push_back(k_.variable(DType::F32, 0));
 
     load_weights(0);
-    Epilogue epilogue(k_, result, 0, position[1], first_column, 1, kGroup);
+    Epilogue epilogue(k_, result, {0, position[1], first_column, 1, kGroup});
     k_.await_inputs();
     epilogue.load_inputs();
     const Matrix::Row row = left_.row(k_, 0, position[1]);

@@ -119,8 +119,15 @@ class ClQueue final : public Queue {
     sleep_until(queue_.get(), Event(marker).get());
   }
 
-  double time(const Dispatch& dispatch) override {
+  std::vector<double> time(std::span<const Dispatch> dispatches) override {
     wait();
+    std::vector<double> seconds(dispatches.size());
+    for (size_t i = 0; i < seconds.size(); ++i) seconds[i] = time_alone(dispatches[i]);
+    return seconds;
+  }
+
+ private:
+  double time_alone(const Dispatch& dispatch) {
     if (!timed_queue_) timed_queue_ = make_command_queue(CL_QUEUE_PROFILING_ENABLE);
     cl_event launched = nullptr;
     enqueue(timed_queue_.get(), dispatch, &launched);
@@ -135,7 +142,6 @@ class ClQueue final : public Queue {
     return 1e-9 * (nanoseconds(CL_PROFILING_COMMAND_END) - nanoseconds(CL_PROFILING_COMMAND_START));
   }
 
- private:
   CommandQueue make_command_queue(cl_command_queue_properties properties) const {
     return CommandQueue(
         create("clCreateCommandQueue", cl().CreateCommandQueue, context_, device_, properties));

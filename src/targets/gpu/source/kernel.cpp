@@ -235,8 +235,8 @@ std::string Kernel::signature() const {
             : is_cuda         ? fill_in("    $ arg_$,\n", {pointer_type(*buffer), i})
                               : fill_in("    global u8* base_$, i64 offset_$,\n", {i, i});
   }
-  return text + (is_cuda ? "    int* status," : "    global int* status, i64 no_offset,") +
-         " int failure)";
+  return text + (is_cuda ? "    int* status, int failure, u64* start_time)"
+                         : "    global int* status, i64 no_offset, int failure)");
 }
 
 std::string Kernel::opening() const {

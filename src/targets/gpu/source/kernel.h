@@ -35,7 +35,9 @@ struct Pointer {
 };
 
 // Writes one kernel. What is fixed becomes a literal, and the rest an argument. Two more arguments
-// follow those of the launch: the address of a status word, and what to write there on failure.
+// follow those of the launch: the address of a status word, and what to write there on failure. On
+// CUDA the driver adds a last one: where to note when the kernel could start on its inputs, or
+// null.
 class Kernel {
  public:
   explicit Kernel(const Context& context) : context_(context) {}
@@ -49,6 +51,7 @@ class Kernel {
   // The groups of a cluster, which only CUDA has, can read each other's local memory.
   void set_grid(const Dim& groups, int threads, int cluster = 1);
   int threads() const { return threads_; }
+  int cluster() const { return cluster_; }
   // Sets a grid of at least `count` threads, ends those beyond it, and gives each its number.
   Term one_thread_each(const Dim& count);
   // What comes before it may read only constants. Without a call, it comes first.

@@ -60,14 +60,21 @@ constexpr const char* kCuda = R"cuda(typedef double f64;
 #define GROUP ((int)blockIdx.x)
 #define THREAD ((int)threadIdx.x)
 #define BARRIER() __syncthreads()
+#define COMPUTE_NOW(x) asm volatile("" :: "r"((int)(x)))
 #define f32_from_bits __uint_as_float
 #define bits_of_f32 __float_as_uint
 #define f64_from_bits __longlong_as_double
 #define bits_of_f64(x) ((u64)__double_as_longlong(x))
 #define unfused_f32_product __fmul_rn
 #define unfused_f64_product __dmul_rn
-#define quick_exp __expf
-#define quick_reciprocal(x) __fdividef(1.0f, x)
+FUNCTION f32 quick_exp(f32 x) {
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));
+  return x;
+}
+FUNCTION f32 quick_reciprocal(f32 x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 FUNCTION f32 f16_from_bits(u16 bits) {
   f32 x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
@@ -99,9 +106,12 @@ FUNCTION u32 local_address(const void* pointer) { return (u32)__cvta_generic_to_
 
 #if __CUDA_ARCH__ >= 900
 // A kernel starts while the one before it runs, and lets the next start once that one has ended.
-#define AWAIT_INPUTS() asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory")
+#define AWAIT_INPUTS() asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory"); \
+  if (start_time != nullptr && (GROUP | THREAD) == 0) note_time(start_time)
+FUNCTION void note_time(u64* nanoseconds) { asm volatile("mov.u64 %0, %globaltimer;" : "=l"(*nanoseconds)); }
 #define CLUSTER_BARRIER() asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory")
-#define CLUSTER_LEAVE() asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory")
+#define CLUSTER_ARRIVE() asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory")
+#define CLUSTER_WAIT() asm volatile("barrier.cluster.wait;" ::: "memory")
 template <class T> FUNCTION T* in_group(T* pointer, int member) {
   asm("mapa.u64 %0, %0, %1;" : "+l"(pointer) : "r"(member));
   return pointer;
@@ -197,8 +207,9 @@ FUNCTION void multiply_add(Sums& sums, const Fragment& a, const Fragment& b) {
 FUNCTION u64 describe_swizzled(const u16* start) {
   return 1ul << 62 | 64ul << 32 | 1ul << 16 | (local_address(start) & 0x3ffff) >> 4;
 }
-template <int COUNT> FUNCTION void await_warpgroup(Sums (&sums)[COUNT]) {
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+#define AWAIT_WARPGROUP(still_running) asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(still_running) : "memory")
+template <int COUNT> FUNCTION void await_sums(Sums (&sums)[COUNT]) {
+  AWAIT_WARPGROUP(0);
 #pragma unroll
   for (int i = 0; i < 8 * COUNT; ++i) asm volatile("" : "+f"(sums[i / 8].at[i % 8]) :: "memory");
 }
