@@ -85,7 +85,8 @@ class Benchmark:
                     yield [model, str(threads), str(length), *_plain_cells(*timings.values())]
 
     def _settings(self, threads: int, tokens: int) -> Settings:
-        return Settings(threads, tokens + WARM_UP_TOKENS, self._options.max_isa)
+        options = self._options
+        return Settings(threads, tokens + WARM_UP_TOKENS, options.max_isa, options.target)
 
     def _race(
         self, entrants: Mapping[str, Callable[[], Decoder]], prompt: list[int], restart: bool
@@ -154,6 +155,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     number("--steps", default=32, help="tokens in each round (default: 32)")
     number("--rounds", default=3, help="default: 3")
     add("--max-isa", choices=VECTOR_BYTES, help="cap graphkiln's vectors")
+    add("--target", default="cpu", help="graphkiln's; the others stay on the CPU (default: cpu)")
     add("--cache", type=Path, metavar="FOLDER", help="keep graphkiln's kernels (default: cold)")
     options = parser.parse_args(arguments)
     options.parts = [part for part in options.parts if set(PARTS[part]) & set(options.engines)]

@@ -41,6 +41,7 @@ class Settings:
     threads: int
     max_length: int
     max_isa: str | None = None
+    target: str = "cpu"  # Of graphkiln.
 
 
 class Decoder(ABC):
@@ -93,7 +94,7 @@ class GraphkilnRuns(FedBack):
 
         self.version = graphkiln.__version__
         self._model = graphkiln.compile(
-            export.path, threads=settings.threads, max_isa=settings.max_isa
+            export.path, target=settings.target, threads=settings.threads, max_isa=settings.max_isa
         )
         super().__init__(export, self._model.run)
 

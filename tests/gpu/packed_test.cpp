@@ -45,7 +45,7 @@ Value of_levels(Model& m) {
   return m.transpose(m.reshape(real, {160, 512}), {1, 0});
 }
 
-Recipe times(InputSizes rows, const Weights& weights) {
+Recipe times(const InputSizes& rows, const Weights& weights) {
   return [=](Model& m) {
     const Value right = weights(m);
     InputSizes sizes = rows;
@@ -117,7 +117,7 @@ TEST(PackedProduct, ReadsTransposedRows) {
 }
 
 TEST(PackedWeights, FixedRowsGetOneKernelAndOthersBoth) {
-  const auto products = [](InputSize rows, const SymbolValues& symbols = {}) {
+  const auto products = [](const InputSize& rows, const SymbolValues& symbols = {}) {
     const Recipe recipe = times({rows}, in_blocks(DType::U4, 4, 32, 64, false));
     const Model model(recipe);
     const Bindings bindings = model.bindings(model.random_inputs(symbols));

@@ -12,6 +12,8 @@ constexpr int kGroup = PackedWeights::kGroup;
 constexpr int kColumns = kVectorBytes / BlockMatMul::kWordBytes;  // of one thread, in one load
 constexpr int kAcross = kGroup / kColumns;                        // threads with the same depth
 constexpr int kLastShares = 8;  // of the depth, which the epilogue's threads add up
+// On a multiprocessor, so that some wait for memory while others compute.
+constexpr int kResidentThreads = 512;
 
 // A thread loads a word of each of its columns at a turn, and a round's turns before it uses any.
 struct Sharing {
@@ -23,11 +25,15 @@ struct Sharing {
 Sharing share_out(const Machine& machine, const PackedWeights& weights) {
   const int max_slices =
       static_cast<int>(std::bit_floor<unsigned>(std::min(machine.max_threads, 256) / kAcross));
-  const int max_turns = machine.max_registers > 128 && !weights.zero_points ? 8 : 4;
+  const bool has_spare_registers =
+      machine.max_registers > 128 && !weights.zero_points && !weights.levels;
+  const int max_turns = has_spare_registers ? 8 : 4;
   // Where the groups are enough to fill the device, more threads would only have more to add up.
   const auto is_enough = [&](int slices) {
     const int64_t threads = weights.quants.shape[0].constant() * slices * kAcross;
-    return weights.words() <= slices * (threads >= 512L * machine.multiprocessors ? max_turns : 1);
+    return weights.words() <=
+           slices *
+               (threads >= int64_t{kResidentThreads} * machine.multiprocessors ? max_turns : 1);
   };
   int slices = std::min(kLastShares, max_slices);
   while (slices < max_slices && !is_enough(slices)) slices *= 2;
@@ -44,6 +50,7 @@ class MatvecWriter {
     // The rows of one group of columns run together, and so share its weights in the cache.
     const Shape grid = {weights_.quants.shape[0], result.rows};
     k_.set_grid(element_count(grid), sharing_.slices * kAcross);
+    k_.leave_room_for(kResidentThreads / k_.threads());
     const Lanes position = k_.coordinates("GROUP", grid);
     const Term first_column = k_.let(position[0] * kGroup);
     column_ = k_.let(first_column + Term("THREAD") % kAcross * kColumns);
@@ -71,13 +78,12 @@ class MatvecWriter {
     return std::span(words_).subspan(size_t{kColumns} * turn, kColumns);
   }
 
-  // Past the end it takes the last word again, which then meets zeros.
+  // Even where every word exists they have a condition, since ptxas moves plain loads of constants
+  // to after the wait for the inputs.
   void load_weights(const Term& round) {
     for (int turn = 0; turn < sharing_.turns; ++turn) {
       const Term index = word_at(round, turn);
-      weights_.load(
-          k_, words_of(turn), column_,
-          words_walked() == weights_.words() ? index : lesser(index, weights_.words() - 1));
+      weights_.load(k_, words_of(turn), column_, index, index < weights_.words());
     }
   }
 

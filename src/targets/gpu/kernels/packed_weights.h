@@ -35,7 +35,7 @@ struct PackedWeights {
   // columns. Unless `is_inside`, it reads nothing, and the weights are zeros.
   Word declare(Kernel& k) const;
   void load(Kernel& k, std::span<const Word> to, const Term& first_column, const Term& index,
-            const Term& is_inside = 1) const;
+            const Term& is_inside) const;
 
   // A weight is the product of these two.
   Lanes unscaled(Kernel& k, const Word& word) const;

@@ -225,8 +225,9 @@ std::string Kernel::signature() const {
   const bool is_cuda = machine().language == Language::Cuda;
   // Unless told that one group will do, ptxas spills a few registers to fit more of them.
   std::string text =
-      is_cuda ? fill_in("extern \"C\" __global__ void __launch_bounds__($, 1)", {threads_})
-              : fill_in("kernel __attribute__((reqd_work_group_size($, 1, 1))) void", {threads_});
+      is_cuda
+          ? fill_in("extern \"C\" __global__ void __launch_bounds__($, $)", {threads_, min_groups_})
+          : fill_in("kernel __attribute__((reqd_work_group_size($, 1, 1))) void", {threads_});
   if (cluster_ > 1) text += fill_in(" __cluster_dims__($, 1, 1)", {cluster_});
   text += fill_in(" $(\n", {kKernelName});
   for (size_t i = 0; i < launch_.arguments.size(); ++i) {

@@ -52,6 +52,8 @@ class Kernel {
   void set_grid(const Dim& groups, int threads, int cluster = 1);
   int threads() const { return threads_; }
   int cluster() const { return cluster_; }
+  // On CUDA, caps a thread's registers so that a multiprocessor holds this many groups.
+  void leave_room_for(int groups) { min_groups_ = groups; }
   // Sets a grid of at least `count` threads, ends those beyond it, and gives each its number.
   Term one_thread_each(const Dim& count);
   // What comes before it may read only constants. Without a call, it comes first.
@@ -106,6 +108,7 @@ class Kernel {
   Launch launch_;
   int threads_ = 1;
   int cluster_ = 1;
+  int min_groups_ = 1;
   int64_t local_bytes_ = 0;
   int64_t max_local_bytes_ = 0;
   bool can_fail_ = false;
