@@ -59,6 +59,8 @@ class ProductWriter {
 
   std::unique_ptr<MainLoop> make_main_loop() const {
     if (!tile_.on_tensor_cores) return main_loop_in_threads(k_, operands_);
+    // Threads unpack neighbouring columns, which longer runs would put in the same banks.
+    if (product_.right.packed) return main_loop_on_tensor_cores(k_, operands_, 2);
     const bool stores_halves = tile_.shares() == 1 && product_.destination.is_narrow();
     return main_loop_on_tensor_cores(k_, operands_, stores_halves ? 8 : 4);
   }
