@@ -27,13 +27,14 @@ Target on_device(const gpu::DeviceInfo& info, const gpu::Context& context) {
 
 }  // namespace
 
-std::vector<Target> every_device(const std::function<void(gpu::Machine&)>& adjust) {
+std::vector<Target> every_device(const std::function<void(gpu::Machine&)>& adjust,
+                                 const Tuning& tuning) {
   std::vector<Target> targets;
   for (const gpu::DeviceInfo& info : gpu::list_devices()) {
     gpu::Machine machine = info.machine;
     adjust(machine);
     for (const bool uses_halves : {false, true}) {
-      targets.push_back(on_device(info, {machine, uses_halves}));
+      targets.push_back(on_device(info, {machine, uses_halves, tuning}));
     }
   }
   if (targets.empty()) fail("these tests need a device; PoCL will do");

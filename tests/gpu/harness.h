@@ -12,7 +12,8 @@ inline constexpr int kOneMultiprocessor = 1;
 inline constexpr int kManyMultiprocessors = 132;
 
 // Every device that is present, in f32 and in f16, as if `adjust` described it.
-std::vector<Target> every_device(const std::function<void(gpu::Machine&)>& adjust);
+std::vector<Target> every_device(const std::function<void(gpu::Machine&)>& adjust,
+                                 const Tuning& tuning = {});
 std::vector<Target> every_device(int multiprocessors);
 
 using InputSizes = std::vector<InputSize>;

@@ -74,8 +74,7 @@ const std::vector<ProductCase> kCases = {
 
 class ProductKernel : public ::testing::TestWithParam<ProductCase> {};
 
-TEST_P(ProductKernel, IsExact) {
-  const Recipe& recipe = GetParam().recipe;
+void expect_exact(const Recipe& recipe, const std::vector<Target>& targets) {
   const Model oracle(recipe);
   std::vector<Example> examples;
   for (const auto& [n, k] : {std::pair(45, 1100), {1, 1}, {2, 2}}) {
@@ -84,11 +83,31 @@ TEST_P(ProductKernel, IsExact) {
     for (Tensor& input : inputs) input = coarse(input);
     examples.push_back({inputs, oracle.run_ref(inputs)});
   }
-  for (const Target& target : every_device(GetParam().multiprocessors)) {
+  for (const Target& target : targets) {
     const Compiled compiled(recipe, target);
     for (const auto& [inputs, expected] : examples) {
       EXPECT_TRUE(is_close(compiled.run(inputs), expected, 0)) << target.name;
     }
+  }
+}
+
+TEST_P(ProductKernel, IsExact) {
+  expect_exact(GetParam().recipe, every_device(GetParam().multiprocessors));
+}
+
+// Tuning may pick any tile, however poor the cost model thinks it.
+TEST_P(ProductKernel, IsExactInOtherTiles) {
+  for (const std::string kind : {"warpgroups", "cluster", ""}) {
+    const Tuning any_of_kind = [&](const std::string& layer, const std::vector<std::string>& all) {
+      const size_t start = std::hash<std::string>()(layer + kind) % all.size();
+      for (size_t i = 0; i < all.size(); ++i) {
+        const size_t rank = (start + i) % all.size();
+        if (has(all[rank], kind)) return std::optional(rank);
+      }
+      return std::optional<size_t>();
+    };
+    SCOPED_TRACE(kind);
+    expect_exact(GetParam().recipe, every_device([](gpu::Machine&) {}, any_of_kind));
   }
 }
 

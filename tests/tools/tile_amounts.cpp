@@ -1,4 +1,4 @@
-// The cost model of an H100's tiles, for bench/gpu/tiles.py. For a line of input that names a layer
+// The cost model of an H100's tiles, for bench/tiles.py. For a line of input that names a layer
 // it prints a line of all tiles, each with its cost; for a layer, a tab and a tile, its amounts.
 
 #include <re2/re2.h>

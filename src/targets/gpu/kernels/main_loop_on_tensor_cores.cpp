@@ -88,9 +88,11 @@ class OnTensorCores final : public MainLoop {
     const auto copy = [&](const TileReader& from, int step, const LocalTile& to) {
       k_.when(Term(step) < in_.steps, [&] { from.copy(in_.depth_at(step), to); });
     };
+    // Only the first groups wait, so the others would spend registers for nothing.
+    const bool is_waiting = typical(k_.launch().items) <= 4 * int64_t{k_.machine().multiprocessors};
     for (int step = 0; step < ahead(); ++step) {
       if (in_.has_weights) copy(in_.right, step, right_at(step));
-      if ((step + 1) * in_.left.accesses() <= kMaxLocatedEarly)
+      if (is_waiting && (step + 1) * in_.left.accesses() <= kMaxLocatedEarly)
         in_.left.locate_early(in_.depth_at(step));
     }
     k_.await_inputs();

@@ -4,15 +4,20 @@ import argparse
 import json
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from multiprocessing.synchronize import Lock
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from scipy.optimize import nnls
 
 import graphkiln
 from bench.arrays import Array, relative_error
@@ -20,6 +25,9 @@ from bench.models import PROGRAM, inputs_of
 from bench.worker import CONTEXT
 
 AMOUNTS = PROGRAM.parent / "tests" / "tile_amounts"
+CANDIDATES = 1200
+KINDS = 3
+LEVEL_WEIGHT = 0.3  # Of a layer's mean time, which keeps the prices of rare amounts sensible.
 RUNS = 4
 TOLERANCE = {"f32": 1e-4, "f16": 1e-2}  # Between tiles, which add in different orders.
 
@@ -38,6 +46,11 @@ def layers_of(model: Path, precision: str, folder: Path) -> list[str]:
     command += ["--json", report, "-i", model.with_suffix(".npz")]
     subprocess.check_output(command + ["--fp16"] * (precision == "f16"))
     return [step["layer"] for step in json.loads(report.read_text())["kernels"]]
+
+
+def cheapest(answer: list[str]) -> dict[str, float]:
+    pairs = sorted((float(cost), tile) for tile, cost in (x.split("=") for x in answer))
+    return {tile: cost for cost, tile in pairs[:CANDIDATES]}
 
 
 def draw(costs: dict[str, float]) -> str:
@@ -65,7 +78,7 @@ def trials(model: Path, precision: str, turn: Lock) -> Iterator[dict[str, object
         os.environ["GRAPHKILN_CACHE_DIR"] = name
         layers = layers_of(model, precision, folder)
         tuned = sorted({layer for layer in layers if layer})
-        costs = [{t: float(c) for t, c in (x.split("=") for x in row)} for row in ask(tuned)]
+        costs = [cheapest(row) for row in ask(tuned)]
         want: list[Array] = []
         while True:
             compiled = graphkiln.compile(model, "cuda", 1, precision)
@@ -103,21 +116,74 @@ def measure(options: argparse.Namespace) -> None:
     with turn:
         for worker in workers:
             worker.kill()
-    found = [json.loads(line) for line in options.records.read_text().splitlines()]
+
+
+def timings(found_trials: Iterable[dict[str, Any]]) -> dict[str, dict[str, float]]:
+    """By layer and tile. A run's last kernel also counts the time to launch and end the run."""
+    found: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for trial in found_trials:
+        for (layer, kernel, nanoseconds), following in pairwise(trial["steps"]):
+            if layer and following[1] != "download":
+                found[layer, kernel.partition("[")[2][:-1]].append(nanoseconds)
+    layers: dict[str, dict[str, float]] = defaultdict(dict)
+    for (layer, tile), times in found.items():
+        layers[layer][tile] = statistics.median(times)
+    return layers
+
+
+def observations(layer: str, times: dict[str, float]) -> tuple[Array, Array]:
+    """A row of amounts for each tile, in its kind's block of columns, and the tiles' times."""
+    answers = zip(times, ask(f"{layer}\t{tile}" for tile in times), strict=True)
+    known = {tile: np.array(row, float) for tile, row in answers if row}
+    rows = [np.kron(np.eye(KINDS)[kind_of(tile)], row) for tile, row in known.items()]
+    return np.array(rows), np.array([times[tile] for tile in known])
+
+
+def fit(layers: Sequence[tuple[Array, Array]]) -> Array:
+    """Errors are relative. Differences within a layer count the most, above all fast tiles'."""
+    rows = []
+    for amounts, times in layers:
+        weights = times.min() / times**2
+        both = np.column_stack([amounts, times])
+        rows.append(
+            (both - (1 - LEVEL_WEIGHT) * np.average(both, 0, weights**2)) * weights[:, None]
+        )
+    system = np.concatenate(rows)
+    scales = np.linalg.norm(system[:, :-1], axis=0) + 1e-30
+    return np.asarray(nnls(system[:, :-1] / scales, system[:, -1], maxiter=10_000)[0] / scales)
+
+
+def regret(layers: Sequence[tuple[Array, Array]], prices: Array) -> float:
+    """How much slower the tiles that `prices` picks are than the fastest that were timed."""
+    ratios = [times[np.argmin(amounts @ prices)] / times.min() for amounts, times in layers]
+    return statistics.geometric_mean(ratios) - 1
+
+
+def report(records: Path) -> int:
+    found = [json.loads(line) for line in records.read_text().splitlines()]
+    layers = [observations(*x) for x in timings(found).items()]
+    layers = [layer for layer in layers if len(layer[1]) > 1]
+    for row in fit(layers).reshape(KINDS, -1).T:
+        print("    {", ", ".join(f"{price:.2e}F" for price in row), "},", sep="")
     wrong = sum(not trial["is_right"] for trial in found)
     print(f"{len(found)} trials, of which {wrong} gave other results than the first")
-    sys.exit(wrong > 0)
+    print(f"{sum(len(times) for _, times in layers)} tiles of {len(layers)} layers")
+    print(f"fitted to half the layers, it loses {regret(layers[::2], fit(layers[1::2])):.1%}")
+    return int(wrong > 0)
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog="./dev bench tiles", description=__doc__)
     add = parser.add_argument
     add("records", type=Path, help="a file of trials, to which it appends")
     add("models", nargs="*", type=Path, help="each with its inputs in a .npz file beside it")
     add("--precisions", nargs="+", choices=list(TOLERANCE), default=list(TOLERANCE))
     add("--seconds", type=float, default=60, help="for measuring (default: 60)")
-    measure(parser.parse_args(arguments))
+    options = parser.parse_args(arguments)
+    if options.models:
+        measure(options)
+    return report(options.records)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    sys.exit(main(sys.argv[1:]))
