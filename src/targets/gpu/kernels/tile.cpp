@@ -134,15 +134,17 @@ Problem problem_of(const Context& context, const Product& product) {
           conv != nullptr ? element_count(conv->window.size) : 1,
           operations_of(result.fusion),
           bytes_per_sum(result),
-          product.left.depth.is_constant()};
+          product.left.depth.is_constant(),
+          product.right.packed ? product.right.packed->bits : 0};
 }
 
 std::string layer_name(const Machine& machine, const Problem& p) {
   return format(
-      "{}x{}x{}x{} by {} and {}, {} taps, {} operations on {} bytes, in {} on {} cores of {} for "
+      "{}x{}x{}x{} by {} and {}, {} taps, {} operations on {} bytes, in {}{} on {} cores of {} for "
       "{}",
       p.batches, p.rows, p.columns, p.depth, p.left_width, p.right_width, p.taps, p.operations,
-      p.bytes_per_sum, p.on_tensor_cores ? "f16" : name(p.dtype), machine.multiprocessors,
+      p.bytes_per_sum, p.on_tensor_cores ? "f16" : name(p.dtype),
+      p.packed_bits > 0 ? format(" from {} bits", p.packed_bits) : "", machine.multiprocessors,
       machine.local_bytes, machine.language == Language::Cuda ? "cuda" : "opencl");
 }
 

@@ -68,6 +68,7 @@ struct Problem {
   int operations;     // of the epilogue, in instructions for each element
   int bytes_per_sum;  // that the epilogue reads and writes
   bool is_depth_fixed;
+  int packed_bits;  // of a quantised weight, or 0
 
   int64_t steps(const Tile& tile) const;
   int64_t accesses(const Tile& tile) const;  // that each thread makes at a step
