@@ -68,6 +68,7 @@ struct Arguments {
   std::string stage = "fuse";
   bool graphviz = false;
   bool markdown = false;
+  bool check = false;
   std::optional<double> tolerance;
   bool bisect = false;
 };

@@ -158,7 +158,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       *command("quantize", quantize_command, "Calibrate a model for int8, and save it"), arguments);
   command("ops", ops_command, "List the supported operators")
       ->add_flag("--markdown", arguments.markdown, "Print tables, with the first opset of each");
-  command("devices", devices_command, "List the devices of the GPU targets");
+  command("devices", devices_command, "List the devices of the GPU targets")
+      ->add_flag("--check", arguments.check, "Run the self-test on each, and fail if any does");
   app.add_subcommand("help", "List the commands, or with `help COMMAND` its flags");
 
   for (CLI::App* each : {run, compile, read, params, time, perf, verify}) {

@@ -7,6 +7,7 @@ set_target_properties(graphkiln PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}"
 
 install(TARGETS graphkiln)
 install(TARGETS libgraphkiln EXPORT graphkiln INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(TARGETS graphkiln-self-test RUNTIME DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 if(TARGET graphkiln_provider)
   set_target_properties(graphkiln_provider PROPERTIES INSTALL_RPATH "$ORIGIN")
   install(TARGETS graphkiln_provider LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
@@ -36,6 +37,7 @@ if(GRAPHKILN_PYTHON)
     set_property(TARGET graphkiln_provider APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${lib}")
     install(TARGETS graphkiln_provider LIBRARY DESTINATION graphkiln ${for_python})
   endif()
+  install(TARGETS graphkiln-self-test RUNTIME DESTINATION "graphkiln/${lib}" ${for_python})
   # A wheel cannot hold links.
   install(TARGETS libgraphkiln LIBRARY DESTINATION "graphkiln/${lib}" ${for_python} NAMELINK_SKIP)
 endif()

@@ -135,11 +135,11 @@ nb::dict state_of(const Session& session) {
   return state;
 }
 
-nb::list list_devices() {
+nb::list list_devices(bool check) {
   nb::list result;
-  for (const Device& device : without_gil(devices)) {
+  for (const Device& device : without_gil(check ? check_devices : devices)) {
     result.append(nb::make_tuple(device.target, device.number, to_str(device.name),
-                                 device.memory_bytes, device.is_gpu));
+                                 device.memory_bytes, device.is_gpu, to_str(device.refusal)));
   }
   return result;
 }

@@ -46,6 +46,15 @@ target_link_libraries(libgraphkiln PRIVATE kiln_driver)
 target_link_options(libgraphkiln PRIVATE
   "LINKER:--version-script=${exports}" LINKER:--exclude-libs,ALL,--gc-sections,--as-needed
   LINKER:--build-id=sha1)  # which keys the kernel cache
-if(NOT GRAPHKILN_SANITIZE)  # A sanitizer's functions are in the program.
+
+# The library starts this, from its own folder, to test a device.
+add_executable(graphkiln-self-test api/self_test.c)
+set_target_properties(graphkiln-self-test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+target_link_libraries(graphkiln-self-test PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(libgraphkiln graphkiln-self-test)
+
+if(GRAPHKILN_SANITIZE)  # A sanitizer's functions are in the program.
+  set_target_properties(graphkiln-self-test PROPERTIES LINKER_LANGUAGE CXX)
+else()
   target_link_options(libgraphkiln PRIVATE LINKER:--no-undefined)
 endif()

@@ -57,4 +57,6 @@ add_executable(tile_amounts tools/tile_amounts.cpp)
 target_link_libraries(tile_amounts PRIVATE kiln_gpu)
 target_include_directories(tile_amounts PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 
+add_library(stand_in_driver MODULE tools/stand_in_driver.c)
+
 add_subdirectory(fuzz)

@@ -13,6 +13,7 @@ def own_cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GRAPHKILN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("GRAPHKILN_CACHE_MIB", raising=False)
+        patch.setenv("GRAPHKILN_SELF_TEST_SECONDS", "0")  # driver/test_devices.py runs it.
         if "POCL_CACHE_DIR" not in os.environ:
             patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("pocl")))
         patch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")  # Or PoCL compiles each kernel twice.

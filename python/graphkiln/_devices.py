@@ -12,8 +12,13 @@ class Device:
     name: str
     memory_bytes: int
     is_gpu: bool
+    refusal: str = ""
+    """Why no model may run on it. Empty if it has passed the self-test, or is yet to be tested."""
 
 
-def devices() -> list[Device]:
-    """The devices of all CUDA and OpenCL drivers that are installed, CUDA's first."""
-    return [Device(*fields) for fields in _core.devices()]
+def devices(*, check: bool = False) -> list[Device]:
+    """The devices of all CUDA and OpenCL drivers that are installed, CUDA's first.
+
+    With `check`, each takes the self-test again.
+    """
+    return [Device(*fields) for fields in _core.devices(check)]

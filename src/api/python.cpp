@@ -2,6 +2,7 @@
 
 #include "api/boundary.h"
 #include "base/fork_guard.h"
+#include "driver/devices/verdicts.h"
 #include "driver/open.h"
 
 namespace graphkiln::debug {
@@ -50,13 +51,14 @@ Values run_timed(const Model& model, const Values& inputs, const Values& out,
 }
 
 std::vector<Gpu> usable_gpus() {
-  const kiln::FloatMode mode;  // A driver may change it as it loads.
-  const kiln::ForkGuard guard;
-  std::vector<Gpu> found;
-  for (const gpu::DeviceInfo& info : gpu::usable_gpus()) {
-    found.push_back({std::string(gpu::target_name(info.api)), info.number, info.is_amd});
-  }
-  return found;
+  return guarded("devices", [] {
+    const kiln::ForkGuard guard;
+    std::vector<Gpu> found;
+    for (const gpu::DeviceInfo& info : driver::usable_gpus()) {
+      found.push_back({std::string(gpu::target_name(info.api)), info.number, info.is_amd});
+    }
+    return found;
+  });
 }
 
 Tensor to_cuda(const Tensor& on_host, int device) {

@@ -33,7 +33,8 @@ struct Gpu {
   bool is_amd;
 };
 
-// Those for which this process can compile a model. It never throws.
+// Those that pass the self-test, and that a provider stands for. It throws only if it is
+// interrupted.
 GRAPHKILN_API std::vector<Gpu> usable_gpus();
 
 // Copies between the host and a CUDA device. Each is complete when it returns.

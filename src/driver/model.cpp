@@ -7,6 +7,7 @@
 #include "driver/destinations.h"
 #include "driver/open.h"
 #include "driver/packing.h"
+#include "targets/gpu/kernel_limits.h"
 
 namespace kiln::driver {
 
@@ -21,7 +22,7 @@ Model::Model(const std::shared_ptr<ModelFiles>& files, Options options)
   // This goes on beside the compilation, if a thread can be had.
   const std::launch when = files->is_small() ? std::launch::deferred : std::launch::async;
   auto prepared = std::async(when | std::launch::deferred, &ModelFiles::prepare_to_keep, files);
-  compile_ahead();
+  gpu::until_kernels_fit([&] { compile_ahead(); });
   prepared.get();
   files_->keep();
 }
@@ -33,7 +34,7 @@ Model::Model(const Model& plain, const StatefulSource& stateful)
       inputs_(declared_inputs(*source_, options_.input_shapes)),
       target_(plain.target_),
       first_variables_(stateful.first) {
-  compile_ahead();
+  gpu::until_kernels_fit([&] { compile_ahead(); });
 }
 
 Model& Model::for_sessions() {
@@ -96,8 +97,10 @@ void Model::compile_ahead() try {
   Imported imported = import_graph(*source_, inputs_, structures, guards, random_streams_);
   outputs_ = inferred_outputs(*source_, {imported.graph->outputs(), imported.output_structures});
   always_matches_ = guards.always_match();
-  if (always_matches_) source_.reset();
+  // A GPU's target may ask for the graph again.
+  if (always_matches_ && device_of(options_) == nullptr) source_.reset();
   compile(std::move(imported), std::move(structures), std::move(guards));
+  if (always_matches_) source_.reset();
 } catch (const NeedsRun&) {
   outputs_ = declared_outputs(*source_);
 }
@@ -105,7 +108,7 @@ void Model::compile_ahead() try {
 Match Model::choose(const Flattened<Tensor>& inputs) {
   check_inputs(inputs_, inputs);
   std::optional<Match> match = specialisations_.find(inputs);
-  return match ? std::move(*match) : specialise(inputs);
+  return match ? std::move(*match) : gpu::until_kernels_fit([&] { return specialise(inputs); });
 }
 
 Match Model::specialise(const Flattened<Tensor>& inputs) {

@@ -3,6 +3,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/fork_guard.h"
+#include "driver/devices/verdicts.h"
 #include "driver/int8/layers.h"
 #include "driver/tuning.h"
 #include "ir/node_budget.h"
@@ -68,9 +69,9 @@ cpu::Options cpu_options(const Options& options) {
 
 gpu::Device* device_of(const Options& options) {
   switch (options.target) {
-    case TargetKind::OpenCl: return &gpu::open_device(gpu::Api::OpenCl, options.device);
-    case TargetKind::Cuda: return &gpu::open_device(gpu::Api::Cuda, options.device);
-    case TargetKind::Gpu: return &gpu::open_device(std::nullopt, options.device);
+    case TargetKind::OpenCl: return &tested_device(gpu::Api::OpenCl, options.device);
+    case TargetKind::Cuda: return &tested_device(gpu::Api::Cuda, options.device);
+    case TargetKind::Gpu: return &tested_device(std::nullopt, options.device);
     default: return nullptr;
   }
 }

@@ -31,6 +31,7 @@ std::vector<Target> every_device(const std::function<void(gpu::Machine&)>& adjus
                                  const Tuning& tuning) {
   std::vector<Target> targets;
   for (const gpu::DeviceInfo& info : gpu::list_devices()) {
+    if (!info.defect.empty()) continue;
     gpu::Machine machine = info.machine;
     adjust(machine);
     for (const bool uses_halves : {false, true}) {

@@ -56,6 +56,7 @@ def check_installation(output_of, check_grey_picture, tmp_path):
         (tmp_path / "app.py").write_text(FOR_ONNXRUNTIME)
         check_grey_picture(output_of("env/bin/python", "-m", "graphkiln.onnxruntime", "app.py"))
         assert "probabilities" in output_of("env/bin/graphkiln", "run", "examples/shapes.onnx")
+        assert ", passed" in output_of("env/bin/graphkiln", "devices", "--check")
 
     return check
 

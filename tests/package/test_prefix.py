@@ -1,5 +1,6 @@
 """What `cmake --install` gives serves the programs in the docs, even after it has been moved."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -30,6 +31,14 @@ def test_the_program_uses_the_library_beside_it(prefix, output_of):
     program = prefix / "bin/graphkiln"
     assert "probabilities" in output_of(program, "run", "examples/shapes.onnx")
     assert f"libgraphkiln.so.0 => {prefix}/" in output_of("ldd", program)
+
+
+def test_the_library_finds_its_self_test(prefix):
+    # Only the test's own process, once it has loaded the library, can meet this fault.
+    faulty = os.environ | {"POCL_EXTRA_BUILD_FLAGS": "-Dkernel=broken"}
+    command = [prefix / "bin/graphkiln", "devices", "--check"]
+    done = subprocess.run(command, env=faulty, capture_output=True, text=True)
+    assert "a kernel does not compile" in done.stdout
 
 
 def test_the_library_exports_only_the_api(prefix, output_of):

@@ -3,6 +3,7 @@
 #include "base/fork_guard.h"
 #include "base/stop.h"
 #include "passes/rewrite.h"
+#include "targets/gpu/kernel_limits.h"
 
 namespace kiln::driver {
 namespace {
@@ -19,7 +20,7 @@ auto stage(Work work) {
 
 Trial::Results Trial::run(const Flattened<Tensor>& inputs) {
   std::optional<Match> match = specialisations_.find(inputs);
-  if (!match) match = specialise(inputs);
+  if (!match) match = gpu::until_kernels_fit([&] { return specialise(inputs); });
   random_streams_.rewind();  // so that trials agree on a sample, whichever others they have run
   const Specialisation& chosen = *match->specialisation;
   return {chosen.plan->run(inputs.tensors, match->bindings, {}), names_.at(&chosen),

@@ -30,6 +30,9 @@ struct DeviceInfo {
   bool is_integrated;
   bool is_amd = false;
   int architecture = 0;  // CUDA's compute capability: 75, 90
+  int64_t largest_allocation = INT64_MAX;
+  std::string compiler;  // its version and flags, if it is no part of the driver
+  std::string defect;    // what it lacks of the least that the target needs, if anything
 };
 
 // One kernel, named kKernelName, and complete with its prelude.
@@ -106,9 +109,9 @@ class Device {
   virtual ~Device() = default;
 
   virtual const DeviceInfo& info() const = 0;
-  // Uninitialised, and aligned to 256 bytes. `bytes` is positive.
+  // Uninitialised, and aligned to 256 bytes. `bytes` is positive, and within largest_allocation.
   virtual std::unique_ptr<Memory> allocate(int64_t bytes) = 0;
-  // Builds kernels on up to `threads` threads, or takes them from `cache`.
+  // Builds kernels on up to `threads` threads, or takes them from `cache`. Throws KernelTooLarge.
   virtual std::vector<std::unique_ptr<Function>> build(std::span<const KernelSource> sources,
                                                        int threads, KernelCache& cache) = 0;
   virtual std::unique_ptr<Queue> make_queue() = 0;
@@ -117,8 +120,6 @@ class Device {
 
 // The devices of all drivers that are installed: CUDA's, and then OpenCL's.
 std::vector<DeviceInfo> list_devices();
-// The GPUs among those that have a compiler. The child of a fork gets none in place of an error.
-std::vector<DeviceInfo> usable_gpus();
 
 // Without a number, the best device of `api`. Without an api, the best that is a GPU, and the
 // number counts those. A device is opened once, and stays open for the life of the process.

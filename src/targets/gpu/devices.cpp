@@ -1,3 +1,5 @@
+#include "targets/gpu/devices.h"
+
 #include <pthread.h>
 
 #include <algorithm>
@@ -25,77 +27,106 @@ Infos devices_of(Api api) {
   return devices;
 }
 
-// The devices of some drivers, and for each driver without one, the reason.
-struct Survey {
-  void add(Api api) {
+// Gathers the reasons for which each driver and device is passed over.
+class Search {
+ public:
+  explicit Search(Objection objection = {}) : objection_(std::move(objection)) {}
+
+  Infos devices(Api api) {
     try {
-      std::ranges::move(devices_of(api), std::back_inserter(devices));
+      return devices_of(api);
     } catch (const Error& error) {
-      reasons.emplace_back(error.what());
+      reasons_.emplace_back(error.what());
+      return {};
     }
   }
 
-  Infos devices;
-  std::vector<std::string> reasons;
+  Infos gpus(Api api) {
+    Infos found = devices(api);
+    std::erase_if(found, [&](const DeviceInfo& device) {
+      if (device.is_gpu) return false;
+      reasons_.push_back(
+          format(R"({} is no GPU, and runs only with target "opencl")", device.name));
+      return true;
+    });
+    return found;
+  }
+
+  std::optional<DeviceInfo> best(Infos devices) {
+    std::ranges::sort(devices, std::greater(), [](const DeviceInfo& device) {
+      return std::tuple(device.is_gpu, !device.is_integrated, device.machine.multiprocessors,
+                        -device.number);
+    });
+    for (const DeviceInfo& device : devices) {
+      // A processor never stands in for a GPU unasked.
+      if (device.is_gpu != devices[0].is_gpu) break;
+      const std::string reason = device.defect.empty() ? objection_(device) : device.defect;
+      if (reason.empty()) return device;
+      reasons_.push_back(format("{} is refused: {}", device.name, reason));
+    }
+    return std::nullopt;
+  }
+
+  std::string reasons() const { return join(reasons_, std::identity(), "; "); }
+
+ private:
+  Objection objection_;
+  std::vector<std::string> reasons_;
 };
 
-Infos find_gpus(bool wants_all) {
-  Survey survey;
-  survey.add(Api::Cuda);
-  // Where CUDA has a device, that is the best, and OpenCL's drivers need not be loaded.
-  if (wants_all || survey.devices.empty()) survey.add(Api::OpenCl);
-  std::erase_if(survey.devices, [&](const DeviceInfo& device) {
-    if (device.is_gpu) return false;
-    survey.reasons.push_back(
-        format(R"({} is no GPU, and runs only with target "opencl")", device.name));
-    return true;
-  });
-  if (survey.devices.empty()) {
-    fail("no GPU was found: {}", join(survey.reasons, std::identity(), "; "));
-  }
-  return survey.devices;
+Infos joined(Infos first, const Infos& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
 }
 
-DeviceInfo choose(const Infos& devices, std::optional<int> number) {
-  if (!number) {
-    return *std::ranges::max_element(devices, {}, [](const DeviceInfo& device) {
-      return std::tuple(device.is_gpu, !device.is_integrated, device.machine.multiprocessors);
-    });
-  }
-  if (*number < 0 || *number >= std::ssize(devices)) {
+Infos only(const Infos& devices, int number) {
+  if (number < 0 || number >= std::ssize(devices)) {
     int next = 0;
     const auto spell = [&](const DeviceInfo& d) { return format("{} ({})", next++, d.name); };
-    fail("there is no device {}; this target has {}", *number, join(devices, spell));
+    fail("there is no device {}; this target has {}", number, join(devices, spell));
   }
-  return devices[*number];
+  return {devices[number]};
+}
+
+DeviceInfo best_gpu(const Objection& objection) {
+  Search search(objection);
+  // Where CUDA has a device, that is the best, and OpenCL's drivers need not be loaded.
+  for (const Api api : {Api::Cuda, Api::OpenCl}) {
+    if (std::optional<DeviceInfo> device = search.best(search.gpus(api))) return *device;
+  }
+  fail("no GPU was found: {}", search.reasons());
+}
+
+Infos all_gpus() {
+  Search search;
+  Infos gpus = search.gpus(Api::Cuda);
+  gpus = joined(std::move(gpus), search.gpus(Api::OpenCl));
+  if (gpus.empty()) fail("no GPU was found: {}", search.reasons());
+  return gpus;
 }
 
 }  // namespace
 
 std::vector<DeviceInfo> list_devices() {
   refuse_after_fork();
-  Survey survey;
-  survey.add(Api::Cuda);
-  survey.add(Api::OpenCl);
-  return survey.devices;
+  Search search;
+  Infos devices = search.devices(Api::Cuda);
+  return joined(std::move(devices), search.devices(Api::OpenCl));
 }
 
-std::vector<DeviceInfo> usable_gpus() {
-  if (is_forked_child()) return {};
-  // Found once, since a caller may ask for each tensor that it binds.
-  static const Infos usable = [] {
-    Infos devices = list_devices();
-    std::erase_if(devices, [](const DeviceInfo& info) {
-      return !info.is_gpu || (info.api == Api::Cuda && !cuda::has_compiler(info));
-    });
-    return devices;
-  }();
-  return usable;
+DeviceInfo choose_device(std::optional<Api> api, std::optional<int> number,
+                         const Objection& objection) {
+  refuse_after_fork();
+  if (!api && !number) return best_gpu(objection);
+  const Infos devices = api ? devices_of(*api) : all_gpus();
+  Search search(objection);
+  const std::optional<DeviceInfo> device = search.best(number ? only(devices, *number) : devices);
+  if (!device) throw Error(search.reasons());
+  return *device;
 }
 
 Device& open_device(std::optional<Api> api, std::optional<int> number) {
-  refuse_after_fork();
-  const DeviceInfo info = choose(api ? devices_of(*api) : find_gpus(number.has_value()), number);
+  const DeviceInfo info = choose_device(api, number, [](const DeviceInfo&) { return ""; });
 
   static std::mutex mutex;
   // Never destroyed: at exit, a model may outlive it, and the driver may be gone already.

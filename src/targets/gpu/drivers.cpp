@@ -8,6 +8,11 @@
 #include "runtime/parallel_for.h"
 
 namespace kiln::gpu {
+namespace {
+
+constexpr int64_t kMiB = 1 << 20;
+
+}  // namespace
 
 std::vector<std::unique_ptr<Function>> build_each(
     std::span<const KernelSource> sources, int threads,
@@ -22,11 +27,17 @@ std::vector<std::unique_ptr<Function>> build_each(
 }
 
 void fail_to_allocate(const DeviceInfo& device, int64_t bytes, int64_t available) {
-  constexpr int64_t kMiB = 1 << 20;
   fail(
-      "too little memory on {}: {} MiB are needed in one piece, and {} MiB are available; use a "
+      "too little memory on {}: {} MiB more are needed, and {} MiB are available; use a "
       "smaller batch, precision \"f16\" or another device",
       device.name, (bytes - 1) / kMiB + 1, available / kMiB);
+}
+
+void expect_one_piece(const DeviceInfo& device, std::string_view what, int64_t bytes,
+                      std::string_view advice) {
+  if (bytes <= device.largest_allocation) return;
+  fail("{} takes {} MiB, and {} allocates at most {} MiB in one piece; {}", what,
+       (bytes - 1) / kMiB + 1, device.name, device.largest_allocation / kMiB, advice);
 }
 
 }  // namespace kiln::gpu

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "targets/gpu/device.h"
+#include "targets/gpu/devices.h"
 
 // What each driver offers to devices.cpp, and what the two share.
 namespace kiln::gpu {
@@ -10,7 +10,6 @@ namespace kiln::gpu {
 // list() finds at least one device, or throws an Error that says what is missing.
 namespace cuda {
 std::vector<DeviceInfo> list();
-bool has_compiler(const DeviceInfo& info);
 std::unique_ptr<Device> open(const DeviceInfo& info);
 }  // namespace cuda
 
@@ -26,7 +25,8 @@ std::vector<std::unique_ptr<Function>> build_each(
 
 [[noreturn]] void fail_to_allocate(const DeviceInfo& device, int64_t bytes, int64_t available);
 
-// Where this holds, a destructor must leave the driver alone: a call could wait for ever.
-bool is_forked_child();
+// For one tensor, which no split of an allocation can help. `what` is "a weight" or the like.
+void expect_one_piece(const DeviceInfo& device, std::string_view what, int64_t bytes,
+                      std::string_view advice);
 
 }  // namespace kiln::gpu

@@ -29,7 +29,7 @@ void Frame::begin_run() {
   for (const int slot : schedule_.parameter_slots) is_on_device_[slot] = interop_ != nullptr;
   for (size_t number = 0; number < stages_.size(); ++number) {
     Stage& stage = stages_[number];
-    if (!stage.slack.calls_for_shrinking(stage.needed, stage.capacity)) continue;
+    if (!stage.slack.calls_for_shrinking(stage.arena.needed(), stage.arena.capacity())) continue;
     stream_.finish();
     stage = {};
     forget_plans(number);
@@ -56,21 +56,13 @@ void Frame::place_temporaries(size_t number, const Bindings& bindings) {
   const Schedule::Stage& scheduled = schedule_.stages[number];
   const std::vector<Lifetime> lifetimes =
       sized_lifetimes(schedule_, scheduled, evaluate(scheduled.sizes, bindings));
-  ArenaPlanner planner;
-  for (size_t i = 0; i < lifetimes.size(); ++i) {
-    const int slot = scheduled.temporaries[i];
-    checked_index(lifetimes[i].bytes / size_of(schedule_.buffers[slot]->type.dtype));
-    addresses_[slot].value = planner.place(lifetimes[i]);
+  const std::vector<int>& slots = scheduled.temporaries;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    checked_index(lifetimes[i].bytes / size_of(schedule_.buffers[slots[i]]->type.dtype));
   }
-  Stage& stage = stages_[number];
-  stage.needed = planner.bytes();
-  if (!lifetimes.empty() && stage.needed >= stage.capacity) {
-    // Sizes that creep up would otherwise cost an allocation each.
-    stage.capacity = std::max(stage.needed + 1, stage.capacity * 5 / 4);
-    stage.arena.reset();
-    stage.arena = module_.device().allocate(stage.capacity);
-  }
-  for (const int slot : scheduled.temporaries) addresses_[slot].memory = stage.arena.get();
+  const std::vector<KernelArgument> placed =
+      stages_[number].arena.place(module_.device(), lifetimes);
+  for (size_t i = 0; i < slots.size(); ++i) addresses_[slots[i]] = placed[i];
 }
 
 void Frame::add_dispatch(const Schedule::Task& task, Call& call, const Bindings& bindings) const {

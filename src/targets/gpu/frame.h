@@ -2,6 +2,7 @@
 
 #include "runtime/idle_pool.h"
 #include "targets/common/frame.h"
+#include "targets/gpu/arena.h"
 #include "targets/gpu/module.h"
 #include "targets/gpu/stream.h"
 
@@ -26,9 +27,7 @@ class Frame final : public BasicFrame {
 
   // A device's memory cannot grow where it lies, so each stage has an arena of its own.
   struct Stage {
-    std::unique_ptr<Memory> arena;
-    int64_t capacity = 0;
-    int64_t needed = 0;
+    DeviceArena arena;
     Slack slack;
     std::vector<Call> calls;
   };

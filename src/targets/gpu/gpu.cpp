@@ -13,6 +13,7 @@
 #include "passes/widen_halves.h"
 #include "targets/common/lower.h"
 #include "targets/gpu/frame.h"
+#include "targets/gpu/kernel_limits.h"
 #include "targets/gpu/kernels/attention.h"
 #include "targets/gpu/kernels/packed_weights.h"
 #include "targets/gpu/transfers.h"
@@ -76,8 +77,11 @@ class GpuTarget final : public Target {
       : context_(context), shared_{device, threads, cache} {}
 
   Passes passes() const override { return gpu::passes(context_.machine); }
-  std::unique_ptr<Plan> compile(std::unique_ptr<Graph> graph) override {
+  std::unique_ptr<Plan> compile(std::unique_ptr<Graph> graph) override try {
     return std::make_unique<GpuPlan>(lower(*graph, context_), shared_);
+  } catch (const KernelTooLarge& error) {
+    if (error.narrow(context_.machine)) throw CompileAgain(error.what());
+    throw;
   }
   DType precision() const override { return context_.uses_halves ? DType::F16 : DType::F32; }
   bool release_idle_memory() override { return shared_.results.clear(); }

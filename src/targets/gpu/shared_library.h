@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace kiln::gpu {
 
@@ -31,7 +32,11 @@ class SharedLibrary {
   void* handle_;
 };
 
-// The folder of the loaded file that holds `address`.
+// Where those that were opened lie. Another process may not find them by their names alone.
+std::vector<std::string> opened_libraries();
+
+// The loaded file that holds `address`, and its folder.
+std::string file_of(const void* address);
 std::string folder_of(const void* address);
 
 }  // namespace kiln::gpu

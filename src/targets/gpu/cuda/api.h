@@ -41,6 +41,8 @@ enum class DeviceAttribute : int {
 };
 
 enum class FunctionAttribute : int {
+  MostThreads = 0,
+  StaticSharedBytes = 1,
   MostDynamicSharedBytes = 8,
   RequiredClusterWidth = 11,
   AllowsNonPortableCluster = 14,

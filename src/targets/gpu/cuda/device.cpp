@@ -1,8 +1,12 @@
+#include <map>
+#include <mutex>
+
 #include "base/error.h"
 #include "targets/gpu/cuda/abilities.h"
 #include "targets/gpu/cuda/interop.h"
 #include "targets/gpu/cuda/nvrtc.h"
 #include "targets/gpu/cuda/queue.h"
+#include "targets/gpu/kernel_limits.h"
 
 namespace kiln::gpu::cuda {
 namespace {
@@ -45,6 +49,20 @@ DeviceInfo describe(int number) {
           .is_gpu = true,
           .is_integrated = attribute(DeviceAttribute::IsIntegrated) != 0,
           .architecture = architecture};
+}
+
+// A device is listed often, so a compiler that was found is not looked for again.
+void find_compiler(DeviceInfo& info) try {
+  static std::mutex mutex;
+  static auto& found = *new std::map<int, std::string>;
+  const std::scoped_lock lock(mutex);
+  std::string& description = found[info.architecture];
+  if (description.empty()) {
+    description = Nvrtc(info.architecture, driver_version() / 1000).description();
+  }
+  info.compiler = description;
+} catch (const Error& error) {
+  info.defect = error.what();
 }
 
 // The context that CUDA's run-time library uses, so that PyTorch's addresses hold in it.
@@ -111,6 +129,7 @@ class CudaDevice final : public Device {
     auto function = std::make_unique<CudaFunction>(context_);
     cu().ModuleLoadData(function->module.place(), code.c_str());
     cu().ModuleGetFunction(&function->handle, function->module.get(), kKernelName);
+    expect_within(info_, source, limits_of(function->handle));
     function->threads = source.threads;
     function->shared_bytes = source.local_bytes;
     if (source.local_bytes > 0) {
@@ -126,6 +145,14 @@ class CudaDevice final : public Device {
     }
     function->cluster = cluster;
     return function;
+  }
+
+  KernelLimits limits_of(FunctionHandle function) const {
+    int threads = 0;
+    int static_bytes = 0;
+    cu().FuncGetAttribute(&threads, FunctionAttribute::MostThreads, function);
+    cu().FuncGetAttribute(&static_bytes, FunctionAttribute::StaticSharedBytes, function);
+    return {threads, info_.machine.local_bytes - static_bytes};
   }
 
   DeviceInfo info_;
@@ -144,16 +171,8 @@ std::vector<DeviceInfo> list() {
   if (count == 0) fail("CUDA has no device");
   std::vector<DeviceInfo> devices(count);
   for (int number = 0; number < count; ++number) devices[number] = describe(number);
+  std::ranges::for_each(devices, find_compiler);
   return devices;
-}
-
-bool has_compiler(const DeviceInfo& info) {
-  try {
-    const Nvrtc nvrtc(info.architecture, driver_version() / 1000);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
 }
 
 std::unique_ptr<Device> open(const DeviceInfo& info) { return std::make_unique<CudaDevice>(info); }

@@ -32,7 +32,9 @@ struct EntryPoints {
   KILN_ENTRY(Flush);
   KILN_ENTRY(GetDeviceIDs);
   KILN_ENTRY(GetDeviceInfo);
+  KILN_ENTRY(GetEventInfo);
   KILN_ENTRY(GetEventProfilingInfo);
+  KILN_ENTRY(GetKernelWorkGroupInfo);
   KILN_ENTRY(GetPlatformIDs);
   KILN_ENTRY(GetProgramBuildInfo);
   KILN_ENTRY(GetProgramInfo);

@@ -1,7 +1,10 @@
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <array>
 
 #include "base/error.h"
+#include "targets/gpu/kernel_limits.h"
 #include "targets/gpu/opencl/queue.h"
 
 namespace kiln::gpu::opencl {
@@ -87,6 +90,48 @@ DeviceInfo describe(cl_device_id id, int number) {
           .is_amd = property<cl_uint>(id, CL_DEVICE_VENDOR_ID) == kAmdPciVendor};
 }
 
+// Of "OpenCL 3.0 NEO" or "OpenCL C 1.2".
+bool is_before_1_2(const std::string& version) {
+  static const RE2 pattern(R"((\d+)\.(\d+))");
+  std::pair number(0, 0);
+  RE2::PartialMatch(version, pattern, &number.first, &number.second);
+  return number < std::pair(1, 2);
+}
+
+void expect_usable(cl_device_id id) {
+  const auto has = [&](cl_device_info name) { return property<cl_bool>(id, name) != CL_FALSE; };
+  const auto expect_1_2 = [&](cl_device_info name) {
+    const std::string version = text_property(id, name);
+    if (!is_before_1_2(version)) return;
+    fail(R"(its driver offers "{}", and 1.2 is needed; install a newer one)", version);
+  };
+  expect_1_2(CL_DEVICE_VERSION);
+  if (!has(CL_DEVICE_AVAILABLE)) fail("its driver says that it is not available");
+  if (!has(CL_DEVICE_COMPILER_AVAILABLE)) fail("its driver has no compiler");
+  expect_1_2(CL_DEVICE_OPENCL_C_VERSION);
+  if (!has(CL_DEVICE_ENDIAN_LITTLE)) fail("it is big-endian");
+  if (text_property(id, CL_DEVICE_PROFILE) == "EMBEDDED_PROFILE" &&
+      text_property(id, CL_DEVICE_EXTENSIONS).find("cles_khr_int64") == std::string::npos) {
+    fail("it has no 64-bit integers");
+  }
+}
+
+// A device that is of no use, or whose driver does not answer, keeps its place in the list.
+DeviceInfo examine(cl_device_id id, int number) {
+  DeviceInfo info{.api = Api::OpenCl, .number = number, .name = "a device without a name"};
+  try {
+    info.name = text_property(id, CL_DEVICE_NAME);
+    info.is_gpu = (property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
+    info.memory_bytes = property<cl_long>(id, CL_DEVICE_GLOBAL_MEM_SIZE);
+    expect_usable(id);
+    info = describe(id, number);
+    info.largest_allocation = property<cl_long>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+  } catch (const Error& error) {
+    info.defect = error.what();
+  }
+  return info;
+}
+
 std::string build_options(cl_device_id id) {
   // Some drivers print warnings to the process's stderr.
   std::string options = "-cl-std=CL1.2 -w";
@@ -119,7 +164,6 @@ class ClDevice final : public Device {
   explicit ClDevice(DeviceInfo info)
       : info_(std::move(info)),
         id_(all_devices()[info_.number]),
-        largest_buffer_(property<cl_long>(id_, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
         options_(build_options(id_)),
         context_(make_context(id_)) {}
 
@@ -127,8 +171,9 @@ class ClDevice final : public Device {
 
   std::unique_ptr<Memory> allocate(int64_t bytes) override {
     // Most drivers grant any buffer, and fail only when a kernel first uses it.
-    const int64_t available = std::min(largest_buffer_, info_.memory_bytes - allocated_);
+    const int64_t available = info_.memory_bytes - allocated_;
     if (bytes > available) fail_to_allocate(info_, bytes, available);
+    expect_one_piece(info_, "a tensor", bytes, "use smaller inputs, or another device");
     Buffer buffer(
         create("clCreateBuffer", cl().CreateBuffer, context_, CL_MEM_READ_WRITE, bytes, nullptr));
     return std::make_unique<ClMemory>(std::move(buffer), bytes, allocated_);
@@ -136,14 +181,29 @@ class ClDevice final : public Device {
 
   std::vector<std::unique_ptr<Function>> build(std::span<const KernelSource> sources, int threads,
                                                KernelCache& cache) override {
+    if (info_.name.starts_with("Oclgrind")) threads = 1;  // Its compiler is not thread-safe.
     return build_each(sources, threads, [&](const KernelSource& source) {
-      return std::make_unique<ClFunction>(find_or_compile(source.text, cache), source.threads);
+      auto function =
+          std::make_unique<ClFunction>(find_or_compile(source.text, cache), source.threads);
+      expect_within(info_, source, limits_of(function->kernel.get(), source));
+      return function;
     });
   }
 
   std::unique_ptr<Queue> make_queue() override { return opencl::make_queue(context_, id_); }
 
  private:
+  KernelLimits limits_of(cl_kernel kernel, const KernelSource& source) const {
+    const auto get = [&](cl_kernel_work_group_info name) {
+      int64_t value = 0;
+      check(cl().GetKernelWorkGroupInfo(kernel, id_, name, sizeof value, &value, nullptr),
+            "clGetKernelWorkGroupInfo");
+      return value;
+    };
+    const int64_t added = std::max<int64_t>(get(CL_KERNEL_LOCAL_MEM_SIZE) - source.local_bytes, 0);
+    return {get(CL_KERNEL_WORK_GROUP_SIZE), info_.machine.local_bytes - added};
+  }
+
   Program find_or_compile(const std::string& text, KernelCache& cache) const {
     const std::string key = format("{}\n{}\n{}\n{}", info_.name, info_.driver, options_, text);
     if (const std::optional<std::string> binary = cache.find(key)) {
@@ -183,7 +243,6 @@ class ClDevice final : public Device {
 
   DeviceInfo info_;
   cl_device_id id_;
-  int64_t largest_buffer_;
   std::string options_;
   cl_context context_;
   std::atomic<int64_t> allocated_ = 0;
@@ -194,7 +253,7 @@ class ClDevice final : public Device {
 std::vector<DeviceInfo> list() {
   std::vector<DeviceInfo> devices;
   for (cl_device_id id : all_devices()) {
-    devices.push_back(describe(id, static_cast<int>(devices.size())));
+    devices.push_back(examine(id, static_cast<int>(devices.size())));
   }
   return devices;
 }

@@ -42,18 +42,35 @@ void enqueue(cl_command_queue queue, const Dispatch& dispatch, cl_event* event) 
   enqueue(queue, function.kernel.get(), dispatch.groups, function.threads, event);
 }
 
-// clFinish and clWaitForEvents spin in some drivers, so this sleeps until a callback wakes it.
+// Negative after a failure, CL_COMPLETE, or else positive.
+cl_int status_of(cl_event event) {
+  cl_int status = CL_QUEUED;
+  check(
+      cl().GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, nullptr),
+      "clGetEventInfo");
+  return status;
+}
+
+// clFinish and clWaitForEvents spin in some drivers, so this sleeps until a callback wakes it. Some
+// never call back for an event that has ended already, or that fails, so it also looks for itself.
 void sleep_until(cl_command_queue queue, cl_event event) {
+  constexpr std::chrono::milliseconds kLongestSleep(50);
   using Promise = std::promise<cl_int>;
   const auto wake = [](cl_event, cl_int status, void* promise) {
     std::unique_ptr<Promise>(static_cast<Promise*>(promise))->set_value(status);
   };
-  check(cl().Flush(queue), "clFlush");
   auto* promise = new Promise;
-  std::future<cl_int> status = promise->get_future();
+  std::future<cl_int> told = promise->get_future();
   const cl_int registered = cl().SetEventCallback(event, CL_COMPLETE, wake, promise);
   if (registered != CL_SUCCESS) wake(event, registered, promise);
-  check(status.get(), "waiting for the device");
+  check(cl().Flush(queue), "clFlush");
+  cl_int status = CL_QUEUED;
+  while (status > CL_COMPLETE) {
+    status = told.wait_for(kLongestSleep) == std::future_status::ready
+                 ? std::min(told.get(), CL_COMPLETE)
+                 : status_of(event);
+  }
+  check(status, "waiting for the device");
 }
 
 // Each launch has a kernel of its own, whose arguments are set once.

@@ -1,0 +1,188 @@
+#include "driver/devices/self_test.h"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <cstdio>
+#include <random>
+
+#include "compose/attention.h"
+#include "driver/pipeline.h"
+#include "ops/indexing.h"
+#include "ops/scan.h"
+#include "runtime/thread_pool.h"
+#include "targets/gpu/gpu.h"
+#include "targets/gpu/kernel_limits.h"
+#include "targets/gpu/shared_library.h"
+#include "targets/ref/ref.h"
+
+namespace kiln::driver {
+namespace {
+
+// One graph with a result for each family, so that all its kernels are built side by side. Sizes
+// are uneven, so that edges are tested too.
+class Probe {
+ public:
+  explicit Probe(bool uses_halves) {
+    add("matrix product", product());
+    add("convolution", convolution());
+    add("attention", attention());
+    add("depthwise convolution", depthwise());
+    if (uses_halves) return;  // The rest is the same in either precision.
+    add("reduction", softmax());
+    add("gather", gather());
+    add("scan", b_.add(Scan{Reduction::Sum, 1}, {input({5, 19})}));
+    add("scatter", b_.add(Scatter{{0}, Reduction::Sum}, {input({7, 6}), input({4, 6}), rows()}));
+  }
+
+  Tensors run_on(Target& target) && {
+    graph_->set_outputs(results_);
+    Bindings bindings = *guards_.match(inputs_);
+    return make_plan(std::move(graph_), {}, target)->run(inputs_, bindings, {});
+  }
+
+  const std::vector<std::string_view>& families() const { return families_; }
+
+ private:
+  static Window three_by_three() { return {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}; }
+
+  Expr product() {
+    const Expr sums(b_, b_.matmul(input({37, 40}), weights({40, 24})));
+    return max(sums + weights({24}), 0);
+  }
+
+  Expr convolution() {
+    return sigmoid({b_, b_.conv(input({1, 4, 9, 7}), weights({16, 4, 3, 3}), three_by_three(), 1)});
+  }
+
+  Value attention() {
+    return attend(b_, {input({1, 2, 9, 16}), input({1, 2, 35, 16}), input({1, 2, 35, 16})});
+  }
+
+  // Its pixels come channels-last, as they lie within a model.
+  Value depthwise() {
+    const Value x = b_.transpose(input({1, 5, 6, 8}), {0, 3, 1, 2});
+    return b_.transpose(b_.conv(x, weights({8, 1, 3, 3}), three_by_three(), 8), {0, 2, 3, 1});
+  }
+
+  Expr softmax() {
+    const Expr x = input({3, 600});
+    const Expr powers = exp(x - x.reduce(Reduction::Max, {1}));
+    return powers / powers.reduce(Reduction::Sum, {1});
+  }
+
+  Expr gather() {
+    const Expr x(b_, b_.gather(input({7, 12}), {0}, {rows()}));
+    return erf(x) + tanh(x) * sqrt(abs(x));
+  }
+
+  void add(std::string_view family, Value result) {
+    families_.push_back(family);
+    results_.push_back(result);
+  }
+
+  // From -1 to 1, and exact as halves.
+  Tensor random(const Sizes& sizes) {
+    std::vector<double> values(element_count(sizes));
+    for (double& value : values) value = static_cast<double>(generator_() % 513) / 256 - 1;
+    return Tensor::from_doubles(DType::F32, sizes, values);
+  }
+
+  Value weights(const Sizes& sizes) { return b_.constant(random(sizes)); }
+  Expr input(const Sizes& sizes) { return given(random(sizes)); }
+  Value rows() { return given(Tensor::from_integers(DType::I64, {4, 1}, {6, 0, -1, 3})); }
+
+  Expr given(const Tensor& tensor) {
+    inputs_.push_back(tensor);
+    std::vector<Guards::DeclaredSize> sizes;
+    for (const int64_t size : tensor.sizes()) sizes.push_back({size});
+    return {b_, graph_->add_parameter({tensor.dtype(), guards_.add_input(sizes)})};
+  }
+
+  std::unique_ptr<Graph> graph_ = std::make_unique<Graph>();
+  Guards guards_;
+  Builder b_{*graph_, guards_};
+  std::minstd_rand generator_;
+  Tensors inputs_;
+  Values results_;
+  std::vector<std::string_view> families_;
+};
+
+// To within `tolerance` of the largest element. NaN is close to nothing.
+bool is_close(const Tensor& actual, const Tensor& expected, double tolerance) {
+  const std::vector<double> wanted = expected.doubles();
+  double largest = 0;
+  for (const double value : wanted) largest = std::max(largest, std::abs(value));
+  return std::ranges::equal(actual.doubles(), wanted, [&](double a, double b) {
+    return std::abs(a - b) <= tolerance * largest;
+  });
+}
+
+// The families whose results are wrong.
+std::vector<std::string_view> test(gpu::Device& device, bool uses_halves, KernelCache& cache) {
+  const std::unique_ptr<Target> target =
+      gpu::make_target(device, {device.info().machine, uses_halves}, default_threads(), cache);
+  const Tensors results =
+      gpu::until_kernels_fit([&] { return Probe(uses_halves).run_on(*target); });
+  Probe oracle(uses_halves);
+  const std::vector<std::string_view> families = oracle.families();
+  const Tensors expected = std::move(oracle).run_on(*ref::make_target(1));
+  std::vector<std::string_view> wrong;
+  for (size_t i = 0; i < families.size(); ++i) {
+    if (!is_close(results[i], expected[i], uses_halves ? 4e-3 : 1e-4)) wrong.push_back(families[i]);
+  }
+  return wrong;
+}
+
+std::string outcome(std::span<const char* const> arguments) {
+  if (arguments.size() < 3) fail("it is for graphkiln's library to call");
+  for (const char* path : arguments.subspan(3)) gpu::SharedLibrary::open(path);
+  const bool is_cuda = arguments[0] == gpu::target_name(gpu::Api::Cuda);
+  gpu::Device& device =
+      gpu::open_device(is_cuda ? gpu::Api::Cuda : gpu::Api::OpenCl, std::stoi(arguments[1]));
+  if (identity_of(device.info()) != arguments[2]) {
+    fail("a new process finds another device or driver under its number");
+  }
+  KernelCache cache;
+  // The last round loads the code that the first has kept, as a warm start does.
+  for (const bool uses_halves : {false, true, false}) {
+    const std::vector<std::string_view> wrong = test(device, uses_halves, cache);
+    if (wrong.empty()) continue;
+    return format("{}{} in {}", kWrong, join(wrong, std::identity()), uses_halves ? "f16" : "f32");
+  }
+  return std::string(kPassed);
+}
+
+}  // namespace
+
+std::string identity_of(const gpu::DeviceInfo& device) {
+  return format("{}\n{}\n{}\n{}", gpu::target_name(device.api), device.name, device.driver,
+                device.compiler);
+}
+
+std::vector<std::string> self_test_arguments(const gpu::DeviceInfo& device) {
+  std::vector<std::string> arguments{std::string(gpu::target_name(device.api)),
+                                     std::to_string(device.number), identity_of(device)};
+  std::ranges::move(gpu::opened_libraries(), std::back_inserter(arguments));
+  return arguments;
+}
+
+void self_test_main(std::span<const char* const> arguments) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // or a hang would outlive the caller
+  const rlimit none{0, 0};
+  setrlimit(RLIMIT_CORE, &none);
+  setenv("GRAPHKILN_CACHE_MIB", "0", 1);  // The driver's compiler is under test too.
+  std::string text;
+  try {
+    text = outcome(arguments);
+  } catch (const std::exception& error) {
+    text = format("{}{:.2000}", kStopped, error.what());
+  }
+  std::fflush(nullptr);
+  std::fputs(text.c_str(), stderr);
+}
+
+}  // namespace kiln::driver
