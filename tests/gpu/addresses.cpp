@@ -73,7 +73,7 @@ double Access::efficiency() const {
 
 std::vector<Access> accesses_of(const gpu::KernelSource& source, int group) {
   static const std::regex definition(R"(int ([ni]_\d+) = ([^;]*);)");
-  static const std::regex vector_access(R"(\*\(GLOBAL (?:const )?[a-z]+(\d+)x(\d+)\*\)(.*))");
+  static const std::regex vector_access(R"(\*\(GLOBAL (?:const )?[a-z]+(\d+)[xv](\d+)\*\)(.*))");
   static const std::regex copy(R"(start_copy<(\d+)>\(.*?, (\(*arg_.*))");
   static const std::regex cast(R"(\(\(GLOBAL const \w+\*\)(arg_\d+)\))");
   Definitions names{{"GROUP", std::to_string(group)}};

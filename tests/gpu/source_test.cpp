@@ -105,7 +105,7 @@ TEST(KernelSource, ProductsTileThroughLocalMemoryAndKeepManySumsInRegisters) {
       // Each element that it reads from local memory serves several sums.
       const int64_t sums = count_matches(body, R"((v_\d+) = \(\(m_\S+ \* m_\S+\) \+ \1\))");
       EXPECT_GE(sums, 16);
-      EXPECT_GE(count_matches(body, R"(= \*\(LOCAL const f32x4)"), 2);
+      EXPECT_GE(count_matches(body, R"(= \*\(LOCAL const f32[xv]4)"), 2);
     }
   }
 }

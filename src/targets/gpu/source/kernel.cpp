@@ -1,6 +1,8 @@
 #include "targets/gpu/source/kernel.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <limits>
 
 #include "base/error.h"
@@ -18,6 +20,17 @@ const char* space_of(const Pointer& pointer) { return pointer.is_local ? "LOCAL"
 
 int piece_of(int count, DType dtype) {
   return std::min(count, kVectorBytes / static_cast<int>(size_of(dtype)));
+}
+
+// As OpenCL names it: "float4", "ushort".
+Term native_vector(const Machine& machine, DType dtype, int count) {
+  constexpr std::array kIntegers{"char", "short", "int", "long"};
+  const bool is_integer = dtype != DType::F32 && !(dtype == DType::F64 && machine.has_f64);
+  const std::string element = !is_integer
+                                  ? (dtype == DType::F32 ? "float" : "double")
+                                  : format("{}{}", memory_type(dtype).starts_with('i') ? "" : "u",
+                                           kIntegers[std::countr_zero<uint64_t>(size_of(dtype))]);
+  return count == 1 ? spell("$", element) : spell("$$", element, count);
 }
 
 // Only constants are marked as never written: such a load may move ahead of AWAIT_INPUTS.
@@ -189,35 +202,49 @@ Term Kernel::vector_type(DType dtype, int count) {
   return name;
 }
 
+// On OpenCL it is no struct, whose copy is a memcpy: Mesa's compiler crashes on some of those.
+Term Kernel::access_type(DType dtype, int count) {
+  if (machine().language == Language::Cuda) return vector_type(dtype, count);
+  Term name = spell("$v$", memory_type(dtype), count);
+  typedefs_.insert(fill_in("typedef $ $;\n", {native_vector(machine(), dtype, count), name}));
+  return name;
+}
+
 Lanes Kernel::load(const Pointer& from, int count, const Term& is_inside) {
   const int piece = piece_of(count, from.dtype);
-  const Term type = vector_type(from.dtype, piece);
+  const bool is_cuda = machine().language == Language::Cuda;
+  const Term type = access_type(from.dtype, piece);
   Lanes values;
   for (int first = 0; first < count; first += piece) {
     const Term name = new_name("m");
     const Term source = spell("*($ const $*)$", space_of(from), type, from.name + first);
     if (is_inside.is(1)) {
       line("const $ $ = $;", type, name, source);
-    } else if (machine().language == Language::Cuda) {
+    } else if (is_cuda) {
       line("const $ $ = load_if($, &$);", type, name, is_inside, source);
     } else {
-      line("$ $ = {{0}}; if ($) $ = $;", type, name, is_inside, name, source);
+      line("$ $ = 0; if ($) $ = $;", type, name, is_inside, name, source);
     }
-    for (int i = 0; i < piece; ++i)
-      values.push_back(from_memory(from.dtype, spell("$.at[$]", name, i)));
+    for (int i = 0; i < piece; ++i) {
+      const Term element = is_cuda      ? spell("$.at[$]", name, i)
+                           : piece == 1 ? name
+                                        : spell("$.s$", name, format("{:x}", i));
+      values.push_back(from_memory(from.dtype, element));
+    }
   }
   return values;
 }
 
 void Kernel::store(const Pointer& to, const Lanes& values) {
   const int piece = piece_of(static_cast<int>(values.size()), to.dtype);
-  const Term type = vector_type(to.dtype, piece);
+  const bool is_cuda = machine().language == Language::Cuda;
+  const Term type = access_type(to.dtype, piece);
   for (size_t first = 0; first < values.size(); first += piece) {
     const std::string elements = join(std::span(values).subspan(first, piece), [&](const Term& x) {
       return fill_in("($)$", {memory_type(to.dtype), to_memory(to.dtype, x)});
     });
-    line("{ const $ m = {{$}}; *($ $*)$ = m; }", type, elements, space_of(to), type,
-         to.name + first);
+    const Term vector = is_cuda ? spell("{{$}}", elements) : spell("($)($)", type, elements);
+    line("{ const $ m = $; *($ $*)$ = m; }", type, vector, space_of(to), type, to.name + first);
   }
 }
 

@@ -99,6 +99,7 @@ class Kernel {
 
  private:
   Term new_name(const char* prefix);
+  Term access_type(DType dtype, int count);
   Term pass(const Argument& argument);
   void block(const Term& head, const std::function<void()>& body);
   std::string signature() const;
