@@ -96,7 +96,11 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t bytes
 static cl_program create_program(cl_context context, cl_uint count, const char** texts,
                                  const size_t* lengths, cl_int* status) {
   const cl_device_id device = device_of(context);
-  if (setting(device, "SIGNAL")) raise((int)number(device, "SIGNAL", 0));
+  const int fault = (int)number(device, "SIGNAL", 0);
+  if (fault != 0) {
+    signal(fault, SIG_DFL);  // LLVM's handler would return
+    raise(fault);
+  }
   const char* word = setting(device, "READS");
   if (!word) return below->clCreateProgramWithSource(context, count, texts, lengths, status);
   const char* other = setting(device, "AS");
