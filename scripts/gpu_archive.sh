@@ -19,7 +19,7 @@ gpu_archive() {
   # Laid out as the repository is, so that bench/ finds what it needs.
   mkdir -p "$programs/tests/lib"
   "$python" -m zipfile --extract "$made" "$folder"
-  chmod +x "$folder"/graphkiln/bin/*
+  chmod +x "$folder"/graphkiln/bin/* "$folder"/graphkiln/lib*/graphkiln-self-test
   ln -s ../../graphkiln/bin/graphkiln "$programs"
   strip -o "$programs/tests/gpu_test" "$build/tests/gpu_test"
   copy_libraries_of "$build/tests/gpu_test" "$programs/tests/lib"
