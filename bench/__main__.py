@@ -28,6 +28,7 @@ SUBCOMMANDS = {
     "rounding": "compare the error of f16 with that of rounding operands, on trained models",
     "sizes": "measure what inputs of varying size cost",
     "soak": "check results and memory over many runs and compilations",
+    "spills": "compile for GPUs that are not present, and check spills and occupancy",
     "starts": "time cold, warm and saved starts",
     "tflite": "time TensorFlow Lite files beside LiteRT",
     "torch": "time torch.compile with graphkiln beside eager PyTorch and Inductor",

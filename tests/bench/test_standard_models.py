@@ -9,10 +9,10 @@ import pytest
 import graphkiln
 from bench import models
 from bench.arrays import relative_error
+from bench.spills.__main__ import kernels_of
+from bench.spills.compilers import LIST_KERNELS
 
 pytestmark = pytest.mark.slow
-
-LIST_KERNELS = models.PROGRAM.parent / "tests" / "list_kernels"
 
 
 @pytest.fixture(scope="module", params=["dynamo", "legacy"])
@@ -39,8 +39,8 @@ def error_of(path, **options):
     return relative_error(list(got.values()), oracle(path))
 
 
-def cuda_steps(path, architecture, precision, *detail):
-    command = [LIST_KERNELS, path, str(architecture), precision, *detail]
+def cuda_steps(path, architecture, precision):
+    command = [LIST_KERNELS, path, f"sm_{architecture}", precision]
     return subprocess.check_output(command, text=True)
 
 
@@ -76,5 +76,7 @@ class TestCudaKernels:
 
     @pytest.mark.parametrize("name", models.STANDARD)
     def test_no_register_spills(self, paths, name, architecture, precision):
-        report = cuda_steps(paths[name], architecture, precision, "compile")
-        assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
+        for kernel in kernels_of(paths[name], f"sm_{architecture}", precision):
+            command = [LIST_KERNELS, "--nvrtc", str(architecture)]
+            report = subprocess.check_output(command, input=kernel.text, text=True)
+            assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}, kernel.description

@@ -82,7 +82,7 @@ std::vector<Access> accesses_of(const gpu::KernelSource& source, int group) {
   for (std::string line; std::getline(lines, line);) {
     const auto add = [&](int64_t element_bytes, int64_t bytes, const std::string& address) {
       Access& access = accesses.emplace_back(Access{line, bytes});
-      for (int thread = 0; thread < gpu::kWarp; ++thread) {
+      for (int thread = 0; thread < kWarp; ++thread) {
         names["THREAD"] = std::to_string(thread);
         access.addresses[thread] = Evaluator(address, names).term() * element_bytes;
       }

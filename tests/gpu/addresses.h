@@ -6,11 +6,13 @@
 
 namespace kiln::testing {
 
+inline constexpr int kWarp = 32;  // threads whose accesses are taken together
+
 // What the first warp of a group does in one statement that reads or writes the device's memory.
 struct Access {
   std::string statement;
-  int64_t bytes;                              // of each thread
-  std::array<int64_t, gpu::kWarp> addresses;  // in bytes, from the start of the argument
+  int64_t bytes;                         // of each thread
+  std::array<int64_t, kWarp> addresses;  // in bytes, from the start of the argument
 
   // The share of the 32-byte sectors that it touches which it uses.
   double efficiency() const;

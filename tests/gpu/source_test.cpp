@@ -129,7 +129,7 @@ TEST(KernelSource, EachThreadOfAPointwiseKernelStartsWhereItsNeighbourEnds) {
   ASSERT_EQ(accesses.size(), 2);
   for (const Access& access : accesses) {
     EXPECT_EQ(access.bytes, gpu::kVectorBytes);
-    for (int t = 0; t + 1 < gpu::kWarp; ++t) {
+    for (int t = 0; t + 1 < kWarp; ++t) {
       EXPECT_EQ(access.addresses[t + 1], access.addresses[t] + access.bytes);
     }
   }

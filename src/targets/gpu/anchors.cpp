@@ -145,7 +145,8 @@ class GpuAnchorLowering final : public AnchorLowering {
                               k.launch().flops *= is_taken;
                             });
     };
-    const Dim has_many_rows = min(max(left.rows - kMaxMatvecRows, 0), 1);
+    const Dim has_many_rows =
+        has_matvec(generator_.context().machine) ? min(max(left.rows - kMaxMatvecRows, 0), 1) : 1;
     add(1 - has_many_rows, [&](Kernel& k) { emit_matvec(k, left, weights, to); });
     add(has_many_rows,
         [&](Kernel& k) { emit_product(k, {left, packed_matrix(weights, left.depth), to}); });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace kiln::gpu {
@@ -19,7 +20,7 @@ struct Machine {
 
   int multiprocessors = 8;
   int64_t core_local_bytes = 64 << 10;  // these two are shared by the groups on a multiprocessor
-  int64_t core_registers = 16 << 10;    // of 32 bits
+  int64_t core_registers = 56 << 10;    // of 32 bits
 
   int max_threads = 256;           // in a work-group
   int64_t local_bytes = 32 << 10;  // the most that a work-group can have
@@ -31,6 +32,18 @@ struct Machine {
   bool copies_in_background = false;  // into local memory, past the registers
   bool has_f64 = true;
   bool has_denormals = true;  // in f32
+
+  // What a kernel may use, if `groups` of its work-groups are to run on a core at once.
+  int64_t local_bytes_for(int groups) const {
+    return std::min(local_bytes, core_local_bytes / groups);
+  }
+  int64_t registers_for(int groups, int threads) const {
+    return std::min<int64_t>(max_registers, core_registers / groups / threads);
+  }
 };
+
+// While one group waits, at a barrier or for memory, a core needs others to run.
+inline constexpr int kFewestGroupsPerCore = 2;
+inline constexpr int kUsualGroupsPerCore = 3;
 
 }  // namespace kiln::gpu

@@ -18,12 +18,18 @@ MatrixUnit matrix_unit_of(const Card& card) {
   return card.architecture == 90 ? MatrixUnit::Warpgroup : MatrixUnit::Subgroup;
 }
 
+// Before Volta, a block could have only part of it.
+int64_t core_local_bytes_of(const Card& card) {
+  if (card.architecture >= 70) return card.local_bytes;
+  return card.architecture == 52 || card.architecture == 61 ? 96 << 10 : 64 << 10;
+}
+
 }  // namespace
 
 Machine abilities_of(const Card& card) {
   return {.language = Language::Cuda,
           .multiprocessors = card.multiprocessors,
-          .core_local_bytes = card.local_bytes,
+          .core_local_bytes = core_local_bytes_of(card),
           .core_registers = 64 << 10,
           .max_threads = 1024,
           .local_bytes = card.local_bytes,

@@ -13,53 +13,58 @@ namespace {
 // Each text adds one tile of keys to a thread's `row_max`, `total` and `sums`, for its two rows.
 // The dollar sign stands for how a product becomes a score.
 
-// A thread has rows `row` and `row + 16`, and every eighth key from `lane` on.
-constexpr const char* kStepInThreads = R"(f32 products[2][4] = {{0}};
-for (int d = 0; d < DEPTH; d += 4) {
-  for (int j = 0; j < 4; ++j) {
+// A thread has rows ROW(0) and ROW(1), and every eighth key from `lane` on. Between these two
+// texts, the eight threads of a row agree on its `highest` score.
+constexpr const char* kScoreInThreads = R"(f32 scores[2][KEYS / 8] = {{0}};
+_Pragma("unroll 2") for (int d = 0; d < DEPTH; d += 4) {
+  UNROLLED for (int j = 0; j < KEYS / 8; ++j) {
     const f32x4 key = *(LOCAL const f32x4*)(KEY_TILE + (lane + 8 * j) * KEY_PITCH + d);
-    for (int i = 0; i < 2; ++i) {
-      const f32x4 query = *(LOCAL const f32x4*)(QUERY_TILE + (row + 16 * i) * KEY_PITCH + d);
-      for (int e = 0; e < 4; ++e) products[i][j] += query.at[e] * key.at[e];
+    UNROLLED for (int i = 0; i < 2; ++i) {
+      const f32x4 query = *(LOCAL const f32x4*)(QUERY_TILE + ROW(i) * KEY_PITCH + d);
+      UNROLLED for (int e = 0; e < 4; ++e) scores[i][j] += query.at[e] * key.at[e];
     }
   }
 }
-LOCAL f32* const scores = SCORE_TILE + row * 33;
-for (int i = 0; i < 2; ++i) {
-  for (int j = 0; j < 4; ++j) {
-    const int query = row + 16 * i, key = lane + 8 * j;
-    const f32 product = products[i][j];
-    scores[i * 16 * 33 + key] = products[i][j] = $;
+f32 highest[2] = {row_max[0], row_max[1]};
+UNROLLED for (int i = 0; i < 2; ++i) {
+  UNROLLED for (int j = 0; j < KEYS / 8; ++j) {
+    const int query = ROW(i), key = lane + 8 * j;
+    const f32 product = scores[i][j];
+    scores[i][j] = $;
+    highest[i] = fmax(highest[i], scores[i][j]);
   }
-}
-BARRIER();
-for (int i = 0; i < 2; ++i) {
-  f32 highest = row_max[i];
-  for (int key = 0; key < 32; ++key) highest = fmax(highest, scores[i * 16 * 33 + key]);
-  const f32 rescale = exp(row_max[i] - SHIFT(highest));
-  row_max[i] = highest;
+})";
+
+constexpr const char* kWeighInThreads = R"(UNROLLED for (int i = 0; i < 2; ++i) {
+  const f32 rescale = exp(row_max[i] - SHIFT(highest[i]));
+  row_max[i] = highest[i];
   total[i] *= rescale;
-  for (int e = 0; e < WIDTH / 8; ++e) sums[i][e] *= rescale;
+  UNROLLED for (int e = 0; e < WIDTH / 8; ++e) sums[i][e] *= rescale;
+  UNROLLED for (int j = 0; j < KEYS / 8; ++j) WEIGHT(i, lane + 8 * j) = exp(scores[i][j] - SHIFT(row_max[i]));
 }
 BARRIER();
-for (int i = 0; i < 2; ++i) {
-  for (int j = 0; j < 4; ++j) scores[i * 16 * 33 + lane + 8 * j] = exp(products[i][j] - SHIFT(row_max[i]));
-}
-BARRIER();
-for (int key = 0; key < 32; ++key) {
-  for (int i = 0; i < 2; ++i) {
-    const f32 weight = scores[i * 16 * 33 + key];
+_Pragma("unroll 2") for (int key = 0; key < KEYS; ++key) {
+  UNROLLED for (int i = 0; i < 2; ++i) {
+    const f32 weight = WEIGHT(i, key);
     total[i] += weight;
-    for (int run = 0; run < WIDTH / 32; ++run) {
+    UNROLLED for (int run = 0; run < WIDTH / 32; ++run) {
       const f32x4 value = *(LOCAL const f32x4*)(VALUE_TILE + key * VALUE_PITCH + 32 * run + 4 * lane);
-      for (int e = 0; e < 4; ++e) sums[i][4 * run + e] += weight * value.at[e];
+      UNROLLED for (int e = 0; e < 4; ++e) sums[i][4 * run + e] += weight * value.at[e];
     }
   }
 })";
 
-constexpr const char* kReportFromThreads = R"(for (int i = 0; i < 2; ++i) {
-  for (int e = 0; e < WIDTH / 8; ++e) SUMS[(row + 16 * i) * VALUE_PITCH + e / 4 * 32 + 4 * lane + e % 4] = sums[i][e];
-  if (lane == 0) ROW_MAXIMA[row + 16 * i] = row_max[i], TOTALS[row + 16 * i] = total[i];
+constexpr const char* kShareHighestLocally =
+    R"(WEIGHT(0, lane) = highest[0], WEIGHT(1, lane) = highest[1];
+BARRIER();
+UNROLLED for (int other = 0; other < 8; ++other) {
+  UNROLLED for (int i = 0; i < 2; ++i) highest[i] = fmax(highest[i], WEIGHT(i, other));
+}
+BARRIER();)";
+
+constexpr const char* kReportFromThreads = R"(UNROLLED for (int i = 0; i < 2; ++i) {
+  UNROLLED for (int e = 0; e < WIDTH / 8; ++e) SUMS[ROW(i) * VALUE_PITCH + e / 4 * 32 + 4 * lane + e % 4] = sums[i][e];
+  if (lane == 0) ROW_MAXIMA[ROW(i)] = row_max[i], TOTALS[ROW(i)] = total[i];
 })";
 
 // A warp has the 16 rows from `row` on, and slice `slice` of the keys.
@@ -129,10 +134,23 @@ int rounded(const Dim& size, int multiple) {
   return static_cast<int>(round_up(size, multiple).constant());
 }
 
+// The largest that leaves room for other groups on a core, or else the smallest.
+Tiling tiling_in_threads(const Machine& machine, const Destination& result, const Matrix& keys) {
+  Tiling tiling{32, 1, 32, 128, rounded(keys.depth, 4), rounded(result.columns, 32), 4};
+  const auto is_too_large = [&] {
+    const int operands = (tiling.rows + tiling.keys) * tiling.key_pitch() +
+                         tiling.keys * tiling.value_pitch() + tiling.rows * (tiling.keys + 1);
+    const int sums = tiling.rows * (tiling.value_pitch() + 2);
+    return int64_t{4} * std::max(operands, sums) > machine.local_bytes_for(kUsualGroupsPerCore);
+  };
+  if (is_too_large()) tiling.keys = 16;
+  if (is_too_large()) tiling.rows = 16;
+  tiling.threads = 4 * tiling.rows;
+  return tiling;
+}
+
 Tiling choose_tiling(const Context& context, const Destination& result, const Matrix& keys) {
-  if (!context.uses_tensor_cores()) {
-    return {32, 1, 32, 128, rounded(keys.depth, 4), rounded(result.columns, 32), 4};
-  }
+  if (!context.uses_tensor_cores()) return tiling_in_threads(context.machine, result, keys);
   Tiling tiling{
       64, 1, 64, 4 * kFragmentThreads, rounded(keys.depth, 16), rounded(result.columns, 16), 8};
   if (typical(result.batches * ceil_div(result.rows, tiling.rows)) >=
@@ -224,6 +242,8 @@ class AttentionWriter {
     } else {
       k_.vector_type(DType::F32, 4);
       k_.write("const int row = THREAD / 8, lane = THREAD % 8;");
+      k_.write("#define ROW(i) (row + (i) * (ROWS / 2))");
+      k_.write("#define WEIGHT(i, key) WEIGHT_TILE[ROW(i) * (KEYS + 1) + (key)]");
       k_.write("f32 sums[2][WIDTH / 8] = {{0}};");
     }
   }
@@ -276,7 +296,7 @@ class AttentionWriter {
         named_local("QUERY_TILE", dtype, int64_t{tiling_.rows} * tiling_.key_pitch());
     const Pointer keys = named_local("KEY_TILE", dtype, int64_t{count} * tiling_.key_pitch());
     const Pointer values = named_local("VALUE_TILE", dtype, int64_t{count} * tiling_.value_pitch());
-    if (!on_tensor_cores()) named_local("SCORE_TILE", dtype, int64_t{32} * 33);
+    if (!on_tensor_cores()) named_local("WEIGHT_TILE", dtype, int64_t{tiling_.rows} * (count + 1));
     const KeyRange seen = keys_in_sight();
     k_.when(seen.start < seen.end,
             [&] { copy_tile(queries_, first_row_, tiling_.rows, tiling_.depth, queries); });
@@ -288,11 +308,22 @@ class AttentionWriter {
         k_.line(kStepOnTensorCores, score(first_key));
       } else {
         k_.barrier();
-        k_.line(kStepInThreads, score(first_key));
+        k_.line(kScoreInThreads, score(first_key));
+        share_highest();
+        k_.write(kWeighInThreads);
       }
       k_.barrier();
     });
     k_.release_local();
+  }
+
+  void share_highest() {
+    if (k_.shuffle_width() < 8) return k_.write(kShareHighestLocally);
+    for (const int distance : {1, 2, 4}) {
+      for (const char* highest : {"highest[0]", "highest[1]"}) {
+        k_.line("$ = fmax($, $);", highest, highest, k_.shuffle_xor(DType::F32, highest, distance));
+      }
+    }
   }
 
   // In terms of `product`, and of its `query` and `key` within the tiles.

@@ -6,11 +6,6 @@
 #include "targets/gpu/kernels/matrix.h"
 
 namespace kiln::gpu {
-namespace {
-
-constexpr int kElementsAtOnce = 16;  // for one thread: enough loads to wait for together
-
-}  // namespace
 
 Epilogue::Epilogue(Kernel& k, const Destination& to, ResultTile tile, std::vector<SumRun> own)
     : k_(k), to_(to), tile_(std::move(tile)), own_(std::move(own)) {

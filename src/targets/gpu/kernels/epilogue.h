@@ -38,6 +38,8 @@ struct SumRun {
 // small, making one already loads its constants, and load_inputs() the rest.
 class Epilogue {
  public:
+  static constexpr int kElementsAtOnce = 16;  // for one thread: enough loads to wait for together
+
   // Gives `width` neighbours of a row of the tile.
   using Reader = std::function<Lanes(const Term& row, const Term& column, int width)>;
 

@@ -152,6 +152,11 @@ class MatvecWriter {
 
 }  // namespace
 
+bool has_matvec(const Machine& machine) {
+  return machine.max_threads >= kAcross &&
+         machine.local_bytes >= int64_t{std::min(machine.max_threads, 256)} * kColumns * 4;
+}
+
 void emit_matvec(Kernel& k, const Matrix& left, const PackedWeights& weights,
                  const Destination& result) {
   k.launch().description += " [matvec]";

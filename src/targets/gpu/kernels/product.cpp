@@ -136,6 +136,7 @@ void emit_product(Kernel& k, const Product& product) {
   const Tile tile = choose_tile(k.context(), problem);
   k.launch().description += " [" + to_string(tile) + "]";
   k.launch().flops = 2 * element_count(product.destination.fusion.shape) * product.left.depth;
+  k.leave_room_for(kFewestGroupsPerCore);
   ProductWriter(k, product, tile).write();
 }
 

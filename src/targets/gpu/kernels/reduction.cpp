@@ -12,8 +12,12 @@ constexpr int64_t kMaxHeld = 8;  // vectors of a row that one thread keeps in re
 constexpr int kRadix = 16;       // how many threads' results one round in local memory combines
 constexpr int64_t kLongestPlainSum = 64;  // vectors that one thread adds before it would drift
 
-int power_of_two(int64_t wanted, int most) {
-  return static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(wanted, 1, most)));
+constexpr int kRegistersPerThread = 64;  // that it must have, for a group to be as large as it is
+
+// The first that reaches `wanted`, or else the last within `most`.
+int power_of_two(int64_t wanted, int64_t most) {
+  return static_cast<int>(std::min(std::bit_ceil<uint64_t>(std::max<int64_t>(wanted, 1)),
+                                   std::bit_floor<uint64_t>(std::max<int64_t>(most, 1))));
 }
 
 class ReductionWriter {
@@ -63,23 +67,54 @@ class ReductionWriter {
   // Between the numbers of neighbours in a team. Whichever way memory runs, threads run too.
   int spacing() const { return lanes_share_row_ ? 1 : teams_; }
 
+  // The largest group that leaves room for others on its core.
+  int max_threads() const {
+    const Machine& machine = k_.machine();
+    int64_t widest = 1;
+    for (const Node& node : fusion_.body.nodes()) {
+      if (node.as<Reduce>()) widest = std::max<int64_t>(widest, size_of(node.output().dtype()));
+    }
+    // Local memory is given out in whole vectors.
+    const int64_t board =
+        machine.local_bytes_for(kUsualGroupsPerCore) / kVectorBytes * kVectorBytes;
+    return power_of_two(
+        machine.max_threads,
+        std::min({int64_t{machine.max_threads}, board / (widest * row_width()),
+                  machine.core_registers / kFewestGroupsPerCore / kRegistersPerThread}));
+  }
+
   void choose_teams() {
-    const int most = std::min(k_.machine().max_threads, 512);
-    const int usual = std::min(most, 128);
+    const int most = max_threads();
     const int64_t length = typical(length_);
     const int64_t rows = std::max<int64_t>(typical(rows_), 1);
+    // The rows of a group cover a sector.
+    const int fewest_teams = lanes_share_row_ ? 1 : std::min(8 / width_, most);
     if (lanes_share_row_) {
-      team_ = std::max(power_of_two(length / 4, most), power_of_two(length, kWarp));
+      // A short row still takes as many threads as can share their totals cheaply.
+      const int subgroup = k_.machine().subgroup_width;
+      team_ = power_of_two(
+          std::max(length / 4, std::min<int64_t>(length, subgroup > 1 ? subgroup : kRadix)), most);
     } else {
-      // Enough threads to fill the device, while the rows of a group still cover a sector.
-      const int64_t wanted = 1024 * int64_t{k_.machine().multiprocessors} / rows;
-      team_ = power_of_two(std::min(wanted, length / 4), most * width_ / 8);
+      const int64_t to_fill_device = 1024 * int64_t{k_.machine().multiprocessors} / rows;
+      team_ = power_of_two(std::min(to_fill_device, length / 4), most / fewest_teams);
     }
-    teams_ = std::max(usual / team_, lanes_share_row_ ? 1 : 8 / width_);
+    teams_ = std::max(std::min(most, 128) / team_, fewest_teams);
+  }
+
+  // Whether a thread's share of each operand can stay in half of its registers.
+  bool can_hold_row() const {
+    if (!length_.is_constant()) return false;
+    const int64_t parts = ceil_div(length_, team_).constant();
+    int64_t words = 0;
+    for (const auto& [value, view] : fusion_.loads()) {
+      words += width_ * std::max<int64_t>(size_of(view.dtype()) / 4, 1);
+    }
+    const int64_t registers = k_.machine().registers_for(kFewestGroupsPerCore, k_.threads());
+    return parts <= 1 || (parts <= kMaxHeld && parts * words <= registers / 2);
   }
 
   void hold_parts(const Expression& row) {
-    is_held_ = length_.is_constant() && length_.constant() <= kMaxHeld * team_;
+    is_held_ = can_hold_row();
     for (int64_t first = 0; is_held_ && first < length_.constant(); first += team_) {
       const bool is_whole = first + team_ <= length_.constant();
       const Term index = member_ + first;
@@ -97,7 +132,9 @@ class ReductionWriter {
   void for_each_part(const Expression& row, const std::function<void(Part&)>& body) {
     for (Part& part : held_) body(part);
     if (is_held_) return;
-    k_.loop(member_, k_.size(length_), team_, 4, [&](const Term& index) {
+    // Where LLVM knows the count, and cannot unroll as asked, it may write out the whole loop.
+    const int unrolled = team_ == 1 && length_.is_constant() ? largest_divisor(length_, 4) : 4;
+    k_.loop(member_, k_.size(length_), team_, unrolled, [&](const Term& index) {
       Part part{part_of(row, index), 1};
       body(part);
     });
@@ -157,10 +194,9 @@ class ReductionWriter {
     const DType dtype = node.output().dtype();
     const int end = team_ * spacing();
     int distance = spacing();
-    for (; distance < std::min(end, k_.machine().subgroup_width); distance *= 2) {
+    for (; distance < std::min(end, k_.shuffle_width()); distance *= 2) {
       for (const Term& total : totals) {
-        accumulate(node, total,
-                   k_.let(dtype, spell("__shfl_xor_sync(~0u, $, $)", total, distance)));
+        accumulate(node, total, k_.shuffle_xor(dtype, total, distance));
       }
     }
     for (; distance < end; distance *= kRadix) {

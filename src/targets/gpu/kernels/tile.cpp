@@ -1,10 +1,11 @@
 #include "targets/gpu/kernels/tile.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <set>
 
-#include "base/error.h"
+#include "base/format.h"
 #include "ops/pointwise.h"
 #include "targets/gpu/kernels/tile_cost.h"
 
@@ -48,13 +49,38 @@ int64_t registers(const Problem& p, const Tile& tile) {
 
 namespace {
 
+// A small epilogue loads its operands before the main loop, which must then leave them be.
+int held_for_epilogue(const Problem& p, const Tile& tile) {
+  const int results = tile.rows * tile.columns / tile.cluster / tile.threads();
+  return results <= Epilogue::kElementsAtOnce ? results * std::max(p.bytes_per_sum / 4 - 1, 0) : 0;
+}
+
+// Whether several of its groups can run on a core at once, and none spills.
+bool leaves_room(const Machine& machine, const Problem& p, const Tile& tile) {
+  const int groups = tile.on_tensor_cores ? kFewestGroupsPerCore : kUsualGroupsPerCore;
+  // For indices, and the operands in use.
+  const int others = tile.on_tensor_cores ? 32 : 48 + held_for_epilogue(p, tile);
+  const int64_t budget = machine.registers_for(kFewestGroupsPerCore, tile.threads()) - others;
+  return tile.local_bytes(p.dtype) <= machine.local_bytes_for(groups) &&
+         registers(p, tile) <= std::min(budget, kMaxRegisters);
+}
+
 bool fits(const Machine& machine, const Problem& p, const Tile& tile) {
-  return tile.threads() <= std::min(machine.max_threads, 256) &&
-         tile.threads() >= std::min(machine.max_threads, 64) &&
-         tile.local_bytes(p.dtype) <= machine.local_bytes && tile.rows % tile.cluster == 0 &&
-         tile.slices * tile.cluster <= kMaxShares &&
+  const auto most = static_cast<int>(std::bit_floor<unsigned>(std::min(machine.max_threads, 256)));
+  return tile.threads() <= most && tile.threads() >= std::min(most, 64) &&
+         tile.rows % tile.cluster == 0 && tile.shares() <= kMaxShares &&
          tile.depth >= tile.slices * (tile.on_tensor_cores ? 16 : 8) &&
-         registers(p, tile) <= kMaxRegisters;
+         leaves_room(machine, p, tile);
+}
+
+// For a device so small that no tile fits: it keeps to the device's limits, and to nothing more.
+Tile last_resort(const Machine& machine, DType dtype) {
+  Tile tile{false, 32, 32, 8, 4, 4};
+  while (tile.threads() > 1 &&
+         (tile.threads() > machine.max_threads || tile.local_bytes(dtype) > machine.local_bytes)) {
+    (tile.rows >= tile.columns ? tile.rows : tile.columns) /= 2;
+  }
+  return tile;
 }
 
 // Whether a smaller tile would do the same work.
@@ -166,6 +192,7 @@ std::vector<Tile> candidates(const Machine& machine, const Problem& p) {
   }
   if (p.on_tensor_cores && machine.matrix_unit == MatrixUnit::Warpgroup)
     std::ranges::for_each(warpgroup_shapes(), consider);
+  if (found.empty()) found.push_back(last_resort(machine, p.dtype));
   return found;
 }
 
@@ -206,7 +233,6 @@ std::vector<Tile> ranked_tiles(const Machine& machine, const Problem& p) {
 
 Tile choose_tile(const Context& context, const Problem& p) {
   const std::vector<Tile> tiles = ranked_tiles(context.machine, p);
-  if (tiles.empty()) fail("this device has too little local memory for a matrix product");
   if (!context.tuning) return tiles[0];
   std::vector<std::string> configs(tiles.size());
   std::ranges::transform(tiles, configs.begin(), [](const Tile& tile) { return to_string(tile); });

@@ -1,5 +1,6 @@
 #include "targets/gpu/kernels/window.h"
 
+#include <algorithm>
 #include <map>
 
 #include "targets/gpu/source/functions.h"
@@ -35,8 +36,7 @@ class WindowWriter {
       for (int i = 0; i < width_; ++i) total.push_back(k_.variable(result_.dtype(), identity));
     }
     const int64_t rows = element_count(Sizes(window_.size.begin(), window_.size.end() - 1));
-    k_.repeat(rows, kMaxTapsWrittenOut / static_cast<int>(window_.size.back()),
-              [&](const Term& row) { add_row(row); });
+    k_.repeat(rows, rows_written_out(), [&](const Term& row) { add_row(row); });
     for (int p = 0; p < strip_; ++p) {
       pixels_[p].define(result_, totals_[p]);
       pixels_[p].store_all(strip_ == 1 ? 1 : columns_[p] < k_.size(fusion_.shape.back()));
@@ -52,6 +52,18 @@ class WindowWriter {
         window_.dilation.back() == 1 && window_.stride.back() < window_.size.back();
     if (!overlaps || window_.size.back() > 7 || typical(fusion_.shape.back()) < 4) return 1;
     return each >= 4 ? 4 : each >= 2 ? 2 : 1;
+  }
+
+  // Compilers start all the loads of such rows at once, so registers must hold them.
+  int rows_written_out() const {
+    constexpr int kOtherRegisters = 40;
+    const int64_t taps = window_.size.back();
+    const int64_t vectors = (strip_ - 1) * window_.stride.back() + taps * (weights_ ? 2 : 1);
+    const int64_t words = vectors * width_ * std::max<int64_t>(size_of(result_.dtype()) / 4, 1);
+    const int64_t registers = k_.machine().registers_for(kFewestGroupsPerCore, k_.threads());
+    return static_cast<int>(std::clamp<int64_t>(
+        std::min(kMaxTapsWrittenOut / taps, (registers - kOtherRegisters) / words), 1,
+        kMaxTapsWrittenOut));
   }
 
   void place_thread() {

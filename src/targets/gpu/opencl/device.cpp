@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "targets/gpu/kernel_limits.h"
+#include "targets/gpu/opencl/abilities.h"
 #include "targets/gpu/opencl/queue.h"
 
 namespace kiln::gpu::opencl {
@@ -66,28 +67,55 @@ cl_device_fp_config f32_config(cl_device_id id) {
   return property<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG);
 }
 
+// One of a vendor's own, or zeros from a driver that does not know it.
+template <class T>
+T optional_property(cl_device_id device, cl_device_info name) {
+  T value{};
+  return cl().GetDeviceInfo(device, name, sizeof(T), &value, nullptr) == CL_SUCCESS ? value : T{};
+}
+
+Properties properties_of(cl_device_id id) {
+  const auto count = [&](cl_device_info name) {
+    return static_cast<int>(optional_property<cl_uint>(id, name));
+  };
+  Properties device{
+      .vendor = property<Vendor>(id, CL_DEVICE_VENDOR_ID),
+      .is_gpu = (property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
+      .driver_version = text_property(id, CL_DRIVER_VERSION),
+      .extensions = text_property(id, CL_DEVICE_EXTENSIONS),
+      .compute_units = count(CL_DEVICE_MAX_COMPUTE_UNITS),
+      .max_threads =
+          std::min(property<cl_long>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+                   property<std::array<cl_long, 8>>(id, CL_DEVICE_MAX_WORK_ITEM_SIZES)[0]),
+      .local_bytes = property<cl_long>(id, CL_DEVICE_LOCAL_MEM_SIZE),
+      .has_denormals = (f32_config(id) & CL_FP_DENORM) != 0};
+  if (device.has("cl_intel_required_subgroup_size")) {
+    std::ranges::remove_copy(
+        optional_property<std::array<size_t, 8>>(id, CL_DEVICE_SUB_GROUP_SIZES_INTEL),
+        std::back_inserter(device.subgroup_sizes), size_t{0});
+  }
+  if (device.has("cl_intel_device_attribute_query")) {
+    device.eus_per_subslice = count(CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL);
+    device.threads_per_eu = count(CL_DEVICE_NUM_THREADS_PER_EU_INTEL);
+  }
+  if (device.has("cl_amd_device_attribute_query")) {
+    device.wavefront_width = count(CL_DEVICE_WAVEFRONT_WIDTH_AMD);
+  }
+  return device;
+}
+
 DeviceInfo describe(cl_device_id id, int number) {
-  constexpr cl_uint kAmdPciVendor = 0x1002;
-  const size_t max_threads =
-      std::min(property<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
-               property<std::array<size_t, 8>>(id, CL_DEVICE_MAX_WORK_ITEM_SIZES)[0]);
+  const Properties device = properties_of(id);
   return {.api = Api::OpenCl,
-          .machine = {.language = Language::OpenCl,
-                      .multiprocessors =
-                          static_cast<int>(property<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS)),
-                      .max_threads = static_cast<int>(max_threads),
-                      .local_bytes = property<cl_long>(id, CL_DEVICE_LOCAL_MEM_SIZE),
-                      .has_f64 = text_property(id, CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") !=
-                                 std::string::npos,
-                      .has_denormals = (f32_config(id) & CL_FP_DENORM) != 0},
+          .machine = abilities_of(device),
           .number = number,
           .name = text_property(id, CL_DEVICE_NAME),
           .driver = format("{}, driver {}", text_property(id, CL_DEVICE_VERSION),
                            text_property(id, CL_DRIVER_VERSION)),
           .memory_bytes = property<cl_long>(id, CL_DEVICE_GLOBAL_MEM_SIZE),
-          .is_gpu = (property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
+          .is_gpu = device.is_gpu,
           .is_integrated = property<cl_bool>(id, CL_DEVICE_HOST_UNIFIED_MEMORY) == CL_TRUE,
-          .is_amd = property<cl_uint>(id, CL_DEVICE_VENDOR_ID) == kAmdPciVendor};
+          .is_amd = device.vendor == Vendor::Amd};
 }
 
 // Of "OpenCL 3.0 NEO" or "OpenCL C 1.2".

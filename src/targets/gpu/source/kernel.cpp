@@ -114,6 +114,23 @@ void Kernel::repeat(const Term& count, int most, const std::function<void(const 
   for (int64_t i = 0; i < *count.number(); ++i) body(i);
 }
 
+int Kernel::shuffle_width() const {
+  return threads_ % machine().subgroup_width == 0 ? machine().subgroup_width : 1;
+}
+
+Term Kernel::shuffle_xor(DType dtype, const Term& value, int distance) {
+  shuffles_ = true;
+  const auto word = [&](const Term& bits) {
+    return spell("SHUFFLE_XOR((u32)($), $)", bits, distance);
+  };
+  const Term type = register_type(dtype);
+  const Term bits = is_float(dtype) ? spell("bits_of_$($)", type, value) : value;
+  const Term theirs =
+      size_of(dtype) < 8 ? word(bits)
+                         : spell("(u64)$ << 32 | $", word(spell("(u64)$ >> 32", bits)), word(bits));
+  return let(dtype, spell(is_float(dtype) ? "$_from_bits($)" : "($)($)", type, theirs));
+}
+
 Term Kernel::new_name(const char* prefix) { return spell("$_$", prefix, names_++); }
 
 Term Kernel::let(const Term& index) {
@@ -255,6 +272,7 @@ std::string Kernel::signature() const {
       is_cuda
           ? fill_in("extern \"C\" __global__ void __launch_bounds__($, $)", {threads_, min_groups_})
           : fill_in("kernel __attribute__((reqd_work_group_size($, 1, 1))) void", {threads_});
+  if (shuffles_ && !is_cuda) text += fill_in(" IN_SUBGROUPS($)", {machine().subgroup_width});
   if (cluster_ > 1) text += fill_in(" __cluster_dims__($, 1, 1)", {cluster_});
   text += fill_in(" $(\n", {kKernelName});
   for (size_t i = 0; i < launch_.arguments.size(); ++i) {
@@ -284,7 +302,12 @@ std::string Kernel::opening() const {
 }
 
 KernelSource Kernel::finish() const {
-  std::string text = prelude(machine());
+  if (threads_ > machine().max_threads || max_local_bytes_ > machine().local_bytes) {
+    fail("\"{}\" needs {} threads and {} bytes of local memory, but this device allows {} and {}",
+         launch_.description, threads_, max_local_bytes_, machine().max_threads,
+         machine().local_bytes);
+  }
+  std::string text = prelude(machine(), shuffles_);
   for (const std::string& declaration : typedefs_) text += declaration;
   text += signature() + " {\n" + opening() + body_ + "}\n";
   return {std::move(text), threads_, max_local_bytes_};

@@ -11,7 +11,6 @@
 
 namespace kiln::gpu {
 
-inline constexpr int kWarp = 32;
 inline constexpr int kVectorBytes = 16;  // the widest access of one thread
 
 // What all kernels of one plan are generated with.
@@ -72,6 +71,11 @@ class Kernel {
   void repeat(const Term& count, int most, const std::function<void(const Term&)>& body);
   void barrier() { write("BARRIER();"); }
 
+  // Threads whose numbers differ by less than this, in one bit, can shuffle. It follows the grid.
+  int shuffle_width() const;
+  // The `value` of thread `THREAD ^ distance`. All threads must get here.
+  Term shuffle_xor(DType dtype, const Term& value, int distance);
+
   // Names.
   Term let(const Term& index);
   Term let(DType dtype, const Term& value);
@@ -114,6 +118,7 @@ class Kernel {
   int64_t max_local_bytes_ = 0;
   bool can_fail_ = false;
   bool has_awaited_ = false;
+  bool shuffles_ = false;
   int names_ = 0;
   std::string body_;
   std::set<std::string> typedefs_;

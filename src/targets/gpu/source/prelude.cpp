@@ -36,6 +36,19 @@ FUNCTION f32 f16_from_bits(u16 bits) { return vload_half(0, (const half*)&bits);
 FUNCTION u16 bits_of_f16(f32 x) { u16 bits; vstore_half_rte(x, 0, (half*)&bits); return bits; }
 )";
 
+// For a kernel that shuffles. Intel's compiler must be told the width, and nothing promises that
+// its subgroups take the local ids in order, so threads are numbered by their places in them.
+constexpr const char* kOpenClSubgroups = R"(#ifdef __AMDGCN__
+#define IN_SUBGROUPS(width)
+#define SHUFFLE_XOR(word, distance) ((u32)__builtin_amdgcn_ds_swizzle(word, (distance) << 10 | 31))
+#else
+#define IN_SUBGROUPS(width) __attribute__((intel_reqd_sub_group_size(width)))
+#define SHUFFLE_XOR(word, distance) intel_sub_group_shuffle_xor(word, (u32)(distance))
+#undef THREAD
+#define THREAD ((int)(get_sub_group_id() * get_max_sub_group_size() + get_sub_group_local_id()))
+#endif
+)";
+
 constexpr const char* kOpenClWithDoubles = R"(#pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double f64;
 #define f64_from_bits(bits) as_double((u64)(bits))
@@ -61,6 +74,7 @@ constexpr const char* kCuda = R"cuda(typedef double f64;
 #define THREAD ((int)threadIdx.x)
 #define BARRIER() __syncthreads()
 #define COMPUTE_NOW(x) asm volatile("" :: "r"((int)(x)))
+#define SHUFFLE_XOR(word, distance) __shfl_xor_sync(~0u, word, distance)
 #define f32_from_bits __uint_as_float
 #define bits_of_f32 __float_as_uint
 #define f64_from_bits __longlong_as_double
@@ -231,10 +245,11 @@ FUNCTION u16 bits_of_bf16(f32 x) {
 
 }  // namespace
 
-std::string prelude(const Machine& machine) {
+std::string prelude(const Machine& machine, bool shuffles) {
   std::string text = kTypes;
   if (machine.language == Language::Cuda) return text + kCuda + kCommon;
-  return text + (machine.has_f64 ? kOpenClWithDoubles : kOpenClWithoutDoubles) + kOpenCl + kCommon;
+  text += machine.has_f64 ? kOpenClWithDoubles : kOpenClWithoutDoubles;
+  return text + kOpenCl + (shuffles ? kOpenClSubgroups : "") + kCommon;
 }
 
 }  // namespace kiln::gpu
