@@ -1,11 +1,13 @@
 #include "arrays.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <array>
 
+#include "api/python.h"
 #include "interpreter.h"
 #include "text.h"
 
@@ -50,8 +52,11 @@ nb::object to_objects(const Tensor& tensor) {
 
 nb::object to_array(const Tensor& tensor) {
   if (tensor.dtype() == DType::String) return to_objects(tensor);
-  if (tensor.cuda_device()) {
-    return call_python(nb::module_::import_("graphkiln._cuda").attr("CudaArray"), Tensor(tensor));
+  if (debug::is_on_device(tensor)) {
+    return call_python(tensor.cuda_device()
+                           ? nb::module_::import_("graphkiln._cuda").attr("CudaArray")
+                           : helper("DeviceArray"),
+                       Tensor(tensor));
   }
   const std::vector<int64_t>& sizes = tensor.shape();
   const nb::object shape = nb::steal(PyTuple_New(std::ssize(sizes)));
@@ -62,9 +67,9 @@ nb::object to_array(const Tensor& tensor) {
 }
 
 int export_tensor(PyObject* self, Py_buffer* view, int flags) {
-  if (nb::inst_ptr<Tensor>(self)->cuda_device() ||
+  if (debug::is_on_device(*nb::inst_ptr<Tensor>(self)) ||
       nb::inst_ptr<Tensor>(self)->dtype() == DType::String) {
-    PyErr_SetString(PyExc_BufferError, "it is on a CUDA device, or holds strings");
+    PyErr_SetString(PyExc_BufferError, "it is on a device, or holds strings");
     return -1;
   }
   const std::span<std::byte> bytes = nb::inst_ptr<Tensor>(self)->mutable_bytes();
@@ -105,7 +110,32 @@ Buffer::Buffer(nb::handle object, int flags) {
   if (PyObject_GetBuffer(object.ptr(), &view_, flags) != 0) throw nb::python_error();
 }
 
+Loans::Loans(std::optional<uintptr_t> stream, const nb::dict& inputs, const nb::dict& outputs)
+    : stream_(stream) {
+  std::optional<uintptr_t> current;
+  bool is_common = true;
+  for (const nb::dict* arrays : {&inputs, &outputs}) {
+    for (const auto [name, given] : *arrays) {
+      if (given.type().is(numpy.ndarray)) return;
+      if (std::optional<ExchangedArray> array = exchange(given)) {
+        is_common &= std::exchange(current, array->stream).value_or(array->stream) == array->stream;
+        exchanged_.emplace_back(given, std::move(*array));
+      } else if (!given.is_none()) {
+        is_common = false;
+      }
+    }
+  }
+  if (!stream_ && is_common) stream_ = current;
+}
+
+std::optional<void*> Loans::stream() const {
+  return stream_ ? std::optional(reinterpret_cast<void*>(*stream_)) : std::nullopt;
+}
+
 std::optional<Tensor> Loans::as_it_is(nb::handle given, bool is_output) {
+  for (const auto& [object, array] : exchanged_) {
+    if (object.is(given) && array.stream == stream_) return array.tensor;
+  }
   if (!given.type().is(numpy.ndarray)) return std::nullopt;
   const nb::object dtype = nb::getattr(given, numpy.dtype_attribute);
   const auto* known = std::ranges::find_if(numpy.dtypes, [&](nb::handle x) { return x.is(dtype); });
@@ -135,7 +165,7 @@ Value Loans::input(nb::handle name, nb::handle given) {
     return Value::map(converted(parts[0], /*is_output=*/false),
                       converted(parts[1], /*is_output=*/false));
   }
-  const nb::object dense = call_python(helper("readable"), name, given);
+  const nb::object dense = call_python(helper("readable"), name, given, stream_);
   if (!nb::isinstance<nb::list>(dense)) return converted(dense, /*is_output=*/false);
   std::vector<Tensor> tensors;
   for (const nb::handle pair : dense) tensors.push_back(converted(pair, /*is_output=*/false));
@@ -144,7 +174,7 @@ Value Loans::input(nb::handle name, nb::handle given) {
 
 Tensor Loans::output(nb::handle name, nb::handle given) {
   if (std::optional<Tensor> tensor = as_it_is(given, /*is_output=*/true)) return *tensor;
-  return converted(call_python(helper("writable"), name, given), /*is_output=*/true);
+  return converted(call_python(helper("writable"), name, given, stream_), /*is_output=*/true);
 }
 
 nb::object to_python(const Value& value) {
@@ -160,7 +190,7 @@ nb::object to_python(const Value& value) {
 Value copy_of(const Value& value) {
   if (value.is_none()) return value;
   const auto copy = [](const Tensor& view) {
-    if (view.cuda_device()) return view;             // which the library refuses
+    if (debug::is_on_device(view)) return view;      // which the library refuses
     if (view.dtype() == DType::String) return view;  // which is a copy already
     Tensor tensor(view.dtype(), view.shape());
     std::ranges::copy(view.bytes(), tensor.mutable_bytes().begin());

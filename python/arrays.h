@@ -30,9 +30,23 @@ class Buffer {
   Py_buffer view_{};
 };
 
+// A dense CUDA array, whose library has described it through DLPack's table of C functions. That
+// takes a fraction of the time that __dlpack__() does, and orders nothing.
+struct ExchangedArray {
+  Tensor tensor;
+  uintptr_t stream;  // the library's current one, where 1 is the default
+};
+std::optional<ExchangedArray> exchange(nb::handle given);
+
 // The memory that one run borrows from its caller. These raise ValueError for a bad array.
 class Loans {
  public:
+  Loans() = default;
+  // For a run on `stream`. Without one, it takes the stream that is current for all of the arrays,
+  // if their libraries tell.
+  Loans(std::optional<uintptr_t> stream, const nb::dict& inputs, const nb::dict& outputs);
+
+  std::optional<void*> stream() const;
   Value input(nb::handle name, nb::handle given);
   Tensor output(nb::handle name, nb::handle given);
 
@@ -40,8 +54,10 @@ class Loans {
   std::optional<Tensor> as_it_is(nb::handle given, bool is_output);
   Tensor converted(nb::handle pair, bool is_output);  // as graphkiln._arrays gives it
 
+  std::optional<uintptr_t> stream_;
   std::list<Buffer> buffers_;
   std::vector<nb::object> cuda_arrays_;
+  std::vector<std::pair<nb::handle, ExchangedArray>> exchanged_;
 };
 
 // An array over the tensor's own memory, a list of them, or None. Strings are copied into an array

@@ -96,17 +96,18 @@ nb::list to_list(const Values& values) {
 // Both dicts are the caller's private copies. `names` are those of the outputs. With a list for
 // `profile`, each step is timed and appended to it.
 nb::dict run(const Model& model, const nb::dict& feed, const nb::dict& out, const nb::tuple& names,
-             nb::handle timeout, const StopFlag* stop, std::optional<nb::list> profile) {
-  Loans loans;
+             nb::handle timeout, const StopFlag* stop, std::optional<nb::list> profile,
+             std::optional<uintptr_t> stream) {
+  Loans loans(stream, feed, out);
   const Values inputs = borrow_inputs(loans, feed);
   Values buffers;
   for (const auto [name, given] : out) {
     std::string checked = to_name(name, "output");
     buffers.add(std::move(checked), loans.output(name, given));
   }
-  const RunOptions options{to_timeout(timeout), [stop] {
-                             return (stop != nullptr && stop->is_raised) || is_interrupted();
-                           }};
+  const RunOptions options{
+      to_timeout(timeout),
+      [stop] { return (stop != nullptr && stop->is_raised) || is_interrupted(); }, loans.stream()};
   std::vector<debug::TimedStep> steps;
   const Values outputs = until_interrupted([&] {
     return profile ? debug::run_timed(model, inputs, buffers, options, steps)
@@ -121,10 +122,11 @@ nb::dict run(const Model& model, const nb::dict& feed, const nb::dict& out, cons
   return results;
 }
 
-nb::list run_session(Session& session, const nb::dict& feed, nb::handle timeout) {
-  Loans loans;
+nb::list run_session(Session& session, const nb::dict& feed, nb::handle timeout,
+                     std::optional<uintptr_t> stream) {
+  Loans loans(stream, feed, nb::dict());
   const Values inputs = borrow_inputs(loans, feed);
-  const RunOptions options{to_timeout(timeout), is_interrupted};
+  const RunOptions options{to_timeout(timeout), is_interrupted, loans.stream()};
   return to_list(until_interrupted([&] { return session.run(inputs, options); }));
 }
 
@@ -189,7 +191,7 @@ void bind_model(nb::module_& m) {
           [](StopFlag& flag, bool is_raised) { flag.is_raised = is_raised; });
 
   nb::class_<Session>(m, "Session")
-      .def("run", run_session, nb::arg(), nb::arg().none())
+      .def("run", run_session, nb::arg(), nb::arg().none(), nb::arg().none())
       .def("state", state_of)
       .def("reset", &Session::reset);
 
@@ -199,7 +201,8 @@ void bind_model(nb::module_& m) {
       .def("compile_count", &Model::compile_count)
       .def("precision", &Model::precision)
       .def("run", run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
-           nb::arg().none())
+           nb::arg().none(), nb::arg().none())
+      .def("synchronize", [](const Model& model) { without_gil([&] { model.synchronize(); }); })
       .def("session", &Model::session)
       .def("with_inputs",
            [](const Model& model, const std::vector<std::string>& inputs) {

@@ -64,11 +64,15 @@ struct LoadOptions {
   std::vector<CustomOp> custom_ops;  // which are not saved
 };
 
-// When a run is to end early, with an Error. It does so between its steps.
 struct RunOptions {
+  // These two end a run early, between its steps, with an Error.
   std::optional<double> timeout;  // in seconds
   // Asked on the run's thread, at most ten times a second. It must not throw.
   std::function<bool()> should_stop;
+  // For a run on CUDA arrays: the cudaStream_t on which its work goes, where null is the default
+  // stream. The run then does not wait for the device. Without one, it uses the default stream, and
+  // returns when it has read its inputs and filled its buffers.
+  std::optional<void*> stream;
 };
 
 class Session;
@@ -86,6 +90,9 @@ class GRAPHKILN_API Model {
   // have its output's type and shape, and overlap neither an input nor another of them. What they
   // hold after a failed run is unspecified.
   Values run(const Values& inputs, const Values& out, const RunOptions& options = {}) const;
+
+  // Waits for its runs on CUDA arrays, and throws if one has failed since it returned.
+  void synchronize() const;
 
   // `state` has, for the name of each output that is to stay in the session, that of the input
   // which it becomes. A model's own variables stay there too. Sessions share the model's weights.

@@ -16,7 +16,7 @@ class GRAPHKILN_API Session {
   // After a failed run the state is as it was, or else the next run says what to give again.
   Values run(const Values& inputs, const RunOptions& options = {});
 
-  Values state() const;  // copies, by input name; none before the first run
+  Values state() const;  // copies on the host, by input name; none before the first run
   void reset();          // frees the state
 
  private:

@@ -75,9 +75,11 @@ class GRAPHKILN_API Tensor {
   static Tensor view(DType dtype, std::vector<int64_t> shape, const void* data);
   // The same, but writable, so that it can take an output.
   static Tensor mutable_view(DType dtype, std::vector<int64_t> shape, void* data);
-  // A read-only tensor in the memory of a CUDA device. Work on the device's default stream may
+  // A read-only tensor in the memory of a CUDA device. Work on the run's stream may
   // still be writing it. A run on such inputs gives its results on that device.
   static Tensor cuda_view(DType dtype, std::vector<int64_t> shape, const void* data, int device);
+  // The same, but writable, so that it can take an output.
+  static Tensor mutable_cuda_view(DType dtype, std::vector<int64_t> shape, void* data, int device);
   // A read-only tensor with copies of `strings`, in row-major order.
   static Tensor from_strings(std::vector<int64_t> shape,
                              const std::vector<std::string_view>& strings);
@@ -88,7 +90,7 @@ class GRAPHKILN_API Tensor {
   // Empty for a tensor in the host's memory.
   std::optional<int> cuda_device() const;
   // Its address there, for work that is put on `stream` from now on: a cudaStream_t, or null for
-  // the default stream.
+  // the default stream. It throws if the run that made it is known to have failed.
   void* cuda_data(void* stream = nullptr) const;
 
   // Those of a tensor of strings, valid while it lives.

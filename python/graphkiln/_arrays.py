@@ -13,7 +13,7 @@ from graphkiln._core import DType, Error, Tensor, from_strings, open_cuda, open_
 
 Array = npt.NDArray[Any]
 Dense = tuple[DType, Array]
-Ready = tuple[Tensor, object]  # On CUDA, or of strings. The second keeps the memory alive.
+Ready = tuple[Tensor, object]  # On a device, or of strings. The second keeps the memory alive.
 
 _MAX_RANK = 64  # Of numpy's arrays.
 _STRING_KINDS = "OSTU"  # numpy's codes for objects, bytes, and its two types of str.
@@ -47,6 +47,21 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     return np.dtype(dtype.name)
 
 
+class DeviceArray:
+    """An array that the library has made in a GPU's memory, or a view of one."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return numpy_dtype(self._tensor.dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._tensor.shape)
+
+
 @cache
 def _library_dtype(dtype: np.dtype[Any]) -> DType | None:
     return DType.__members__.get(dtype.name)
@@ -60,10 +75,14 @@ def library_dtype(given: npt.DTypeLike) -> DType:
     return found
 
 
+def find_dlpack_type(code: int, bits: int) -> DType | None:
+    name = _DLPACK_TYPES.get(code, "").format(bits=bits)
+    return DType.__members__.get(name) if 8 <= bits <= 64 else None
+
+
 @cache
 def _from_dlpack_type(code: int, bits: int) -> DType:
-    dtype = DType.__members__.get(_DLPACK_TYPES.get(code, "").format(bits=bits))
-    if dtype is None or not 8 <= bits <= 64:
+    if (dtype := find_dlpack_type(code, bits)) is None:
         raise BufferError(f"no model takes elements of DLPack's type {code}, of {bits} bits")
     return dtype
 
@@ -78,14 +97,16 @@ def dlpack_type(dtype: DType) -> tuple[int, int]:
     raise BufferError(f"DLPack cannot describe {dtype.name} in whole bytes; give host arrays")
 
 
-def readable(name: str, value: object) -> Dense | Ready | list[Dense | Ready]:
+def readable(name: str, value: object, stream: int | None) -> Dense | Ready | list[Dense | Ready]:
     """An input as the library takes it. A list or a tuple is a sequence, or holds strings."""
     if isinstance(value, (list, tuple)):
         if _starts_with_string(value):
             with _blaming(f'input "{name}"'):
                 return _strings(np.array(value, object))
-        return [_dense(f'input "{name}[{index}]"', item) for index, item in enumerate(value)]
-    return _dense(f'input "{name}"', value)
+        return [
+            _dense(f'input "{name}[{index}]"', item, stream) for index, item in enumerate(value)
+        ]
+    return _dense(f'input "{name}"', value, stream)
 
 
 def keys_and_values(name: str, entries: dict[Any, Any]) -> tuple[Dense | Ready, Dense | Ready]:
@@ -113,9 +134,11 @@ def object_array(strings: list[str], shape: list[int]) -> Array:
     return np.array(strings, object).reshape(shape)
 
 
-def writable(name: str, value: object) -> Dense:
+def writable(name: str, value: object, stream: int | None) -> Dense | Ready:
     """An output's buffer as the library takes it. A copy would not do, so none is made."""
     what = f'the buffer for output "{name}"'
+    if on_device := _device_view(what, value, stream):
+        return on_device
     dtype, array = host_view(what, value)
     if not array.flags.writeable:
         raise ValueError(f"{what} is read-only")
@@ -130,19 +153,25 @@ def host_view(what: str, value: object) -> Dense:
     return dtype, array
 
 
-def cuda_view(what: str, value: Any) -> Ready | None:
+def cuda_view(what: str, value: Any, stream: int | None = None) -> Ready | None:
     """None unless it is on a CUDA device."""
     with _blaming(what):
         if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == DLPACK_CUDA:
-            # The producer makes stream 1, the default one, wait until the array is ready.
-            return open_cuda(value.__dlpack__(stream=1), _from_dlpack_type)
+            # The producer makes the stream wait until the array is ready. The default one is 1.
+            return open_cuda(value.__dlpack__(stream=stream or 1), _from_dlpack_type)
     return None
 
 
-def _dense(what: str, value: Any) -> Dense | Ready:
+def _device_view(what: str, value: object, stream: int | None) -> Ready | None:
+    if isinstance(value, DeviceArray):
+        return value._tensor, value
+    return cuda_view(what, value, stream)
+
+
+def _dense(what: str, value: Any, stream: int | None = None) -> Dense | Ready:
     """Only an array that is laid out otherwise than the library needs is copied."""
-    if on_cuda := cuda_view(what, value):
-        return on_cuda
+    if on_device := _device_view(what, value, stream):
+        return on_device
     array = _untyped(what, value, in_place=False)
     if array.dtype.kind in _STRING_KINDS:
         with _blaming(what):

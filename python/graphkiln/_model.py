@@ -11,6 +11,7 @@ import numpy as np
 from graphkiln import _core
 from graphkiln._arrays import numpy_dtype
 from graphkiln._core import Error
+from graphkiln._cuda import stream_handle
 from graphkiln._custom import CustomOp, checked
 from graphkiln._graph import LABEL, Graph
 from graphkiln._session import Session
@@ -123,6 +124,7 @@ class Model:
         *,
         out: Mapping[str, object] | None = None,
         timeout: float | None = None,
+        stream: object = None,
     ) -> dict[str, Any]:
         """Run on an array for each input, and return new, writable arrays in output order.
 
@@ -135,6 +137,10 @@ class Model:
         The outputs that `out` names are written into its arrays, which are then the results. Each
         must be dense, have its output's type and shape, and overlap no other array of the run.
 
+        A run on CUDA arrays, whose buffers must be such arrays too, may return before the device is
+        done. Its work goes on `stream`: a handle, or an object with `cuda_stream` or
+        `__cuda_stream__`. See `synchronize` for the errors that it finds later.
+
         A run ends between its steps with an `Error` after `timeout` seconds, or on Ctrl-C.
         """
         try:
@@ -145,7 +151,7 @@ class Model:
                 f"{self._label}: run takes a dict of arrays by {role} name, "
                 f"not {type(given).__name__}"
             ) from None
-        return self._run(feed, buffers, timeout, None, None)
+        return self._run(feed, buffers, timeout, None, None, stream)
 
     def _run(
         self,
@@ -154,11 +160,21 @@ class Model:
         timeout: float | None,
         stop: _core.StopFlag | None,
         profile: list[Step] | None,
+        stream: object = None,
     ) -> dict[str, Any]:
         try:
-            return self._compiled.run(feed, buffers, self._output_names, timeout, stop, profile)
+            handle = None if stream is None else stream_handle(stream)
+            names = self._output_names
+            return self._compiled.run(feed, buffers, names, timeout, stop, profile, handle)
         except ValueError as error:
             raise Error(f"{self._label}: {error}") from error.__cause__
+
+    def synchronize(self) -> None:
+        """Wait for its runs on CUDA arrays, and raise an `Error` if one met an index out of range.
+
+        Such a run has returned already, and its results have every bit set: floats are NaN.
+        """
+        self._compiled.synchronize()
 
     def session(self, state: Mapping[str, str] = MappingProxyType({})) -> Session:
         """Start runs in which each output that `state` names becomes that input of the next run.

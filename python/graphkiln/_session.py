@@ -3,6 +3,7 @@ from typing import Any
 
 from graphkiln import _core
 from graphkiln._core import Error
+from graphkiln._cuda import stream_handle
 
 
 class Session:
@@ -16,7 +17,9 @@ class Session:
         self._outputs = outputs
         self._custom_ops = custom_ops  # Which live as long as the model or a session of it.
 
-    def run(self, inputs: Mapping[str, object], *, timeout: float | None = None) -> dict[str, Any]:
+    def run(
+        self, inputs: Mapping[str, object], *, timeout: float | None = None, stream: object = None
+    ) -> dict[str, Any]:
         """As `Model.run`, without the inputs and outputs that are state.
 
         A state input that is given replaces the state, and the first run must give them all. After
@@ -28,13 +31,14 @@ class Session:
                 f"not {type(inputs).__name__}"
             )
         try:
-            results = self._session.run({**inputs}, timeout)
+            handle = None if stream is None else stream_handle(stream)
+            results = self._session.run({**inputs}, timeout, handle)
         except ValueError as error:
             raise Error(f"{self._label}: {error}") from error.__cause__
         return dict(zip(self._outputs, results, strict=True))
 
     def state(self) -> dict[str, Any]:
-        """Copies of the state, by input name. Any session of the model can be run on them."""
+        """Copies on the host, by input name. Any session of the model can be run on them."""
         return self._session.state()
 
     def reset(self) -> None:

@@ -96,16 +96,11 @@ void add_input(const kiln::Port& input, const Value& value, kiln::Flattened<kiln
   flat.add(tensors, value.is_sequence(), content);
 }
 
-Value to_value(const kiln::Structure& structure, std::span<const kiln::Tensor> tensors,
-               std::optional<int> cuda_device) {
-  const auto wrap = [&](const kiln::Tensor& tensor) {
-    return detail::Access::wrap(tensor, /*is_read_only=*/false, cuda_device);
-  };
+Value to_value(const kiln::Structure& structure, std::span<const kiln::Tensor> tensors) {
+  const auto wrap = [](const kiln::Tensor& tensor) { return detail::Access::wrap(tensor); };
   const auto strings = [&](size_t at) {
     return detail::Access::wrap_strings(tensors[at], tensors[at + 1]);
   };
-  if (structure.content != Content::Numbers && cuda_device)
-    fail("a run on CUDA arrays cannot give strings or maps; give it the host's arrays");
   switch (structure.content) {
     case Content::Strings: return strings(0);
     case Content::MapFromIntegers: return Value::map(wrap(tensors[1]), wrap(tensors[0]));
@@ -206,37 +201,44 @@ kiln::Flattened<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const 
   return flat;
 }
 
-Values named(const std::vector<Port>& outputs, const kiln::Flattened<kiln::Tensor>& results,
-             std::optional<int> cuda_device) {
+Values named(const std::vector<Port>& outputs, const kiln::Flattened<kiln::Tensor>& results) {
   Values values;
   results.for_each(
       [&](size_t index, const kiln::Structure& structure, std::span<const kiln::Tensor> tensors) {
-        values.add(outputs[index].name, to_value(structure, tensors, cuda_device));
+        values.add(outputs[index].name, to_value(structure, tensors));
       });
   return values;
 }
 
-std::optional<int> cuda_device_of(const Values& inputs) {
-  const auto spell = [](std::optional<int> device) {
-    return device ? kiln::format("CUDA device {}", *device) : "the host";
-  };
+std::optional<kiln::gpu::DeviceId> device_of(const Tensor& tensor) {
+  const kiln::Tensor& x = detail::Access::unwrap(tensor);
+  return x.is_on_device() ? std::optional(kiln::gpu::block_of(x).device) : std::nullopt;
+}
+
+kiln::driver::Location location_of(const Values& inputs, const Values& out,
+                                   std::optional<void*> stream) {
+  using kiln::driver::to_string;
+  kiln::driver::Location location{.stream = stream};
   const NamedValue* first = nullptr;
-  std::optional<int> device;
-  for (const NamedValue& input : inputs) {
+  const auto add = [&](const NamedValue& array, std::string_view role) {
     const auto visit = [&](const Tensor& tensor) {
       if (first == nullptr) {
-        first = &input;
-        device = tensor.cuda_device();
+        first = &array;
+        location.device = device_of(tensor);
       }
-      if (tensor.cuda_device() == device) return;
-      fail(R"(input "{}" is on {}, but "{}" is on {}; put all inputs in one place)", first->name,
-           spell(device), input.name, spell(tensor.cuda_device()));
+      if (device_of(tensor) == location.device) return;
+      fail(R"("{}" is on {}, but {} "{}" is on {}; put all arrays of a run in one place)",
+           first->name, to_string(location.device), role, array.name, to_string(device_of(tensor)));
     };
-    if (input.value.is_tensor()) visit(input.value.tensor());
-    if (input.value.is_map()) visit(input.value.map_values());
-    if (input.value.is_sequence()) std::ranges::for_each(input.value.tensors(), visit);
-  }
-  return device;
+    if (array.value.is_tensor()) visit(array.value.tensor());
+    if (array.value.is_map()) visit(array.value.map_values());
+    if (array.value.is_sequence()) std::ranges::for_each(array.value.tensors(), visit);
+  };
+  for (const NamedValue& input : inputs) add(input, "input");
+  for (const NamedValue& buffer : out) add(buffer, "the buffer for output");
+  if (stream && first != nullptr && !location.device)
+    fail(R"(a run on a stream takes CUDA arrays, but "{}" is on the host)", first->name);
+  return location;
 }
 
 }  // namespace graphkiln

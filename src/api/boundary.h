@@ -14,7 +14,6 @@ namespace graphkiln {
 struct Tensor::Impl {
   kiln::Tensor tensor;
   bool is_read_only;
-  std::optional<int> cuda_device;
   std::optional<kiln::Tensor> pool;  // of strings, and then `tensor` has their spans
 };
 
@@ -45,10 +44,8 @@ struct detail::Access {
   static bool is_read_only(const Tensor& tensor) { return tensor.impl_->is_read_only; }
   static Model::Impl& unwrap(const Model& model) { return *model.impl_; }
 
-  static Tensor wrap(kiln::Tensor tensor, bool is_read_only = false,
-                     std::optional<int> cuda_device = std::nullopt) {
-    return Tensor(
-        std::make_shared<Tensor::Impl>(Tensor::Impl{std::move(tensor), is_read_only, cuda_device}));
+  static Tensor wrap(kiln::Tensor tensor, bool is_read_only = false) {
+    return Tensor(std::make_shared<Tensor::Impl>(Tensor::Impl{std::move(tensor), is_read_only}));
   }
   static Tensor wrap_strings(kiln::Tensor spans, kiln::Tensor pool) {
     Tensor strings = wrap(std::move(spans), /*is_read_only=*/true);
@@ -72,10 +69,11 @@ std::vector<Port> to_public(const kiln::driver::Ports& ports);
 // says so of its position.
 kiln::Flattened<kiln::Tensor> in_order(const kiln::driver::Ports& inputs, const Values& values,
                                        const std::function<bool(size_t)>& may_lack = {});
-Values named(const std::vector<Port>& outputs, const kiln::Flattened<kiln::Tensor>& results,
-             std::optional<int> cuda_device = std::nullopt);
-// The CUDA device that holds all of `inputs`, or nothing if the host does. A mix throws.
-std::optional<int> cuda_device_of(const Values& inputs);
+Values named(const std::vector<Port>& outputs, const kiln::Flattened<kiln::Tensor>& results);
+std::optional<kiln::gpu::DeviceId> device_of(const Tensor& tensor);  // nothing for the host
+// Where all of a run's arrays lie. A mix throws, and so does a stream for the host's.
+kiln::driver::Location location_of(const Values& inputs, const Values& out = {},
+                                   std::optional<void*> stream = std::nullopt);
 
 // Throws the exception that is being handled as an Error that starts with `label`.
 [[noreturn]] void rethrow_as_error(std::string_view label);

@@ -24,11 +24,9 @@ kiln::Tensors destinations(const kiln::driver::Ports& outputs, const Values& out
     if (!value.is_tensor()) kiln::fail("the buffer for output \"{}\" must be a tensor", name);
     if (value.tensor().dtype() == DType::String)
       kiln::fail("the buffer for output \"{}\" cannot hold strings", name);
-    if (value.tensor().cuda_device()) {
-      kiln::fail("the buffer for output \"{}\" must be in the host's memory", name);
-    }
     if (detail::Access::is_read_only(value.tensor())) {
-      kiln::fail("the buffer for output \"{}\" is read-only; use Tensor::mutable_view", name);
+      kiln::fail("the buffer for output \"{}\" is read-only; use Tensor::mutable_{}view", name,
+                 value.tensor().cuda_device() ? "cuda_" : "");
     }
     destination = detail::Access::unwrap(value.tensor());
   }
@@ -73,12 +71,9 @@ Values Model::Impl::run(const Values& values, const Values& out, const RunOption
                         kiln::Profile* profile) {
   return within(limits, [&] {
     reject_constants(values);
-    if (const std::optional<int> device = cuda_device_of(values)) {
-      if (out.size() > 0) kiln::fail("a run on CUDA arrays takes no buffers for its outputs");
-      return named(outputs, model.run_on_device(in_order(model.inputs(), values), *device), device);
-    }
+    const kiln::driver::Location location = location_of(values, out, limits.stream);
     return named(outputs, model.run(in_order(model.inputs(), values),
-                                    destinations(model.outputs(), out), profile));
+                                    destinations(model.outputs(), out), profile, location));
   });
 }
 
@@ -89,6 +84,11 @@ const std::vector<Port>& Model::outputs() const { return impl_->outputs; }
 Values Model::run(const Values& inputs) const { return run(inputs, {}); }
 Values Model::run(const Values& inputs, const Values& out, const RunOptions& options) const {
   return impl_->run(inputs, out, options, nullptr);
+}
+void Model::synchronize() const {
+  guarded(impl_->label, [&] {
+    if (kiln::gpu::Streams* streams = impl_->model.streams()) streams->synchronize();
+  });
 }
 int64_t Model::compile_count() const { return impl_->model.compile_count(); }
 std::string_view Model::precision() const { return kiln::name(impl_->model.precision()); }

@@ -12,13 +12,27 @@ namespace driver = kiln::driver;
 namespace gpu = kiln::gpu;
 using detail::Access;
 
+// For copies that belong to no model. Like the devices, they are never destroyed.
+gpu::Streams& streams_of(gpu::DeviceId id) {
+  static std::mutex mutex;
+  static auto& all = *new std::map<gpu::DeviceId, gpu::Streams>;
+  gpu::refuse_after_fork();
+  const kiln::ForkGuard guard;
+  const std::scoped_lock lock(mutex);
+  if (!all.contains(id)) all.try_emplace(id, gpu::open_device(id.api, id.number));
+  return all.at(id);
+}
+
+// Runs `work` with a stream, in the order of the default one and of the last use of `x`, and waits.
 template <class Work>
-auto with_interop(std::optional<int> device, Work work) {
-  return guarded("tensor", [&] {
-    if (!device) kiln::fail("it is not on a CUDA device");
-    const kiln::ForkGuard guard;
-    return work(*gpu::open_device(gpu::Api::Cuda, device).interop());
-  });
+kiln::Tensor transfer(std::optional<gpu::DeviceId> device, const kiln::Tensor& x, Work work) {
+  if (!device) kiln::fail("it is not on a device");
+  gpu::Streams& streams = streams_of(*device);
+  std::unique_ptr<gpu::Stream> stream = streams.begin(gpu::Return::WhenDone, nullptr);
+  stream->acquire(x);
+  kiln::Tensor result = work(*stream);
+  streams.end(std::move(stream), {}, {result});
+  return result;
 }
 
 }  // namespace
@@ -61,31 +75,56 @@ std::vector<Gpu> usable_gpus() {
   });
 }
 
-Tensor to_cuda(const Tensor& on_host, int device) {
-  return with_interop(device, [&](gpu::Interop& interop) {
-    return Access::wrap(interop.to_device(Access::unwrap(on_host)), false, device);
+Tensor to_device(const Tensor& on_host, const std::string& target, std::optional<int> device) {
+  return guarded("tensor", [&] {
+    const kiln::ForkGuard guard;
+    const gpu::Device* chosen =
+        driver::device_of(to_internal({.target = target, .device = device}));
+    if (chosen == nullptr) kiln::fail("target \"{}\" has no device", target);
+    const kiln::Tensor& x = Access::unwrap(on_host);
+    return Access::wrap(transfer(chosen->info().id(), x, [&](gpu::Stream& stream) {
+      return stream.clone(x, kiln::Side::Device);
+    }));
   });
 }
 
-Tensor to_host(const Tensor& on_cuda) {
-  return with_interop(on_cuda.cuda_device(), [&](gpu::Interop& interop) {
-    return Access::wrap(interop.to_host(Access::unwrap(on_cuda)));
+Tensor to_host(const Tensor& on_device) {
+  return guarded("tensor", [&] {
+    const kiln::Tensor& x = Access::unwrap(on_device);
+    kiln::Tensor copy = transfer(device_of(on_device), x, [&](gpu::Stream& stream) {
+      return stream.clone(x, kiln::Side::Host);
+    });
+    gpu::block_of(x).last_use().verdict.check();
+    return Access::wrap(std::move(copy));
   });
 }
 
-void overwrite(const Tensor& on_cuda, const Tensor& on_host) {
-  with_interop(on_cuda.cuda_device(), [&](gpu::Interop& interop) {
-    const kiln::Tensor& to = Access::unwrap(on_cuda);
+void overwrite(const Tensor& on_device, const Tensor& on_host) {
+  guarded("tensor", [&] {
+    kiln::Tensor to = Access::unwrap(on_device);
     const kiln::Tensor& from = Access::unwrap(on_host);
     if (to.type() != from.type()) {
       kiln::fail("it is {}, and cannot take {}", to_string(to.type()), to_string(from.type()));
     }
-    interop.overwrite(to, from);
+    transfer(device_of(on_device), to, [&](gpu::Stream& stream) {
+      stream.copy(to, 0, from, 0, from.byte_count());
+      return to;
+    });
+  });
+}
+
+bool is_on_device(const Tensor& tensor) { return device_of(tensor).has_value(); }
+
+Tensor reshaped(const Tensor& tensor, std::vector<int64_t> shape) {
+  return guarded("tensor", [&] {
+    return Access::wrap(Access::unwrap(tensor).reshaped(std::move(shape)),
+                        Access::is_read_only(tensor));
   });
 }
 
 void synchronize_cuda(int device) {
-  with_interop(device, [](gpu::Interop& interop) { interop.wait_for_all_streams(); });
+  guarded("tensor",
+          [&] { streams_of({gpu::Api::Cuda, device}).device().wait_for_other_libraries(); });
 }
 
 }  // namespace graphkiln::debug

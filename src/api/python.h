@@ -37,10 +37,14 @@ struct Gpu {
 // interrupted.
 GRAPHKILN_API std::vector<Gpu> usable_gpus();
 
-// Copies between the host and a CUDA device. Each is complete when it returns.
-GRAPHKILN_API Tensor to_cuda(const Tensor& on_host, int device);
-GRAPHKILN_API Tensor to_host(const Tensor& on_cuda);
-GRAPHKILN_API void overwrite(const Tensor& on_cuda, const Tensor& on_host);
+// Copies between the host and a GPU, which `target` and `device` name as in Options. Each is
+// complete when it returns. A model on an OpenCL device takes such tensors as one on CUDA does.
+GRAPHKILN_API Tensor to_device(const Tensor& on_host, const std::string& target,
+                               std::optional<int> device);
+GRAPHKILN_API Tensor to_host(const Tensor& on_device);
+GRAPHKILN_API void overwrite(const Tensor& on_device, const Tensor& on_host);
+GRAPHKILN_API bool is_on_device(const Tensor& tensor);
+GRAPHKILN_API Tensor reshaped(const Tensor& tensor, std::vector<int64_t> shape);  // shares it
 
 // Waits for all work on a CUDA device, on any stream.
 GRAPHKILN_API void synchronize_cuda(int device);

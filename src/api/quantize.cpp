@@ -40,7 +40,7 @@ driver::Recipe to_recipe(const QuantizeOptions& options) {
 }
 
 kiln::Flattened<kiln::Tensor> to_sample(const driver::Model& model, const Values& values) {
-  if (cuda_device_of(values)) fail("it is on a CUDA device; copy it to the host");
+  if (location_of(values).device) fail("it is on a CUDA device; copy it to the host");
   kiln::Flattened<kiln::Tensor> sample = in_order(model.inputs(), values);
   driver::check_sample(model.inputs(), sample);
   return sample;

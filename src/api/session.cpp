@@ -44,10 +44,10 @@ Values Session::run(const Values& inputs, const RunOptions& options) {
   const auto& model = detail::Access::unwrap(impl_->model);
   return impl_->use(options, [&] {
     model.reject_constants(inputs);
-    if (cuda_device_of(inputs)) kiln::fail("a session takes no CUDA arrays; give it the host's");
+    const kiln::driver::Location location = location_of(inputs, {}, options.stream);
     const auto is_state = [&](size_t input) { return session.is_state_input(input); };
     const Values all =
-        named(impl_->outputs, session.run(in_order(session.inputs(), inputs, is_state)));
+        named(impl_->outputs, session.run(in_order(session.inputs(), inputs, is_state), location));
     Values results;
     for (size_t i = 0; i < all.size(); ++i) {
       if (!session.is_state_output(i)) results.add(impl_->outputs[i].name, all.at(i));

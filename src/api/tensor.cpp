@@ -43,8 +43,15 @@ Tensor Tensor::mutable_view(DType dtype, std::vector<int64_t> shape, void* data)
 }
 
 Tensor Tensor::cuda_view(DType dtype, std::vector<int64_t> shape, const void* data, int device) {
-  Tensor tensor = view(dtype, std::move(shape), data);
-  tensor.impl_->cuda_device = device;
+  Tensor tensor = view(dtype, shape, data);  // which checks the address
+  kiln::Tensor& x = tensor.impl_->tensor;
+  x = kiln::gpu::foreign_tensor(x.dtype(), std::move(shape), data, device);
+  return tensor;
+}
+
+Tensor Tensor::mutable_cuda_view(DType dtype, std::vector<int64_t> shape, void* data, int device) {
+  Tensor tensor = cuda_view(dtype, std::move(shape), data, device);
+  tensor.impl_->is_read_only = false;
   return tensor;
 }
 
@@ -62,15 +69,22 @@ DType Tensor::dtype() const {
 
 const std::vector<int64_t>& Tensor::shape() const { return impl_->tensor.sizes(); }
 
-std::optional<int> Tensor::cuda_device() const { return impl_->cuda_device; }
+std::optional<int> Tensor::cuda_device() const {
+  const std::optional<kiln::gpu::DeviceId> device = device_of(*this);
+  if (!device || device->api != kiln::gpu::Api::Cuda) return std::nullopt;
+  return device->number;
+}
 
 void* Tensor::cuda_data(void* stream) const {
   return guarded(kLabel, [&] {
-    if (!cuda_device()) kiln::fail("it is in the host's memory; use bytes()");
-    if (stream != nullptr) {
-      kiln::gpu::open_device(kiln::gpu::Api::Cuda, cuda_device()).interop()->hand_to(stream);
-    }
-    return impl_->tensor.mutable_data();
+    if (!cuda_device()) kiln::fail("it is not on a CUDA device; use bytes()");
+    const kiln::gpu::Block& block = kiln::gpu::block_of(impl_->tensor);
+    if (!block.is_foreign) kiln::gpu::refuse_after_fork();
+    const auto [end, verdict] = block.last_use();
+    verdict.check();
+    if (end.fence) end.fence->hold_up(stream);
+    block.is_exposed = true;
+    return reinterpret_cast<void*>(block.memory->device_address());
   });
 }
 
@@ -82,7 +96,7 @@ std::vector<std::string_view> Tensor::strings() const {
 
 std::span<const std::byte> Tensor::bytes() const {
   if (impl_->pool) throw Error(kiln::format("{}: it holds strings; use strings()", kLabel));
-  if (cuda_device())
+  if (device_of(*this))
     throw Error(kiln::format("{}: it is on a CUDA device; use cuda_data()", kLabel));
   return {impl_->tensor.data(), static_cast<size_t>(impl_->tensor.byte_count())};
 }

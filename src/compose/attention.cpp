@@ -197,13 +197,6 @@ Expr per_batch(const Expr& x) {
   return {x.builder(), place_at(x.builder(), x.cast(DType::I64), 0, 4)};
 }
 
-Value gather_cache(Builder& b, Value cache, Value rows, Value starts, const Dim& length) {
-  const Expr i = positions(b, length, 2, 4);
-  const Expr offset = i - starts;
-  const Expr source = select(offset < 0, i, min(offset, rows.dim(2) - 1) + cache.dim(2));
-  return select(offset < rows.dim(2), b.gather(b.concat({cache, rows}, 2), {2}, {source}), 0);
-}
-
 Value rotate_pairs(Builder& b, Value x, Value cosines, Value sines, Pairing pairing) {
   const int last = x.rank() - 1;
   const Dim count = cosines.shape().back();

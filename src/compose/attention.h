@@ -71,9 +71,6 @@ Expr query_positions(const Expr& first, const Dim& queries);
 // An integer for each batch entry, as i64 [batch, 1, 1, 1].
 Expr per_batch(const Expr& x);
 
-// An UpdateCache, spelled as a gather.
-Value gather_cache(Builder& b, Value cache, Value rows, Value starts, const Dim& length);
-
 enum class Pairing : uint8_t { Halves, Neighbours };
 
 // Turns pairs of elements on the last axis, one for each angle. Further elements stay as they are.

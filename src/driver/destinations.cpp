@@ -1,28 +1,33 @@
 #include "driver/destinations.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/error.h"
+#include "targets/gpu/pool.h"
 
 namespace kiln::driver {
 namespace {
 
+// Where a driver has no addresses, it is 0.
+uint64_t begin(const Tensor& x) {
+  if (!x.is_on_device()) return reinterpret_cast<uintptr_t>(x.data());
+  return gpu::block_of(x).memory->device_address();
+}
+
 bool overlap(const Tensor& a, const Tensor& b) {
   if (!is_given(a) || !is_given(b)) return false;
-  const auto begin = [](const Tensor& x) { return reinterpret_cast<uintptr_t>(x.data()); };
+  if (begin(a) == 0) return same_memory(a, b);
   const auto end = [&](const Tensor& x) { return begin(x) + x.byte_count(); };
   return std::max(begin(a), begin(b)) < std::min(end(a), end(b));
 }
 
-void fill(const Port& output, Tensor destination, Tensor& result) {
+void fill(const Port& output, Tensor destination, Tensor& result, Copier& copier) {
   if (destination.dtype() != result.dtype() || destination.sizes() != result.sizes()) {
     fail("output \"{}\" is {}, but the buffer for it is {}", output.name, to_string(result.type()),
          to_string(destination.type()));
   }
-  if (destination.data() != result.data()) {
-    std::memcpy(destination.mutable_data(), result.data(), result.byte_count());
-  }
+  if (!same_memory(destination, result))
+    copier.copy(destination, 0, result, 0, result.byte_count());
   result = std::move(destination);
 }
 
@@ -66,14 +71,17 @@ Tensors by_result(const Ports& outputs, const Tensors& destinations, const Struc
   return spread;
 }
 
-void deliver(const Ports& outputs, const Tensors& destinations, Flattened<Tensor>& results) {
+void deliver(const Ports& outputs, const Tensors& destinations, Flattened<Tensor>& results,
+             Copier& copier, Side side) {
   auto result = results.tensors.begin();
   for (size_t index = 0; index < outputs.size(); ++index) {
+    if (side == Side::Device && results.structures[index].content != Content::Numbers)
+      fail("a run on a device's arrays cannot give strings or maps; give it the host's arrays");
     for (size_t i = 0; i < results.structures[index].count; ++i, ++result) {
       if (!destinations.empty() && is_given(destinations[index])) {
-        fill(outputs[index], destinations[index], *result);
-      } else if (!result->is_sole_owner()) {
-        *result = result->clone();
+        fill(outputs[index], destinations[index], *result, copier);
+      } else {
+        copier.make_sole_owner(*result, side);
       }
     }
   }

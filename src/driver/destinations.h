@@ -1,12 +1,15 @@
 #pragma once
 
 #include "driver/ports.h"
+#include "ops/copier.h"
 
 // The caller's memory for a run's outputs. A list of destinations is empty, or has a tensor for
 // each output; one without any memory leaves that output to the run.
 namespace kiln::driver {
 
-inline bool is_given(const Tensor& destination) { return destination.data() != nullptr; }
+inline bool is_given(const Tensor& destination) {
+  return destination.is_on_device() || destination.data() != nullptr;
+}
 
 // Throws if one overlaps an input or another destination.
 void check_overlaps(const Ports& outputs, const Tensors& destinations, const Ports& inputs,
@@ -16,7 +19,8 @@ void check_overlaps(const Ports& outputs, const Tensors& destinations, const Por
 Tensors by_result(const Ports& outputs, const Tensors& destinations, const Structures& structures);
 
 // Makes each result its destination, copying what the plan put elsewhere. It gives those without a
-// destination memory that they share with nothing.
-void deliver(const Ports& outputs, const Tensors& destinations, Flattened<Tensor>& results);
+// destination memory on `side` that they share with nothing.
+void deliver(const Ports& outputs, const Tensors& destinations, Flattened<Tensor>& results,
+             Copier& copier, Side side);
 
 }  // namespace kiln::driver

@@ -61,28 +61,26 @@ KernelCache::Entries Model::kernels() const {
 }
 
 Flattened<Tensor> Model::run(const Flattened<Tensor>& inputs, const Tensors& destinations,
-                             Profile* profile) {
+                             Profile* profile, const Location& location) {
+  DeviceRun run(streams(), location);
   check_overlaps(outputs_, destinations, inputs_, inputs);
-  Match match = choose(inputs);
+  run.acquire_inputs(inputs.tensors);
+  for (const Tensor& destination : destinations) run.acquire(destination);
+  Match match = choose(inputs, run.copier());
   const Specialisation& chosen = *match.specialisation;
   const RunAccounting tab;
-  const Request request{profile, by_result(outputs_, destinations, chosen.output_structures)};
+  const Request request{
+      .profile = profile,
+      .destinations = by_result(outputs_, destinations, chosen.output_structures),
+      .stream = run.stream(),
+      .stays_on_device = std::vector(
+          run.array_side() == Side::Device ? tensor_count(chosen.output_structures) : 0, true)};
   Flattened<Tensor> results =
-      unpack({chosen.plan->run(inputs.tensors, match.bindings, request), chosen.output_structures});
-  deliver(outputs_, destinations, results);
+      unpack({chosen.plan->run(inputs.tensors, match.bindings, request), chosen.output_structures},
+             run.copier());
+  deliver(outputs_, destinations, results, run.copier(), run.array_side());
+  run.end(inputs.tensors, results.tensors);
   return results;
-}
-
-Flattened<Tensor> Model::run_on_device(const Flattened<Tensor>& inputs, int number) {
-  gpu::Interop& interop = cuda_device_.interop(options_, number);
-  Match match = choose(always_matches_ ? inputs : with_small_on_host(inputs, interop));
-  const Specialisation& chosen = *match.specialisation;
-  const RunAccounting tab;
-  Tensors results = chosen.plan->run(inputs.tensors, match.bindings, {.interop = &interop});
-  for (Tensor& result : results) {
-    if (!result.is_sole_owner()) result = interop.clone(result);
-  }
-  return unpack({std::move(results), chosen.output_structures}, &interop);
 }
 
 bool Model::release_idle_memory() {
@@ -105,10 +103,24 @@ void Model::compile_ahead() try {
   outputs_ = declared_outputs(*source_);
 }
 
-Match Model::choose(const Flattened<Tensor>& inputs) {
+Match Model::choose(const Flattened<Tensor>& inputs, Copier& copier) {
   check_inputs(inputs_, inputs);
-  std::optional<Match> match = specialisations_.find(inputs);
-  return match ? std::move(*match) : gpu::until_kernels_fit([&] { return specialise(inputs); });
+  // Copying an input to the host waits for the device, so it is done only if a guard may read it.
+  std::optional<Flattened<Tensor>> fetched;
+  const auto fetch = [&](auto is_wanted) -> const Flattened<Tensor>& {
+    for (size_t i = 0; i < inputs.tensors.size(); ++i) {
+      const Tensor& x = inputs.tensors[i];
+      if (!x.is_on_device() || !is_wanted(i) || x.count() > Guards::kSmallInput) continue;
+      if (!fetched) fetched = inputs;
+      fetched->tensors[i] = copier.on(Side::Host, fetched->tensors[i]);
+    }
+    return fetched ? *fetched : inputs;
+  };
+  std::optional<Match> match =
+      specialisations_.find(fetch([&](size_t i) { return specialisations_.may_read(i); }));
+  if (match) return std::move(*match);
+  const Flattened<Tensor>& example = fetch([](size_t) { return true; });
+  return gpu::until_kernels_fit([&] { return specialise(example); });
 }
 
 Match Model::specialise(const Flattened<Tensor>& inputs) {

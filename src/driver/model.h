@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/fork_guard.h"
-#include "driver/cuda_arrays.h"
+#include "driver/device_run.h"
 #include "driver/pipeline.h"
 #include "driver/specialisations.h"
 #include "import/common/model_files.h"
@@ -31,14 +31,13 @@ class Model {
   KernelCache::Entries kernels() const;
 
   // Takes a value for each of inputs(). A result is its destination (see destinations.h), or else
-  // shares memory with nothing.
+  // shares memory with nothing. All of them lie at `location`.
   Flattened<Tensor> run(const Flattened<Tensor>& inputs, const Tensors& destinations = {},
-                        Profile* profile = nullptr);
-  // The same, with the inputs and the results in the memory of this CUDA device.
-  Flattened<Tensor> run_on_device(const Flattened<Tensor>& inputs, int number);
+                        Profile* profile = nullptr, const Location& location = {});
+  gpu::Streams* streams() const { return target_->streams(); }  // null unless it is on a GPU
 
   // The compilation that serves these inputs, which it makes if there is none. It checks them.
-  Match choose(const Flattened<Tensor>& inputs);
+  Match choose(const Flattened<Tensor>& inputs, Copier& copier);
 
   // The model that sessions run: this one or, if it has variables, one that takes and gives them
   // after the other ports. That is compiled on the first call, and shares the weights.
@@ -66,8 +65,7 @@ class Model {
   Specialisations specialisations_;
   RandomStreams random_streams_;  // which all of them continue
   bool always_matches_ = false;   // one compilation serves every run
-  CudaDevice cuda_device_;
-  ForkSafeMutex compiling_;  // taken before a ForkGuard, so that no fork waits for its queue
+  ForkSafeMutex compiling_;       // taken before a ForkGuard, so that no fork waits for its queue
   std::atomic<int64_t> compile_count_ = 0;
 
   std::optional<StatefulSource> stateful_source_;

@@ -13,7 +13,7 @@ constexpr int64_t kTensorOverhead = 256;
 
 class Unpacker {
  public:
-  explicit Unpacker(gpu::Interop* interop) : interop_(interop) {}
+  explicit Unpacker(Copier& copier) : copier_(copier) {}
 
   Tensors unpack(Packing packing, std::span<const Tensor> tensors) const {
     switch (packing) {
@@ -25,15 +25,11 @@ class Unpacker {
   }
 
  private:
-  Sizes integers(const Tensor& x) const {
-    return (interop_ != nullptr ? interop_->to_host(x) : x).integers();
-  }
+  Sizes integers(const Tensor& x) const { return copier_.on(Side::Host, x).integers(); }
 
   Tensor copy(const Tensor& data, int64_t start, Sizes sizes) const {
     check_stop();
-    const std::byte* first = data.data() + start * size_of(data.dtype());
-    const Tensor part(data.dtype(), std::move(sizes), first, nullptr);
-    return interop_ != nullptr ? interop_->clone(part) : part.clone();
+    return copier_.extract(data, start, std::move(sizes), side_of(data));
   }
 
   Tensor chosen_case(std::span<const Tensor> tensors) const {
@@ -63,17 +59,17 @@ class Unpacker {
     return elements;
   }
 
-  gpu::Interop* interop_;
+  Copier& copier_;
 };
 
 }  // namespace
 
-Flattened<Tensor> unpack(Flattened<Tensor> results, gpu::Interop* interop) {
+Flattened<Tensor> unpack(Flattened<Tensor> results, Copier& copier) {
   const auto is_plain = [](const Structure& x) { return x.packing == Packing::None; };
   if (std::ranges::all_of(results.structures, is_plain)) return results;
   Flattened<Tensor> unpacked;
   results.for_each([&](size_t, const Structure& structure, std::span<const Tensor> tensors) {
-    unpacked.add(Unpacker(interop).unpack(structure.packing, tensors), structure.is_sequence,
+    unpacked.add(Unpacker(copier).unpack(structure.packing, tensors), structure.is_sequence,
                  structure.content);
   });
   return unpacked;

@@ -1,12 +1,11 @@
 #pragma once
 
 #include "import/common/source.h"
-#include "targets/gpu/interop.h"
+#include "ops/copier.h"
 
 namespace kiln::driver {
 
-// A plan's results as the caller sees them, none of which is packed. With an `interop`, they lie in
-// its device's memory.
-Flattened<Tensor> unpack(Flattened<Tensor> results, gpu::Interop* interop = nullptr);
+// A plan's results as the caller sees them, none of which is packed. Each stays on its side.
+Flattened<Tensor> unpack(Flattened<Tensor> results, Copier& copier);
 
 }  // namespace kiln::driver

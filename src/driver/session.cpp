@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/memory_budget.h"
+#include "driver/destinations.h"
 #include "driver/packing.h"
 
 namespace kiln::driver {
@@ -46,8 +47,13 @@ std::vector<size_t> first_tensors(const Structures& structures) {
 // One run. A state that is given replaces the session's own only if the run succeeds.
 class Session::Step {
  public:
-  Step(Session& session, const Flattened<Tensor>& given)
-      : session_(session), links_(session.links_), given_(links_.size()) {
+  Step(Session& session, const Flattened<Tensor>& given, DeviceRun& run)
+      : session_(session),
+        run_(run),
+        arrays_(given.tensors),
+        links_(session.links_),
+        given_(links_.size()) {
+    run.acquire_inputs(arrays_);
     given.for_each([&](size_t input, const Structure& structure, std::span<const Tensor> tensors) {
       const std::optional<size_t> link = session.link_of_input_[input];
       if (!link || structure.is_sequence || structure.content != Content::Numbers)
@@ -55,6 +61,7 @@ class Session::Step {
                            structure.content);
       if (structure.is_none()) {
         require_state(links_[*link]);
+        run.acquire(state(*link).memory());
       } else {
         given_[*link].emplace(tensors[0]);
       }
@@ -93,7 +100,7 @@ class Session::Step {
 
   // Finds the plan, and the caches that it can update in place.
   void choose() {
-    match_ = session_.model_.choose(inputs_);
+    match_ = session_.model_.choose(inputs_, run_.copier());
     const Specialisation& chosen = *match_.specialisation;
     result_places_ = first_tensors(chosen.output_structures);
     std::vector<const Cache*> by_input(inputs_.tensors.size());
@@ -128,7 +135,7 @@ class Session::Step {
     bool has_changed = false;
     for (size_t i = 0; i < links_.size(); ++i) {
       if (caches_[i] != nullptr || state(i).is_dense()) continue;
-      state(i).reserve(state(i).sizes());
+      state(i).reserve(state(i).sizes(), run_.copier(), run_.model_side());
       input_of(i) = state(i).outline();
       has_changed = true;
     }
@@ -151,12 +158,17 @@ class Session::Step {
 
   // Caches move one by one, so growing takes little more memory than they will.
   Request reserve() {
-    Request request{.destinations = Tensors(result_places_.back()), .capacities = capacities()};
+    Request request{
+        .destinations = Tensors(result_places_.back()),
+        .capacities = capacities(),
+        .stream = run_.stream(),
+        .stays_on_device = std::vector(result_places_.back(), run_.array_side() == Side::Device)};
     for (size_t i = 0; i < links_.size(); ++i) {
+      request.stays_on_device[result_places_[links_[i].output]] = true;
       if (const Cache* cache = caches_[i]) {
         Sizes capacity = state(i).sizes();
         if (cache->growth) capacity[cache->growth->axis] = request.capacities[cache->growth->group];
-        state(i).reserve(capacity);
+        state(i).reserve(capacity, run_.copier(), run_.model_side());
         request.destinations[cache->result] = state(i).memory();
       }
       input_of(i) = state(i).memory();
@@ -173,10 +185,13 @@ class Session::Step {
 
   State next_state(size_t link, Tensor& result) {
     const Cache* cache = caches_[link];
-    const bool is_kept = result.data() == state(link).memory().data() &&
+    const bool is_kept = same_memory(result, state(link).memory()) &&
+                         side_of(result) == run_.model_side() &&
                          result.sizes() == state(link).memory().sizes();
-    if (cache == nullptr && (!is_kept || given_[link]))
-      return State(result.is_sole_owner() ? std::move(result) : result.clone());
+    if (cache == nullptr && (!is_kept || given_[link])) {
+      run_.copier().make_sole_owner(result, run_.model_side());
+      return State(std::move(result));
+    }
     State next = state(link);
     if (cache != nullptr && cache->growth)
       next.set_length(cache->growth->axis, cache->growth->length.evaluate(match_.bindings));
@@ -194,15 +209,26 @@ class Session::Step {
         [&](size_t output, const Structure& structure, std::span<const Tensor> tensors) {
           const bool is_state = session_.is_state_output(output);
           outputs.structures.push_back(is_state ? Structure{.count = 0} : structure);
-          for (const Tensor& x : is_state ? tensors.first(0) : tensors)
-            outputs.tensors.push_back(x.is_sole_owner() ? x : x.clone());
+          if (!is_state)
+            outputs.tensors.insert(outputs.tensors.end(), tensors.begin(), tensors.end());
         });
-    outputs = unpack(std::move(outputs));
+    results = {};
+    outputs = unpack(std::move(outputs), run_.copier());
+    deliver(session_.outputs(), {}, outputs, run_.copier(), run_.array_side());
+    end_run(outputs.tensors, next);
     for (size_t i = 0; i < links_.size(); ++i) links_[i].state = std::move(next[i]);
     return outputs;
   }
 
+  void end_run(Tensors written, const std::vector<State>& next) {
+    for (const State& state : next) written.push_back(state.memory());
+    const gpu::Outcome outcome = run_.end(arrays_, written);
+    if (outcome.verdict.status) session_.in_flight_.add(outcome);
+  }
+
   Session& session_;
+  DeviceRun& run_;
+  const Tensors& arrays_;  // the caller's
   std::vector<Link>& links_;
   std::vector<std::optional<State>> given_;  // these two by link
   std::vector<const Cache*> caches_;
@@ -238,19 +264,39 @@ Session::Session(Model& model, const std::map<std::string, std::string>& state)
   reset();
 }
 
-Flattened<Tensor> Session::run(const Flattened<Tensor>& given) { return Step(*this, given).run(); }
+Flattened<Tensor> Session::run(const Flattened<Tensor>& given, const Location& location) {
+  note_failures(location.side());
+  DeviceRun run(model_.streams(), location);
+  return Step(*this, given, run).run();
+}
 
-std::vector<std::pair<std::string, Tensor>> Session::state() const {
+// A run that fails after it has returned has replaced the state already.
+void Session::note_failures(Side array_side) {
+  if (model_.streams() == nullptr) return;
+  gpu::refuse_after_fork();
+  if (array_side == Side::Host) in_flight_.wait();
+  if (in_flight_.take_failures().empty()) return;
+  in_flight_.clear();
+  for (Link& link : links_) link.is_spoilt = true;
+}
+
+std::vector<std::pair<std::string, Tensor>> Session::state() {
+  note_failures(Side::Host);
+  DeviceRun run(model_.streams(), {});
   std::vector<std::pair<std::string, Tensor>> copies;
   for (const Link& link : links_) {
     const std::string& name = model_.inputs()[link.input].name;
     if (link.is_spoilt) fail("a failed run has spoilt the state of input \"{}\"", name);
-    if (link.state) copies.emplace_back(name, link.state->copy());
+    if (!link.state) continue;
+    run.acquire(link.state->memory());
+    copies.emplace_back(name, link.state->copy_to_host(run.copier()));
   }
+  run.end();
   return copies;
 }
 
 void Session::reset() {
+  in_flight_.clear();
   for (Link& link : links_) {
     link.state = link.first ? std::optional(State(*link.first)) : std::nullopt;
     link.is_spoilt = false;

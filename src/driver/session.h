@@ -6,7 +6,8 @@
 namespace kiln::driver {
 
 // Runs of a model in which some outputs become inputs of the next. Where the plan can, such a
-// tensor is updated in place. It serves one thread at a time, and the model must outlive it.
+// tensor is updated in place. On a GPU it stays on the device.
+// It serves one thread at a time, and the model must outlive it.
 class Session {
  public:
   // `state` has the name of an input for that of each such output.
@@ -18,9 +19,9 @@ class Session {
   bool is_state_output(size_t output) const { return is_state_output_[output]; }
 
   // A state input may be absent, and then the state is used. The state outputs come back absent.
-  Flattened<Tensor> run(const Flattened<Tensor>& given);
+  Flattened<Tensor> run(const Flattened<Tensor>& given, const Location& location = {});
 
-  std::vector<std::pair<std::string, Tensor>> state() const;  // copies, by input name
+  std::vector<std::pair<std::string, Tensor>> state();  // copies on the host, by input name
   void reset();
 
  private:
@@ -33,10 +34,13 @@ class Session {
   };
   class Step;
 
+  void note_failures(Side array_side);
+
   Model& model_;
   std::vector<Link> links_;  // in the order of the inputs
   std::vector<std::optional<size_t>> link_of_input_;
   std::vector<bool> is_state_output_;
+  gpu::RunsInFlight in_flight_;
 };
 
 }  // namespace kiln::driver

@@ -14,7 +14,20 @@ struct Raised {
   bool& flag;
 };
 
+bool reads_on_device(const Guards& guards, const Tensors& inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].is_on_device() && guards.reads_elements(i)) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+size_t tensor_count(const Structures& structures) {
+  size_t count = 0;
+  for (const Structure& structure : structures) count += structure.count;
+  return count;
+}
 
 Specialisation::~Specialisation() {
   const ForkGuard guard;  // releasing generated code takes LLVM's locks
@@ -27,6 +40,7 @@ std::optional<Match> Specialisations::find(const Flattened<Tensor>& inputs) {
   const Raised matching(is_matching_);
   for (Entry& entry : entries_) {
     if (entry.specialisation->input_structures != inputs.structures) continue;
+    if (reads_on_device(entry.specialisation->guards, inputs.tensors)) continue;
     if (std::optional<Bindings> bindings = entry.specialisation->guards.match(inputs.tensors)) {
       entry.last_use = ++clock_;
       return Match{entry.specialisation, std::move(*bindings)};
@@ -38,6 +52,9 @@ std::optional<Match> Specialisations::find(const Flattened<Tensor>& inputs) {
 void Specialisations::add(std::shared_ptr<const Specialisation> specialisation) {
   const ForkGuard guard;
   const std::scoped_lock lock(mutex_);
+  for (size_t input = 0; input < tensor_count(specialisation->input_structures); ++input) {
+    if (specialisation->guards.reads_elements(input)) read_inputs_ |= bit_of(input);
+  }
   if (entries_.size() == kCapacity) {
     entries_.erase(std::ranges::min_element(entries_, {}, &Entry::last_use));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -21,6 +22,8 @@ struct Specialisation {
   ~Specialisation();
 };
 
+size_t tensor_count(const Structures& structures);
+
 struct Match {
   std::shared_ptr<const Specialisation> specialisation;  // a run keeps it alive through eviction
   Bindings bindings;
@@ -31,6 +34,8 @@ class Specialisations {
  public:
   static constexpr size_t kCapacity = 16;
 
+  // Whether one may read this tensor of the inputs. It then fits only if that lies on the host.
+  bool may_read(size_t input) const { return (read_inputs_ & bit_of(input)) != 0; }
   std::optional<Match> find(const Flattened<Tensor>& inputs);
   void add(std::shared_ptr<const Specialisation> specialisation);
   // Drops the one that was used longest ago of those that no run is using, if there is one.
@@ -42,6 +47,9 @@ class Specialisations {
     uint64_t last_use;
   };
 
+  static uint64_t bit_of(size_t input) { return uint64_t{1} << std::min<size_t>(input, 63); }
+
+  std::atomic<uint64_t> read_inputs_ = 0;
   // Matching allocates, which may call drop_idlest() on the same thread. That does nothing then.
   std::recursive_mutex mutex_;
   bool is_matching_ = false;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/tensor.h"
+#include "ops/copier.h"
 
 namespace kiln::driver {
 
@@ -13,15 +13,15 @@ class State {
   const Sizes& sizes() const { return sizes_; }
   bool is_dense() const { return sizes_ == memory_.sizes(); }
   // It has the right type and sizes, but its elements are in order only if this is dense.
-  Tensor outline() const { return {memory_.dtype(), sizes_, memory_.data(), nullptr}; }
-  Tensor copy() const { return moved_to(sizes_).memory_; }
+  Tensor outline() const { return front_of(memory_, sizes_, nullptr); }
+  Tensor copy_to_host(Copier& copier) const { return moved_to(sizes_, copier, Side::Host).memory_; }
 
-  // Makes its memory its own, with these sizes, unless it is that already.
-  void reserve(const Sizes& capacity);
+  // Makes its memory its own, with these sizes and on this side, unless it is that already.
+  void reserve(const Sizes& capacity, Copier& copier, Side side);
   void set_length(int axis, int64_t length) { sizes_[axis] = length; }
 
  private:
-  State moved_to(const Sizes& capacity) const;
+  State moved_to(const Sizes& capacity, Copier& copier, Side side) const;
 
   Tensor memory_;
   Sizes sizes_;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/stop.h"
+#include "ops/copier.h"
 
 namespace kiln {
 namespace {
@@ -32,8 +33,10 @@ void bind_sizes(Evaluation& e, const Shape& symbols, const Type& type, const Siz
 // A tensor that grows along its first axis, in time that is linear in its final size.
 class Rows {
  public:
-  Rows(DType dtype, Sizes row, int64_t capacity) : row_(std::move(row)) {
-    room_ = std::make_shared<Tensor>(dtype, sizes(capacity));
+  // It lies on the same side as `like`, and has its element type.
+  Rows(Copier& copier, const Tensor& like, Sizes row, int64_t capacity)
+      : copier_(&copier), row_(std::move(row)) {
+    room_ = make_room(like, capacity);
   }
 
   int64_t count() const { return count_; }
@@ -42,12 +45,12 @@ class Rows {
   void append(const Tensor& rows, int64_t count) {
     const int64_t capacity = room_->sizes()[0];
     if (count_ + count > capacity) reallocate(std::max(count_ + count, 2 * capacity));
-    std::copy_n(rows.data(), count * row_bytes(), room_->mutable_data() + count_ * row_bytes());
+    copier_->copy(*room_, count_ * row_bytes(), rows, 0, count * row_bytes());
     count_ += count;
   }
 
   // It shares the rows so far, which never change.
-  Tensor view() const { return {room_->dtype(), sizes(count_), room_->data(), room_}; }
+  Tensor view() const { return front_of(*room_, sizes(count_), room_); }
 
   Tensor take() {
     if (count_ != room_->sizes()[0]) reallocate(count_);
@@ -63,19 +66,25 @@ class Rows {
     return all;
   }
 
+  std::shared_ptr<Tensor> make_room(const Tensor& like, int64_t capacity) const {
+    return std::make_shared<Tensor>(
+        copier_->allocate(like.dtype(), sizes(capacity), side_of(like)));
+  }
+
   void reallocate(int64_t capacity) {
-    auto room = std::make_shared<Tensor>(room_->dtype(), sizes(capacity));
-    std::copy_n(room_->data(), count_ * row_bytes(), room->mutable_data());
+    std::shared_ptr<Tensor> room = make_room(*room_, capacity);
+    copier_->copy(*room, 0, *room_, 0, count_ * row_bytes());
     room_ = std::move(room);
   }
 
+  Copier* copier_;
   Sizes row_;
   int64_t count_ = 0;
   std::shared_ptr<Tensor> room_;
 };
 
-Rows rows_of(const Tensor& first) {
-  Rows rows(first.dtype(), {first.sizes().begin() + 1, first.sizes().end()}, first.sizes()[0]);
+Rows rows_of(Copier& copier, const Tensor& first) {
+  Rows rows(copier, first, {first.sizes().begin() + 1, first.sizes().end()}, first.sizes()[0]);
   rows.append(first, first.sizes()[0]);
   return rows;
 }
@@ -92,8 +101,8 @@ class Stack {
  public:
   explicit Stack(int64_t expected) : expected_(expected) {}
 
-  void push(const Tensor& slice) {
-    if (!slices_) slices_.emplace(slice.dtype(), slice.sizes(), expected_);
+  void push(Copier& copier, const Tensor& slice) {
+    if (!slices_) slices_.emplace(copier, slice, slice.sizes(), expected_);
     if (slice.sizes() != slices_->row()) {
       fail("iteration {} gives shape {}, which cannot be stacked on the earlier {}",
            slices_->count(), to_string(slice.sizes()), to_string(slices_->row()));
@@ -164,37 +173,42 @@ Types Loop::infer(const Types& inputs) const {
 }
 
 void Loop::evaluate(Evaluation& e) const {
-  const int64_t limit = count ? e.size(*count) : INT64_MAX;
+  Copier on_host;
+  evaluate_loop(*this, e, on_host);
+}
+
+void evaluate_loop(const Loop& op, Evaluation& e, Copier& copier) {
+  const int64_t limit = op.count ? e.size(*op.count) : INT64_MAX;
   Tensors arguments(1);
-  arguments.insert(arguments.end(), e.inputs().begin() + first_carried(), e.inputs().end());
+  arguments.insert(arguments.end(), e.inputs().begin() + op.first_carried(), e.inputs().end());
   const auto bind_carried = [&] {
-    for (size_t i = 0; i < carried.size(); ++i)
-      bind_sizes(e, symbols, carried[i], arguments[1 + i].sizes());
+    for (size_t i = 0; i < op.carried.size(); ++i)
+      bind_sizes(e, op.symbols, op.carried[i], arguments[1 + i].sizes());
   };
-  std::vector<Stack> stacks(stacked.size(), Stack(has_condition ? 1 : limit));
+  std::vector<Stack> stacks(op.stacked.size(), Stack(op.has_condition ? 1 : limit));
   std::vector<Rows> grown;
-  for (size_t i = first_growing(); i < carried.size(); ++i)
-    grown.push_back(rows_of(arguments[1 + i]));
+  for (size_t i = op.first_growing(); i < op.carried.size(); ++i)
+    grown.push_back(rows_of(copier, arguments[1 + i]));
 
   bind_carried();
-  bool goes_on = !has_condition || is_true(e.input(0));
+  bool goes_on = !op.has_condition || is_true(e.input(0));
   for (int64_t iteration = 0; goes_on && iteration < limit; ++iteration) {
     check_stop();
     set_iteration(arguments[0], iteration);
     Tensors outputs = e.run_region(0, arguments);
     auto output = outputs.begin();
-    if (has_condition) goes_on = is_true(*output++);
+    if (op.has_condition) goes_on = is_true(*output++);
     auto argument = arguments.begin() + 1;
-    for (size_t i = 0; i < first_growing(); ++i) *argument++ = std::move(*output++);
+    for (size_t i = 0; i < op.first_growing(); ++i) *argument++ = std::move(*output++);
     for (Rows& rows : grown) *argument++ = grow(rows, *output++);
-    for (Stack& stack : stacks) stack.push(*output++);
+    for (Stack& stack : stacks) stack.push(copier, *output++);
     bind_carried();
   }
 
-  for (size_t i = 0; i < grown.size(); ++i) arguments[1 + first_growing() + i] = grown[i].take();
-  for (size_t i = 0; i < carried.size(); ++i) e.set_output(i, std::move(arguments[1 + i]));
+  for (size_t i = 0; i < grown.size(); ++i) arguments[1 + op.first_growing() + i] = grown[i].take();
+  for (size_t i = 0; i < op.carried.size(); ++i) e.set_output(i, std::move(arguments[1 + i]));
   for (size_t i = 0; i < stacks.size(); ++i)
-    e.set_output(carried.size() + i, stacks[i].take(stacked[i], symbols, e));
+    e.set_output(op.carried.size() + i, stacks[i].take(op.stacked[i], op.symbols, e));
 }
 
 }  // namespace kiln

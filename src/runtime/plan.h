@@ -10,8 +10,9 @@
 namespace kiln {
 
 namespace gpu {
-class Interop;
-}
+class Stream;
+class Streams;
+}  // namespace gpu
 
 // What one step of a plan cost, summed over the runs that were profiled.
 struct StepProfile {
@@ -60,9 +61,11 @@ struct Request {
   // given, and comes back, with that size along its axis. To update a cache in place, make it the
   // destination of its result.
   Sizes capacities;
-  // If there is one, all inputs lie in its device's memory, and so must all results. Only a plan
-  // for that device is asked for this.
-  gpu::Interop* interop = nullptr;
+  // A GPU's plan puts its work here, if there is one, and leaves it to the caller to end the run.
+  // Inputs and destinations may then lie on the device.
+  gpu::Stream* stream = nullptr;
+  // With a stream: none, or for each result whether it may stay on the device.
+  std::vector<bool> stays_on_device;
 };
 
 // A graph made ready to run. It is immutable, so any number of threads may run it at once.

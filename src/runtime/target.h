@@ -26,6 +26,7 @@ class Target {
   virtual DType precision() const { return DType::F32; }  // of the operands of large products
   // Frees memory that no run is using, and tells whether there was any. Any thread may call it.
   virtual bool release_idle_memory() { return false; }
+  virtual gpu::Streams* streams() { return nullptr; }  // only a GPU has any
 };
 
 }  // namespace kiln

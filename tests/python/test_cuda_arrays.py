@@ -1,11 +1,13 @@
 """CUDA arrays in and out. Most of these need PyTorch and an NVIDIA GPU."""
 
 import ctypes
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import graphkiln
+from graphkiln import migraphx
 from tests import small_models as models
 from tests.small_models import node, tensor
 
@@ -34,16 +36,31 @@ class PretendedCuda:
     ("b", "out", "message"),
     [
         (PretendedCuda(X), None, 'which only target "cuda" takes'),
-        (X, None, 'input "a" is on CUDA device 0, but "b" is on the host'),
+        (X, None, '"a" is on CUDA device 0, but input "b" is on the host'),
         (PretendedCuda(X.T.copy().T), None, 'input "b" .* must be C-contiguous'),
         (PretendedCuda(X.astype(np.complex64)), None, "DLPack's type 5, of 64 bits"),
-        (PretendedCuda(X), {"y": X.copy()}, "takes no buffers"),
+        (PretendedCuda(X), {"y": X.copy()}, 'the buffer for output "y" is on the host'),
     ],
 )
 def test_refusals(b, out, message):
     model = graphkiln.compile(models.add_relu([3, 4]))
     with pytest.raises(graphkiln.Error, match=message):
         model.run({"a": PretendedCuda(X), "b": b}, out=out)
+
+
+@pytest.mark.parametrize(
+    ("x", "stream", "message"),
+    [
+        (X, 0, 'takes CUDA arrays, but "a" is on the host'),
+        (X, -1, "stream must be a CUDA stream or its handle, not -1"),
+        (X, "default", "stream must be"),
+        (PretendedCuda(X), SimpleNamespace(cuda_stream=0), 'only target "cuda"'),
+        (PretendedCuda(X), SimpleNamespace(__cuda_stream__=lambda: (0, 1)), 'only target "cuda"'),
+    ],
+)
+def test_refusals_of_a_stream(x, stream, message):
+    with pytest.raises(graphkiln.Error, match=message):
+        graphkiln.compile(models.add_relu([3, 4])).run({"a": x, "b": x}, stream=stream)
 
 
 @pytest.fixture(scope="module")
@@ -100,13 +117,85 @@ def test_a_result_is_an_input_of_the_next_run(torch):
     np.testing.assert_array_equal(z.cpu().numpy(), np.maximum(4 * X, 0))
 
 
-def test_it_is_ordered_with_the_callers_stream(torch):
+class OnlyDlpack:
+    """As the arrays of a library that does not tell its current stream."""
+
+    def __init__(self, x):
+        self.__dlpack__, self.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, OnlyDlpack], ids=["torch", "other"])
+def test_it_is_ordered_with_the_callers_stream(torch, wrap):
     model = graphkiln.compile(models.add_relu([1 << 24]), "cuda")
     with torch.cuda.stream(torch.cuda.Stream()):
-        x = torch.zeros(1 << 24, device="cuda")
+        x, out = torch.zeros(2, 1 << 24, device="cuda")
         for step in range(1, 10):
             torch.cuda._sleep(1_000_000)
             x.fill_(step)
-            y = model.run({"a": x, "b": x})["y"]
+            feed = {"a": wrap(x), "b": wrap(x)}
+            y = model.run(feed)["y"]
+            model.run(feed, out={"y": wrap(out)})
             x.fill_(-1)
+            assert out.eq(2 * step).all()
             assert torch.from_dlpack(y).eq(2 * step).all()
+
+
+def lookup():
+    """y = X[i]"""
+    ports = [tensor("i", ["n"], np.int64)], [tensor("y", None)]
+    return models.model([node("Gather", ["w", "i"], "y")], *ports, w=X)
+
+
+@pytest.mark.parametrize("names_it", [False, True])
+def test_a_run_does_not_wait_for_its_stream(torch, names_it):
+    model = graphkiln.compile(lookup(), "cuda")
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        i = torch.tensor([2, 0], device="cuda")
+        for cycles in 1, 1, 1, 500_000_000:
+            stream.synchronize()
+            torch.cuda._sleep(cycles)
+            y = torch.from_dlpack(model.run({"i": i}, stream=stream if names_it else None)["y"])
+        assert not stream.query()
+        np.testing.assert_array_equal(y.cpu().numpy(), X[[2, 0]])
+
+
+def test_streams_take_turns_with_one_model(torch):
+    model = graphkiln.compile(models.add_relu([1 << 22]), "cuda")
+    streams = [torch.cuda.Stream() for _ in range(3)]
+    inputs = [torch.full([1 << 22], float(step), device="cuda") for step in range(12)]
+    outputs = [torch.empty((1 << 22) + 1, device="cuda")[1:] for _ in inputs]  # Not aligned.
+    for step, (x, y) in enumerate(zip(inputs, outputs, strict=True)):
+        with torch.cuda.stream(streams[step % 3]):
+            torch.cuda._sleep(2_000_000 * (step % 2))
+        model.run({"a": x, "b": x}, out={"y": y}, stream=streams[step % 3].cuda_stream)
+    model.synchronize()
+    assert all(y.eq(2 * step).all() for step, y in enumerate(outputs))
+
+
+def test_an_index_out_of_range_gives_nan_and_fails_the_next_run(torch):
+    model = graphkiln.compile(lookup(), "cuda")
+    good, bad = torch.tensor([[0, 1], [0, 3]], device="cuda")
+    y = torch.zeros(2, 4, device="cuda")
+    model.run({"i": bad}, out={"y": y})
+    assert y.isnan().all()
+    with pytest.raises(graphkiln.Error, match=r"after it had returned: .* out of range"):
+        model.run({"i": good})
+    np.testing.assert_array_equal(torch.from_dlpack(model.run({"i": good})["y"]).cpu(), X[:2])
+    result = model.run({"i": bad})["y"]
+    torch.cuda.synchronize()
+    with pytest.raises(graphkiln.Error, match="out of range"):
+        torch.from_dlpack(result)
+
+
+def test_migraphx_runs_on_addresses_and_a_stream(torch):
+    program = migraphx.parse_onnx_buffer(models.add_relu([3, 4]))
+    program.compile(migraphx.get_target("cuda"), offload_copy=False)
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        x, y = torch.from_numpy(X).cuda(), torch.empty(3, 4, device="cuda")
+        params = {
+            name: migraphx.argument_from_pointer(shape, (x if name in "ab" else y).data_ptr())
+            for name, shape in program.get_parameter_shapes().items()
+        }
+        assert program.run_async(params, stream.cuda_stream, "")[0].data_ptr() == y.data_ptr()
+        np.testing.assert_array_equal(y.cpu().numpy(), np.maximum(2 * X, 0))

@@ -198,6 +198,14 @@ def test_generated_arguments_of_each_type(type):
     assert migraphx.fill_argument(shape, 1).tolist() == [1] * 64
 
 
+def test_an_argument_from_a_pointer_is_the_hosts_with_offload_copy():
+    program = migraphx.parse_onnx_buffer(LAYER)
+    program.compile(CPU)
+    x = migraphx.argument_from_pointer(migraphx.shape(lens=[1, 4]), X[2].ctypes.data)
+    (y,) = program.run_async({"x": x}, 0, "ihipStream_t")
+    np.testing.assert_array_equal(y, np.maximum(X[2:] @ X.T, 0))
+
+
 def test_a_missing_gpu_is_an_error(monkeypatch):
     monkeypatch.setattr(_program, "devices", lambda: [graphkiln.Device("opencl", 0, "", 0, False)])
     with pytest.raises(graphkiln.Error, match="no CUDA or OpenCL driver offers a GPU"):
@@ -209,7 +217,8 @@ def test_a_missing_gpu_is_an_error(monkeypatch):
     [
         (lambda p: p.run({"x": X}), "not compiled"),
         (lambda p: p.compile("cpu"), "what get_target returns"),
-        (lambda p: p.compile(migraphx.get_target("cuda"), offload_copy=False), "not supported"),
+        (lambda _: migraphx.to_gpu(X, host=True), "not supported"),
+        (lambda _: migraphx.argument_from_pointer(migraphx.shape(lens=[1]), 0), "at address 0"),
         (lambda _: migraphx.get_target("fpga"), 'no target "fpga"'),
         (lambda _: migraphx.shape(type="text"), 'no element type "text"'),
         (lambda _: migraphx.shape(dyn_dims=[Range(1, 2)]).lens(), "is dynamic"),

@@ -16,6 +16,7 @@ from graphkiln.migraphx._files import (
     save,
     save_buffer,
 )
+from graphkiln.migraphx._gpu import allocate_gpu, argument_from_pointer, from_gpu, gpu_sync, to_gpu
 from graphkiln.migraphx._module import instruction_ref, module, op
 from graphkiln.migraphx._program import (
     get_target,
@@ -28,11 +29,15 @@ from graphkiln.migraphx._program import (
 from graphkiln.migraphx._shape import shape
 
 __all__ = [
+    "allocate_gpu",
     "argument",
+    "argument_from_pointer",
     "create_argument",
     "fill_argument",
+    "from_gpu",
     "generate_argument",
     "get_target",
+    "gpu_sync",
     "instruction_ref",
     "load",
     "load_buffer",
@@ -49,4 +54,5 @@ __all__ = [
     "save_buffer",
     "shape",
     "target",
+    "to_gpu",
 ]

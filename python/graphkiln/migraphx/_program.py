@@ -7,7 +7,9 @@ import numpy as np
 
 import graphkiln
 from graphkiln import Error, Model, Port, devices
+from graphkiln._arrays import DeviceArray
 from graphkiln._quantize import MAX_ERROR
+from graphkiln.migraphx import _gpu
 from graphkiln.migraphx._argument import argument
 from graphkiln.migraphx._module import module
 from graphkiln.migraphx._shape import shape, shape_from
@@ -51,6 +53,7 @@ class program:
         self._options: dict[str, str] = {}
         self._model = loaded
         self._is_compiled = loaded is not None
+        self._gpu: str | None = None  # The target, if the arguments are on its device.
 
     def compile(
         self,
@@ -61,10 +64,14 @@ class program:
     ) -> None:
         """The last two arguments have no effect."""
         _check_target("compile", t)
-        if not offload_copy and t.name not in ("cpu", "ref"):
-            raise Error("offload_copy=False is not supported: arguments are in the host's memory")
+        is_resident = not offload_copy and t.name not in ("cpu", "ref")
+        if is_resident and self._is_nhwc:
+            raise Error("offload_copy=False is not supported with is_nhwc; parse without it")
         self._model = self._build(target=t.name, **self._options)
         self._is_compiled = True
+        self._gpu = t.name if is_resident else None
+        if is_resident:
+            _gpu.make_current(self._model, t.name)
 
     def is_compiled(self) -> bool:
         return self._is_compiled
@@ -75,25 +82,62 @@ class program:
         return self._main
 
     def get_parameter_names(self) -> list[str]:
-        if self._main:
-            return list(self._main._parameters)
-        return [port.name for port in self._described().inputs]
+        inputs = (
+            self._main._parameters if self._main else (p.name for p in self._described().inputs)
+        )
+        return [*inputs, *self._output_parameters()]
 
     def get_parameter_shapes(self) -> dict[str, shape]:
+        outputs = {name: self._shape_of(port) for name, port in self._output_parameters().items()}
         if self._main:
-            return dict(self._main._parameters)
-        return {port.name: self._shape_of(port) for port in self._described().inputs}
+            return self._main._parameters | outputs
+        return {port.name: self._shape_of(port) for port in self._described().inputs} | outputs
 
     def get_output_shapes(self) -> list[shape]:
         if self._main:
             return [each.shape() for each in self._main._outputs]
         return [self._shape_of(port) for port in self._described().outputs]
 
-    def run(self, params: Mapping[str, Any]) -> list[argument]:
+    def run(self, params: Mapping[str, Any]) -> list[Any]:
+        results = self.run_async(params, 0, "")
+        self._described().synchronize()
+        return results
+
+    def run_async(self, params: Mapping[str, Any], stream: int, stream_name: str) -> list[Any]:
+        """`stream` is a CUDA stream's handle, or 0. With offload_copy, it waits as `run` does."""
         if not self._is_compiled:
             raise Error('the program is not compiled; call its compile(get_target("cpu"))')
+        if self._gpu:
+            return self._run_on_gpu(self._gpu, params, stream)
         outputs = self._described().run(self._feed(params))
         return [self._result(name, value) for name, value in outputs.items()]
+
+    def _run_on_gpu(self, on: str, params: Mapping[str, Any], stream: int) -> list[Any]:
+        def given(ports: Mapping[str, Port]) -> dict[str, object]:
+            return {
+                port.name: _gpu.on_gpu(f'parameter "{name}"', params[name], on, port.shape == ())
+                for name, port in ports.items()
+                if name in params
+            }
+
+        model = self._described()
+        feed = given({port.name: port for port in model.inputs})
+        out = given(self._output_parameters())
+        outputs = model.run(feed, out=out, stream=_gpu.stream_for(on, stream))
+        return [
+            _gpu.gpu_argument(y._tensor) if isinstance(y, DeviceArray) else self._result(name, y)
+            for name, y in outputs.items()
+        ]
+
+    def _output_parameters(self) -> dict[str, Port]:
+        """With arguments on a GPU, those that take the outputs whose shapes are fixed."""
+        return {
+            f"main:#output_{number}": port
+            for number, port in enumerate(self._described().outputs if self._gpu else ())
+            if port.shape is not None
+            and not port.is_sequence
+            and all(isinstance(size, int) for size in port.shape)
+        }
 
     def _described(self) -> Model:
         if self._model is None:

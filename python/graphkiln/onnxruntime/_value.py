@@ -85,7 +85,7 @@ class OrtValue:
         try:
             if on_cuda := cuda_view("the tensor", data):
                 tensor, owner = on_cuda
-                return cls(CudaArray(tensor), OrtDevice("cuda", tensor.cuda_device), owner)
+                return cls(CudaArray(tensor), OrtDevice("cuda", tensor.cuda_device or 0), owner)
             return cls(host_view("the tensor", data)[1])
         except ValueError as error:
             raise InvalidValue(str(error)) from None
@@ -162,7 +162,7 @@ class OrtValue:
         if not self.is_tensor():
             raise InvalidArgument("this OrtValue is no tensor")
         if self._device != HOST and isinstance(self._data, np.ndarray):
-            self._data = CudaArray(_core.to_cuda(self._data, self._device.device_id()))
+            self._data = CudaArray(_core.to_device(self._data, "cuda", self._device.device_id()))
         tensor: Array | CudaArray = self._data
         return tensor
 

@@ -61,9 +61,11 @@ class OutputErrors {
  private:
   static std::vector<Tensors> by_output(const Flattened<Tensor>& results) {
     std::vector<Tensors> outputs;
-    unpack(results).for_each([&](size_t, const Structure&, std::span<const Tensor> tensors) {
-      outputs.emplace_back(tensors.begin(), tensors.end());
-    });
+    Copier on_host;
+    unpack(results, on_host)
+        .for_each([&](size_t, const Structure&, std::span<const Tensor> tensors) {
+          outputs.emplace_back(tensors.begin(), tensors.end());
+        });
     return outputs;
   }
 

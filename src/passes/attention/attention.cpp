@@ -5,7 +5,6 @@
 #include "compose/attention.h"
 #include "ops/constant.h"
 #include "ops/movement.h"
-#include "ops/update_cache.h"
 #include "passes/rewrite.h"
 #include "passes/rules/match.h"
 #include "passes/rules/rules.h"
@@ -52,12 +51,6 @@ bool has_kernel(const Node& attention, int64_t widest) {
   return fits(Attention::kKeys) && fits(Attention::kValues) && group.is_constant() && group != 0;
 }
 
-Value expand_cache(Node& node, Builder& b) {
-  const auto* op = node.as<UpdateCache>();
-  if (op == nullptr) return {};
-  return gather_cache(b, node.input(0), node.input(1), node.input(2), op->length);
-}
-
 }  // namespace
 
 Value absorb_scales(Node& node, Builder& b) {
@@ -100,7 +93,5 @@ void fuse_attention(Graph& graph, int64_t widest) {
   apply_rules(graph, all);
   apply_rules(graph, {spell_out});
 }
-
-void expand_caches(Graph& graph) { apply_rules(graph, {expand_cache}); }
 
 }  // namespace kiln

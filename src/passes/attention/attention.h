@@ -8,9 +8,6 @@ namespace kiln {
 // which a target has no kernel: their heads vary in width, or are wider than `widest`.
 void fuse_attention(Graph& graph, int64_t widest);
 
-// Spells each UpdateCache as a gather, for a target that has no kernel for it.
-void expand_caches(Graph& graph);
-
 // The rules of fuse_attention().
 
 // A MatMul of a softmax of scores, as exporters write it.

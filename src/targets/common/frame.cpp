@@ -51,10 +51,10 @@ std::span<const int> BasicFrame::run_on_host(const Schedule::Task& task, RunStat
     inputs.emplace_back(view.dtype(), evaluate(view.shape, bindings), host_memory(*slot++) + offset,
                         nullptr);
   }
-  const RegionRunner run_region = [&](int region, const Tensors& arguments) {
-    return regions_.at(&task.regions[region])->run(arguments, state);
+  const RegionRunner runner = [&](int region, const Tensors& arguments) {
+    return run_region(task.regions[region], arguments, state);
   };
-  Tensors outputs = evaluate(host.op, inputs, task.result_types, bindings, run_region);
+  Tensors outputs = evaluate(host.op, inputs, task.result_types, bindings, runner);
   for (Tensor& output : outputs) {
     // It may be an input, whose place in the arena is soon given to another buffer.
     tensors_[*slot++] = output.is_sole_owner() ? std::move(output) : output.clone();

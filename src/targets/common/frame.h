@@ -71,6 +71,9 @@ class BasicFrame {
   // Puts the outputs of a host call in their slots, and gives those. They share memory with
   // nothing.
   std::span<const int> run_on_host(const Schedule::Task& task, RunState& state);
+  Tensors run_region(const Schedule& region, const Tensors& arguments, RunState& state) {
+    return regions_.at(&region)->run(arguments, state);
+  }
   // Memory for the buffer in `slot`: the caller's, if it is a result that has a destination.
   Tensor allocate(int slot, RunState& state, const Tensors& destinations) const;
   // Gives a run's results, and lets go of all other tensors that it made or was given.

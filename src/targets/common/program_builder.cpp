@@ -62,9 +62,14 @@ void ProgramBuilder::copy(const View& from, const View& to, std::string descript
 }
 
 void ProgramBuilder::carry_over(const View& from, const View& to) {
+  carry_over(from, to, [&] { copy(from, to, "copy cache"); });
+}
+
+void ProgramBuilder::carry_over(const View& from, const View& to,
+                                const std::function<void()>& add_steps) {
   std::vector<Step>& steps = program_.segments.back().steps;
   const size_t count = steps.size();
-  copy(from, to, "copy cache");
+  add_steps();
   for (Step& step : std::span(steps).subspan(count)) step.carries = {from.buffer, to.buffer};
 }
 

@@ -24,6 +24,8 @@ class ProgramBuilder {
   void copy(const View& from, const View& to, std::string description = "copy");
   // The same for a cache, whose result may turn out to lie where it does.
   void carry_over(const View& from, const View& to);
+  // Likewise, with the steps that `add_steps` adds in place of a plain copy.
+  void carry_over(const View& from, const View& to, const std::function<void()>& add_steps);
   // The elements of `view` in a dense buffer of their own, with the axes in `order`.
   View copied(const View& view, const Axes& order, std::optional<DType> dtype = std::nullopt);
   // `view` itself if it lies in memory and is contiguous along the last of `order`, or else a copy.

@@ -19,7 +19,16 @@ enum class Api : uint8_t { Cuda, OpenCl };
 
 constexpr std::string_view target_name(Api api) { return api == Api::Cuda ? "cuda" : "opencl"; }
 
+struct DeviceId {
+  Api api;
+  int number;
+
+  friend auto operator<=>(const DeviceId&, const DeviceId&) = default;
+};
+
 struct DeviceInfo {
+  DeviceId id() const { return {api, number}; }
+
   Api api;
   Machine machine;
   int number;  // among the devices of its Api
@@ -51,6 +60,9 @@ inline constexpr const char* kKernelName = "run";
 class Memory {
  public:
   virtual ~Memory() = default;
+
+  virtual uint64_t device_address() const { return 0; }   // only CUDA tells it
+  virtual void* host_address() const { return nullptr; }  // if it is mapped
 };
 
 class Function {
@@ -61,6 +73,16 @@ class Function {
 class CommandGraph {
  public:
   virtual ~CommandGraph() = default;
+};
+
+// A point in a queue's work. It may outlive the queue, and any thread may use it.
+class Fence {
+ public:
+  virtual ~Fence() = default;
+
+  virtual bool is_reached() const = 0;
+  virtual void wait() const = 0;
+  virtual void hold_up(void* /*stream*/) const {}  // makes a caller's CUDA stream wait for it
 };
 
 // An address, `value` bytes into `memory`, or without memory a number. A kernel takes a number as
@@ -80,12 +102,13 @@ struct Dispatch {
 // Work that the device does in order. One thread uses it at a time, though not always the same.
 class Queue {
  public:
-  virtual ~Queue() = default;  // waits for its work
+  virtual ~Queue() = default;  // waits for its work, unless that is on a caller's stream
 
   // The host's bytes must stay in place until wait() returns, and a download is complete only then.
   // So if anything throws before that, destroy the queue before the host's bytes.
   virtual void upload(KernelArgument to, const void* from, int64_t bytes) = 0;
   virtual void download(void* to, KernelArgument from, int64_t bytes) = 0;
+  virtual void copy(KernelArgument to, KernelArgument from, int64_t bytes) = 0;  // without overlap
 
   // From architecture 90 on, a kernel may start while the one before it is running: each waits for
   // its predecessor itself, with `griddepcontrol.wait`.
@@ -94,6 +117,12 @@ class Queue {
   virtual std::unique_ptr<CommandGraph> record(std::span<const Dispatch> dispatches) = 0;
   virtual void replay(const CommandGraph& commands) = 0;
 
+  // From now on its work goes on a caller's CUDA stream, where null is the default one, or without
+  // a handle on its own. Gives a name for that stream, which no other has while it has work.
+  virtual const void* use_stream(std::optional<void*> /*handle*/) { return this; }
+  virtual std::unique_ptr<Fence> signal() = 0;  // after its work so far
+  virtual void await(const Fence& fence) = 0;   // before its work from now on
+
   // Sleeps until all of its work is done.
   virtual void wait() = 0;
   // Launches them, waits, and gives the seconds that the device spent on each. Where kernels
@@ -101,12 +130,13 @@ class Queue {
   virtual std::vector<double> time(std::span<const Dispatch> dispatches) = 0;
 };
 
-class Interop;
+class TensorPool;
 
 // Any number of threads may use it at once. It must outlive all that it makes.
 class Device {
  public:
-  virtual ~Device() = default;
+  Device();
+  virtual ~Device();
 
   virtual const DeviceInfo& info() const = 0;
   // Uninitialised, and aligned to 256 bytes. `bytes` is positive, and within largest_allocation.
@@ -115,7 +145,14 @@ class Device {
   virtual std::vector<std::unique_ptr<Function>> build(std::span<const KernelSource> sources,
                                                        int threads, KernelCache& cache) = 0;
   virtual std::unique_ptr<Queue> make_queue() = 0;
-  virtual Interop* interop() { return nullptr; }  // only CUDA has one
+  // Like allocate(), but where the driver can, the host sees what kernels write there.
+  virtual std::unique_ptr<Memory> allocate_mapped(int64_t bytes) { return allocate(bytes); }
+  virtual void wait_for_other_libraries() {}  // on all of their CUDA streams
+
+  TensorPool& pool() { return *pool_; }  // which allocate() clears before it gives up
+
+ private:
+  std::unique_ptr<TensorPool> pool_;
 };
 
 // The devices of all drivers that are installed: CUDA's, and then OpenCL's.

@@ -4,15 +4,25 @@
 #include "targets/common/frame.h"
 #include "targets/gpu/arena.h"
 #include "targets/gpu/module.h"
+#include "targets/gpu/residency.h"
 #include "targets/gpu/stream.h"
 
 namespace kiln::gpu {
 
-// After a run fails, drop the stream and then the frame.
+// What a frame shares with those of its regions.
+struct FrameContext {
+  const Module& module;
+  const Residencies& residencies;
+  std::shared_ptr<Status> status;
+  // These two are those of the run in progress.
+  Stream* stream = nullptr;
+  const Request* request = nullptr;
+};
+
+// Its tensors may lie on either side. After a run fails, drain the stream and drop the frame.
 class Frame final : public BasicFrame {
  public:
-  // With an interop, its inputs and results lie on the device: see Request.
-  Frame(const Schedule& schedule, const Module& module, Stream& stream, Interop* interop = nullptr);
+  Frame(const Schedule& schedule, const FrameContext& context, bool is_region = false);
 
  private:
   // What a task does at the sizes for which its stage was planned. The first of a stretch of
@@ -38,6 +48,8 @@ class Frame final : public BasicFrame {
   Tensors end_run(const Bindings& bindings) override;
   const std::byte* host_memory(int slot) override;
 
+  Stream& stream() const { return *context_.stream; }
+  void bind_aliases();
   void place_temporaries(size_t number, const Bindings& bindings);
   void add_dispatch(const Schedule::Task& task, Call& call, const Bindings& bindings) const;
   KernelArgument address(int slot, int64_t offset) const;
@@ -46,13 +58,19 @@ class Frame final : public BasicFrame {
   void launch(Call& call);
   void launch_profiled(const Call& call, RunState& state);
   void transfer(const Schedule::Task& task, RunState& state, const Tensors& destinations);
-  bool is_shared_result(int slot) const;
+  Tensor make_room(int slot, RunState& state, const Tensors& destinations) const;
+  bool may_stay(size_t result) const;
+  void run_host_step(const Schedule::Task& task, RunState& state);
+  void run_control(const Schedule::Task& task, RunState& state);
+  Tensors control_inputs(const Schedule::Task& task, const Bindings& bindings);
+  void place_loop_inputs(const Schedule::Task& task, Tensors& inputs);
 
+  const FrameContext& context_;
   const Module& module_;
-  Stream& stream_;
-  Interop* interop_;
+  const Residency& residency_;
+  bool is_region_;
   std::vector<KernelArgument> addresses_;  // these two by slot
-  std::vector<bool> is_on_device_;         // whether the tensor is one of the interop's
+  std::vector<uint64_t> aliased_blocks_;   // their serials, or 0 for the arena
   std::vector<Stage> stages_;
 };
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "ops/pointwise.h"
+#include "ops/update_cache.h"
 #include "targets/gpu/anchors.h"
+#include "targets/gpu/kernels/cache.h"
 #include "targets/gpu/kernels/pointwise.h"
 #include "targets/gpu/kernels/reduction.h"
 #include "targets/gpu/kernels/serial.h"
@@ -32,6 +34,7 @@ bool has_types_for(const Machine& machine, const Node& node) {
 }
 
 bool GpuGenerator::has_kernel(const Node& node) const {
+  if (node.as<UpdateCache>()) return true;  // which only moves bits
   if (!has_types_for(context_.machine, node) || node.as<Forest>()) return false;
   if (const auto* op = node.as<Scatter>()) return is_short(node.input(1), op->axes);
   if (const auto* op = node.as<Scan>())
@@ -75,6 +78,15 @@ void GpuGenerator::scan(ProgramBuilder& steps, const Scan& op, const View& x, co
 void GpuGenerator::scatter(ProgramBuilder& steps, const Scatter& op, const View& result,
                            const View& updates, const std::vector<View>& indices) {
   add_kernel(steps, "scatter", [&](Kernel& k) { emit_scatter(k, op, result, updates, indices); });
+}
+
+void GpuGenerator::update_cache(ProgramBuilder& steps, const std::vector<View>& inputs,
+                                const View& result) {
+  const CacheUpdate update{inputs[0], inputs[1], inputs[2], result};
+  steps.carry_over(update.cache, result, [&] {
+    add_kernel(steps, "copy cache", [&](Kernel& k) { emit_old_rows(k, update); });
+  });
+  add_kernel(steps, "update cache", [&](Kernel& k) { emit_new_rows(k, update); });
 }
 
 }  // namespace kiln::gpu

@@ -25,6 +25,8 @@ class GpuGenerator final : public Generator {
   void scan(ProgramBuilder& steps, const Scan& op, const View& x, const View& result) override;
   void scatter(ProgramBuilder& steps, const Scatter& op, const View& result, const View& updates,
                const std::vector<View>& indices) override;
+  void update_cache(ProgramBuilder& steps, const std::vector<View>& inputs,
+                    const View& result) override;
   bool has_kernel(const Node& node) const override;
   DType operand_type() const override { return context_.uses_halves ? DType::F16 : DType::F32; }
 

@@ -21,74 +21,140 @@
 namespace kiln::gpu {
 namespace {
 
-// What serves one run at a time.
+// Puts each result that has a destination on the device there, as a cache's must be.
+void fill_destinations(Stream& stream, const Tensors& destinations, Tensors& results) {
+  for (size_t i = 0; i < destinations.size(); ++i) {
+    Tensor to = destinations[i];
+    if (!to.is_on_device() || to.dtype() != results[i].dtype() || to.sizes() != results[i].sizes())
+      continue;
+    if (!same_memory(to, results[i])) stream.copy(to, 0, results[i], 0, to.byte_count());
+    results[i] = std::move(to);
+  }
+}
+
+// The results on the device that this run has written, and not merely handed on.
+Tensors written(const Tensors& results, const Tensors& inputs, const Tensors& destinations) {
+  Tensors found;
+  for (const Tensor& result : results) {
+    const auto is_result = [&](const Tensor& x) { return same_memory(x, result); };
+    if (result.is_on_device() &&
+        (std::ranges::any_of(destinations, is_result) || std::ranges::none_of(inputs, is_result)))
+      found.push_back(result);
+  }
+  return found;
+}
+
+// What serves one run at a time, on any stream.
 class Worker {
  public:
-  Worker(const Schedule& schedule, const Module& module, const Profile& steps, Interop* interop)
-      : stream_(std::make_unique<Stream>(module.device(), steps, interop)),
-        frame_(schedule, module, *stream_, interop) {}
-  // After a failure, the queue may still be working on the frame's memory.
-  ~Worker() { stream_.reset(); }
+  Worker(const Schedule& schedule, FrameContext context)
+      : context_(std::move(context)), frame_(schedule, context_) {}
+  ~Worker() { last_run_.drain(); }
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
 
-  Frame& frame() { return frame_; }
+  bool is_spent() const { return context_.status->is_spent(); }
+
+  Tensors run(const Tensors& inputs, RunState& state, const Request& request, Stream& stream,
+              Poison& poison) try {
+    context_.stream = &stream;
+    context_.request = &request;
+    stream.await(last_run_);  // which may still be using the arena
+    Tensors results = frame_.run(inputs, state, request.destinations);
+    fill_destinations(stream, request.destinations, results);
+    stream.settle(poison, written(results, inputs, request.destinations));
+    last_run_ = stream.mark();
+    return results;
+  } catch (...) {
+    stream.drain();
+    throw;
+  }
 
  private:
-  std::unique_ptr<Stream> stream_;
+  FrameContext context_;
   Frame frame_;
+  Mark last_run_;
 };
 
 class GpuPlan final : public Plan {
  public:
-  GpuPlan(Lowered lowered, Shared& shared)
+  GpuPlan(Lowered lowered, Shared& shared, Streams& streams, Poison& poison)
       : results_(shared.results),
+        streams_(streams),
+        poison_(poison),
+        caches_(std::move(lowered.caches)),
         program_(std::move(lowered.program)),
         module_(shared, program_, lowered.kernels),
-        schedule_(make_schedule(program_, blank_profile_)) {}
+        schedule_(make_schedule(program_, *blank_profile_)),
+        residencies_(find_residencies(schedule_, caches_.all())) {}
 
   Tensors run(const Tensors& inputs, Bindings& bindings, const Request& request) const override {
-    refuse_after_fork();
-    if (request.profile != nullptr && request.profile->empty()) *request.profile = blank_profile_;
-    IdlePool<Worker>& idle = request.interop != nullptr ? sharing_workers_ : idle_workers_;
-    std::unique_ptr<Worker> worker = idle.take();
-    if (!worker)
-      worker = std::make_unique<Worker>(schedule_, module_, blank_profile_, request.interop);
+    if (request.stream != nullptr) return run_on(*request.stream, inputs, bindings, request);
+    std::unique_ptr<Stream> stream = streams_.begin();
+    Tensors results = run_on(*stream, inputs, bindings, request);
+    streams_.end(std::move(stream));
+    return results;
+  }
+
+  std::span<const Cache> caches() const override { return caches_.all(); }
+
+ private:
+  Tensors run_on(Stream& stream, const Tensors& inputs, Bindings& bindings,
+                 const Request& request) const {
+    if (request.profile != nullptr && request.profile->empty()) *request.profile = *blank_profile_;
+    caches_.bind(request.capacities, bindings);
+    std::unique_ptr<Worker> worker = take_worker(stream);
     RunState state{bindings, Profiler(request.profile), results_};
-    Tensors results = worker->frame().run(inputs, state, request.destinations);
-    idle.keep(std::move(worker));
+    Tensors results = worker->run(inputs, state, request, stream, poison_);
+    idle_workers_.keep(std::move(worker));
     results_.end_run();
     return results;
   }
 
- private:
+  std::unique_ptr<Worker> take_worker(Stream& stream) const {
+    while (std::unique_ptr<Worker> worker = idle_workers_.take()) {
+      if (!worker->is_spent()) return worker;
+    }
+    auto status = std::make_shared<Status>(module_.device(), stream.queue(), blank_profile_);
+    return std::make_unique<Worker>(schedule_, FrameContext{module_, residencies_, status});
+  }
+
   ResultPool& results_;
+  Streams& streams_;
+  Poison& poison_;
+  Caches caches_;
   Program program_;
   Module module_;
-  Profile blank_profile_;
+  std::shared_ptr<Profile> blank_profile_ = std::make_shared<Profile>();  // results may outlive it
   Schedule schedule_;
+  Residencies residencies_;
   mutable IdlePool<Worker> idle_workers_;
-  mutable IdlePool<Worker> sharing_workers_;  // those that serve runs on CUDA arrays
 };
 
 class GpuTarget final : public Target {
  public:
   GpuTarget(Device& device, const Context& context, int threads, KernelCache& cache)
-      : context_(context), shared_{device, threads, cache} {}
+      : context_(context),
+        shared_{device, threads, cache},
+        poison_(device, cache),
+        streams_(device) {}
 
   Passes passes() const override { return gpu::passes(context_.machine); }
   std::unique_ptr<Plan> compile(std::unique_ptr<Graph> graph) override try {
-    return std::make_unique<GpuPlan>(lower(*graph, context_), shared_);
+    return std::make_unique<GpuPlan>(lower(*graph, context_), shared_, streams_, poison_);
   } catch (const KernelTooLarge& error) {
     if (error.narrow(context_.machine)) throw CompileAgain(error.what());
     throw;
   }
   DType precision() const override { return context_.uses_halves ? DType::F16 : DType::F32; }
   bool release_idle_memory() override { return shared_.results.clear(); }
+  Streams* streams() override { return &streams_; }
 
  private:
   Context context_;
   Shared shared_;
+  Poison poison_;
+  Streams streams_;
 };
 
 // Such a constant is a guard, as in log(max(x, 1e-38)), and flushing it would take the guard away.
@@ -126,7 +192,6 @@ Passes passes(const Machine& machine) {
       {"keep weights quantized",
        [](Graph& graph) { keep_weights_quantized(graph, PackedWeights::kBlockMultiple); }},
       {"fuse attention", [=](Graph& graph) { fuse_attention(graph, widest_head(machine)); }},
-      {"expand caches", expand_caches},
       {"round rows first", round_rows_first},
       {"expand", [](Graph& graph) { expand_to_kernels(graph, /*pools_bytes=*/false); }},
       {"merge products", merge_products},
@@ -136,9 +201,10 @@ Passes passes(const Machine& machine) {
 
 Lowered lower(Graph& graph, const Context& context) {
   GpuGenerator generator(context);
-  Program program = kiln::lower(graph, generator);
+  Caches caches(graph);
+  Program program = kiln::lower(graph, generator, caches);
   add_transfers(program);
-  return {std::move(program), generator.take_kernels()};
+  return {std::move(program), generator.take_kernels(), std::move(caches)};
 }
 
 std::unique_ptr<Target> make_target(Device& device, const Context& context, int threads,

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "runtime/target.h"
+#include "targets/common/caches.h"
 #include "targets/gpu/generator.h"
 
 namespace kiln::gpu {
@@ -13,6 +14,7 @@ Passes passes(const Machine& machine);
 struct Lowered {
   Program program;
   Kernels kernels;
+  Caches caches;
 };
 
 Lowered lower(Graph& graph, const Context& context);

@@ -97,7 +97,7 @@ def pretended_gpu(monkeypatch):
     """Its memory is the host's, so that copies can be followed without a driver."""
     blocks = []
 
-    def to_cuda(array, device):
+    def to_device(array, _, device):
         blocks.append(array.copy())
         dtype = _core.DType[array.dtype.name]
         return _core.cuda_view(dtype, array.shape, blocks[-1].ctypes.data, device)
@@ -112,7 +112,7 @@ def pretended_gpu(monkeypatch):
 
     monkeypatch.setattr(_providers, "usable_gpus", lambda: [("cuda", 0, False)])
     monkeypatch.setattr(_core, "synchronize_cuda", lambda _: None)
-    for function in to_cuda, to_host, overwrite:
+    for function in to_device, to_host, overwrite:
         monkeypatch.setattr(_core, function.__name__, function)
 
 

@@ -115,6 +115,14 @@ TEST(AttentionKernels, GivesZerosForNoKeys) {
       {{{"m", 1}}, {{"m", 40}}});
 }
 
+// An UpdateCache, spelled as a gather.
+Value gather_cache(Builder& b, Value cache, Value rows, Value starts, const Dim& length) {
+  const Expr i = positions(b, length, 2, 4);
+  const Expr offset = i - starts;
+  const Expr source = select(offset < 0, i, min(offset, rows.dim(2) - 1) + cache.dim(2));
+  return select(offset < rows.dim(2), b.gather(b.concat({cache, rows}, 2), {2}, {source}), 0);
+}
+
 TEST(AttentionKernels, UpdatesACache) {
   const auto cache = [](bool as_gather) -> Recipe {
     return [=](Model& m) {

@@ -1,9 +1,14 @@
 #include "targets/gpu/cuda/api.h"
 
+#include <chrono>
+
 #include "base/error.h"
 
 namespace kiln::gpu::cuda {
 namespace {
+
+// Waking from a sleep takes tens of microseconds, which only a short wait would feel.
+constexpr std::chrono::microseconds kLongestSpin(1000);
 
 EntryPoints load() {
   std::optional<SharedLibrary> library = SharedLibrary::open("libcuda.so.1");
@@ -27,6 +32,19 @@ void check(Status status, const char* call) {
   const char* cause = nullptr;
   cu().GetErrorString.unchecked(status, &cause);
   fail("{} failed: {} (CUDA error {})", call, cause != nullptr ? cause : "unknown", status);
+}
+
+bool Event::is_reached() const {
+  const Status status = cu().EventQuery.unchecked(get());
+  if (status != kNotReady) check(status, cu().EventQuery.name);
+  return status == kSuccess;
+}
+
+void Event::wait() const {
+  const auto end = std::chrono::steady_clock::now() + kLongestSpin;
+  while (!is_reached()) {
+    if (std::chrono::steady_clock::now() > end) return cu().EventSynchronize(get());
+  }
 }
 
 }  // namespace kiln::gpu::cuda

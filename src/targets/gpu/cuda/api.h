@@ -23,14 +23,16 @@ using ExecutableHandle = struct CUgraphExec_st*;
 
 inline constexpr Status kSuccess = 0;
 inline constexpr Status kOutOfMemory = 2;
+inline constexpr Status kNotReady = 600;
 
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kBlockingSyncEvent = 1;
 inline constexpr unsigned kUntimedEvent = 2;
+inline constexpr unsigned kMappedHostMemory = 2;
 
-inline StreamHandle default_stream() {
-  return reinterpret_cast<StreamHandle>(1);
-}  // the legacy one
+// The legacy one, and the handle that stands for another stream in each thread.
+inline StreamHandle default_stream() { return reinterpret_cast<StreamHandle>(1); }
+inline StreamHandle per_thread_stream() { return reinterpret_cast<StreamHandle>(2); }
 
 enum class DeviceAttribute : int {
   Multiprocessors = 16,
@@ -125,6 +127,7 @@ struct EntryPoints {
   KILN_ENTRY(DeviceGetAttribute, int*, DeviceAttribute, int);
   KILN_ENTRY(DeviceTotalMem_v2, size_t*, int);
   KILN_ENTRY(DevicePrimaryCtxRetain, ContextHandle*, int);
+  KILN_ENTRY(CtxGetCurrent, ContextHandle*);
   KILN_ENTRY(CtxPushCurrent_v2, ContextHandle);
   KILN_ENTRY(CtxPopCurrent_v2, ContextHandle*);
 
@@ -132,6 +135,7 @@ struct EntryPoints {
   KILN_ENTRY(MemAlloc_v2, Address*, size_t);
   KILN_ENTRY(MemFree_v2, Address);
   KILN_ENTRY(MemHostAlloc, void**, size_t, unsigned);
+  KILN_ENTRY(MemHostGetDevicePointer_v2, Address*, void*, unsigned);
   KILN_ENTRY(MemFreeHost, void*);
   KILN_ENTRY(MemcpyHtoDAsync_v2, Address, const void*, size_t, StreamHandle);
   KILN_ENTRY(MemcpyDtoHAsync_v2, void*, Address, size_t, StreamHandle);
@@ -148,11 +152,13 @@ struct EntryPoints {
   KILN_ENTRY(StreamCreate, StreamHandle*, unsigned);
   KILN_ENTRY(StreamDestroy_v2, StreamHandle);
   KILN_ENTRY(StreamSynchronize, StreamHandle);
+  KILN_ENTRY(StreamIsCapturing, StreamHandle, int*);
   KILN_ENTRY(CtxSynchronize);
   KILN_ENTRY(StreamWaitEvent, StreamHandle, EventHandle, unsigned);
   KILN_ENTRY(EventCreate, EventHandle*, unsigned);
   KILN_ENTRY(EventDestroy_v2, EventHandle);
   KILN_ENTRY(EventRecord, EventHandle, StreamHandle);
+  KILN_ENTRY(EventQuery, EventHandle);
   KILN_ENTRY(EventSynchronize, EventHandle);
   KILN_ENTRY(EventElapsedTime, float*, EventHandle, EventHandle);
 
@@ -179,8 +185,11 @@ const EntryPoints& cu();  // throws if the driver is not installed
 class Current {
  public:
   // A failure here shows in the next call, which has no context then.
-  explicit Current(ContextHandle context)
-      : is_pushed_(cu().CtxPushCurrent_v2.unchecked(context) == kSuccess) {}
+  explicit Current(ContextHandle context) {
+    ContextHandle before = nullptr;
+    cu().CtxGetCurrent.unchecked(&before);
+    is_pushed_ = before != context && cu().CtxPushCurrent_v2.unchecked(context) == kSuccess;
+  }
   ~Current() {
     ContextHandle popped = nullptr;
     if (is_pushed_) cu().CtxPopCurrent_v2.unchecked(&popped);
@@ -215,10 +224,13 @@ class Owned {
 
 class Event : public Owned<EventHandle, &EntryPoints::EventDestroy_v2> {
  public:
-  // Waiting for it sleeps. The context must be current.
+  // The context must be current in all of these.
   explicit Event(ContextHandle context, unsigned flags = kUntimedEvent) : Owned(context) {
     cu().EventCreate(place(), flags | kBlockingSyncEvent);
   }
+
+  bool is_reached() const;
+  void wait() const;  // spins for a moment, and then sleeps
 };
 
 }  // namespace kiln::gpu::cuda

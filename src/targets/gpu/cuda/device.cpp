@@ -3,10 +3,10 @@
 
 #include "base/error.h"
 #include "targets/gpu/cuda/abilities.h"
-#include "targets/gpu/cuda/interop.h"
 #include "targets/gpu/cuda/nvrtc.h"
 #include "targets/gpu/cuda/queue.h"
 #include "targets/gpu/kernel_limits.h"
+#include "targets/gpu/pool.h"
 
 namespace kiln::gpu::cuda {
 namespace {
@@ -78,8 +78,7 @@ class CudaDevice final : public Device {
       : info_(std::move(info)),
         nvrtc_(info_.architecture, driver_version() / 1000),
         context_(primary_context(info_.number)),
-        overlaps_(info_.architecture >= 90 && cu().GraphAddDependencies_v2.unchecked != nullptr),
-        interop_(*this, context_, overlaps_) {}
+        overlaps_(info_.architecture >= 90 && cu().GraphAddDependencies_v2.unchecked != nullptr) {}
 
   const DeviceInfo& info() const override { return info_; }
 
@@ -88,7 +87,7 @@ class CudaDevice final : public Device {
     auto memory = std::make_unique<CudaMemory>(context_);
     Status status = cu().MemAlloc_v2.unchecked(memory->address.place(), bytes);
     if (status == kOutOfMemory) {
-      interop_.free_idle_memory();
+      pool().clear();
       status = cu().MemAlloc_v2.unchecked(memory->address.place(), bytes);
     }
     if (status == kOutOfMemory) {
@@ -108,11 +107,20 @@ class CudaDevice final : public Device {
     });
   }
 
-  std::unique_ptr<Queue> make_queue() override {
-    return cuda::make_queue(context_, overlaps_, /*is_shared=*/false);
+  std::unique_ptr<Queue> make_queue() override { return cuda::make_queue(context_, overlaps_); }
+
+  std::unique_ptr<Memory> allocate_mapped(int64_t bytes) override {
+    const Current current(context_);
+    auto memory = std::make_unique<MappedMemory>(context_);
+    cu().MemHostAlloc(memory->pinned.place(), bytes, kMappedHostMemory);
+    cu().MemHostGetDevicePointer_v2(&memory->address, memory->pinned.get(), 0);
+    return memory;
   }
 
-  Interop* interop() override { return &interop_; }
+  void wait_for_other_libraries() override {
+    const Current current(context_);
+    cu().CtxSynchronize();
+  }
 
  private:
   // The code is the same for every device of an architecture, and for every driver.
@@ -159,7 +167,6 @@ class CudaDevice final : public Device {
   Nvrtc nvrtc_;
   ContextHandle context_;
   bool overlaps_;
-  CudaInterop interop_;
 };
 
 }  // namespace

@@ -2,13 +2,16 @@
 
 #include <unistd.h>
 
+#include "base/error.h"
 #include "targets/gpu/cuda/staging.h"
 
 namespace kiln::gpu::cuda {
 namespace {
 
-Address locate(KernelArgument word) {
-  return static_cast<const CudaMemory*>(word.memory)->address.get() + word.value;
+Address locate(KernelArgument word) { return word.memory->device_address() + word.value; }
+
+StreamHandle to_stream(void* handle) {
+  return handle != nullptr ? static_cast<StreamHandle>(handle) : default_stream();
 }
 
 // A dispatch as the driver takes it, both for a launch and for a node of a graph.
@@ -39,27 +42,44 @@ struct CudaCommandGraph final : CommandGraph {
   Owned<ExecutableHandle, &EntryPoints::GraphExecDestroy> executable;  // null if it is empty
 };
 
-using Stream = Owned<StreamHandle, &EntryPoints::StreamDestroy_v2>;
-
-StreamHandle create(Stream& stream) {
-  cu().StreamCreate(stream.place(), kNonBlockingStream);
-  return stream.get();
-}
-
-class CudaQueue final : public SharedQueue {
+class CudaFence final : public Fence {
  public:
-  CudaQueue(ContextHandle context, bool overlaps, bool is_shared)
-      : context_(context),
-        overlaps_(overlaps),
-        own_stream_(context),
-        stream_(is_shared ? default_stream() : create(own_stream_)),
-        staging_(context, stream_),
-        copied_in_(context) {}
+  CudaFence(ContextHandle context, StreamHandle stream) : context_(context), event_(context) {
+    cu().EventRecord(event_.get(), stream);
+  }
+
+  bool is_reached() const override {
+    const Current current(context_);
+    return event_.is_reached();
+  }
+
+  void wait() const override {
+    const Current current(context_);
+    event_.wait();
+  }
+
+  void hold_up(void* stream) const override {
+    const Current current(context_);
+    cu().StreamWaitEvent(to_stream(stream), event_.get(), 0);
+  }
+
+ private:
+  ContextHandle context_;
+  Event event_;
+};
+
+class CudaQueue final : public Queue {
+ public:
+  CudaQueue(ContextHandle context, bool overlaps)
+      : context_(context), overlaps_(overlaps), own_stream_(context), staging_(context, stream_) {
+    cu().StreamCreate(own_stream_.place(), kNonBlockingStream);
+    stream_ = own_stream_.get();
+  }
 
   ~CudaQueue() override {
     if (is_forked_child()) return;
     const Current current(context_);
-    cu().StreamSynchronize.unchecked(stream_);
+    cu().StreamSynchronize.unchecked(own_stream_.get());
   }
 
   void upload(KernelArgument to, const void* from, int64_t bytes) override {
@@ -74,22 +94,10 @@ class CudaQueue final : public SharedQueue {
     staging_.download(static_cast<std::byte*>(to), locate(from), bytes);
   }
 
-  void copy_in(KernelArgument to, const Tensor& from) override {
-    if (from.byte_count() == 0) return;
+  void copy(KernelArgument to, KernelArgument from, int64_t bytes) override {
+    if (bytes == 0) return;
     const Current current(context_);
-    cu().MemcpyDtoDAsync_v2(locate(to), address_of(from), from.byte_count(), stream_);
-    cu().EventRecord(copied_in_.get(), stream_);
-  }
-
-  void copy_out(Tensor& to, KernelArgument from) override {
-    if (to.byte_count() == 0) return;
-    const Current current(context_);
-    cu().MemcpyDtoDAsync_v2(address_of(to), locate(from), to.byte_count(), stream_);
-  }
-
-  void wait_for_copies_in() override {
-    const Current current(context_);
-    cu().EventSynchronize(copied_in_.get());
+    cu().MemcpyDtoDAsync_v2(locate(to), locate(from), bytes, stream_);
   }
 
   void launch(std::span<const Dispatch> dispatches) override {
@@ -107,6 +115,20 @@ class CudaQueue final : public SharedQueue {
     const Current current(context_);
     cu().GraphLaunch(executable, stream_);
   }
+
+  const void* use_stream(std::optional<void*> handle) override {
+    if (handle && to_stream(*handle) != default_stream()) refuse_capture(to_stream(*handle));
+    stream_ = handle ? to_stream(*handle) : own_stream_.get();
+    static thread_local const char this_thread = 0;
+    return stream_ == per_thread_stream() ? static_cast<const void*>(&this_thread) : stream_;
+  }
+
+  std::unique_ptr<Fence> signal() override {
+    const Current current(context_);
+    return std::make_unique<CudaFence>(context_, stream_);
+  }
+
+  void await(const Fence& fence) override { fence.hold_up(stream_); }
 
   void wait() override {
     const Current current(context_);
@@ -177,6 +199,14 @@ class CudaQueue final : public SharedQueue {
     return commands;
   }
 
+  // The caller's graph would keep the addresses of memory that later runs reuse or free.
+  void refuse_capture(StreamHandle stream) const {
+    const Current current(context_);
+    int is_capturing = 0;
+    cu().StreamIsCapturing(stream, &is_capturing);
+    if (is_capturing != 0) fail("a run cannot be captured in a CUDA graph; it replays its own");
+  }
+
   void start(const Dispatch& dispatch, bool overlaps) {
     static constexpr LaunchAttribute kOverlap{LaunchAttributeId::ProgrammaticStreamSerialization,
                                               {{1}}};
@@ -203,17 +233,16 @@ class CudaQueue final : public SharedQueue {
 
   ContextHandle context_;
   bool overlaps_;
-  Stream own_stream_;
-  StreamHandle stream_;
+  Owned<StreamHandle, &EntryPoints::StreamDestroy_v2> own_stream_;
+  StreamHandle stream_ = nullptr;
   Staging staging_;
-  Event copied_in_;
 };
 
 }  // namespace
 
-std::unique_ptr<SharedQueue> make_queue(ContextHandle context, bool overlaps, bool is_shared) {
+std::unique_ptr<Queue> make_queue(ContextHandle context, bool overlaps) {
   const Current current(context);
-  return std::make_unique<CudaQueue>(context, overlaps, is_shared);
+  return std::make_unique<CudaQueue>(context, overlaps);
 }
 
 }  // namespace kiln::gpu::cuda

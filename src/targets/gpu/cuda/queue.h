@@ -1,14 +1,26 @@
 #pragma once
 
 #include "targets/gpu/cuda/api.h"
-#include "targets/gpu/interop.h"
 
 namespace kiln::gpu::cuda {
 
 struct CudaMemory final : Memory {
   explicit CudaMemory(ContextHandle context) : address(context) {}
 
+  uint64_t device_address() const override { return address.get(); }
+
   Owned<Address, &EntryPoints::MemFree_v2> address;
+};
+
+// Pinned memory of the host's, which kernels reach over the bus.
+struct MappedMemory final : Memory {
+  explicit MappedMemory(ContextHandle context) : pinned(context) {}
+
+  uint64_t device_address() const override { return address; }
+  void* host_address() const override { return pinned.get(); }
+
+  Owned<void*, &EntryPoints::MemFreeHost> pinned;
+  Address address = 0;
 };
 
 struct CudaFunction final : Function {
@@ -21,12 +33,7 @@ struct CudaFunction final : Function {
   unsigned cluster = 0;  // the blocks in one, if the source says so
 };
 
-inline Address address_of(const Tensor& on_device) {
-  return reinterpret_cast<Address>(on_device.data());
-}
-
-// With `overlaps`, a kernel may start before the one before it ends. A queue that is not shared has
-// a stream of its own.
-std::unique_ptr<SharedQueue> make_queue(ContextHandle context, bool overlaps, bool is_shared);
+// With `overlaps`, a kernel may start before the one before it ends.
+std::unique_ptr<Queue> make_queue(ContextHandle context, bool overlaps);
 
 }  // namespace kiln::gpu::cuda

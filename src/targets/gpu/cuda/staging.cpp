@@ -15,7 +15,8 @@ constexpr int64_t kUploadPiece = 256 << 10;
 
 }  // namespace
 
-Staging::Staging(ContextHandle context, StreamHandle stream) : context_(context), stream_(stream) {
+Staging::Staging(ContextHandle context, const StreamHandle& stream)
+    : context_(context), stream_(stream) {
   blocks_.emplace_back(context);
 }
 
@@ -70,7 +71,7 @@ void Staging::close(Block& block) {
 
 void Staging::empty(Block& block) {
   if (!block.is_closed) return;
-  cu().EventSynchronize(block.done.get());
+  block.done.wait();
   for (const auto& [to, from] : block.deliveries) std::memcpy(to, from.data(), from.size());
   block.deliveries.clear();
   block.used = 0;

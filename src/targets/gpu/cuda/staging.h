@@ -11,7 +11,8 @@ namespace kiln::gpu::cuda {
 // must be current in every call.
 class Staging {
  public:
-  Staging(ContextHandle context, StreamHandle stream);
+  // `stream` may change between calls, if the new one waits for the old.
+  Staging(ContextHandle context, const StreamHandle& stream);
 
   void upload(Address to, const std::byte* from, int64_t bytes);
   void download(std::byte* to, Address from, int64_t bytes);
@@ -39,7 +40,7 @@ class Staging {
   static void empty(Block& block);
 
   ContextHandle context_;
-  StreamHandle stream_;
+  const StreamHandle& stream_;
   std::deque<Block> blocks_;
   size_t current_ = 0;
 };

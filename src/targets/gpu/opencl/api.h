@@ -25,6 +25,8 @@ struct EntryPoints {
   KILN_ENTRY(CreateKernel);
   KILN_ENTRY(CreateProgramWithBinary);
   KILN_ENTRY(CreateProgramWithSource);
+  KILN_ENTRY(EnqueueBarrierWithWaitList);
+  KILN_ENTRY(EnqueueCopyBuffer);
   KILN_ENTRY(EnqueueMarkerWithWaitList);
   KILN_ENTRY(EnqueueNDRangeKernel);
   KILN_ENTRY(EnqueueReadBuffer);
@@ -46,6 +48,7 @@ struct EntryPoints {
   KILN_ENTRY(ReleaseProgram);
   KILN_ENTRY(SetEventCallback);
   KILN_ENTRY(SetKernelArg);
+  KILN_ENTRY(WaitForEvents);
 #undef KILN_ENTRY
 };
 

@@ -7,6 +7,7 @@
 #include "targets/gpu/kernel_limits.h"
 #include "targets/gpu/opencl/abilities.h"
 #include "targets/gpu/opencl/queue.h"
+#include "targets/gpu/pool.h"
 
 namespace kiln::gpu::opencl {
 namespace {
@@ -198,6 +199,7 @@ class ClDevice final : public Device {
   const DeviceInfo& info() const override { return info_; }
 
   std::unique_ptr<Memory> allocate(int64_t bytes) override {
+    if (bytes > info_.memory_bytes - allocated_) pool().clear();
     // Most drivers grant any buffer, and fail only when a kernel first uses it.
     const int64_t available = info_.memory_bytes - allocated_;
     if (bytes > available) fail_to_allocate(info_, bytes, available);

@@ -84,6 +84,19 @@ struct ClCommandGraph final : CommandGraph {
   std::vector<Launch> launches;
 };
 
+struct ClFence final : Fence {
+  explicit ClFence(Event event) : event(std::move(event)) {}
+
+  bool is_reached() const override { return status_of(event.get()) <= CL_COMPLETE; }
+
+  void wait() const override {
+    cl_event handle = event.get();
+    check(cl().WaitForEvents(1, &handle), "clWaitForEvents");
+  }
+
+  Event event;
+};
+
 class ClQueue final : public Queue {
  public:
   ClQueue(cl_context context, cl_device_id device)
@@ -105,6 +118,13 @@ class ClQueue final : public Queue {
     check(cl().EnqueueReadBuffer(queue_.get(), buffer_of(from), CL_FALSE, from.value, bytes, to, 0,
                                  nullptr, nullptr),
           "clEnqueueReadBuffer");
+  }
+
+  void copy(KernelArgument to, KernelArgument from, int64_t bytes) override {
+    if (bytes == 0) return;
+    check(cl().EnqueueCopyBuffer(queue_.get(), buffer_of(from), buffer_of(to), from.value, to.value,
+                                 bytes, 0, nullptr, nullptr),
+          "clEnqueueCopyBuffer");
   }
 
   void launch(std::span<const Dispatch> dispatches) override {
@@ -129,12 +149,19 @@ class ClQueue final : public Queue {
     }
   }
 
-  void wait() override {
-    cl_event marker = nullptr;
-    check(cl().EnqueueMarkerWithWaitList(queue_.get(), 0, nullptr, &marker),
-          "clEnqueueMarkerWithWaitList");
-    sleep_until(queue_.get(), Event(marker).get());
+  std::unique_ptr<Fence> signal() override {
+    auto fence = std::make_unique<ClFence>(add_marker());
+    check(cl().Flush(queue_.get()), "clFlush");
+    return fence;
   }
+
+  void await(const Fence& fence) override {
+    cl_event event = static_cast<const ClFence&>(fence).event.get();
+    check(cl().EnqueueBarrierWithWaitList(queue_.get(), 1, &event, nullptr),
+          "clEnqueueBarrierWithWaitList");
+  }
+
+  void wait() override { sleep_until(queue_.get(), add_marker().get()); }
 
   std::vector<double> time(std::span<const Dispatch> dispatches) override {
     wait();
@@ -157,6 +184,13 @@ class ClQueue final : public Queue {
       return value;
     };
     return 1e-9 * (nanoseconds(CL_PROFILING_COMMAND_END) - nanoseconds(CL_PROFILING_COMMAND_START));
+  }
+
+  Event add_marker() {
+    cl_event marker = nullptr;
+    check(cl().EnqueueMarkerWithWaitList(queue_.get(), 0, nullptr, &marker),
+          "clEnqueueMarkerWithWaitList");
+    return Event(marker);
   }
 
   CommandQueue make_command_queue(cl_command_queue_properties properties) const {

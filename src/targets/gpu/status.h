@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "runtime/plan.h"
+#include "targets/gpu/source/kernel.h"
+
+// How a kernel's failure reaches the caller: at once if the run waits for the device, and otherwise
+// through its results and a report that the host looks at later.
+namespace kiln::gpu {
+
+// The kernel that ends a run which does not wait. After a failure it sets every bit of a result,
+// which makes floats NaN, and writes the report. It is built on first use, by any thread.
+class Poison {
+ public:
+  Poison(Device& device, KernelCache& cache) : device_(device), cache_(cache) {}
+
+  const Function* function();
+
+ private:
+  Device& device_;
+  KernelCache& cache_;
+  std::once_flag once_;
+  std::unique_ptr<Function> function_;
+};
+
+// The word in which one frame's kernels record a failure: the number of their step, plus one.
+// Nothing clears it, so the runs that were queued behind a failed one fail too.
+class Status {
+ public:
+  // `steps` describes the steps by number.
+  Status(Device& device, Queue& queue, std::shared_ptr<const Profile> steps);
+
+  KernelArgument word() const { return {word_.get(), 0}; }
+
+  // For a run that waits: the first, then Queue::wait(), and then the second.
+  void download(Queue& queue);
+  void check();
+
+  // For one that does not: queues the poison for `results`, and gives the run a number.
+  int defer(Queue& queue, Poison& poison, const Tensors& results);
+  bool is_spent() const;  // so that its frame must be dropped
+
+  // Any thread may call these. They never wait, and know only what the device has done so far.
+  bool has_failed(int run) const;
+  bool is_reported() const { return is_reported_; }
+  [[noreturn]] void raise_deferred();
+
+ private:
+  int64_t report() const { return std::atomic_ref(*report_on_host_).load(); }
+  [[noreturn]] void raise(int32_t failure);
+
+  Device& device_;
+  std::shared_ptr<const Profile> steps_;
+  std::unique_ptr<Memory> word_;
+  int32_t word_on_host_ = 0;
+
+  // The first run that failed in the high half, and its word in the low one.
+  std::unique_ptr<Memory> report_;
+  int64_t downloaded_report_ = 0;
+  int64_t* report_on_host_ = &downloaded_report_;  // or the report itself, if that is mapped
+  int deferred_runs_ = 0;
+  std::atomic<bool> is_reported_ = false;
+};
+
+// What will become of a run that did not wait. Without a status, it cannot fail.
+struct Verdict {
+  std::shared_ptr<Status> status;
+  int run = 0;
+
+  bool has_failed() const { return status && status->has_failed(run); }
+  void check() const {
+    if (has_failed()) status->raise_deferred();
+  }
+};
+
+}  // namespace kiln::gpu
