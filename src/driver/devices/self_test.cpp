@@ -12,6 +12,7 @@
 #include "compose/attention.h"
 #include "driver/pipeline.h"
 #include "ops/indexing.h"
+#include "ops/quantize.h"
 #include "ops/scan.h"
 #include "runtime/thread_pool.h"
 #include "targets/gpu/gpu.h"
@@ -32,6 +33,8 @@ class Probe {
     add("attention", attention());
     add("depthwise convolution", depthwise());
     if (uses_halves) return;  // The rest is the same in either precision.
+    add("product of one term", b_.matmul(input({1, 1}), weights({1, 4})));
+    add("product of 4-bit weights", packed_product());
     add("reduction", softmax());
     add("gather", gather());
     add("scan", b_.add(Scan{Reduction::Sum, 1}, {input({5, 19})}));
@@ -52,6 +55,16 @@ class Probe {
   Expr product() {
     const Expr sums(b_, b_.matmul(input({37, 40}), weights({40, 24})));
     return max(sums + weights({24}), 0);
+  }
+
+  Value packed_product() {
+    std::vector<int64_t> quants(size_t{2} * 32 * 24);
+    for (int64_t& quant : quants) quant = static_cast<int64_t>(generator_() % 16);
+    const Value real =
+        b_.add(Dequantize{}, {b_.constant(Tensor::from_integers(DType::U4, {2, 32, 24}, quants)),
+                              weights({2, 1, 24}),
+                              b_.constant(Tensor::from_integers(DType::U4, {1, 1, 1}, {8}))});
+    return b_.matmul(input({1, 64}), b_.reshape(real, {64, 24}));
   }
 
   Expr convolution() {
