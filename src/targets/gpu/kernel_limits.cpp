@@ -14,16 +14,13 @@ KernelTooLarge::KernelTooLarge(const DeviceInfo& device, const KernelSource& sou
       limits_(limits) {}
 
 bool KernelTooLarge::narrow(Machine& machine) const {
-  int64_t threads = limits_.max_threads;
-  if (threads_ <= threads) {
-    if (limits_.max_local_bytes < machine.local_bytes) {
-      machine.local_bytes = limits_.max_local_bytes;
-      return true;
-    }
-    threads = threads_ / 2;  // It ignored that limit, so its memory goes by its threads.
+  if (limits_.max_threads < 1) return false;
+  // No kernel is written beyond its machine's limits, so either way one of them falls.
+  if (threads_ > limits_.max_threads) {
+    machine.max_threads = static_cast<int>(std::bit_floor<uint64_t>(limits_.max_threads));
+  } else {
+    machine.local_bytes = limits_.max_local_bytes;
   }
-  if (threads < 1 || threads_ > machine.max_threads) return false;
-  machine.max_threads = static_cast<int>(std::bit_floor<uint64_t>(threads));
   return true;
 }
 
