@@ -14,6 +14,11 @@ from tests.small_models import node, tensor
 X = np.arange(-6, 6, dtype=np.float32).reshape(3, 4)
 
 
+def dltensor_in(capsule):
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+
+
 class PretendedCuda:
     """A host array whose capsule says that it is on a CUDA device."""
 
@@ -23,9 +28,8 @@ class PretendedCuda:
     def __dlpack__(self, stream):
         assert stream == 1
         capsule = self.values.__dlpack__()
-        pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        described = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-        ctypes.c_int32.from_address(described + 8).value = 2  # The device's type follows `data`.
+        # The device's type follows `data`.
+        ctypes.c_int32.from_address(dltensor_in(capsule) + 8).value = 2
         return capsule
 
     def __dlpack_device__(self):
@@ -61,6 +65,48 @@ def test_refusals(b, out, message):
 def test_refusals_of_a_stream(x, stream, message):
     with pytest.raises(graphkiln.Error, match=message):
         graphkiln.compile(models.add_relu([3, 4])).run({"a": x, "b": x}, stream=stream)
+
+
+@ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)
+def describe(array, dltensor):
+    array.capsule = PretendedCuda(array.values).__dlpack__(stream=1)
+    ctypes.memmove(dltensor, dltensor_in(array.capsule), 48)
+    return 0
+
+
+@ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int32, ctypes.c_int32, ctypes.POINTER(ctypes.c_void_p))
+def current_stream(_type, _device, stream):
+    stream[0] = 77
+    return 0
+
+
+class Exchanged(PretendedCuda):
+    """Its library has DLPack's table of C functions, and 77 as its current stream."""
+
+    functions = (ctypes.cast(f, ctypes.c_void_p).value for f in (describe, current_stream))
+    table = (ctypes.c_void_p * 7)(1, 0, 0, 0, 0, *functions)
+    name = b"dlpack_exchange_api"
+    __dlpack_c_exchange_api__ = ctypes.PYFUNCTYPE(
+        ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+    )(("PyCapsule_New", ctypes.pythonapi))(table, name, None)
+
+    def __dlpack__(self, stream):
+        raise BufferError(f"asked to order stream {stream}")
+
+
+@pytest.mark.parametrize(
+    ("b", "stream", "message"),
+    [
+        (Exchanged(X), None, 'only target "cuda"'),
+        (Exchanged(X), 77, 'only target "cuda"'),
+        (Exchanged(X), 78, "asked to order stream 78"),
+        (Exchanged(X.T), None, "asked to order stream 1"),
+        (PretendedCuda(X), None, "asked to order stream 1"),
+    ],
+)
+def test_dlpack_is_skipped_only_on_the_arrays_own_stream(b, stream, message):
+    with pytest.raises(graphkiln.Error, match=message):
+        graphkiln.compile(models.add_relu([3, 4])).run({"a": Exchanged(X), "b": b}, stream=stream)
 
 
 @pytest.fixture(scope="module")
