@@ -76,6 +76,7 @@ def trials(model: Path, precision: str, turn: Lock) -> Iterator[dict[str, object
     with tempfile.TemporaryDirectory() as name:
         folder, feed = Path(name), inputs_of(model)
         os.environ["GRAPHKILN_CACHE_DIR"] = name
+        os.environ["GRAPHKILN_SELF_TEST_SECONDS"] = "0"
         layers = layers_of(model, precision, folder)
         tuned = sorted({layer for layer in layers if layer})
         costs = [cheapest(row) for row in ask(tuned)]

@@ -60,6 +60,7 @@ def _serve(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # stdout is for the report alone.
     os.environ["GRAPHKILN_CACHE_DIR"] = cache  # Empty, so that every compilation is cold.
+    os.environ["GRAPHKILN_SELF_TEST_SECONDS"] = "0"  # A machine pays for that once, not each model.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # More would be processes, each with torch.
     os.environ["OMP_NUM_THREADS"] = str(threads)
     from bench.gpu.contest import Contest  # PyTorch reads those variables as it is imported.
