@@ -59,4 +59,5 @@ target_include_directories(tile_amounts PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 
 add_library(stand_in_driver MODULE tools/stand_in_driver.c)
 
+add_subdirectory(emulator)
 add_subdirectory(fuzz)
