@@ -37,6 +37,7 @@ TEST(Abilities, IntelsCoresAreSubslices) {
   EXPECT_EQ(gen9.subgroup_width, 8);
   EXPECT_EQ(gen9.max_threads, 128);
   EXPECT_TRUE(gen9.has_f64);
+  EXPECT_FALSE(gen9.has_address_offsets);
   const Machine xe = abilities_of(intel_gpu(true));
   EXPECT_EQ(xe.multiprocessors, 6);
   EXPECT_EQ(xe.max_threads, 256);

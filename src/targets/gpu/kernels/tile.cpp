@@ -42,8 +42,12 @@ int bytes_per_sum(const Destination& result) {
 
 int64_t registers(const Problem& p, const Tile& tile) {
   const int64_t sums = tile.part_rows * tile.part_columns / tile.part_threads();
-  const int64_t staged =
-      tile.on_tensor_cores ? 0 : (tile.rows + tile.columns) * tile.depth / tile.threads();
+  const auto staged_of = [&](int rows, int width) {
+    return parts_of(rows * tile.depth / width, tile.threads()) * width;  // in whole accesses
+  };
+  const int64_t staged = tile.on_tensor_cores ? 0
+                                              : staged_of(tile.rows, p.left_width) +
+                                                    staged_of(tile.columns, p.right_width);
   return (sums + staged) * std::max<int64_t>(size_of(p.dtype) / 4, 1) + 4 * p.accesses(tile);
 }
 
@@ -52,14 +56,21 @@ namespace {
 // A small epilogue loads its operands before the main loop, which must then leave them be.
 int held_for_epilogue(const Problem& p, const Tile& tile) {
   const int results = tile.rows * tile.columns / tile.cluster / tile.threads();
-  return results <= Epilogue::kElementsAtOnce ? results * std::max(p.bytes_per_sum / 4 - 1, 0) : 0;
+  return results <= Epilogue::kElementsAtOnce ? results * (p.bytes_per_sum / 4) : 0;
+}
+
+// Without offsets, compilers keep the address of each run of 4 that a step reads from local memory.
+int held_addresses(const Machine& machine, const Tile& tile) {
+  if (machine.has_address_offsets) return 0;
+  return tile.depth / tile.slices * (tile.part_rows + tile.part_columns) / 4;
 }
 
 // Whether several of its groups can run on a core at once, and none spills.
 bool leaves_room(const Machine& machine, const Problem& p, const Tile& tile) {
   const int groups = tile.on_tensor_cores ? kFewestGroupsPerCore : kUsualGroupsPerCore;
   // For indices, and the operands in use.
-  const int others = tile.on_tensor_cores ? 32 : 48 + held_for_epilogue(p, tile);
+  const int others =
+      tile.on_tensor_cores ? 32 : 48 + held_for_epilogue(p, tile) + held_addresses(machine, tile);
   const int64_t budget = machine.registers_for(kFewestGroupsPerCore, tile.threads()) - others;
   return tile.local_bytes(p.dtype) <= machine.local_bytes_for(groups) &&
          registers(p, tile) <= std::min(budget, kMaxRegisters);

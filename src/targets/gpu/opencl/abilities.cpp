@@ -20,12 +20,13 @@ void describe_intel(const Properties& device, Machine& machine) {
   const int lanes = eus * (device.threads_per_eu > 0 ? device.threads_per_eu : 7) * width;
   machine.multiprocessors = std::max((device.compute_units + eus - 1) / eus, 1);
   machine.core_local_bytes = eus * width >= 128 ? 128 << 10 : 64 << 10;  // more from Xe on
-  machine.max_registers = 128;
-  machine.core_registers = int64_t{lanes} * machine.max_registers;
+  machine.max_registers = 120;  // the rest hold ids, arguments and the headers of messages
+  machine.core_registers = int64_t{lanes} * 128;
   // Since using fewer registers makes no room, only a group's size can.
   const auto share = static_cast<int>(std::bit_floor<unsigned>(lanes / kUsualGroupsPerCore));
   machine.max_threads = std::min(machine.max_threads, share);
   machine.subgroup_width = width;
+  machine.has_address_offsets = false;
 }
 
 void describe_amd(const Properties& device, Machine& machine) {
