@@ -31,6 +31,7 @@ SUBCOMMANDS = {
     "spills": "compile for GPUs that are not present, and check spills and occupancy",
     "starts": "time cold, warm and saved starts",
     "tflite": "time TensorFlow Lite files beside LiteRT",
+    "tiles": "time tiles on an H100, and fit the cost model of GPUs to that",
     "torch": "time torch.compile with graphkiln beside eager PyTorch and Inductor",
     "trees": "time a random forest and boosted trees beside ONNX Runtime",
     "weights": "time and weigh products with 4-bit and 8-bit weights",

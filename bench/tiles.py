@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import random
+import re
 import statistics
 import subprocess
 import sys
@@ -21,10 +22,11 @@ from scipy.optimize import nnls
 
 import graphkiln
 from bench.arrays import Array, relative_error
-from bench.models import PROGRAM, inputs_of
+from bench.models import PROGRAM, ROOT, inputs_of
 from bench.worker import CONTEXT
 
 AMOUNTS = PROGRAM.parent / "tests" / "tile_amounts"
+COST_MODEL = ROOT / "src" / "targets" / "gpu" / "kernels" / "tile_cost.cpp"
 CANDIDATES = 1200
 KINDS = 3
 LEVEL_WEIGHT = 0.3  # Of a layer's mean time, which keeps the prices of rare amounts sensible.
@@ -114,9 +116,12 @@ def measure(options: argparse.Namespace) -> None:
     for worker in workers:
         worker.start()
     time.sleep(options.seconds)
-    with turn:
-        for worker in workers:
-            worker.kill()
+    ended = [case for case, worker in zip(cases, workers, strict=True) if not worker.is_alive()]
+    turn.acquire(timeout=10)  # So that no record is cut short. One that crashed may hold it.
+    for worker in workers:
+        worker.kill()
+    if ended:
+        sys.exit(f"the trials of these ended in a failure: {ended}")
 
 
 def timings(found_trials: Iterable[dict[str, Any]]) -> dict[str, dict[str, float]]:
@@ -160,12 +165,24 @@ def regret(layers: Sequence[tuple[Array, Array]], prices: Array) -> float:
     return statistics.geometric_mean(ratios) - 1
 
 
-def report(records: Path) -> int:
+def write_prices(prices: Array) -> None:
+    """Puts them in the cost model's source. A kind that was not measured keeps those it has."""
+    table = prices.reshape(KINDS, -1)
+    rows = iter(table.T)
+
+    def replace(old: re.Match[str]) -> str:
+        choices = zip(table.any(1), next(rows), old[1].split(", "), strict=True)
+        return "{{" + ", ".join(f"{x:#.3g}F" if is_new else y for is_new, x, y in choices) + "}"
+
+    COST_MODEL.write_text(re.sub(r"\{\{(\S+F, \S+F, \S+F)\}", replace, COST_MODEL.read_text()))
+
+
+def report(records: Path, writes: bool) -> int:
     found = [json.loads(line) for line in records.read_text().splitlines()]
     layers = [observations(*x) for x in timings(found).items()]
     layers = [layer for layer in layers if len(layer[1]) > 1]
-    for row in fit(layers).reshape(KINDS, -1).T:
-        print("    {", ", ".join(f"{price:.2e}F" for price in row), "},", sep="")
+    if writes:
+        write_prices(fit(layers))
     wrong = sum(not trial["is_right"] for trial in found)
     print(f"{len(found)} trials, of which {wrong} gave other results than the first")
     print(f"{sum(len(times) for _, times in layers)} tiles of {len(layers)} layers")
@@ -180,10 +197,11 @@ def main(arguments: Sequence[str]) -> int:
     add("models", nargs="*", type=Path, help="each with its inputs in a .npz file beside it")
     add("--precisions", nargs="+", choices=list(TOLERANCE), default=list(TOLERANCE))
     add("--seconds", type=float, default=60, help="for measuring (default: 60)")
+    add("--write", action="store_true", help="put the fitted prices in the source")
     options = parser.parse_args(arguments)
     if options.models:
         measure(options)
-    return report(options.records)
+    return report(options.records, options.write)
 
 
 if __name__ == "__main__":

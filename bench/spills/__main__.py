@@ -13,7 +13,7 @@ from pathlib import Path
 from bench import models
 from bench.__main__ import positive
 from bench.report import table
-from bench.spills.compilers import LIST_KERNELS, TOOLS, ToolError, Usage, run
+from bench.spills.compilers import LIST_KERNELS, OPENCL_OPTIONS, TOOLS, ToolError, Usage, run
 from bench.spills.devices import DEVICES, KIB, Device
 
 FEWEST_GROUPS = 2
@@ -55,7 +55,7 @@ class Checker:
         folder.mkdir(parents=True, exist_ok=True)
 
     def usage_of(self, source: str) -> Usage:
-        key = f"{self.version}\n{self.device.target}\n{source}"
+        key = f"{self.version}\n{OPENCL_OPTIONS}\n{self.device.target}\n{source}"
         path = self.folder / hashlib.sha256(key.encode()).hexdigest()
         if not path.exists():
             usage = self.device.compiler.compile(self.device.target, source)

@@ -19,6 +19,9 @@
 struct __align__(16) uint4 {
   unsigned x, y, z, w;
 };
+struct __align__(16) float4 {
+  float x, y, z, w;
+};
 struct __align__(8) float2 {
   float x, y;
 };

@@ -160,6 +160,23 @@ TEST_P(NeighbouringThreads, TouchNeighbouringAddresses) {
   }
 }
 
+// Until it has awaited its inputs, the kernel before it may still be writing them.
+TEST_P(NeighbouringThreads, TouchOnlyConstantsBeforeTheirInputsAreReady) {
+  for (const bool uses_halves : {false, true}) {
+    const gpu::Lowered program = lowered(GetParam().recipe, {nvidia_machine(90), uses_halves});
+    for (const gpu::KernelSource& source : program.kernels.sources) {
+      const std::string body = body_of(source);
+      ASSERT_TRUE(has(body, "AWAIT_INPUTS();"));
+      const std::string early = body.substr(0, body.find("AWAIT_INPUTS();"));
+      const std::regex writable(R"(GLOBAL \w+\* (arg_\d+),)");
+      for (std::sregex_iterator found(source.text.begin(), source.text.end(), writable), end;
+           found != end; ++found) {
+        EXPECT_EQ(count_matches(early, (found->str(1) + R"(\b)").c_str()), 0) << early;
+      }
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Of, NeighbouringThreads,
                          ::testing::ValuesIn(std::vector<NamedRecipe>{
                              {"Matmul", matmul},

@@ -28,6 +28,9 @@ Problem parse(const std::string& layer) {
 std::string answer(const std::string& line) {
   const Machine machine = testing::nvidia_machine(90);
   const Problem p = parse(line);
+  if (line.find(format("on {} cores of {} ", machine.multiprocessors, machine.local_bytes)) ==
+      std::string::npos)
+    fail("\"{}\" is not a layer on an H100", line);
   const std::vector<Tile> tiles = candidates(machine, p);
   const size_t tab = line.find('\t');
   if (tab == std::string::npos) {
@@ -38,9 +41,9 @@ std::string answer(const std::string& line) {
   }
   const auto tile = std::ranges::find(tiles, line.substr(tab + 1),
                                       [](const Tile& each) { return to_string(each); });
-  return tile == tiles.end()
-             ? ""
-             : join(amounts(machine, p, *tile), [](double x) { return format("{}", x); }, "\t");
+  if (tile == tiles.end()) return "";
+  return join(
+      costs(machine, p, *tile), [](const Cost& cost) { return format("{}", cost.amount); }, "\t");
 }
 
 }  // namespace

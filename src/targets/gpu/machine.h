@@ -31,6 +31,7 @@ struct Machine {
   MatrixUnit matrix_unit = MatrixUnit::None;
   bool copies_in_background = false;  // into local memory, past the registers
   bool has_address_offsets = true;    // a load from local memory adds a constant by itself
+  bool overlaps_kernels = false;      // so that one starts while the one before it is running
   bool has_f64 = true;
   bool has_denormals = true;  // in f32
 

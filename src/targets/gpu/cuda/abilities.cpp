@@ -18,8 +18,10 @@ MatrixUnit matrix_unit_of(const Card& card) {
   return card.architecture == 90 ? MatrixUnit::Warpgroup : MatrixUnit::Subgroup;
 }
 
-// Before Volta, a block could have only part of it.
+// From Ampere on each block takes a KiB more than it asks for, and `local_bytes` allows for one.
+// Before Volta, a block could have only part of the whole.
 int64_t core_local_bytes_of(const Card& card) {
+  if (card.architecture >= 80) return card.local_bytes - (kUsualGroupsPerCore - 1) * int64_t{1024};
   if (card.architecture >= 70) return card.local_bytes;
   return card.architecture == 52 || card.architecture == 61 ? 96 << 10 : 64 << 10;
 }
@@ -37,7 +39,8 @@ Machine abilities_of(const Card& card) {
           .subgroup_width = 32,
           .max_cluster = card.architecture >= 90 ? 8 : 1,
           .matrix_unit = matrix_unit_of(card),
-          .copies_in_background = card.architecture >= 80};
+          .copies_in_background = card.architecture >= 80,
+          .overlaps_kernels = card.architecture >= 90};
 }
 
 }  // namespace kiln::gpu::cuda

@@ -78,7 +78,8 @@ class CudaDevice final : public Device {
       : info_(std::move(info)),
         nvrtc_(info_.architecture, driver_version() / 1000),
         context_(primary_context(info_.number)),
-        overlaps_(info_.architecture >= 90 && cu().GraphAddDependencies_v2.unchecked != nullptr) {}
+        overlaps_(info_.machine.overlaps_kernels &&
+                  cu().GraphAddDependencies_v2.unchecked != nullptr) {}
 
   const DeviceInfo& info() const override { return info_; }
 

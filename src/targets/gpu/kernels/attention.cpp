@@ -18,10 +18,10 @@ namespace {
 constexpr const char* kScoreInThreads = R"(f32 scores[2][KEYS / 8] = {{0}};
 _Pragma("unroll 2") for (int d = 0; d < DEPTH; d += 4) {
   UNROLLED for (int j = 0; j < KEYS / 8; ++j) {
-    const f32x4 key = *(LOCAL const f32x4*)(KEY_TILE + (lane + 8 * j) * KEY_PITCH + d);
+    const float4 key = *(LOCAL const float4*)(KEY_TILE + (lane + 8 * j) * KEY_PITCH + d);
     UNROLLED for (int i = 0; i < 2; ++i) {
-      const f32x4 query = *(LOCAL const f32x4*)(QUERY_TILE + ROW(i) * KEY_PITCH + d);
-      UNROLLED for (int e = 0; e < 4; ++e) scores[i][j] += query.at[e] * key.at[e];
+      const float4 query = *(LOCAL const float4*)(QUERY_TILE + ROW(i) * KEY_PITCH + d);
+      UNROLLED for (int e = 0; e < 4; ++e) scores[i][j] += ELEMENT(query, e) * ELEMENT(key, e);
     }
   }
 }
@@ -48,8 +48,8 @@ _Pragma("unroll 2") for (int key = 0; key < KEYS; ++key) {
     const f32 weight = WEIGHT(i, key);
     total[i] += weight;
     UNROLLED for (int run = 0; run < WIDTH / 32; ++run) {
-      const f32x4 value = *(LOCAL const f32x4*)(VALUE_TILE + key * VALUE_PITCH + 32 * run + 4 * lane);
-      UNROLLED for (int e = 0; e < 4; ++e) sums[i][4 * run + e] += weight * value.at[e];
+      const float4 value = *(LOCAL const float4*)(VALUE_TILE + key * VALUE_PITCH + 32 * run + 4 * lane);
+      UNROLLED for (int e = 0; e < 4; ++e) sums[i][4 * run + e] += weight * ELEMENT(value, e);
     }
   }
 })";
@@ -144,7 +144,7 @@ Tiling tiling_in_threads(const Machine& machine, const Destination& result, cons
     return int64_t{4} * std::max(operands, sums) > machine.local_bytes_for(kUsualGroupsPerCore);
   };
   if (is_too_large()) tiling.keys = 16;
-  if (is_too_large()) tiling.rows = 16;
+  if (is_too_large() || machine.max_threads < tiling.threads) tiling.rows = 16;
   tiling.threads = 4 * tiling.rows;
   return tiling;
 }
@@ -240,7 +240,7 @@ class AttentionWriter {
           "const int row = THREAD / 32 % (ROWS / 16) * 16, slice = THREAD / 32 / (ROWS / 16);");
       k_.write("Sums sums[WIDTH / 16] = {};");
     } else {
-      k_.vector_type(DType::F32, 4);
+      k_.write("#define ELEMENT(v, e) ((e) == 0 ? v.x : (e) == 1 ? v.y : (e) == 2 ? v.z : v.w)");
       k_.write("const int row = THREAD / 8, lane = THREAD % 8;");
       k_.write("#define ROW(i) (row + (i) * (ROWS / 2))");
       k_.write("#define WEIGHT(i, key) WEIGHT_TILE[ROW(i) * (KEYS + 1) + (key)]");
@@ -375,13 +375,14 @@ class AttentionWriter {
             row_max =
                 k_.let(DType::F32, spell("fmax($, $[$])", row_max, row_maxima.name, place(slice)));
           }
-          Term total = op_.has_sinks ? spell("quick_exp($ - SHIFT($))", sink, row_max) : 0;
+          const char* exp = k_.context().uses_halves ? "quick_exp" : "exp";
+          Term total = op_.has_sinks ? spell("$($ - SHIFT($))", exp, sink, row_max) : 0;
           Lanes x(width, 0);
           for (int slice = 0; slice < tiling_.slices; ++slice) {
             const Term rescale =
                 tiling_.slices == 1 && !op_.has_sinks
                     ? 1
-                    : k_.let(DType::F32, spell("quick_exp($[$] - SHIFT($))", row_maxima.name,
+                    : k_.let(DType::F32, spell("$($[$] - SHIFT($))", exp, row_maxima.name,
                                                place(slice), row_max));
             total = total + rescale * spell("$[$]", totals.name, place(slice));
             const Lanes some =
@@ -417,7 +418,7 @@ void emit_attention(Kernel& k, const Node& anchor, const Fusion& fusion) {
 }
 
 int64_t widest_head(const Machine& machine) {
-  if (machine.max_threads < 128 || machine.local_bytes < 32 << 10) return 0;
+  if (machine.max_threads < 64 || machine.local_bytes < 32 << 10) return 0;
   return machine.local_bytes >= 64 << 10 ? 128 : 64;
 }
 

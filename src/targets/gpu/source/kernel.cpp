@@ -212,16 +212,14 @@ Pointer Kernel::local(DType dtype, int64_t count) {
   return {name, dtype, true};
 }
 
-Term Kernel::vector_type(DType dtype, int count) {
-  Term name = spell("$x$", memory_type(dtype), count);
-  typedefs_.insert(fill_in("typedef struct ALIGNED($) { $ at[$]; } $;\n",
-                           {count * size_of(dtype), memory_type(dtype), count, name}));
-  return name;
-}
-
 // On OpenCL it is no struct, whose copy is a memcpy: Mesa's compiler crashes on some of those.
 Term Kernel::access_type(DType dtype, int count) {
-  if (machine().language == Language::Cuda) return vector_type(dtype, count);
+  if (machine().language == Language::Cuda) {
+    Term name = spell("$x$", memory_type(dtype), count);
+    typedefs_.insert(fill_in("typedef struct ALIGNED($) { $ at[$]; } $;\n",
+                             {count * size_of(dtype), memory_type(dtype), count, name}));
+    return name;
+  }
   Term name = spell("$v$", memory_type(dtype), count);
   typedefs_.insert(fill_in("typedef $ $;\n", {native_vector(machine(), dtype, count), name}));
   return name;

@@ -92,7 +92,7 @@ class Kernel {
   std::pair<Term, Term> checked_offset(const View& view, int axis, const Term& index);
 
   // Memory.
-  Term vector_type(DType dtype, int count);  // declares it: "f32x4", whose elements are `at`
+
   Pointer pointer(const View& view);
   Pointer local(DType dtype, int64_t count);
   // Later calls of local() use the same memory again, so a barrier must come before they write.

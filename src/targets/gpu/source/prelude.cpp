@@ -159,21 +159,21 @@ template <int BYTES> FUNCTION void start_copy(u16* to, const u16* from, bool is_
 #if __CUDA_ARCH__ >= 750
 // A warp's share of 16 x 16 halves, as quarters: top left, bottom left, top right, bottom right.
 struct Fragment { u32 at[4]; };
-FUNCTION u32 square_address(const u16* corner, int pitch) {
+FUNCTION u32 fragment_address(const u16* corner, int pitch) {
   return local_address(corner + (THREAD & 15) * pitch + (THREAD & 16) / 2);
 }
 FUNCTION Fragment load_fragment(const u16* corner, int pitch) {
   Fragment s;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(s.at[0]), "=r"(s.at[1]), "=r"(s.at[2]), "=r"(s.at[3])
-               : "r"(square_address(corner, pitch)) : "memory");
+               : "r"(fragment_address(corner, pitch)) : "memory");
   return s;
 }
 FUNCTION Fragment load_transposed_fragment(const u16* corner, int pitch) {
   Fragment s;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(s.at[0]), "=r"(s.at[2]), "=r"(s.at[1]), "=r"(s.at[3])
-               : "r"(square_address(corner, pitch)) : "memory");
+               : "r"(fragment_address(corner, pitch)) : "memory");
   return s;
 }
 
