@@ -37,6 +37,7 @@ class Probe {
     add("product of 4-bit weights", packed_product());
     add("reduction", softmax());
     add("gather", gather());
+    add("comparison of integers", widened_comparison());
     add("scan", b_.add(Scan{Reduction::Sum, 1}, {input({5, 19})}));
     add("scatter", b_.add(Scatter{{0}, Reduction::Sum}, {input({7, 6}), input({4, 6}), rows()}));
   }
@@ -89,7 +90,14 @@ class Probe {
 
   Expr gather() {
     const Expr x(b_, b_.gather(input({7, 12}), {0}, {rows()}));
-    return erf(x) + tanh(x) * sqrt(abs(x));
+    // This is infinity times 0, which is NaN unless a compiler takes liberties.
+    const Expr undefined = (abs(x) + 1) / 0 * 0;
+    return select(equal(undefined, undefined), 9, erf(x) + tanh(x) * sqrt(abs(x)));
+  }
+
+  // Mesa 22.3 finds this false for every number.
+  Expr widened_comparison() {
+    return given(Tensor::from_integers(DType::I32, {4}, {-7, 2, 3, 1 << 30})).cast(DType::I64) < 3;
   }
 
   void add(std::string_view family, Value result) {

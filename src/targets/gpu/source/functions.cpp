@@ -26,7 +26,18 @@ Term arithmetic(DType dtype, const Term& a, const char* operation, const Term& b
 // Compilers may fuse a plain `*` with the next operator's `+`, and x * x - x * x is then not 0.
 Term product(DType dtype, const Term& a, const Term& b) {
   if (!is_float(dtype)) return arithmetic(dtype, a, "*", b);
-  return spell("unfused_$_product($, $)", register_type(dtype), a, b);
+  Term result = spell("unfused_$_product($, $)", register_type(dtype), a, b);
+  // Mesa's compiler takes a product with a literal 0 for 0, even that of an infinity.
+  const auto is_zero = [&](const Term& x) { return x.text() == float_literal(dtype, 0).text(); };
+  if (!is_zero(a) && !is_zero(b)) return result;
+  return spell("(isfinite($) ? $ : f32_from_bits(0x7fc00000u))", is_zero(a) ? b : a, result);
+}
+
+// Mesa's compiler makes 0 of a division by a literal 0.
+Term float_quotient(DType dtype, const Term& a, const Term& b) {
+  if (b.text() == float_literal(dtype, 0.0).text()) return spell("($ * -MINUS_INFINITY)", a);
+  if (b.text() == float_literal(dtype, -0.0).text()) return spell("($ * MINUS_INFINITY)", a);
+  return spell("($ / $)", a, b);
 }
 
 Term negated(DType dtype, const Term& x) {
@@ -126,7 +137,7 @@ Term apply_function(Fn fn, DType dtype, const std::vector<Term>& operands) {
     case Fn::Sub: return arithmetic(dtype, a, "-", b);
     case Fn::Mul: return product(dtype, a, b);
     case Fn::Div:
-      return is_float(dtype) ? spell("($ / $)", a, b)
+      return is_float(dtype) ? float_quotient(dtype, a, b)
                              : divided(dtype, a, "/", b, negated(dtype, a));
     case Fn::Rem: return is_float(dtype) ? spell("fmod($, $)", a, b) : divided(dtype, a, "%", b, 0);
     case Fn::Pow:
