@@ -71,7 +71,10 @@ bool leaves_room(const Machine& machine, const Problem& p, const Tile& tile) {
   // For indices, and the operands in use.
   const int others =
       tile.on_tensor_cores ? 32 : 48 + held_for_epilogue(p, tile) + held_addresses(machine, tile);
-  const int64_t budget = machine.registers_for(kFewestGroupsPerCore, tile.threads()) - others;
+  // OpenCL C has no launch bounds, so its compilers may take more than the share that is meant.
+  const int sharers =
+      machine.language == Language::Cuda ? kFewestGroupsPerCore : kUsualGroupsPerCore;
+  const int64_t budget = machine.registers_for(sharers, tile.threads()) - others;
   return tile.local_bytes(p.dtype) <= machine.local_bytes_for(groups) &&
          registers(p, tile) <= std::min(budget, kMaxRegisters);
 }
