@@ -44,6 +44,17 @@ def test_tuning_is_remembered_and_used(program, winners):
         assert variant(program) == untuned
 
 
+@pytest.mark.slow
+def test_a_gpus_tiles_are_tuned(program, winners):
+    flags = [MODEL, "--target", "opencl"]
+    assert "tuned 1 layer," in program.printed("verify", *flags, "--exhaustive-tune")
+    tile, layer = winners.read_text().split("\t")
+    assert f"[{tile}]" in program.printed("perf", *flags, "-n", "1")
+    other = "32x32x8 in 4x4" if tile != "32x32x8 in 4x4" else "32x32x16 in 4x4"
+    winners.write_text(f"{other}\t{layer}")
+    assert f"[{other}]" in program.printed("perf", *flags, "-n", "1")
+
+
 def test_tuning_keeps_what_it_knew_of_other_layers(program, winners):
     winners.parent.mkdir()
     winners.write_text("6x16\tanother layer\n")
