@@ -146,11 +146,10 @@ nb::list list_devices(bool check) {
   return result;
 }
 
-nb::list list_usable_gpus() {
+nb::list list_provider_gpus() {
   nb::list result;
-  for (const auto& [target, number, is_amd] : without_gil(debug::usable_gpus)) {
-    result.append(nb::make_tuple(target, number, is_amd));
-  }
+  for (const auto& [target, number] : without_gil(debug::provider_gpus))
+    result.append(nb::make_tuple(target, number));
   return result;
 }
 
@@ -235,7 +234,13 @@ void bind_model(nb::module_& m) {
     return without_gil([&] { return load(buffer.bytes(), options); });
   });
   m.def("devices", list_devices);
-  m.def("usable_gpus", list_usable_gpus);
+  m.def("provider_gpus", list_provider_gpus);
+  m.def("refusal_of", [](const std::string& target, int number) {
+    return to_str(without_gil([&] { return debug::refusal_of(target, number); }));
+  });
+  m.def("cuda_device_of", [](const std::string& target) {
+    return without_gil([&] { return debug::cuda_device_of(target); });
+  });
   m.def("compile_file", [](const nb::bytes& path, const Options& options) {
     const std::string name = to_string(path);
     return without_gil([&] { return compile(name, options); });

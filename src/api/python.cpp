@@ -4,6 +4,7 @@
 #include "base/fork_guard.h"
 #include "driver/devices/verdicts.h"
 #include "driver/open.h"
+#include "targets/gpu/devices.h"
 
 namespace graphkiln::debug {
 namespace {
@@ -11,6 +12,26 @@ namespace {
 namespace driver = kiln::driver;
 namespace gpu = kiln::gpu;
 using detail::Access;
+
+// Found once, since a caller may ask for each tensor that it binds. The child of a fork gets none
+// in place of an error.
+std::span<const gpu::DeviceInfo> cuda_and_amd_gpus() {
+  if (gpu::is_forked_child()) return {};
+  static const std::vector<gpu::DeviceInfo> gpus = [] {
+    std::vector<gpu::DeviceInfo> devices = gpu::list_devices();
+    std::erase_if(devices, [](const gpu::DeviceInfo& info) {
+      return info.api != gpu::Api::Cuda && !(info.is_gpu && info.is_amd);
+    });
+    return devices;
+  }();
+  return gpus;
+}
+
+gpu::DeviceId chosen_device(const std::string& target, std::optional<int> device) {
+  const gpu::Device* chosen = driver::device_of(to_internal({.target = target, .device = device}));
+  if (chosen == nullptr) kiln::fail("target \"{}\" has no device", target);
+  return chosen->info().id();
+}
 
 // For copies that belong to no model. Like the devices, they are never destroyed.
 gpu::Streams& streams_of(gpu::DeviceId id) {
@@ -64,25 +85,40 @@ Values run_timed(const Model& model, const Values& inputs, const Values& out,
   return results;
 }
 
-std::vector<Gpu> usable_gpus() {
+std::vector<std::pair<std::string, int>> provider_gpus() {
   return guarded("devices", [] {
     const kiln::ForkGuard guard;
-    std::vector<Gpu> found;
-    for (const gpu::DeviceInfo& info : driver::usable_gpus()) {
-      found.push_back({std::string(gpu::target_name(info.api)), info.number, info.is_amd});
-    }
+    std::vector<std::pair<std::string, int>> found;
+    for (const gpu::DeviceInfo& info : cuda_and_amd_gpus())
+      found.emplace_back(gpu::target_name(info.api), info.number);
     return found;
+  });
+}
+
+std::string refusal_of(const std::string& target, int number) {
+  return guarded("devices", [&] {
+    const kiln::ForkGuard guard;
+    for (const gpu::DeviceInfo& info : cuda_and_amd_gpus()) {
+      if (gpu::target_name(info.api) == target && info.number == number)
+        return driver::refusal_of(info);
+    }
+    return kiln::format("there is no device {}", number);
+  });
+}
+
+std::optional<int> cuda_device_of(const std::string& target) {
+  return guarded("devices", [&] {
+    const kiln::ForkGuard guard;
+    const gpu::DeviceId id = chosen_device(target, std::nullopt);
+    return id.api == gpu::Api::Cuda ? std::optional(id.number) : std::nullopt;
   });
 }
 
 Tensor to_device(const Tensor& on_host, const std::string& target, std::optional<int> device) {
   return guarded("tensor", [&] {
     const kiln::ForkGuard guard;
-    const gpu::Device* chosen =
-        driver::device_of(to_internal({.target = target, .device = device}));
-    if (chosen == nullptr) kiln::fail("target \"{}\" has no device", target);
     const kiln::Tensor& x = Access::unwrap(on_host);
-    return Access::wrap(transfer(chosen->info().id(), x, [&](gpu::Stream& stream) {
+    return Access::wrap(transfer(chosen_device(target, device), x, [&](gpu::Stream& stream) {
       return stream.clone(x, kiln::Side::Device);
     }));
   });
@@ -94,7 +130,7 @@ Tensor to_host(const Tensor& on_device) {
     kiln::Tensor copy = transfer(device_of(on_device), x, [&](gpu::Stream& stream) {
       return stream.clone(x, kiln::Side::Host);
     });
-    gpu::block_of(x).last_use().verdict.check();
+    gpu::block_of(x).last_use().error.check();
     return Access::wrap(std::move(copy));
   });
 }

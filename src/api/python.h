@@ -27,15 +27,13 @@ struct TimedStep {
 GRAPHKILN_API Values run_timed(const Model& model, const Values& inputs, const Values& out,
                                const RunOptions& options, std::vector<TimedStep>& steps);
 
-struct Gpu {
-  std::string target;
-  int number;
-  bool is_amd;
-};
+// The targets and numbers of the GPUs that a provider stands for, refused or not.
+GRAPHKILN_API std::vector<std::pair<std::string, int>> provider_gpus();
+// Why one of those is refused, or else nothing. It throws only if its self-test is interrupted.
+GRAPHKILN_API std::string refusal_of(const std::string& target, int number);
 
-// Those that pass the self-test, and that a provider stands for. It throws only if it is
-// interrupted.
-GRAPHKILN_API std::vector<Gpu> usable_gpus();
+// The number of the device that `target` chooses, if that is one of CUDA's.
+GRAPHKILN_API std::optional<int> cuda_device_of(const std::string& target);
 
 // Copies between the host and a GPU, which `target` and `device` name as in Options. Each is
 // complete when it returns. A model on an OpenCL device takes such tensors as one on CUDA does.

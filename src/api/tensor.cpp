@@ -80,8 +80,8 @@ void* Tensor::cuda_data(void* stream) const {
     if (!cuda_device()) kiln::fail("it is not on a CUDA device; use bytes()");
     const kiln::gpu::Block& block = kiln::gpu::block_of(impl_->tensor);
     if (!block.is_foreign) kiln::gpu::refuse_after_fork();
-    const auto [end, verdict] = block.last_use();
-    verdict.check();
+    const auto [end, error] = block.last_use();
+    error.check();
     if (end.fence) end.fence->hold_up(stream);
     block.is_exposed = true;
     return reinterpret_cast<void*>(block.memory->device_address());

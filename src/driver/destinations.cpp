@@ -26,9 +26,7 @@ void fill(const Port& output, Tensor destination, Tensor& result, Copier& copier
     fail("output \"{}\" is {}, but the buffer for it is {}", output.name, to_string(result.type()),
          to_string(destination.type()));
   }
-  if (!same_memory(destination, result))
-    copier.copy(destination, 0, result, 0, result.byte_count());
-  result = std::move(destination);
+  copier.move_into(std::move(destination), result);
 }
 
 }  // namespace

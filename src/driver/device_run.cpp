@@ -39,7 +39,7 @@ void DeviceRun::acquire(const Tensor& x) {
 
 void DeviceRun::acquire_inputs(const Tensors& inputs) {
   for (const Tensor& input : inputs) {
-    if (input.is_on_device()) gpu::block_of(input).last_use().verdict.check();
+    if (input.is_on_device()) gpu::block_of(input).last_use().error.check();
     acquire(input);
   }
 }

@@ -176,10 +176,13 @@ class Session::Step {
     return request;
   }
 
+  // A run that does not wait may fail in ways that it never learns of, if the step then throws.
   void mark_spoilt(bool is_spoilt) {
+    const bool waits = run_.array_side() == Side::Host;
     for (size_t i = 0; i < links_.size(); ++i) {
-      if (!is_spoilt || (caches_[i] != nullptr && caches_[i]->overwrites && !given_[i]))
-        links_[i].is_spoilt = is_spoilt;
+      const bool is_at_risk =
+          caches_[i] != nullptr && !given_[i] && (caches_[i]->overwrites || !waits);
+      if (!is_spoilt || is_at_risk) links_[i].is_spoilt = is_spoilt;
     }
   }
 
@@ -222,8 +225,15 @@ class Session::Step {
 
   void end_run(Tensors written, const std::vector<State>& next) {
     for (const State& state : next) written.push_back(state.memory());
-    const gpu::Outcome outcome = run_.end(arrays_, written);
-    if (outcome.verdict.status) session_.in_flight_.add(outcome);
+    gpu::Outcome outcome = run_.end(arrays_, written);
+    // With the same flag, this step fails if the last does. Otherwise it would give sound-looking
+    // results from a spoilt state. The device has this step to do meanwhile.
+    gpu::Outcome& last = session_.last_step_;
+    if (last.error.flag && last.error.flag != outcome.error.flag) {
+      last.end.wait();
+      last.error.check();
+    }
+    last = std::move(outcome);
   }
 
   Session& session_;
@@ -274,9 +284,9 @@ Flattened<Tensor> Session::run(const Flattened<Tensor>& given, const Location& l
 void Session::note_failures(Side array_side) {
   if (model_.streams() == nullptr) return;
   gpu::refuse_after_fork();
-  if (array_side == Side::Host) in_flight_.wait();
-  if (in_flight_.take_failures().empty()) return;
-  in_flight_.clear();
+  if (array_side == Side::Host) last_step_.end.wait();
+  if (!last_step_.error.has_failed()) return;
+  last_step_ = {};
   for (Link& link : links_) link.is_spoilt = true;
 }
 
@@ -296,7 +306,7 @@ std::vector<std::pair<std::string, Tensor>> Session::state() {
 }
 
 void Session::reset() {
-  in_flight_.clear();
+  last_step_ = {};
   for (Link& link : links_) {
     link.state = link.first ? std::optional(State(*link.first)) : std::nullopt;
     link.is_spoilt = false;

@@ -40,7 +40,7 @@ class Session {
   std::vector<Link> links_;  // in the order of the inputs
   std::vector<std::optional<size_t>> link_of_input_;
   std::vector<bool> is_state_output_;
-  gpu::RunsInFlight in_flight_;
+  gpu::Outcome last_step_;  // which fails if any before it does
 };
 
 }  // namespace kiln::driver

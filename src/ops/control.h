@@ -51,4 +51,9 @@ struct Loop {
   int64_t first_capture() const { return first_carried() + std::ssize(carried); }
 };
 
+class Copier;
+
+// A loop's plain evaluation, whose stacks and growing values lie on the side of their first rows.
+void evaluate_loop(const Loop& op, Evaluation& e, Copier& copier);
+
 }  // namespace kiln

@@ -10,6 +10,11 @@ enum class Side : uint8_t { Host, Device };
 
 inline Side side_of(const Tensor& x) { return x.is_on_device() ? Side::Device : Side::Host; }
 
+inline bool same_memory(const Tensor& a, const Tensor& b) {
+  if (!a.is_on_device() && !b.is_on_device()) return a.data() == b.data();
+  return a.device_memory() == b.device_memory();
+}
+
 // Makes and copies tensors, for code that never looks at their elements. This one knows only the
 // host's memory; a GPU's stream also knows its device's.
 class Copier {
@@ -38,25 +43,17 @@ class Copier {
   void make_sole_owner(Tensor& x, Side side) {
     if (side_of(x) != side || !x.is_sole_owner()) x = clone(x, side);
   }
+  void move_into(Tensor destination, Tensor& x) {  // which has its type
+    if (!same_memory(destination, x)) copy(destination, 0, x, 0, x.byte_count());
+    x = std::move(destination);
+  }
 };
-
-inline bool same_memory(const Tensor& a, const Tensor& b) {
-  if (!a.is_on_device() && !b.is_on_device()) return a.data() == b.data();
-  return a.device_memory() == b.device_memory() && a.device_offset() == b.device_offset();
-}
 
 // The first elements of `whole`, which `owner` keeps alive; without an owner, the caller does.
 inline Tensor front_of(const Tensor& whole, Sizes sizes, std::shared_ptr<const void> owner) {
   if (!whole.is_on_device())
     return {whole.dtype(), std::move(sizes), whole.data(), std::move(owner)};
-  return Tensor::on_device(whole.dtype(), std::move(sizes), {owner, whole.device_memory()},
-                           whole.device_offset());
+  return Tensor::on_device(whole.dtype(), std::move(sizes), {owner, whole.device_memory()});
 }
-
-struct Loop;
-class Evaluation;
-
-// A loop's plain evaluation, whose stacks and growing values lie on the side of their first rows.
-void evaluate_loop(const Loop& op, Evaluation& e, Copier& copier);
 
 }  // namespace kiln

@@ -18,6 +18,7 @@ BUILD = PYTHON_PATH.parent
 
 # Queries of clGetDeviceInfo.
 THREADS, LARGEST, LOCAL, DRIVER = "0x1004", "0x1010", "0x1023", "0x102D"
+NAME, MEMORY = "0x102B", "0x101F"
 LITTLE_ENDIAN, AVAILABLE, HAS_COMPILER = "0x1026", "0x1027", "0x1028"
 PROFILE, VERSION, C_VERSION = "0x102E", "0x102F", "0x103D"
 
@@ -113,8 +114,17 @@ def test_a_processor_does_not_stand_in_for_a_refused_gpu(system):
     system.allow_self_test()
     system.environment["POCL_EXTRA_BUILD_FLAGS"] = "-Dkernel=broken"
     refusal = system.call(traits, *command, status=1)
-    assert "Second is refused: its self-test could not finish (a kernel does not compile" in refusal
+    assert "Second is refused: it failed the self-test (a kernel does not compile" in refusal
     assert "First" not in refusal
+    assert "a kernel does not compile" in system.devices(traits)
+
+
+def test_opencl_does_not_hide_that_nvrtc_is_missing(system):
+    system.environment["LD_LIBRARY_PATH"] = str(BUILD / "tests/emulator")
+    system.environment["EMULATED_ARCHITECTURE"] = "70"  # which needs an older NVRTC than it has
+    if "NVRTC" not in system.devices({}):
+        pytest.skip("NVRTC is installed")
+    assert 'to a CUDA toolkit; to do without CUDA, use target "opencl"' in system.refusal({})
 
 
 def test_weights_and_temporaries_are_spread_over_allocations(system):
@@ -203,6 +213,54 @@ def test_a_test_that_was_cut_short_is_no_verdict(system, number, reason):
     system.allow_self_test()
     assert reason in system.refusal({"SIGNAL": int(number)})
     assert "refused" not in system.devices({})
+
+
+@pytest.mark.slow
+def test_a_lack_of_memory_is_no_verdict(system):
+    system.allow_self_test()
+    assert "could not finish (too little memory" in system.refusal({MEMORY: 64})
+    assert "refused" not in system.devices({})
+
+
+def test_each_of_two_like_cards_has_its_own_verdict(system):
+    system.add_second_gpu()
+    system.allow_self_test()
+    system.refusal({NAME: "Second"} | CRASHES, "--device", "0")
+    lines = system.devices({NAME: "Second"}).splitlines()
+    assert [("Second" in line, "refused" in line) for line in lines] == [
+        (True, True),
+        (True, False),
+    ]
+
+
+def test_a_running_process_takes_the_verdict_of_a_later_check(system):
+    script = f"""
+import os, subprocess, graphkiln
+print(graphkiln.devices(check=True)[0].refusal)
+os.environ["STAND_IN_SIGNAL"] = "{int(signal.SIGABRT)}"
+subprocess.run(["{BUILD}/graphkiln", "devices", "--check"], capture_output=True)
+print(graphkiln.devices()[0].refusal)
+"""
+    system.allow_self_test()
+    first, later = system.python(CRASHES, script).splitlines()
+    assert "Segmentation fault" in first
+    assert "Aborted" in later
+
+
+def test_a_providers_gpu_is_tried_again_after_a_test_that_was_cut_short(system):
+    script = f"""
+import os, graphkiln.onnxruntime as ort
+for number in {int(signal.SIGKILL)}, {int(signal.SIGSEGV)}:
+    os.environ["STAND_IN_SIGNAL"] = str(number)
+    try:
+        ort.InferenceSession("{system.model}", providers=["ROCMExecutionProvider"])
+    except Exception as error:
+        print(error)
+"""
+    system.allow_self_test()
+    first, later = system.python({}, script).splitlines()
+    assert "needs GPU 0, which is refused: its self-test could not finish (Killed)" in first
+    assert "Segmentation fault" in later
 
 
 def test_a_hang_is_ended(system):

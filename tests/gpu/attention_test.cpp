@@ -138,6 +138,15 @@ void expect_hidden_keys_unread(bool is_transposed) {
 TEST(Attention, ReadsNoKeyOutsideItsRange) { expect_hidden_keys_unread(false); }
 TEST(Attention, ReadsNoTransposedKeyOutsideItsRange) { expect_hidden_keys_unread(true); }
 
+// Small enough for Oclgrind.
+TEST(Attention, HidesLaterKeysFromEachQuery) {
+  expect_like_ref([](Model& m) {
+    AttentionCall call{m.input({1, 2, 9, 16}), m.input({1, 2, 35, 16}), m.input({1, 2, 35, 16})};
+    call.end_at(query_positions({m, m.scalar(DType::I64, 26)}, 9) + 1);
+    return Values{attend(m, call)};
+  });
+}
+
 // From projections to the merged heads, as importers spell it.
 TEST(Attention, ALayerTakesThreeLaunchesAndNoCopy) {
   const Recipe recipe = [](Model& m) {

@@ -1,4 +1,6 @@
 // What crosses between the host and a device, and when the host waits.
+#include <thread>
+
 #include "compose/control.h"
 #include "gpu/errors.h"
 #include "gpu/harness.h"
@@ -225,6 +227,46 @@ TEST(Residency, ABranchFetchesOnlyItsCondition) {
   });
 }
 
+TEST(Residency, AResultThatAnotherLibraryHasTakenIsCopiedBeforeKernelsReadIt) {
+  const Recipe recipe = [](Model& m) {
+    const Value x = m.input({4, 64});
+    const auto body = [&](Builder& b, Value iteration, const Values& carried) {
+      return LoopState{{}, {b.pointwise(Fn::Add, {carried[0], slice_at(b, x, iteration)})}};
+    };
+    return loop(m, x.dim(0), {{}, {m.weights({1, 64})}}, body);
+  };
+  on_every_device(recipe, [](Counted& counted) {
+    const Tensor x = counted.moved(counted.oracle.random_inputs()[0], Side::Device);
+    const auto copied = [&] {
+      counted.take_traffic();
+      counted.run_without_waiting({x});
+      return counted.take_traffic().copied;
+    };
+    const int64_t in_place = copied();
+    gpu::block_of(x).is_exposed = true;
+    EXPECT_EQ(copied(), in_place + x.byte_count());
+  });
+}
+
+TEST(Residency, ACacheThatIsUpdatedInPlaceIsNotPoisoned) {
+  const Recipe recipe = [](Model& m) {
+    const Value past = m.input({"past"});
+    const Value rows =
+        m.gather(m.constant(float_vector({7, 8, 9})), {0}, {m.input({1}, DType::I64)});
+    return Values{m.concat({past, rows}, 0), m.pointwise(Fn::Neg, {rows})};
+  };
+  on_every_device(recipe, [](Counted& counted) {
+    const Tensor cache = counted.moved(float_vector({1, 2, 0, 0}), Side::Device);
+    const Tensor outside = integer_vector({3});
+    std::unique_ptr<gpu::Stream> stream = counted.streams().begin(Return::AtOnce);
+    const Tensors results = counted.run(*stream, {cache, outside}, {float_vector({1, 2}), outside},
+                                        {.destinations = {cache, {}}, .capacities = {4}});
+    counted.streams().end(std::move(stream), {}, results);
+    EXPECT_EQ(counted.moved(cache, Side::Host).doubles()[0], 1);
+    EXPECT_TRUE(std::isnan(counted.moved(results[1], Side::Host).doubles()[0]));
+  });
+}
+
 // One step of a cache of 3 rows, which has room for 100, and must come to hold 4.
 void expect_update_in_place(const Recipe& recipe) {
   on_every_device(recipe, [](Counted& counted) {
@@ -293,7 +335,7 @@ TEST(Residency, AnIndexOutOfRangePoisonsTheResultsAndIsReportedOnce) {
   on_every_device(recipe, [](Counted& counted) {
     const Tensor inside = counted.moved(integer_vector({0, 2}), Side::Device);
     const Tensor outside = counted.moved(integer_vector({0, 3}), Side::Device);
-    const auto verdict = [](const Tensor& x) { return gpu::block_of(x).last_use().verdict; };
+    const auto error = [](const Tensor& x) { return gpu::block_of(x).last_use().error; };
     for (const bool synchronizes : {false, true}) {
       counted.take_traffic();
       const Tensor good = counted.run_without_waiting({inside})[0];
@@ -302,14 +344,32 @@ TEST(Residency, AnIndexOutOfRangePoisonsTheResultsAndIsReportedOnce) {
 
       for (const double x : counted.moved(bad, Side::Host).doubles()) EXPECT_TRUE(std::isnan(x));
       EXPECT_EQ(counted.moved(good, Side::Host).doubles(), (std::vector<double>{7, 9}));
-      EXPECT_FALSE(verdict(good).has_failed());
-      EXPECT_TRUE(verdict(bad).has_failed());
+      EXPECT_FALSE(error(good).has_failed());
+      EXPECT_TRUE(error(bad).has_failed());
       EXPECT_ERROR(synchronizes ? counted.streams().synchronize()
                                 : void(counted.run_without_waiting({inside})),
                    "after it had returned: node \"lookup\" (Gather): an index is out of range");
       counted.streams().synchronize();
     }
   });
+}
+
+TEST(RunsInFlight, WaitsForALaterRunThatAnotherThreadAddedFirst) {
+  struct Fence final : gpu::Fence {
+    bool is_reached() const override { return was_awaited; }
+    void wait() const override { was_awaited = true; }
+
+    mutable bool was_awaited = false;
+  };
+  const auto [first, second, third] =
+      std::array{std::make_shared<Fence>(), std::make_shared<Fence>(), std::make_shared<Fence>()};
+  gpu::RunsInFlight runs;
+  std::thread([&, fence = third] { runs.add({{nullptr, fence}}); }).join();
+  runs.add({{nullptr, first}});
+  runs.add({{nullptr, second}});
+  runs.wait();
+  EXPECT_TRUE(second->was_awaited && third->was_awaited);
+  EXPECT_EQ(first.use_count(), 1);  // The second stands in for it.
 }
 
 }  // namespace

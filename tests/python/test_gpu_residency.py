@@ -3,6 +3,8 @@
 PoCL runs the same code as CUDA does, on arrays that only the library can make.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -92,6 +94,71 @@ def test_an_index_out_of_range_is_reported_later(target):
         assert here(results["y"]).tolist() == [[5, 6, 7, 8]]
     with pytest.raises(graphkiln.Error, match=r"(?<!returned): node .* out of range"):
         model.run({"past": X, "i": np.array([2])})
+
+
+def on_another_thread(work):
+    """Which has ended when this returns."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
+
+
+def wait_for_failure(array):
+    with pytest.raises(graphkiln.Error, match=LATE):
+        here(array)
+
+
+def test_a_failure_reaches_the_thread_whose_run_it_was(target):
+    model = compiled(LOOKUP, target)
+    inside, outside = (there(target, past=X, i=[i]) for i in (1, 2))
+
+    def meddle():
+        wait_for_failure(bad)
+        assert here(model.run(inside)["y"]).tolist() == [[5, 6, 7, 8]]
+        model.synchronize()
+
+    bad = model.run(outside)["y"]
+    on_another_thread(meddle)
+    with pytest.raises(graphkiln.Error, match=LATE):
+        model.synchronize()
+    model.synchronize()
+
+
+def test_synchronize_reports_what_no_thread_has_seen(target):
+    model = compiled(LOOKUP, target)
+    inside, outside = (there(target, past=X, i=[i]) for i in (1, 2))
+    seen = on_another_thread(lambda: model.run(outside))
+    wait_for_failure(seen["y"])
+    on_another_thread(lambda: model.run(outside))
+    with pytest.raises(graphkiln.Error, match=LATE):
+        model.synchronize()
+    assert here(model.run(inside)["y"]).tolist() == [[5, 6, 7, 8]]
+
+
+def test_a_step_that_throws_after_its_kernels_spoils_a_cache(target):
+    text = LOOKUP.replace("(y, present)", "(y, present, words)").replace(
+        "y = Gather(w, i)", 'y = Gather(w, i)\n words = Constant <value_strings = ["a"]> ()'
+    )
+    session = compiled(text, target).session({"present": "past"})
+    session.run({"past": X, "i": np.array([0])})
+    with pytest.raises(graphkiln.Error, match="cannot give strings"):
+        session.run(there(target, i=[2]))
+    with pytest.raises(graphkiln.Error, match="spoilt the state"):
+        session.run({"i": np.array([0])})
+
+
+def test_from_gpu_raises_for_what_was_written_through_an_address(target):
+    if target != "cuda":
+        pytest.skip("only CUDA has addresses")
+    ports = [models.tensor("i", [1], np.int64)], [models.tensor("y", [1, 4])]
+    gather = models.model([models.node("Gather", ["w", "i"], "y")], *ports, w=X)
+    program = migraphx.parse_onnx_buffer(gather)
+    program.compile(migraphx.get_target(target), offload_copy=False)
+    buffer = migraphx.to_gpu(X[:1])
+    y = migraphx.argument_from_pointer(buffer.get_shape(), buffer.data_ptr())
+    for view in y, buffer:
+        program.run_async({"i": migraphx.to_gpu([3]), "main:#output_0": y}, 0, "ihipStream_t")
+        with pytest.raises(graphkiln.Error, match=LATE):
+            migraphx.from_gpu(view)
 
 
 def test_a_failure_that_comes_later_spoils_the_state(target):

@@ -1,7 +1,6 @@
 """Arguments in a GPU's memory, for programs that are compiled with offload_copy=False."""
 
 import ctypes
-import functools
 import weakref
 from typing import Any, ClassVar
 
@@ -75,17 +74,19 @@ def allocate_gpu(s: shape, host: bool = False) -> gpu_argument:
 
 
 def from_gpu(arg: Any) -> argument:
-    """A copy on the host, once the run that writes it is done."""
+    """A copy on the host, once all work on the GPU is done."""
     if not isinstance(arg, (gpu_argument, pointer_argument)):
         return argument(arg)
-    return argument(_core.to_host(on_gpu("the argument", arg, _Current.target)._tensor))
+    tensor = on_gpu("the argument", arg, _Current.target)._tensor
+    gpu_sync()  # Nothing tells which runs have written it through its address.
+    return argument(_core.to_host(tensor))
 
 
 def gpu_sync() -> None:
     """Wait for all programs, and on CUDA for other libraries too."""
     for model in list(_Current.models):
         model.synchronize()
-    if (number := _cuda_device(_Current.target)) is not None:
+    if (number := _core.cuda_device_of(_Current.target)) is not None:
         _core.synchronize_cuda(number)
 
 
@@ -96,7 +97,7 @@ def make_current(model: Model, target: str) -> None:
 
 def stream_for(target: str, stream: int | None) -> int | None:
     """As `Model.run` takes it."""
-    if _cuda_device(target) is not None:
+    if _core.cuda_device_of(target) is not None:
         return stream or 0
     if stream:
         raise Error(f"{_NO_STREAM}; give 0")
@@ -114,14 +115,9 @@ def on_gpu(what: str, arg: object, target: str, is_scalar: bool = False) -> gpu_
 
 def _at_address(what: str, arg: pointer_argument, target: str) -> gpu_argument:
     s = arg.get_shape()
-    if (number := _cuda_device(target)) is None:
+    if (number := _core.cuda_device_of(target)) is None:
         raise Error(f"{what} is an address, but {_NO_STREAM}")
     if s.elements() > 1 and not s.standard():
         raise Error(f"{what} must be dense and row-major, not {s}")
     dtype = library_dtype(dtype_of(s.type()))
     return gpu_argument(_core.cuda_view(dtype, s.lens(), arg.data_ptr(), number))
-
-
-@functools.cache
-def _cuda_device(target: str) -> int | None:
-    return _core.to_device(np.empty(0), target, None).cuda_device

@@ -4,7 +4,7 @@ import enum
 from dataclasses import dataclass
 
 from graphkiln.onnxruntime._errors import InvalidArgument
-from graphkiln.onnxruntime._providers import gpu_numbers
+from graphkiln.onnxruntime._providers import objection
 
 _NVIDIA_PCI_VENDOR = 0x10DE
 
@@ -41,11 +41,8 @@ class OrtDevice:
             return HOST
         if ort_device_name not in ("cuda", "gpu"):
             raise InvalidArgument(f'there is no device type "{ort_device_name}"; use cpu or cuda')
-        count = len(gpu_numbers()["cuda"])
-        if not 0 <= device_id < count:
-            raise InvalidArgument(
-                f'device type "cuda" needs GPU {device_id}, but this machine has {count}'
-            )
+        if reason := objection("cuda", device_id):
+            raise InvalidArgument(f'device type "cuda" {reason}')
         return OrtDevice("cuda", device_id)
 
     def device_id(self) -> int:

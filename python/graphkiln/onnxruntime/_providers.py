@@ -2,11 +2,11 @@
 
 import enum
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphkiln._core import usable_gpus
+from graphkiln._core import provider_gpus, refusal_of
 from graphkiln.onnxruntime._errors import EPFail
 
 Settings = Mapping[str, Any]
@@ -14,13 +14,9 @@ Providers = Sequence[str | tuple[str, Settings]]
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
-_TENSORRT = "TensorrtExecutionProvider"  # Taken, but not listed: packages would look for TensorRT.
-_GPU_TARGETS = {
-    _TENSORRT: "cuda",
-    CUDA: "cuda",
-    "MIGraphXExecutionProvider": "opencl",
-    "ROCMExecutionProvider": "opencl",
-}
+_LISTED = {CUDA: "cuda", "MIGraphXExecutionProvider": "opencl", "ROCMExecutionProvider": "opencl"}
+# This one is taken, but not listed: packages would look for TensorRT.
+_GPU_TARGETS = {"TensorrtExecutionProvider": "cuda"} | _LISTED
 _NEEDS = {
     "cuda": "an NVIDIA GPU, its driver, and NVRTC from graphkiln[cuda]",
     "opencl": "an AMD GPU with an OpenCL driver",
@@ -71,16 +67,16 @@ def get_all_providers() -> list[str]:
 
 def get_available_providers() -> list[str]:
     """Those that this process can use, best first."""
-    return list(dict.fromkeys(device.ep_name for device in get_ep_devices()))
+    usable = {target for target in _NEEDS if next(_usable_ids(target), None) is not None}
+    return [*(name for name, target in _LISTED.items() if target in usable), CPU]
 
 
 def get_ep_devices() -> list[OrtEpDevice]:
-    numbers = gpu_numbers()
+    ids = {target: list(_usable_ids(target)) for target in _NEEDS}
     gpus = [
         OrtEpDevice(name, OrtHardwareDevice(OrtHardwareDeviceType.GPU, device_id))
-        for name, target in _GPU_TARGETS.items()
-        for device_id in range(len(numbers[target]))
-        if name != _TENSORRT
+        for name, target in _LISTED.items()
+        for device_id in ids[target]
     ]
     return [*gpus, OrtEpDevice(CPU, OrtHardwareDevice(OrtHardwareDeviceType.CPU, 0))]
 
@@ -89,13 +85,24 @@ def get_device() -> str:
     return "CPU" if get_available_providers() == [CPU] else "GPU"
 
 
-def gpu_numbers() -> dict[str, list[int]]:
-    """For each target, graphkiln's numbers of the GPUs that a provider's `device_id` counts."""
-    numbers: dict[str, list[int]] = {target: [] for target in _NEEDS}
-    for target, number, is_amd in usable_gpus():
-        if target == "cuda" or is_amd:
-            numbers[target].append(number)
-    return numbers
+def gpu_numbers(target: str) -> list[int]:
+    """graphkiln's number for each `device_id`. A GPU that is refused keeps its place."""
+    return [number for its_target, number in provider_gpus() if its_target == target]
+
+
+def objection(target: str, device_id: object) -> str:
+    """Why that GPU cannot be used, to follow the name of what needs it, or else nothing."""
+    # A provider's options are often text.
+    gpus = {str(place): number for place, number in enumerate(gpu_numbers(target))}
+    if str(device_id) not in gpus:
+        return f"needs GPU {device_id}, but this machine has {len(gpus)}"
+    refusal = refusal_of(target, gpus[str(device_id)])
+    return refusal and f"needs GPU {device_id}, which is refused: {refusal}"
+
+
+def _usable_ids(target: str) -> Iterator[int]:
+    """Lazily, since each may cost a self-test."""
+    return (i for i, number in enumerate(gpu_numbers(target)) if not refusal_of(target, number))
 
 
 def choose(providers: Providers | None, provider_options: Sequence[Settings] | None) -> Choice:
@@ -120,14 +127,14 @@ def _compile_options(provider: str, settings: Settings) -> dict[str, Any]:
     if provider not in _GPU_TARGETS:
         raise EPFail(f"graphkiln has no {provider}")
     target = _GPU_TARGETS[provider]
-    gpus = {str(device_id): number for device_id, number in enumerate(gpu_numbers()[target])}
-    if not gpus:
+    if not (numbers := gpu_numbers(target)):
         raise EPFail(f"{provider} needs {_NEEDS[target]}")
-    device_id = str(settings.get("device_id", 0))  # A provider's options are often text.
-    if device_id not in gpus:
-        raise EPFail(f"{provider} needs GPU {device_id}, but this machine has {len(gpus)}")
+    device_id = settings.get("device_id", 0)
+    if reason := objection(target, device_id):
+        raise EPFail(f"{provider} {reason}")
+    number = numbers[int(device_id)]
     is_f16 = any(str(settings.get(key)).lower() in ("1", "true") for key in _F16_SWITCHES)
-    return {"target": target, "device": gpus[device_id], "precision": "f16" if is_f16 else "f32"}
+    return {"target": target, "device": number, "precision": "f16" if is_f16 else "f32"}
 
 
 def _paired(

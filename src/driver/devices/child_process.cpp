@@ -12,7 +12,6 @@
 
 #include "base/error.h"
 #include "base/mapped_file.h"
-#include "base/stop.h"
 
 namespace kiln::driver {
 namespace {
@@ -86,7 +85,6 @@ ChildResult run_child(std::vector<std::string> command, std::chrono::seconds lim
   const Clock::time_point deadline = Clock::now() + limit;
   while (!child.has_ended()) {
     if (Clock::now() >= deadline) return {.timed_out = true};
-    check_stop();
     std::this_thread::sleep_for(5ms);
   }
   return {tail_of(output.number), child.signal()};

@@ -13,7 +13,7 @@ struct ChildResult {
 };
 
 // Runs a program to its end, or kills it after `limit`. It does not fork, so other threads may hold
-// any lock. Throws an Error if the program cannot be started, and what check_stop() throws.
+// any lock. Throws an Error if the program cannot be started.
 ChildResult run_child(std::vector<std::string> command, std::chrono::seconds limit);
 
 }  // namespace kiln::driver

@@ -14,7 +14,9 @@
 #include "ops/indexing.h"
 #include "ops/quantize.h"
 #include "ops/scan.h"
+#include "ops/update_cache.h"
 #include "runtime/thread_pool.h"
+#include "targets/gpu/drivers.h"
 #include "targets/gpu/gpu.h"
 #include "targets/gpu/kernel_limits.h"
 #include "targets/gpu/shared_library.h"
@@ -32,9 +34,11 @@ class Probe {
     add("convolution", convolution());
     add("attention", attention());
     add("depthwise convolution", depthwise());
+    add("product of 4-bit weights", packed_product(9));
     if (uses_halves) return;  // The rest is the same in either precision.
     add("product of one term", b_.matmul(input({1, 1}), weights({1, 4})));
-    add("product of 4-bit weights", packed_product());
+    add("one row by 4-bit weights", packed_product(1));
+    add("cache update", cache_update());
     add("reduction", softmax());
     add("gather", gather());
     add("comparison of integers", widened_comparison());
@@ -42,10 +46,20 @@ class Probe {
     add("scatter", b_.add(Scatter{{0}, Reduction::Sum}, {input({7, 6}), input({4, 6}), rows()}));
   }
 
+  // The results of two runs in a row. The second replays recorded launches, and has new inputs, or
+  // what the first has left behind would pass.
   Tensors run_on(Target& target) && {
     graph_->set_outputs(results_);
-    Bindings bindings = *guards_.match(inputs_);
-    return make_plan(std::move(graph_), {}, target)->run(inputs_, bindings, {});
+    const std::unique_ptr<Plan> plan = make_plan(std::move(graph_), {}, target);
+    Tensors results;
+    for (int run = 0; run < 2; ++run) {
+      Bindings bindings = *guards_.match(inputs_);
+      std::ranges::move(plan->run(inputs_, bindings, {}), std::back_inserter(results));
+      for (Tensor& input : inputs_) {
+        if (input.dtype() == DType::F32) input = random(input.sizes());
+      }
+    }
+    return results;
   }
 
   const std::vector<std::string_view>& families() const { return families_; }
@@ -58,22 +72,30 @@ class Probe {
     return max(sums + weights({24}), 0);
   }
 
-  Value packed_product() {
+  Value packed_product(int64_t rows) {
     std::vector<int64_t> quants(size_t{2} * 32 * 24);
     for (int64_t& quant : quants) quant = static_cast<int64_t>(generator_() % 16);
     const Value real =
         b_.add(Dequantize{}, {b_.constant(Tensor::from_integers(DType::U4, {2, 32, 24}, quants)),
                               weights({2, 1, 24}),
                               b_.constant(Tensor::from_integers(DType::U4, {1, 1, 1}, {8}))});
-    return b_.matmul(input({1, 64}), b_.reshape(real, {64, 24}));
+    return b_.matmul(input({rows, 64}), b_.reshape(real, {64, 24}));
   }
 
   Expr convolution() {
     return sigmoid({b_, b_.conv(input({1, 4, 9, 7}), weights({16, 4, 3, 3}), three_by_three(), 1)});
   }
 
+  // It is causal: the queries are the last of the keys.
   Value attention() {
-    return attend(b_, {input({1, 2, 9, 16}), input({1, 2, 35, 16}), input({1, 2, 35, 16})});
+    AttentionCall call{input({1, 2, 9, 16}), input({1, 2, 35, 16}), input({1, 2, 35, 16})};
+    call.end_at(query_positions(integer({}, 26), 9) + 1);
+    return attend(b_, call);
+  }
+
+  Value cache_update() {
+    return b_.add(UpdateCache{8},
+                  {input({1, 2, 5, 16}), input({1, 2, 3, 16}), integer({1, 1, 1, 1}, 4)});
   }
 
   // Its pixels come channels-last, as they lie within a model.
@@ -114,6 +136,9 @@ class Probe {
 
   Value weights(const Sizes& sizes) { return b_.constant(random(sizes)); }
   Expr input(const Sizes& sizes) { return given(random(sizes)); }
+  Expr integer(const Sizes& ones, int64_t value) {
+    return given(Tensor::from_integers(DType::I64, ones, {value}));
+  }
   Value rows() { return given(Tensor::from_integers(DType::I64, {4, 1}, {6, 0, -1, 3})); }
 
   Expr given(const Tensor& tensor) {
@@ -153,9 +178,28 @@ std::vector<std::string_view> test(gpu::Device& device, bool uses_halves, Kernel
   const Tensors expected = std::move(oracle).run_on(*ref::make_target(1));
   std::vector<std::string_view> wrong;
   for (size_t i = 0; i < families.size(); ++i) {
-    if (!is_close(results[i], expected[i], uses_halves ? 4e-3 : 1e-4)) wrong.push_back(families[i]);
+    const auto is_right = [&](size_t place) {
+      return is_close(results[place], expected[place], uses_halves ? 4e-3 : 1e-4);
+    };
+    if (!is_right(i) || !is_right(families.size() + i)) wrong.push_back(families[i]);
   }
   return wrong;
+}
+
+// Any error but a lack of memory is the fault of the device or its driver.
+std::string judge(gpu::Device& device) try {
+  KernelCache cache;
+  // The last round loads the code that the first has kept, as a warm start does.
+  for (const bool uses_halves : {false, true, false}) {
+    const std::vector<std::string_view> wrong = test(device, uses_halves, cache);
+    if (wrong.empty()) continue;
+    fail("wrong results from {} in {}", join(wrong, std::identity()), uses_halves ? "f16" : "f32");
+  }
+  return std::string(kPassed);
+} catch (const gpu::OutOfMemory&) {
+  throw;
+} catch (const Error& error) {
+  return format("{}{:.2000}", kFailed, error.what());
 }
 
 std::string outcome(std::span<const char* const> arguments) {
@@ -167,14 +211,7 @@ std::string outcome(std::span<const char* const> arguments) {
   if (identity_of(device.info()) != arguments[2]) {
     fail("a new process finds another device or driver under its number");
   }
-  KernelCache cache;
-  // The last round loads the code that the first has kept, as a warm start does.
-  for (const bool uses_halves : {false, true, false}) {
-    const std::vector<std::string_view> wrong = test(device, uses_halves, cache);
-    if (wrong.empty()) continue;
-    return format("{}{} in {}", kWrong, join(wrong, std::identity()), uses_halves ? "f16" : "f32");
-  }
-  return std::string(kPassed);
+  return judge(device);
 }
 
 }  // namespace

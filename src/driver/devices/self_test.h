@@ -10,8 +10,9 @@ namespace kiln::driver {
 
 // A driver may print anything, so the outcome comes last, after one of these.
 inline constexpr std::string_view kPassed = "\ngraphkiln self-test passed";
-inline constexpr std::string_view kWrong = "\ngraphkiln self-test failed: ";     // what was wrong
-inline constexpr std::string_view kStopped = "\ngraphkiln self-test stopped: ";  // an error
+inline constexpr std::string_view kFailed = "\ngraphkiln self-test failed: ";  // and the fault
+// It lacked memory or a context, so it could not tell.
+inline constexpr std::string_view kStopped = "\ngraphkiln self-test stopped: ";
 
 // All that the outcome depends on, but for the build of this library.
 std::string identity_of(const gpu::DeviceInfo& device);

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <map>
 #include <mutex>
+#include <sstream>
 
 #include "base/environment.h"
 #include "base/error.h"
@@ -26,9 +27,15 @@ constexpr time_t kAfterTimeout = 600;
 
 constexpr uint32_t kUsualSeconds = 120;  // that a test may take
 
+// The seconds since 1970.
+double now() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 struct Verdict {
   std::string refusal;
   time_t lifetime = 0;  // so by default the next use tests again
+  double date = now();
 };
 
 uint32_t given_seconds() {
@@ -77,7 +84,7 @@ Verdict judge(const ChildResult& child) {
     return child.output.substr(place + mark.size());
   };
   if (after(kPassed)) return {"", kAfterPass};
-  if (const auto families = after(kWrong)) return failed("wrong results from " + *families);
+  if (const auto fault = after(kFailed)) return failed(*fault);
   if (const auto error = after(kStopped)) return unfinished(*error);
   switch (child.signal) {
     case SIGABRT:
@@ -102,19 +109,45 @@ Verdict run_self_test(const gpu::DeviceInfo& device) try {
   return unfinished(error.what());
 }
 
-// The verdicts of this process, and behind them those in the cache folder: an expiry, and a reason.
+// The verdicts of this process, and behind them those in the cache folder.
 KernelCache& verdicts() {
   static auto& cache = *new KernelCache;
   return cache;
 }
 
-std::string key_of(const gpu::DeviceInfo& device) { return "self-test\n" + identity_of(device); }
+// One of two cards of a kind may be broken.
+std::string key_of(const gpu::DeviceInfo& device) {
+  return format("self-test\n{}\n{}", device.number, identity_of(device));
+}
+
+void keep(const gpu::DeviceInfo& device, const Verdict& verdict) {
+  verdicts().keep(key_of(device),
+                  format("{} {} {}", verdict.date, verdict.lifetime, verdict.refusal));
+}
+
+std::optional<Verdict> find(const gpu::DeviceInfo& device, KernelCache& cache) {
+  const std::optional<std::string> entry = cache.find(key_of(device));
+  if (!entry) return std::nullopt;
+  std::istringstream fields(*entry);
+  fields.imbue(std::locale::classic());
+  Verdict verdict;
+  fields >> verdict.date >> verdict.lifetime;
+  std::getline(fields.ignore(), verdict.refusal, '\0');
+  if (verdict.date + static_cast<double>(verdict.lifetime) <= now()) return std::nullopt;
+  return verdict;
+}
 
 std::optional<std::string> remembered(const gpu::DeviceInfo& device) {
-  const std::optional<std::string> entry = verdicts().find(key_of(device));
-  if (!entry || std::stoll(*entry) <= std::time(nullptr)) return std::nullopt;
-  return entry->substr(entry->find(' ') + 1);
+  std::optional<Verdict> known = find(device, verdicts());
+  if (!known || !known->refusal.empty()) {
+    KernelCache folder;  // in which another process may have left a later one
+    const std::optional<Verdict> other = find(device, folder);
+    if (other && (!known || other->date > known->date)) known = other;
+  }
+  return known ? std::optional(known->refusal) : std::nullopt;
 }
+
+}  // namespace
 
 std::string refusal_of(const gpu::DeviceInfo& device) {
   if (!device.defect.empty() || is_waived()) return device.defect;
@@ -124,8 +157,6 @@ std::string refusal_of(const gpu::DeviceInfo& device) {
   return known ? *known : test_afresh(device);
 }
 
-}  // namespace
-
 std::string known_refusal(const gpu::DeviceInfo& device) {
   if (!device.defect.empty() || is_waived()) return device.defect;
   return remembered(device).value_or("");
@@ -133,11 +164,9 @@ std::string known_refusal(const gpu::DeviceInfo& device) {
 
 std::string test_afresh(const gpu::DeviceInfo& device) {
   if (!device.defect.empty()) return device.defect;
-  const auto [refusal, lifetime] = run_self_test(device);
-  if (lifetime > 0) {
-    verdicts().keep(key_of(device), format("{} {}", std::time(nullptr) + lifetime, refusal));
-  }
-  return refusal;
+  const Verdict verdict = run_self_test(device);
+  if (verdict.lifetime > 0) keep(device, verdict);
+  return verdict.refusal;
 }
 
 gpu::Device& tested_device(std::optional<gpu::Api> api, std::optional<int> number) {
@@ -152,20 +181,6 @@ gpu::Device& tested_device(std::optional<gpu::Api> api, std::optional<int> numbe
     device = &gpu::open_device(info.api, info.number);
   }
   return *device;
-}
-
-std::vector<gpu::DeviceInfo> usable_gpus() {
-  if (gpu::is_forked_child()) return {};
-  // Found once, since a caller may ask for each tensor that it binds.
-  static const std::vector<gpu::DeviceInfo> usable = [] {
-    std::vector<gpu::DeviceInfo> devices = gpu::list_devices();
-    std::erase_if(devices, [](const gpu::DeviceInfo& info) {
-      const bool has_provider = info.api == gpu::Api::Cuda || (info.is_gpu && info.is_amd);
-      return !has_provider || !refusal_of(info).empty();
-    });
-    return devices;
-  }();
-  return usable;
 }
 
 }  // namespace kiln::driver

@@ -8,13 +8,10 @@ namespace kiln::driver {
 
 // Each says why the device is refused, or else nothing.
 std::string known_refusal(const gpu::DeviceInfo& device);  // runs no test
+std::string refusal_of(const gpu::DeviceInfo& device);     // runs one unless a verdict holds
 std::string test_afresh(const gpu::DeviceInfo& device);
 
 // gpu::open_device(), among those that pass. The same arguments always give the same device.
 gpu::Device& tested_device(std::optional<gpu::Api> api, std::optional<int> number);
-
-// The GPUs that pass, of those that ONNX Runtime has a provider for: CUDA's and AMD's. The child of
-// a fork gets none in place of an error.
-std::vector<gpu::DeviceInfo> usable_gpus();
 
 }  // namespace kiln::driver

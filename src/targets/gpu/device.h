@@ -57,6 +57,9 @@ struct KernelSource {
 inline constexpr const char* kKernelName = "run";
 
 // These belong to the driver that made them, and free what they hold when they are destroyed.
+//
+// Memory may be destroyed while work that uses it is queued, as when an arena grows. The driver
+// must keep it until that is done: CUDA's free waits for the device, and OpenCL counts references.
 class Memory {
  public:
   virtual ~Memory() = default;

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "targets/gpu/drivers.h"
+#include "targets/gpu/pool.h"
 
 namespace kiln::gpu {
 namespace {
@@ -91,9 +92,12 @@ Infos only(const Infos& devices, int number) {
 DeviceInfo best_gpu(const Objection& objection) {
   Search search(objection);
   // Where CUDA has a device, that is the best, and OpenCL's drivers need not be loaded.
-  for (const Api api : {Api::Cuda, Api::OpenCl}) {
-    if (std::optional<DeviceInfo> device = search.best(search.gpus(api))) return *device;
-  }
+  const Infos cuda = search.gpus(Api::Cuda);
+  if (std::optional<DeviceInfo> device = search.best(cuda)) return *device;
+  // It lacks NVRTC, which is easily mended. OpenCL would hide that, and be far slower.
+  if (std::ranges::any_of(cuda, [](const DeviceInfo& device) { return !device.defect.empty(); }))
+    fail(R"({}; to do without CUDA, use target "opencl")", search.reasons());
+  if (std::optional<DeviceInfo> device = search.best(search.gpus(Api::OpenCl))) return *device;
   fail("no GPU was found: {}", search.reasons());
 }
 
@@ -106,6 +110,9 @@ Infos all_gpus() {
 }
 
 }  // namespace
+
+Device::Device() : pool_(std::make_unique<TensorPool>(*this)) {}
+Device::~Device() = default;
 
 std::vector<DeviceInfo> list_devices() {
   refuse_after_fork();

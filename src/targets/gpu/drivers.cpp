@@ -27,10 +27,10 @@ std::vector<std::unique_ptr<Function>> build_each(
 }
 
 void fail_to_allocate(const DeviceInfo& device, int64_t bytes, int64_t available) {
-  fail(
-      "too little memory on {}: {} MiB more are needed, and {} MiB are available; use a "
-      "smaller batch, precision \"f16\" or another device",
-      device.name, (bytes - 1) / kMiB + 1, available / kMiB);
+  throw OutOfMemory(
+      format("too little memory on {}: {} MiB more are needed, and {} MiB are available; use a "
+             "smaller batch, precision \"f16\" or another device",
+             device.name, (bytes - 1) / kMiB + 1, available / kMiB));
 }
 
 void expect_one_piece(const DeviceInfo& device, std::string_view what, int64_t bytes,

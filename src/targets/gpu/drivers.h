@@ -2,10 +2,17 @@
 
 #include <functional>
 
+#include "base/error.h"
 #include "targets/gpu/devices.h"
 
 // What each driver offers to devices.cpp, and what the two share.
 namespace kiln::gpu {
+
+// Unlike a driver's other errors, it says nothing against the device.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
 
 // list() finds at least one device, or throws an Error that says what is missing.
 namespace cuda {

@@ -48,13 +48,14 @@ void Frame::begin_run() {
   }
 }
 
-// Another library's memory is never used where it lies, since it need not be aligned for vectors.
+// Memory that another library can reach is never used where it lies: that may change it once the
+// run has returned, and its own need not be aligned for vectors.
 void Frame::bind_aliases() {
   const Tensors& destinations = context_.request->destinations;
   for (const auto& [slot, parameter, result] : residency_.aliases) {
     const Tensor& given = tensors_[schedule_.parameter_slots[parameter]];
     const bool holds =
-        given.is_on_device() && !block_of(given).is_foreign &&
+        given.is_on_device() && !block_of(given).is_exposed &&
         (!result || (!destinations.empty() && same_memory(destinations[*result], given)));
     const uint64_t serial = holds ? block_of(given).serial : 0;
     if (holds) addresses_[slot] = address_of(given);
@@ -104,7 +105,7 @@ void Frame::add_dispatch(const Schedule::Task& task, Call& call, const Bindings&
     dispatch.arguments.push_back(task.slots[i] == 0 ? KernelArgument{nullptr, checked_index(value)}
                                                     : address(task.slots[i], value));
   }
-  dispatch.arguments.push_back(context_.status->word());
+  dispatch.arguments.push_back(context_.error_flag->word());
   dispatch.arguments.push_back({nullptr, static_cast<int64_t>(task.profile_entry) + 1});
   call.dispatches.push_back(std::move(dispatch));
   call.tasks.push_back(&task);
@@ -212,7 +213,7 @@ void Frame::place_loop_inputs(const Schedule::Task& task, Tensors& inputs) {
     Tensor& x = arguments[i];
     if (is_read_on_host[slots[i]]) {
       stream().fetch(x);
-    } else if (!x.is_on_device() || block_of(x).is_foreign) {
+    } else if (!x.is_on_device() || block_of(x).is_exposed) {
       x = stream().clone(x, Side::Device);
     }
   }
@@ -230,7 +231,7 @@ void Frame::run_task(const Schedule::Task& task, Call& call, RunState& state,
   } else if (!call.dispatches.empty()) {
     stream().before_kernels();
     state.profiler.is_on() ? launch_profiled(call, state) : launch(call);
-    if (call.can_fail) stream().watch(context_.status);
+    if (call.can_fail) stream().watch(context_.error_flag);
   }
 }
 

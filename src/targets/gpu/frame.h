@@ -13,7 +13,7 @@ namespace kiln::gpu {
 struct FrameContext {
   const Module& module;
   const Residencies& residencies;
-  std::shared_ptr<Status> status;
+  std::shared_ptr<ErrorFlag> error_flag;
   // These two are those of the run in progress.
   Stream* stream = nullptr;
   const Request* request = nullptr;

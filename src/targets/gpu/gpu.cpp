@@ -21,25 +21,26 @@
 namespace kiln::gpu {
 namespace {
 
-// Puts each result that has a destination on the device there, as a cache's must be.
+// Fills the destinations on the device now, for the poison to find them. The driver fills the rest,
+// and refuses those that do not fit.
 void fill_destinations(Stream& stream, const Tensors& destinations, Tensors& results) {
   for (size_t i = 0; i < destinations.size(); ++i) {
-    Tensor to = destinations[i];
-    if (!to.is_on_device() || to.dtype() != results[i].dtype() || to.sizes() != results[i].sizes())
-      continue;
-    if (!same_memory(to, results[i])) stream.copy(to, 0, results[i], 0, to.byte_count());
-    results[i] = std::move(to);
+    const Tensor& to = destinations[i];
+    if (to.is_on_device() && to.dtype() == results[i].dtype() && to.sizes() == results[i].sizes())
+      stream.move_into(to, results[i]);
   }
 }
 
-// The results on the device that this run has written, and not merely handed on.
-Tensors written(const Tensors& results, const Tensors& inputs, const Tensors& destinations) {
+// The results on the device that this run has written, and not merely handed on. A cache that it
+// has updated in place is left out: its session refuses it after a failure.
+Tensors to_poison(const Tensors& results, const Tensors& inputs, const Tensors& destinations) {
   Tensors found;
-  for (const Tensor& result : results) {
-    const auto is_result = [&](const Tensor& x) { return same_memory(x, result); };
-    if (result.is_on_device() &&
-        (std::ranges::any_of(destinations, is_result) || std::ranges::none_of(inputs, is_result)))
-      found.push_back(result);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto is_result = [&](const Tensor& x) { return same_memory(x, results[i]); };
+    if (!results[i].is_on_device()) continue;
+    if (std::ranges::none_of(inputs, is_result) ||
+        (std::ranges::any_of(destinations, is_result) && !is_result(destinations[i])))
+      found.push_back(results[i]);
   }
   return found;
 }
@@ -53,7 +54,7 @@ class Worker {
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
 
-  bool is_spent() const { return context_.status->is_spent(); }
+  bool is_spent() const { return context_.error_flag->is_spent(); }
 
   Tensors run(const Tensors& inputs, RunState& state, const Request& request, Stream& stream,
               Poison& poison) try {
@@ -62,7 +63,7 @@ class Worker {
     stream.await(last_run_);  // which may still be using the arena
     Tensors results = frame_.run(inputs, state, request.destinations);
     fill_destinations(stream, request.destinations, results);
-    stream.settle(poison, written(results, inputs, request.destinations));
+    stream.settle(poison, to_poison(results, inputs, request.destinations));
     last_run_ = stream.mark();
     return results;
   } catch (...) {
@@ -115,8 +116,8 @@ class GpuPlan final : public Plan {
     while (std::unique_ptr<Worker> worker = idle_workers_.take()) {
       if (!worker->is_spent()) return worker;
     }
-    auto status = std::make_shared<Status>(module_.device(), stream.queue(), blank_profile_);
-    return std::make_unique<Worker>(schedule_, FrameContext{module_, residencies_, status});
+    auto flag = std::make_shared<ErrorFlag>(module_.device(), stream.queue(), blank_profile_);
+    return std::make_unique<Worker>(schedule_, FrameContext{module_, residencies_, flag});
   }
 
   ResultPool& results_;

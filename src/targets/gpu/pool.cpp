@@ -30,9 +30,6 @@ class ForeignMemory final : public Memory {
 
 }  // namespace
 
-Device::Device() : pool_(std::make_unique<TensorPool>(*this)) {}
-Device::~Device() = default;
-
 void Mark::drain() const noexcept try {
   if (!is_forked_child()) wait();
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a lost device does no more work

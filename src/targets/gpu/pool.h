@@ -3,7 +3,7 @@
 #include <map>
 #include <tuple>
 
-#include "targets/gpu/status.h"
+#include "targets/gpu/error_flag.h"
 
 // The memory behind tensors that lie on a device.
 namespace kiln::gpu {
@@ -23,7 +23,7 @@ struct Mark {
 // What a run leaves on the tensors that it has used.
 struct Outcome {
   Mark end;
-  Verdict verdict;
+  DeferredError error;
 };
 
 // What every tensor on a device lies in. Any thread may use it.
@@ -52,7 +52,7 @@ inline const Block& block_of(const Tensor& on_device) {
 }
 
 inline KernelArgument address_of(const Tensor& on_device, int64_t offset = 0) {
-  return {block_of(on_device).memory.get(), on_device.device_offset() + offset};
+  return {block_of(on_device).memory.get(), offset};
 }
 
 // A tensor over another library's memory on a CUDA device. It needs no driver.

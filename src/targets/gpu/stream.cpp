@@ -26,6 +26,7 @@ void Stream::begin(Return when, std::optional<void*> handle) {
   pace_ = {};
   const void* stream = queue_->use_stream(handle);
   if (stream != last_.stream) await(std::exchange(last_, {stream}));
+  if (handle) last_.fence.reset();  // Others may have put work on that stream since.
 }
 
 void Stream::acquire(const Tensor& x) {
@@ -43,9 +44,9 @@ void Stream::await(const Mark& mark) {
 Outcome Stream::end(const Tensors& read, const Tensors& written) {
   if (when_ == Return::WhenDone) finish();
   before_kernels();
-  Outcome outcome{mark(), std::exchange(verdict_, {})};
+  Outcome outcome{mark(), std::exchange(error_, {})};
   for (const Tensor& x : read) {
-    if (x.is_on_device()) block_of(x).set_last_use({outcome.end, block_of(x).last_use().verdict});
+    if (x.is_on_device()) block_of(x).set_last_use({outcome.end, block_of(x).last_use().error});
   }
   for (const Tensor& x : written) {
     if (x.is_on_device()) block_of(x).set_last_use(outcome);
@@ -66,15 +67,15 @@ Mark Stream::mark() {
 }
 
 void Stream::finish() {
-  const std::shared_ptr<Status> status = std::exchange(watched_, nullptr);
-  if (status) status->download(queue());
+  const std::shared_ptr<ErrorFlag> flag = std::exchange(watched_, nullptr);
+  if (flag) flag->download(queue());
   if (is_busy_) queue_->wait();
   is_busy_ = has_downloads_ = false;
   last_.fence.reset();
   held_.clear();
   held_bytes_ = 0;
-  if (status) status->check();
-  verdict_.check();
+  if (flag) flag->check();
+  error_.check();
 }
 
 // Between runs there is a fence to wait for, and the caller's stream may be gone.
@@ -154,45 +155,63 @@ void Stream::before_kernels() {
 void Stream::settle(Poison& poison, const Tensors& results) {
   if (when_ == Return::WhenDone) return finish();
   if (!watched_) return;
-  verdict_ = {watched_, watched_->defer(queue(), poison, results)};
+  error_ = {watched_, watched_->defer(queue(), poison, results)};
   watched_.reset();
   for (const Tensor& result : results) note_access(result);
 }
 
+// Threads that share a stream may come here in any order, so a run stands in only for earlier ones
+// of its own thread.
 void RunsInFlight::add(const Outcome& outcome) {
   if (!outcome.end.fence) return;
   const std::scoped_lock lock(mutex_);
-  std::erase_if(runs_, [&](const Outcome& run) {
-    const bool is_covered = run.end.stream == outcome.end.stream &&
-                            (!run.verdict.status || run.verdict.status == outcome.verdict.status);
-    return is_covered || (run.end.is_reached() && !run.verdict.has_failed());
+  std::erase_if(runs_, [&](const Run& run) {
+    const bool is_covered = run.thread.is_current() && run.end.stream == outcome.end.stream &&
+                            (!run.error.flag || run.error.flag == outcome.error.flag);
+    return is_covered || retire(run);
   });
-  runs_.push_back(outcome);
+  runs_.push_back({outcome, ThreadToken::current()});
+}
+
+// Tells whether the list can do without it.
+bool RunsInFlight::retire(const Run& run) {
+  if (!run.end.is_reached()) return false;
+  if (!run.error.has_failed()) return true;
+  if (!run.thread.has_ended()) return false;
+  if (!orphan_.flag || orphan_.flag->is_reported()) orphan_ = run.error;
+  return true;
 }
 
 void RunsInFlight::wait() {
   std::unique_lock lock(mutex_);
-  const std::vector<Outcome> runs = runs_;
+  const std::vector<Run> runs = runs_;
   lock.unlock();
-  for (const Outcome& run : runs) run.end.wait();
+  for (const Run& run : runs) run.end.wait();
 }
 
-void RunsInFlight::clear() {
+void RunsInFlight::report_own_failures() {
+  DeferredError news;
   const std::scoped_lock lock(mutex_);
-  runs_.clear();
-}
-
-std::vector<Verdict> RunsInFlight::take_failures() {
-  std::vector<Verdict> failures;
-  const std::scoped_lock lock(mutex_);
-  for (Outcome& run : runs_) {
-    if (run.verdict.has_failed()) failures.push_back(std::exchange(run.verdict, {}));
+  for (Run& run : runs_) {
+    if (!run.error.has_failed() || !run.thread.is_current()) continue;
+    DeferredError error = std::exchange(run.error, {});
+    if (!news.flag && !error.flag->is_reported_to_this_thread()) news = std::move(error);
   }
-  return failures;
+  news.check();
+}
+
+void RunsInFlight::report_unseen_failures() {
+  const auto report = [](const DeferredError& error) {
+    if (error.flag && !error.flag->is_reported()) error.check();
+  };
+  const std::scoped_lock lock(mutex_);
+  report(orphan_);
+  for (const Run& run : runs_) report(run.error);
 }
 
 std::unique_ptr<Stream> Streams::begin(Return when, std::optional<void*> handle) {
-  report_failures();
+  refuse_after_fork();
+  in_flight_.report_own_failures();
   std::unique_ptr<Stream> stream = idle_.take();
   if (!stream) stream = std::make_unique<Stream>(device_);
   stream->begin(when, handle);
@@ -209,14 +228,8 @@ Outcome Streams::end(std::unique_ptr<Stream> stream, const Tensors& read, const 
 void Streams::synchronize() {
   refuse_after_fork();
   in_flight_.wait();
-  report_failures();
-}
-
-void Streams::report_failures() {
-  refuse_after_fork();
-  for (const Verdict& verdict : in_flight_.take_failures()) {
-    if (!verdict.status->is_reported()) verdict.check();
-  }
+  in_flight_.report_own_failures();
+  in_flight_.report_unseen_failures();
 }
 
 }  // namespace kiln::gpu

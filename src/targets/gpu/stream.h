@@ -47,9 +47,9 @@ class Stream final : public Copier {
   void fetch(Tensor& x);  // replaces it by a copy on the host, unless it is there
   void complete_downloads();
 
-  // These surround the launch of kernels. With a status, one of them may fail.
+  // These surround the launch of kernels. With a flag, one of them may fail.
   void before_kernels();
-  void watch(const std::shared_ptr<Status>& status) { watched_ = status; }
+  void watch(const std::shared_ptr<ErrorFlag>& flag) { watched_ = flag; }
   // Ends a plan's work. If the run is not to wait, any failure will poison `results`.
   void settle(Poison& poison, const Tensors& results);
 
@@ -72,22 +72,32 @@ class Stream final : public Copier {
   Return when_ = Return::WhenDone;
   bool has_unmarked_access_ = false;  // to an exposed array
   Mark after_access_;
-  std::shared_ptr<Status> watched_;
-  Verdict verdict_;
+  std::shared_ptr<ErrorFlag> watched_;
+  DeferredError error_;
 };
 
 // Runs that have returned, and may not have ended. Any thread may call it.
 class RunsInFlight {
  public:
-  void add(const Outcome& outcome);
+  void add(const Outcome& outcome);  // of a run of this thread
   void wait();
-  void clear();
-  // Those that are known to have failed, each once.
-  std::vector<Verdict> take_failures();
+
+  // These throw for a run that is known to have failed. The first takes this thread's runs, unless
+  // it has been told. The second takes any of which nobody has been told, and leaves it to be
+  // reported to its own thread too.
+  void report_own_failures();
+  void report_unseen_failures();
 
  private:
+  struct Run : Outcome {
+    ThreadToken thread;
+  };
+
+  bool retire(const Run& run);
+
   std::mutex mutex_;
-  std::vector<Outcome> runs_;
+  std::vector<Run> runs_;
+  DeferredError orphan_;  // stands for all failures whose threads have ended
 };
 
 // The streams of one model's runs. Any thread may call it.
@@ -97,16 +107,15 @@ class Streams {
 
   Device& device() const { return device_; }
 
-  // It throws if an earlier run has failed, and nobody has been told yet.
+  // It throws if an earlier run of this thread has failed, and the thread has not been told.
   std::unique_ptr<Stream> begin(Return when = Return::WhenDone,
                                 std::optional<void*> handle = std::nullopt);
   Outcome end(std::unique_ptr<Stream> stream, const Tensors& read = {},
               const Tensors& written = {});
-  void synchronize();  // waits for all runs, and then throws as begin() does
+  // Waits for all runs, and then throws as begin() does, or for a failure that nobody has seen.
+  void synchronize();
 
  private:
-  void report_failures();
-
   Device& device_;
   IdlePool<Stream> idle_;
   RunsInFlight in_flight_;

@@ -15,13 +15,14 @@ from tests.python.onnxruntime_layer.common import CPU, TWO_OUTPUTS, X
 CUDA, MIGRAPHX, ROCM = (f"{name}ExecutionProvider" for name in ("CUDA", "MIGraphX", "ROCM"))
 
 
-def with_gpus(monkeypatch, *gpus):
-    """Each is a target, a number, and whether it is AMD's."""
-    monkeypatch.setattr(_providers, "usable_gpus", lambda: gpus)
+def with_gpus(monkeypatch, *gpus, refused=()):
+    """Each is a target and a number."""
+    monkeypatch.setattr(_providers, "provider_gpus", lambda: gpus)
+    monkeypatch.setattr(_providers, "refusal_of", lambda *gpu: "it is broken" * (gpu in refused))
 
 
 def test_providers_choose_the_target(monkeypatch):
-    with_gpus(monkeypatch, ("cuda", 0, False), ("opencl", 0, False), ("opencl", 1, True))
+    with_gpus(monkeypatch, ("cuda", 0), ("opencl", 1))
     asked, compile = [], graphkiln.compile
 
     def record(source, **options):
@@ -47,8 +48,19 @@ def test_providers_choose_the_target(monkeypatch):
     assert session.get_providers() == [MIGRAPHX, CPU]
 
 
+def test_a_refused_gpu_keeps_its_device_id(monkeypatch):
+    with_gpus(monkeypatch, ("cuda", 0), ("cuda", 1), refused=[("cuda", 0)])
+    assert ours.get_available_providers() == [CUDA, CPU]
+    assert ours.get_ep_devices()[0].device.device_id == 1
+    assert _providers.choose([CUDA], [{"device_id": 1}]).compile_options["device"] == 1
+    with pytest.raises(errors.EPFail, match="needs GPU 0, which is refused: it is broken"):
+        ours.InferenceSession(TWO_OUTPUTS, providers=[CUDA])
+    with pytest.raises(errors.InvalidArgument, match="needs GPU 0, which is refused"):
+        ours.OrtValue.ortvalue_from_numpy(X, "cuda")
+
+
 def test_what_is_not_available_is_passed_over_with_one_warning(monkeypatch):
-    with_gpus(monkeypatch, ("opencl", 0, False))
+    with_gpus(monkeypatch)
     assert (ours.get_available_providers(), ours.get_device()) == ([CPU], "CPU")
     with pytest.warns(UserWarning, match=f"{CUDA} needs.*no CoreML.*{ROCM} needs") as caught:
         session = ours.InferenceSession(TWO_OUTPUTS, None, [CUDA, "CoreML", ROCM, CPU])

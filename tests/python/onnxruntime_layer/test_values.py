@@ -110,7 +110,8 @@ def pretended_gpu(monkeypatch):
     def overwrite(tensor, array):
         ctypes.memmove(tensor.cuda_address, array.tobytes(), array.nbytes)
 
-    monkeypatch.setattr(_providers, "usable_gpus", lambda: [("cuda", 0, False)])
+    monkeypatch.setattr(_providers, "provider_gpus", lambda: [("cuda", 0)])
+    monkeypatch.setattr(_providers, "refusal_of", lambda *_: "")
     monkeypatch.setattr(_core, "synchronize_cuda", lambda _: None)
     for function in to_device, to_host, overwrite:
         monkeypatch.setattr(_core, function.__name__, function)

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "base/error.h"
+#include "targets/gpu/drivers.h"
 
 namespace kiln::gpu::cuda {
 namespace {
@@ -31,7 +32,10 @@ void check(Status status, const char* call) {
   if (status == kSuccess) return;
   const char* cause = nullptr;
   cu().GetErrorString.unchecked(status, &cause);
-  fail("{} failed: {} (CUDA error {})", call, cause != nullptr ? cause : "unknown", status);
+  const std::string message =
+      format("{} failed: {} (CUDA error {})", call, cause != nullptr ? cause : "unknown", status);
+  if (status == kOutOfMemory) throw OutOfMemory(message);
+  throw Error(message);
 }
 
 bool Event::is_reached() const {

@@ -8,7 +8,9 @@
 namespace kiln::gpu::cuda {
 namespace {
 
-Address locate(KernelArgument word) { return word.memory->device_address() + word.value; }
+Address locate(KernelArgument argument) {
+  return argument.memory->device_address() + argument.value;
+}
 
 StreamHandle to_stream(void* handle) {
   return handle != nullptr ? static_cast<StreamHandle>(handle) : default_stream();
@@ -24,8 +26,8 @@ struct Launch {
         values(dispatch.arguments.size() + 1, start_time),
         arguments(values.size()) {
     // The driver reads as many bytes as the parameter has: the low ones, for an int.
-    std::ranges::transform(dispatch.arguments, values.begin(), [](KernelArgument word) {
-      return word.memory != nullptr ? locate(word) : word.value;
+    std::ranges::transform(dispatch.arguments, values.begin(), [](KernelArgument argument) {
+      return argument.memory != nullptr ? locate(argument) : argument.value;
     });
     for (size_t i = 0; i < values.size(); ++i) arguments[i] = &values[i];
   }

@@ -1,6 +1,7 @@
 #include "targets/gpu/opencl/api.h"
 
 #include "base/error.h"
+#include "targets/gpu/drivers.h"
 
 namespace kiln::gpu::opencl {
 namespace {
@@ -34,7 +35,12 @@ const EntryPoints& cl() {
 }
 
 void check(cl_int status, const char* call) {
-  if (status != CL_SUCCESS) fail("{} failed: {} (OpenCL error {})", call, cause(status), status);
+  if (status == CL_SUCCESS) return;
+  const std::string message =
+      format("{} failed: {} (OpenCL error {})", call, cause(status), status);
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY)
+    throw OutOfMemory(message);
+  throw Error(message);
 }
 
 }  // namespace kiln::gpu::opencl

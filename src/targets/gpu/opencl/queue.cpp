@@ -5,8 +5,8 @@
 namespace kiln::gpu::opencl {
 namespace {
 
-cl_mem buffer_of(KernelArgument word) {
-  return static_cast<const ClMemory*>(word.memory)->buffer.get();
+cl_mem buffer_of(KernelArgument argument) {
+  return static_cast<const ClMemory*>(argument.memory)->buffer.get();
 }
 
 const ClFunction& function_of(const Dispatch& dispatch) {
@@ -18,12 +18,12 @@ void set_arguments(cl_kernel kernel, const std::vector<KernelArgument>& argument
   const auto set = [&]<class T>(T value) {
     check(cl().SetKernelArg(kernel, index++, sizeof(T), &value), "clSetKernelArg");
   };
-  for (const KernelArgument word : arguments) {
-    if (word.memory == nullptr) {
-      set(static_cast<cl_int>(word.value));
+  for (const KernelArgument argument : arguments) {
+    if (argument.memory == nullptr) {
+      set(static_cast<cl_int>(argument.value));
     } else {
-      set(buffer_of(word));
-      set(static_cast<cl_long>(word.value));
+      set(buffer_of(argument));
+      set(static_cast<cl_long>(argument.value));
     }
   }
 }

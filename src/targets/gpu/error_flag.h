@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <vector>
 
 #include "runtime/plan.h"
 #include "targets/gpu/source/kernel.h"
@@ -9,6 +10,18 @@
 // How a kernel's failure reaches the caller: at once if the run waits for the device, and otherwise
 // through its results and a report that the host looks at later.
 namespace kiln::gpu {
+
+// Names a thread. Unlike an id, it is never given to another, and it tells when that has ended.
+class ThreadToken {
+ public:
+  static ThreadToken current();
+
+  bool has_ended() const { return life_.expired(); }
+  bool is_current() const;
+
+ private:
+  std::weak_ptr<const void> life_;
+};
 
 // The kernel that ends a run which does not wait. After a failure it sets every bit of a result,
 // which makes floats NaN, and writes the report. It is built on first use, by any thread.
@@ -27,10 +40,10 @@ class Poison {
 
 // The word in which one frame's kernels record a failure: the number of their step, plus one.
 // Nothing clears it, so the runs that were queued behind a failed one fail too.
-class Status {
+class ErrorFlag {
  public:
   // `steps` describes the steps by number.
-  Status(Device& device, Queue& queue, std::shared_ptr<const Profile> steps);
+  ErrorFlag(Device& device, Queue& queue, std::shared_ptr<const Profile> steps);
 
   KernelArgument word() const { return {word_.get(), 0}; }
 
@@ -44,7 +57,8 @@ class Status {
 
   // Any thread may call these. They never wait, and know only what the device has done so far.
   bool has_failed(int run) const;
-  bool is_reported() const { return is_reported_; }
+  bool is_reported() const { return is_reported_; }  // to any thread
+  bool is_reported_to_this_thread() const;
   [[noreturn]] void raise_deferred();
 
  private:
@@ -62,16 +76,18 @@ class Status {
   int64_t* report_on_host_ = &downloaded_report_;  // or the report itself, if that is mapped
   int deferred_runs_ = 0;
   std::atomic<bool> is_reported_ = false;
+  mutable std::mutex mutex_;
+  std::vector<ThreadToken> reported_to_;
 };
 
-// What will become of a run that did not wait. Without a status, it cannot fail.
-struct Verdict {
-  std::shared_ptr<Status> status;
+// What will become of a run that did not wait. Without a flag, it cannot fail.
+struct DeferredError {
+  std::shared_ptr<ErrorFlag> flag;
   int run = 0;
 
-  bool has_failed() const { return status && status->has_failed(run); }
+  bool has_failed() const { return flag && flag->has_failed(run); }
   void check() const {
-    if (has_failed()) status->raise_deferred();
+    if (has_failed()) flag->raise_deferred();
   }
 };
 

@@ -1,5 +1,6 @@
-#include "targets/gpu/status.h"
+#include "targets/gpu/error_flag.h"
 
+#include <algorithm>
 #include <climits>
 
 #include "base/error.h"
@@ -39,6 +40,15 @@ KernelSource poison_source(const Machine& machine) {
 
 }  // namespace
 
+ThreadToken ThreadToken::current() {
+  thread_local const auto life = std::make_shared<char>();
+  ThreadToken token;
+  token.life_ = life;
+  return token;
+}
+
+bool ThreadToken::is_current() const { return life_.lock() == current().life_.lock(); }
+
 const Function* Poison::function() {
   std::call_once(once_, [&] {
     const ForkGuard guard;
@@ -48,20 +58,20 @@ const Function* Poison::function() {
   return function_.get();
 }
 
-Status::Status(Device& device, Queue& queue, std::shared_ptr<const Profile> steps)
+ErrorFlag::ErrorFlag(Device& device, Queue& queue, std::shared_ptr<const Profile> steps)
     : device_(device), steps_(std::move(steps)), word_(device.allocate(sizeof word_on_host_)) {
   queue.upload(word(), &kZero, sizeof word_on_host_);
 }
 
-void Status::download(Queue& queue) {
+void ErrorFlag::download(Queue& queue) {
   queue.download(&word_on_host_, word(), sizeof word_on_host_);
 }
 
-void Status::check() {
+void ErrorFlag::check() {
   if (word_on_host_ != 0) raise(word_on_host_);
 }
 
-int Status::defer(Queue& queue, Poison& poison, const Tensors& results) {
+int ErrorFlag::defer(Queue& queue, Poison& poison, const Tensors& results) {
   if (!report_) {
     report_ = device_.allocate_mapped(sizeof kZero);
     if (void* mapped = report_->host_address()) {
@@ -91,21 +101,31 @@ int Status::defer(Queue& queue, Poison& poison, const Tensors& results) {
   return run;
 }
 
-bool Status::is_spent() const { return report() != 0 || deferred_runs_ == INT_MAX; }
+bool ErrorFlag::is_spent() const { return report() != 0 || deferred_runs_ == INT_MAX; }
 
-bool Status::has_failed(int run) const {
+bool ErrorFlag::has_failed(int run) const {
   const int64_t first_failed = report() >> 32;
   return first_failed != 0 && first_failed <= run;
 }
 
-void Status::raise_deferred() {
+bool ErrorFlag::is_reported_to_this_thread() const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(reported_to_, &ThreadToken::is_current);
+}
+
+void ErrorFlag::raise_deferred() {
   with_context([] { return "a run failed after it had returned"; },
                [&] { raise(static_cast<int32_t>(report())); });
   __builtin_unreachable();
 }
 
-void Status::raise(int32_t failure) {
+void ErrorFlag::raise(int32_t failure) {
   is_reported_ = true;
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(reported_to_, [](const ThreadToken& thread) {
+    return thread.has_ended() || thread.is_current();
+  });
+  reported_to_.push_back(ThreadToken::current());
   fail("{}: an index is out of range", to_string((*steps_)[failure - 1].origin));
 }
 
