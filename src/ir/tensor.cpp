@@ -61,11 +61,9 @@ Tensor::Tensor(DType dtype, Sizes sizes, const void* data, std::shared_ptr<const
   if (data_ == nullptr && count() == 0) data_ = no_elements;
 }
 
-Tensor Tensor::on_device(DType dtype, Sizes sizes, std::shared_ptr<const gpu::Memory> memory,
-                         int64_t offset) {
+Tensor Tensor::on_device(DType dtype, Sizes sizes, std::shared_ptr<const gpu::Memory> memory) {
   Tensor tensor(dtype, std::move(sizes), nullptr, std::move(memory));
   tensor.place_ = Place::Device;
-  tensor.device_offset_ = offset;
   return tensor;
 }
 

@@ -22,9 +22,8 @@ class Tensor {
   Tensor(DType dtype, Sizes sizes);
   // Borrows `data`, which `owner` keeps alive; without an owner, the caller does.
   Tensor(DType dtype, Sizes sizes, const void* data, std::shared_ptr<const void> owner);
-  // `offset` bytes into a device's memory. The host cannot read it: data() throws.
-  static Tensor on_device(DType dtype, Sizes sizes, std::shared_ptr<const gpu::Memory> memory,
-                          int64_t offset = 0);
+  // At the start of a device's memory. The host cannot read it: data() throws.
+  static Tensor on_device(DType dtype, Sizes sizes, std::shared_ptr<const gpu::Memory> memory);
 
   // These convert as Cast does.
   static Tensor from_doubles(DType dtype, Sizes sizes, const std::vector<double>& values);
@@ -55,7 +54,6 @@ class Tensor {
 
   bool is_on_device() const { return place_ == Place::Device; }
   const gpu::Memory* device_memory() const;  // null unless it is
-  int64_t device_offset() const { return device_offset_; }
 
  private:
   friend class Deferred;
@@ -69,7 +67,6 @@ class Tensor {
   Place place_ = Place::Host;
   Sizes sizes_;
   void* data_ = nullptr;
-  int64_t device_offset_ = 0;
   std::shared_ptr<const void> owner_;
 };
 

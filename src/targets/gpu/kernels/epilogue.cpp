@@ -59,11 +59,12 @@ void Epilogue::load_inputs() {
 
 void Epilogue::store(const Reader& read) {
   if (!held_.empty()) return store(held_, read);
-  const int spare_registers = (k_.machine().max_registers + 1) / 8;
-  const int together = own_.empty()
-                           ? std::min(kElementsAtOnce / width_, 4)
-                           : largest_divisor(turns(), static_cast<int>(std::bit_floor<unsigned>(
-                                                          std::max(spare_registers / width_, 1))));
+  // Beside its own sums, a thread can spare an eighth of its registers for the loads of a round.
+  const int64_t spare = (k_.machine().registers_for(kFewestGroupsPerCore, k_.threads()) + 1) / 8;
+  const auto affordable =
+      static_cast<int>(std::bit_floor<uint64_t>(std::max<int64_t>(spare / width_, 1)));
+  const int together =
+      own_.empty() ? std::min(kElementsAtOnce / width_, 4) : largest_divisor(turns(), affordable);
   const int rounds = (turns() + together - 1) / together;
   // A loop could not tell registers apart.
   k_.repeat(rounds, own_.empty() ? 1 : rounds, [&](const Term& round) {
