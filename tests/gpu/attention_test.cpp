@@ -224,7 +224,8 @@ TEST(Attention, IsNotRecognisedWhereItsTilesWouldNotFit) {
   EXPECT_FALSE(is_recognised(of_width(65)));
   EXPECT_FALSE(is_recognised(of_width("d")));
   EXPECT_FALSE(is_recognised(of_width(8), {.local_bytes = 16 << 10}));
-  EXPECT_FALSE(is_recognised(of_width(8), {.max_threads = 64}));
+  EXPECT_TRUE(is_recognised(of_width(8), {.max_threads = 64}));
+  EXPECT_FALSE(is_recognised(of_width(8), {.max_threads = 32}));
 }
 
 }  // namespace

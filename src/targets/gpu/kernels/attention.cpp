@@ -418,7 +418,8 @@ void emit_attention(Kernel& k, const Node& anchor, const Fusion& fusion) {
 }
 
 int64_t widest_head(const Machine& machine) {
-  if (machine.max_threads < 64 || machine.local_bytes < 32 << 10) return 0;
+  const int fewest_threads = machine.matrix_unit == MatrixUnit::None ? 64 : 4 * kFragmentThreads;
+  if (machine.max_threads < fewest_threads || machine.local_bytes < 32 << 10) return 0;
   return machine.local_bytes >= 64 << 10 ? 128 : 64;
 }
 
