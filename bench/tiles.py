@@ -171,7 +171,7 @@ def write_prices(prices: Array) -> None:
     rows = iter(table.T)
 
     def replace(old: re.Match[str]) -> str:
-        choices = zip(table.any(1), next(rows), old[1].split(", "), strict=True)
+        choices = zip(map(np.any, table), next(rows), old[1].split(", "), strict=True)
         return "{{" + ", ".join(f"{x:#.3g}F" if is_new else y for is_new, x, y in choices) + "}"
 
     COST_MODEL.write_text(re.sub(r"\{\{(\S+F, \S+F, \S+F)\}", replace, COST_MODEL.read_text()))

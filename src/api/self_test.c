@@ -1,5 +1,5 @@
-// graphkiln-self-test LIBRARY ARGUMENTS...: the process in which the library tests a device. It lies
-// beside the library, which names itself so that no other copy of it is loaded.
+// graphkiln-self-test LIBRARY ARGUMENTS...: the process in which the library tests a device. It
+// lies beside the library, which names itself so that no other copy of it is loaded.
 #include <dlfcn.h>
 #include <stdio.h>
 #include <unistd.h>

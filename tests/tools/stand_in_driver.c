@@ -144,12 +144,14 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, con
   if (kernel_local(kernel, device) > limit(device, CL_DEVICE_LOCAL_MEM_SIZE)) {
     return CL_OUT_OF_RESOURCES;
   }
-  return below->clEnqueueNDRangeKernel(queue, kernel, rank, offset, all, group, count, after, event);
+  return below->clEnqueueNDRangeKernel(queue, kernel, rank, offset, all, group, count, after,
+                                       event);
 }
 
 static cl_int set_callback(cl_event event, cl_int when, void (*call)(cl_event, cl_int, void*),
                            void* data) {
-  return getenv("STAND_IN_SILENT") ? CL_SUCCESS : below->clSetEventCallback(event, when, call, data);
+  return getenv("STAND_IN_SILENT") ? CL_SUCCESS
+                                   : below->clSetEventCallback(event, when, call, data);
 }
 
 EXPORT cl_int clGetLayerInfo(cl_layer_info query, size_t room, void* to, size_t* size) {
