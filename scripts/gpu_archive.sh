@@ -23,7 +23,7 @@ gpu_archive() {
   ln -s ../../graphkiln/bin/graphkiln "$programs"
   strip -o "$programs/tests/gpu_test" "$build/tests/gpu_test"
   copy_libraries_of "$build/tests/gpu_test" "$programs/tests/lib"
-  (cd "$root" && find bench tests -name '*.py' -exec cp --parents {} pytest.ini "$folder" \;)
+  (cd "$root" && find bench tests -name '*.py' -exec cp --parents -t "$folder" pytest.ini {} +)
   cp "$root/docs/gpu-check.md" "$folder/README.md"
   if (($#)); then
     mkdir "$folder/cases"

@@ -54,7 +54,7 @@ def devices(_: Setting) -> Iterator[Job]:
 
 
 def kernel_tests(setting: Setting, tool: Sequence[str] = (), left_out: str = "") -> Iterator[Job]:
-    chosen = "Frame.*" if setting.is_rehearsal else ""
+    chosen = "Frame.*:PointwiseKernel.*" if setting.is_rehearsal else ""
     others = ":".join(f"*/{name}" for name in ONLY if name != setting.target)
     arguments = ["--gtest_brief=1", f"--gtest_filter={chosen}-{WITHOUT_DEVICE}:{others}{left_out}"]
     shared = {
@@ -82,7 +82,7 @@ def sanitized(tool: str, setting: Setting) -> Iterator[Job]:
 def python_tests(setting: Setting) -> Iterator[Job]:
     for name in PYTHON_TESTS[setting.target]:
         file = f"tests/python/test_{name}.py"
-        yield Job([sys.executable, "-m", "pytest", "-q", "-m", "slow or not slow", file], 1)
+        yield Job([sys.executable, "-m", "pytest", "-m", "slow or not slow", file], 1)
 
 
 def recorded_cases(setting: Setting) -> Iterator[Job]:
@@ -126,7 +126,9 @@ PARTS: dict[str, Callable[[Setting], Iterator[Job]]] = {
 
 
 def start(job: Job, target: str, log: Path) -> subprocess.Popen[bytes]:
-    environment = os.environ | ONLY[target] | {"LD_LIBRARY_PATH": library_path()} | job.environment
+    modules = os.pathsep.join([str(ROOT), *sys.path])  # The archive has graphkiln at its top.
+    paths = {"LD_LIBRARY_PATH": library_path(), "PYTHONPATH": modules}
+    environment = os.environ | ONLY[target] | paths | job.environment
     with log.open("w") as output, log.with_suffix(".errors").open("w") as errors:
         return subprocess.Popen(
             job.command,
