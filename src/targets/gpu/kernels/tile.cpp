@@ -246,8 +246,14 @@ std::vector<Tile> ranked_tiles(const Machine& machine, const Problem& p) {
 }
 
 Tile choose_tile(const Context& context, const Problem& p) {
+  if (!context.tuning) {
+    const std::vector<Tile> tiles = candidates(context.machine, p);
+    std::vector<double> times(tiles.size());
+    std::ranges::transform(tiles, times.begin(),
+                           [&](const Tile& tile) { return nanoseconds(context.machine, p, tile); });
+    return tiles[std::ranges::min_element(times) - times.begin()];
+  }
   const std::vector<Tile> tiles = ranked_tiles(context.machine, p);
-  if (!context.tuning) return tiles[0];
   std::vector<std::string> configs(tiles.size());
   std::ranges::transform(tiles, configs.begin(), [](const Tile& tile) { return to_string(tile); });
   return tiles[context.tuning(layer_name(context.machine, p), configs).value_or(0)];
